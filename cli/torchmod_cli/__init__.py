@@ -1,0 +1,1 @@
+"""The torchmod command line."""

@@ -1,0 +1,1 @@
+"""What the code means: names, classes, values and where they live."""

@@ -1,0 +1,1 @@
+"""Carries out fixes: composition, imports, the device name and safety checks."""

@@ -1,0 +1,1 @@
+"""Bytes in, bytes out: discovery, decoding, masking and atomic writes."""

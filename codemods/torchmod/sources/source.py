@@ -1,0 +1,75 @@
+"""One Python file: its bytes, its text, and positions in that text."""
+
+import ast
+import re
+from bisect import bisect_right
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+LINE_END = re.compile(r"\r\n?|\n")
+
+
+@dataclass(frozen=True, order=True)
+class Span:
+    """A range of text as `ast` counts it: lines from 1, columns in UTF-8 bytes from 0."""
+
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+
+    @classmethod
+    def of(cls, node: ast.expr | ast.stmt) -> "Span":
+        return cls(node.lineno, node.col_offset, node.end_lineno or node.lineno, node.end_col_offset or 0)
+
+
+class Lines:
+    """Converts between `ast` positions and character offsets in one text."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.starts = [0, *(match.end() for match in LINE_END.finditer(text))]
+
+    def start(self, line: int) -> int:
+        """Where a line begins; the end of the text for any line after the last."""
+        return self.starts[line - 1] if line <= len(self.starts) else len(self.text)
+
+    def line(self, line: int) -> str:
+        """A line with its line end."""
+        return self.text[self.start(line) : self.start(line + 1)]
+
+    def offset(self, line: int, column: int) -> int:
+        start = self.start(line)
+        head = self.text[start : start + column]
+        return start + (column if head.isascii() else len(head.encode()[:column].decode(errors="ignore")))
+
+    def range(self, node: ast.expr | ast.stmt) -> tuple[int, int]:
+        span = Span.of(node)
+        return self.offset(span.line, span.column), self.offset(span.end_line, span.end_column)
+
+    def position(self, offset: int) -> tuple[int, int]:
+        line = bisect_right(self.starts, offset)
+        return line, len(self.text[self.start(line) : offset].encode())
+
+    def span(self, start: int, end: int) -> Span:
+        return Span(*self.position(start), *self.position(end))
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A file as it was read. `text` keeps its line ends; `tree` is parsed from the masked text."""
+
+    path: Path
+    data: bytes = field(repr=False)
+    encoding: str
+    text: str = field(repr=False)
+    tree: ast.Module = field(repr=False)
+
+    @cached_property
+    def lines(self) -> Lines:
+        return Lines(self.text)
+
+    def code(self, node: ast.expr | ast.stmt) -> str:
+        start, end = self.lines.range(node)
+        return self.text[start:end]
