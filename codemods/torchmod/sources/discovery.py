@@ -1,0 +1,106 @@
+"""Finds the Python files under the paths that the user gave."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import FileError, TorchmodError
+from .ignoring import Ignores, enclosing_ignores, excludes, folder_ignores, is_ignored
+
+_SKIPPED_NAMES = frozenset({"__pycache__", "node_modules", "site-packages", "dist-packages"})
+
+
+@dataclass(frozen=True)
+class Discovery:
+    files: tuple[Path, ...]
+    """Absolute and sorted, each real file once."""
+    errors: tuple[FileError, ...]
+    """Folders that could not be listed, and named folders whose Python files were all skipped."""
+
+
+def discover(paths: Iterable[str | os.PathLike[str]], exclude: Iterable[str] = ()) -> Discovery:
+    """The `*.py` files under each folder, and every file named outright, as `Discovery(files, errors)`.
+
+    Below a named folder this skips hidden folders, environments, links to folders and what git
+    ignores. `exclude` holds gitignore patterns, and also applies to files named outright.
+    Raises `TorchmodError` for a path that does not exist.
+    """
+    patterns = tuple(exclude)
+    found: list[Path | FileError] = []
+    for path in [_locate(path) for path in paths]:
+        if os.path.isdir(path):
+            found += _search(path, excludes(patterns, path))
+        elif not is_ignored(path, excludes(patterns, path.parent), folder=False):
+            found.append(path)
+    # A file that is also reached through a link goes by its own name.
+    files = sorted((item for item in found if isinstance(item, Path)), key=lambda p: (os.path.islink(p), p))
+    by_target = {os.path.realpath(file): file for file in reversed(files)}
+    errors = {item for item in found if isinstance(item, FileError)}
+    return Discovery(tuple(sorted(by_target.values())), tuple(sorted(errors, key=lambda e: e.path)))
+
+
+def _locate(given: str | os.PathLike[str]) -> Path:
+    try:
+        os.stat(given)
+    except FileNotFoundError:
+        raise TorchmodError(f"no such file or folder: {os.fspath(given) or repr('')}") from None
+    except OSError as error:
+        raise TorchmodError(f"cannot open {os.fspath(given)}: {error.strerror}") from None
+    path = Path(given)
+    # A link to a file keeps its own name and place, which decide what it can import.
+    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+
+
+def _search(root: Path, excluded: Ignores) -> list[Path | FileError]:
+    outer = enclosing_ignores(root)
+    found = list(_walk(root, outer, excluded))
+    if not found and outer:
+        # Naming a folder outranks the rules above it that hide all of it.
+        found = list(_walk(root, (), excluded))
+    if not found and (skipped := next(_walk(root, None, excluded), None)):
+        example = (skipped.path if isinstance(skipped, FileError) else skipped).relative_to(root)
+        message = (
+            "every Python file in it is hidden, ignored by git or part of an environment; "
+            f"name what you want outright, such as {example}"
+        )
+        return [FileError(root, message)]
+    return found
+
+
+def _walk(root: Path, outer: Ignores | None, excluded: Ignores) -> Iterator[Path | FileError]:
+    """With `outer` None, only `excluded` is skipped."""
+    pending = [(root, outer)]
+    while pending:
+        folder, ignores = pending.pop()
+        try:
+            with os.scandir(folder) as listing:
+                entries = [(entry.name, entry.is_dir(follow_symlinks=False)) for entry in listing]
+        except OSError as error:
+            yield FileError(folder, f"cannot be listed: {error.strerror}")
+            continue
+        if ignores is not None:
+            ignores += folder_ignores(folder)
+        for name, is_folder in sorted(entry for entry in entries if entry[1] or entry[0].endswith(".py")):
+            path = folder / name
+            if is_ignored(path, excluded, folder=is_folder):
+                continue
+            if ignores is not None and _is_skipped(path, ignores, folder=is_folder):
+                continue
+            if is_folder:
+                pending.append((path, ignores))
+            elif not os.path.isdir(path):
+                yield path
+
+
+def _is_skipped(path: Path, ignores: Ignores, *, folder: bool) -> bool:
+    if not folder:
+        # What macOS and Emacs leave beside a file is not Python, whatever its name ends with.
+        return path.name.startswith(("._", ".#")) or is_ignored(path, ignores, folder=False)
+    return (
+        path.name.startswith(".")
+        or path.name in _SKIPPED_NAMES
+        # An environment is known by its contents: `env` may as well be a reinforcement learning package.
+        or any(os.path.exists(path / marker) for marker in ("pyvenv.cfg", "conda-meta"))
+        or is_ignored(path, ignores, folder=True)
+    )

@@ -1,0 +1,74 @@
+"""Gitignore patterns, from the user's repository and from `exclude`."""
+
+import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from pathspec import GitIgnoreSpec
+
+from ..errors import TorchmodError
+
+Ignores = tuple[tuple[Path, GitIgnoreSpec], ...]
+"""Sets of patterns, each with the folder that it is relative to. A later set outranks an earlier one."""
+
+
+def is_ignored(path: Path, ignores: Ignores, *, folder: bool) -> bool:
+    for base, spec in reversed(ignores):
+        verdict = spec.check_file(path.relative_to(base).as_posix() + ("/" if folder else "")).include
+        if verdict is not None:
+            return verdict
+    return False
+
+
+def repository_root(folder: Path) -> Path | None:
+    """The top of the git work tree that holds this folder."""
+    return next((above for above in (folder, *folder.parents) if os.path.exists(above / ".git")), None)
+
+
+def folder_ignores(folder: Path) -> Ignores:
+    """The patterns that this folder adds for what lies below it."""
+    return _read(folder, folder / ".git" / "info" / "exclude") + _read(folder, folder / ".gitignore")
+
+
+def enclosing_ignores(folder: Path) -> Ignores:
+    """The patterns of the folders above this one, up to the top of its repository."""
+    top = repository_root(folder)
+    if top is None:
+        return ()
+    above = [parent for parent in reversed(folder.parents) if parent.is_relative_to(top)]
+    return tuple(ignore for parent in above for ignore in folder_ignores(parent))
+
+
+def excludes(patterns: Iterable[str], root: Path) -> Ignores:
+    """The user's patterns, which may start from the current folder, from `root`, or be absolute."""
+    lines = [f"/{pattern[2:]}" if pattern.startswith("./") else pattern for pattern in patterns]
+    if not lines:
+        return ()
+    for line in lines:
+        if not _is_pattern(line):
+            raise TorchmodError(f"not a valid pattern to exclude: {line}")
+    spec = GitIgnoreSpec.from_lines(lines)
+    here = Path.cwd()
+    found = [(base, spec) for base in (here, root) if root.is_relative_to(base)]
+    # What the shell completes for a folder elsewhere, such as ../project/tests, is a path.
+    paths = [Path(os.path.realpath(line)) for line in lines if "/" in line]
+    inside = [f"/{path.relative_to(root).as_posix()}" for path in paths if root in path.parents]
+    return ((root, GitIgnoreSpec.from_lines(filter(_is_pattern, inside))), *found)
+
+
+def _read(base: Path, file: Path) -> Ignores:
+    with suppress(OSError):
+        lines = os.fsdecode(file.read_bytes()).removeprefix("\ufeff").splitlines()
+        # git passes over a malformed line too.
+        return ((base, GitIgnoreSpec.from_lines(filter(_is_pattern, lines))),)
+    return ()
+
+
+def _is_pattern(line: str) -> bool:
+    try:
+        GitIgnoreSpec.from_lines([line])
+    except (ValueError, re.error):
+        return False
+    return True
