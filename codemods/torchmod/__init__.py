@@ -1,1 +1,21 @@
-"""Rewrite legacy PyTorch code to run on any device, and verify each rewrite."""
+"""Rewrite legacy PyTorch code to run on any device, and verify each rewrite.
+
+The names in `__all__` are the public API. Everything else in the package is private.
+"""
+
+from .api import check_paths, plan_patch, write_patch
+from .errors import FileError, TorchmodError
+from .findings import Finding, Report
+from .rewrite.patch import Patch, Rewrite
+
+__all__ = [
+    "FileError",
+    "Finding",
+    "Patch",
+    "Report",
+    "Rewrite",
+    "TorchmodError",
+    "check_paths",
+    "plan_patch",
+    "write_patch",
+]

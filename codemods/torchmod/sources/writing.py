@@ -1,0 +1,104 @@
+"""Replaces the text of files: all of them or none, and never a part of one."""
+
+import os
+import stat
+import tempfile
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from ..errors import FileError
+from .reading import parse
+from .source import Source
+
+
+def write_sources(texts: Mapping[Source, str]) -> tuple[FileError, ...]:
+    """Gives every file its new text. If any is refused, none is changed, and the refusals are returned.
+
+    Encoding, byte order mark, mode and owner are kept, and a link still points to its target.
+    """
+    errors = [error for source, text in texts.items() if (error := _text_error(source, text))]
+    with ExitStack() as cleanup:
+        drafts = {}
+        for source, text in texts.items():
+            if any(error.path == source.path for error in errors):
+                continue
+            try:
+                if reason := _reason_to_keep(source):
+                    errors.append(FileError(source.path, f"not written: {reason}"))
+                else:
+                    drafts[source] = _draft(source, text.encode(source.encoding), cleanup)
+            except OSError as error:
+                errors.append(_os_error(source, error))
+        return tuple(errors) or _move_into_place(drafts, cleanup)
+
+
+def _text_error(source: Source, text: str) -> FileError | None:
+    try:
+        text.encode(source.encoding)
+        parse(text)
+    except UnicodeError:
+        return FileError(source.path, f"not written: the new text cannot be saved as {source.encoding}")
+    except SyntaxError as error:
+        cause = f"line {error.lineno} of it: {error.msg}" if error.lineno else error.msg
+        return FileError(source.path, f"not written: the new text does not parse ({cause})")
+    return None
+
+
+def _reason_to_keep(source: Source) -> str | None:
+    if source.path.read_bytes() != source.data:
+        return "it changed after torchmod read it; run torchmod again"
+    # Renaming over a file needs no right to write it, and root may write anything: so ask both ways.
+    if not source.path.stat().st_mode & 0o222 or not os.access(source.path, os.W_OK):
+        return "it is read-only"
+    return None
+
+
+def _draft(source: Source, data: bytes, cleanup: ExitStack) -> Path:
+    """A complete replacement beside the real file, where a rename is atomic."""
+    target = source.path.resolve()
+    status = target.stat()
+    descriptor, name = tempfile.mkstemp(prefix=".torchmod-", suffix=".tmp", dir=target.parent)
+    draft = Path(name)
+    cleanup.callback(draft.unlink, missing_ok=True)
+    with open(descriptor, "wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(descriptor)
+    if hasattr(os, "chown"):
+        # Only root may give a file away, but any member of its group may keep that.
+        for owner in ((-1, status.st_gid), (status.st_uid, -1)):
+            with suppress(OSError):
+                os.chown(draft, *owner)
+    draft.chmod(stat.S_IMODE(status.st_mode))
+    return draft
+
+
+def _move_into_place(drafts: Mapping[Source, Path], cleanup: ExitStack) -> tuple[FileError, ...]:
+    moved: list[Source] = []
+    for source, draft in drafts.items():
+        try:
+            os.replace(draft, source.path.resolve())
+            moved.append(source)
+        except OSError as error:
+            return (_os_error(source, error), *_restore(moved, cleanup))
+        except KeyboardInterrupt:
+            _restore([*moved, source], cleanup)
+            raise
+    return ()
+
+
+def _restore(sources: list[Source], cleanup: ExitStack) -> list[FileError]:
+    """Rewrites in different files can depend on each other, so half a patch must not stay."""
+    errors = []
+    for source in sources:
+        try:
+            os.replace(_draft(source, source.data, cleanup), source.path.resolve())
+        except OSError as error:
+            message = f"rewritten, and could not be restored when another file failed: {error.strerror}"
+            errors.append(FileError(source.path, message))
+    return errors
+
+
+def _os_error(source: Source, error: OSError) -> FileError:
+    return FileError(source.path, f"not written: {error.strerror or error}")
