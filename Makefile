@@ -1,0 +1,50 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(abspath $(VENV))/bin
+READY = $(VENV)/.ready
+
+# The models under test are tiny, so more threads only contend with the test workers.
+export OMP_NUM_THREADS = 1
+
+.PHONY: help setup demo test lint format docs
+
+help:
+	@echo "make demo    migrate and verify a scratch copy of fixtures/demo"
+	@echo "make test    run the static checks and the tests"
+	@echo "make lint    run the static checks alone"
+	@echo "make format  format the code"
+	@echo "make docs    regenerate docs/rules.md from the rules"
+	@echo "make setup   create $(VENV), as each of the others does first"
+
+setup: $(READY)
+
+$(READY): pyproject.toml requirements-dev.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("torchmod needs Python 3.11 or newer: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv "$(VENV)"
+	@echo "Installing the pinned packages. PyTorch is large, so this can take a few minutes."
+	"$(BIN)/python" -m pip install --quiet --disable-pip-version-check -r requirements-dev.txt -e .
+	@touch "$@"
+
+demo: $(READY)
+	@set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
+	cp -R fixtures/demo "$$scratch/demo"; cd "$$scratch"; \
+	printf '\n$$ torchmod apply demo --dry-run\n'; \
+	"$(BIN)/torchmod" apply demo --dry-run; \
+	printf '\n$$ torchmod apply demo --verify --run "train.py --epochs 1"\n'; \
+	"$(BIN)/torchmod" apply demo --verify --run "train.py --epochs 1"
+
+test: lint
+	"$(BIN)/python" -m pytest -n 2
+
+lint: $(READY)
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy"
+	"$(BIN)/lint-imports"
+
+format: $(READY)
+	"$(BIN)/ruff" check --select I --fix .
+	"$(BIN)/ruff" format .
+
+docs: $(READY)
+	"$(BIN)/python" -m torchmod_cli.rule_pages docs/rules.md
