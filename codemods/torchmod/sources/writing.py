@@ -82,7 +82,7 @@ def _move_into_place(drafts: Mapping[Source, Path], cleanup: ExitStack) -> tuple
             moved.append(source)
         except OSError as error:
             return (_os_error(source, error), *_restore(moved, cleanup))
-        except KeyboardInterrupt:
+        except BaseException:  # Ctrl-C, or a request to terminate.
             _restore([*moved, source], cleanup)
             raise
     return ()
