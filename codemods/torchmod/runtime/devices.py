@@ -1,0 +1,42 @@
+"""Decides which devices the user's code sees."""
+
+import os
+
+import torch
+
+from .emulator import Emulator, install
+
+VISIBLE = "CUDA_VISIBLE_DEVICES"
+EMULATED_DEVICES = 8
+
+
+def hide_gpus() -> None:
+    """Leaves the CPU as the only device, even if the script sets CUDA_VISIBLE_DEVICES itself."""
+    if torch.backends.cuda.is_built():  # type: ignore[no-untyped-call]
+        before = os.environ.get(VISIBLE)
+        os.environ[VISIBLE] = ""
+        torch._C._cuda_getDeviceCount()  # The driver reads the variable once, here.
+        del os.environ[VISIBLE]
+        if before is not None:
+            os.environ[VISIBLE] = before
+        torch.cuda.device_count = lambda: 0
+        torch.cuda.is_available = lambda: False
+    if torch.backends.mps.is_built():
+        torch.backends.mps.is_available = lambda: False  # type: ignore[assignment]
+
+
+def emulate(*, strict: bool, count: int = 1) -> Emulator:
+    """Emulates a machine that reports `count` GPUs, but has any of eight that the code names.
+
+    Reporting eight would send code down its multi-GPU paths unasked. Having only one would crash
+    the `.cuda(1)` or `set_device(3)` that was right on its author's machine.
+    """
+    hide_gpus()
+    emulator = install(strict=strict, device_count=max(count, EMULATED_DEVICES))
+    torch.cuda.device_count = lambda: count
+    return emulator
+
+
+def listed_gpus() -> int:
+    """How many GPUs CUDA_VISIBLE_DEVICES names; at least one."""
+    return len(os.environ.get(VISIBLE, "").strip(",").split(","))

@@ -1,0 +1,29 @@
+"""Whether this interpreter can run the user's code: it needs torch, and may have a GPU."""
+
+import importlib
+import subprocess
+import sys
+
+NO_GPU = "torch finds no CUDA device here; choose the emulated one"
+
+
+def torch_problem() -> str | None:
+    """Imports torch, or says in one line why that is not possible."""
+    try:
+        importlib.import_module("torch")
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and error.name == "torch":
+            return "running code needs torch, which is not installed: pip install 'torchmod[verify]'"
+        return "torch cannot be imported: " + " ".join(str(error).split())
+    return None
+
+
+def has_gpu() -> bool:
+    """Asks in another process: once asked, CUDA ignores CUDA_VISIBLE_DEVICES and breaks in a fork."""
+    import torch
+
+    if not torch.backends.cuda.is_built():  # type: ignore[no-untyped-call]
+        return False
+    question = "import sys, torch; sys.exit(not torch.cuda.is_available())"
+    asked = subprocess.run([sys.executable, "-c", question], stdin=subprocess.DEVNULL, capture_output=True)
+    return asked.returncode == 0
