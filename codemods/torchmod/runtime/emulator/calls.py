@@ -1,0 +1,132 @@
+"""Gives an ordinary torch call a home device, runs it on the CPU, and places its new results there."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from . import autocast, devices, generators, internals, tags, transfers
+from .refusals import refuse
+from .scopes import run_at
+from .state import HOST
+
+# Constructors that take their device from a tensor they are given, and may return that very tensor.
+_FROM_DATA = {"tensor", "as_tensor", "asarray"}
+_IN_PLACE_OPERATORS = {"__setitem__"} | {
+    f"__i{name}__"
+    for name in ("add", "sub", "mul", "div", "truediv", "floordiv", "mod", "pow", "and", "or", "xor")
+}
+
+
+def call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    name = getattr(function, "__name__", "")
+    if function in _constructors() or name.startswith("new_") or kwargs.get("device") is not None:
+        return _construct(function, name, args, kwargs)
+    inputs = tags.tensors_in((*args, *kwargs.values()) if kwargs else args)
+    places = [_device_of_input(tensor) for tensor in inputs]
+    home = (
+        next((device for device in places if device != HOST), HOST) if inputs else _home_without_inputs(name)
+    )
+    if torch.is_grad_enabled() and len(set(places)) > 1:
+        args, kwargs = _return_gradients(name, home, args, kwargs)
+    result = _run(function, name, home, args, kwargs)
+    for tensor in tags.tensors_in(result if isinstance(result, tuple) else (result,)):
+        tags.settle(tensor, home)
+    return result
+
+
+@functools.cache
+def _constructors() -> frozenset[Any]:
+    return frozenset(internals.device_constructors())
+
+
+def _device_of_input(tensor: torch.Tensor) -> int:
+    tag = tags.tag_of(tensor)
+    # Tagged now, so that the dispatch mode does not mistake it for one of torch's temporaries.
+    return tags.settle(tensor, HOST) if tag is None else tag.device
+
+
+def _home_without_inputs(name: str) -> int:
+    # `torch.normal(0, 1, size)` is the one factory that torch leaves out of its list of constructors.
+    return devices.default_type_device() if name == "normal" else HOST
+
+
+def _run(
+    function: Callable[..., Any], name: str, home: int, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    if kwargs.get("generator") is not None:
+        kwargs = {**kwargs, "generator": generators.checked(kwargs["generator"], home)}
+    pinned = kwargs.get("pin_memory")
+    if pinned:
+        if home != HOST:
+            refuse("Only dense CPU tensors can be pinned")
+        kwargs = {**kwargs, "pin_memory": False}
+    if home != HOST and autocast.is_on():
+        result = run_at(home, autocast.call, function, name, args, kwargs)
+    else:
+        result = run_at(home, function, *args, **kwargs)
+    return tags.place(result, HOST, pinned=True) if pinned and home == HOST else result
+
+
+def _construct(function: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Run a call whose result has a device of its own, whatever the devices of its inputs."""
+    given = [value for value in (*args, *kwargs.values()) if isinstance(value, torch.Tensor)]
+    places = [_device_of_input(tensor) for tensor in given]
+    takes_data = name in _FROM_DATA or name.startswith("sparse_")
+    named = kwargs.get("device")
+    if named is None and function in _constructors():
+        named = devices.default_device()
+    if named is not None:
+        home = devices.resolve(named)
+        if home is None:
+            return function(*args, **kwargs)
+        kwargs = {**kwargs, "device": "cpu"}
+    elif places and (takes_data or "out" in kwargs):
+        home = places[-1]
+    elif places and name.startswith("new_"):
+        home = places[0]
+    else:
+        home = devices.default_type_device()
+    if takes_data:
+        args = tuple(_moved(value, home) for value in args)
+        kwargs = {key: _moved(value, home) for key, value in kwargs.items()}
+    result = _run(function, name, home, args, kwargs)
+    if not isinstance(result, torch.Tensor) or not (memory := tags.storages(result)):
+        return result
+    if any(tags.storages(tensor)[:1] == memory[:1] for tensor in given):
+        return result
+    if home != HOST and not memory[0].resizable():
+        # The result borrows an array's memory, which a CUDA tensor never does.
+        result = run_at(home, result.detach().clone).requires_grad_(result.requires_grad)
+    return result if kwargs.get("pin_memory") and home == HOST else tags.place(result, home)
+
+
+def _moved(value: Any, device: int) -> Any:
+    return transfers.move(value, device) if isinstance(value, torch.Tensor) else value
+
+
+def _return_gradients(
+    name: str, home: int, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """In a call across devices, see that each input's gradient comes back to that input's device."""
+    if name == "__set__":
+        return args, kwargs
+    in_place = name in _IN_PLACE_OPERATORS or (name.endswith("_") and not name.endswith("__"))
+    written = args[:1] if in_place else ()
+    if written and isinstance(written[0], torch.Tensor):
+        home = tags.device_of(written[0])
+
+    def aliased(value: Any) -> Any:
+        if type(value) in (list, tuple):
+            return type(value)(aliased(item) for item in value)
+        if isinstance(value, torch.Tensor) and tags.device_of(value) != home:
+            return transfers.with_gradient_returned(value)
+        return value
+
+    return (
+        (*written, *aliased(args[len(written) :])),
+        {key: value if key == "out" else aliased(value) for key, value in kwargs.items()},
+    )

@@ -1,0 +1,73 @@
+"""Saving, loading and copying go through storages. Files say `cuda:0`, as those from a real GPU do."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from . import devices, tags
+from .origins import user_line
+from .patching import replace
+from .refusals import refuse
+from .scopes import paused
+from .state import HOST, device_name, process, thread
+from .tags import Tag
+
+# The lowest number is asked first, and torch's own entry for the CPU has 10.
+_PRIORITY = 5
+
+
+def install() -> None:
+    torch.serialization.register_package(_PRIORITY, _location, _restore)
+    plain_clone, plain_to = torch.UntypedStorage.clone, torch.UntypedStorage.to
+
+    def copy(storage: Any, tag: Tag | None) -> Any:
+        with paused():
+            result = plain_clone(storage)  # type: ignore[no-untyped-call]
+        if tag is not None and not thread.paused:
+            tags.tag_storage(result, Tag(tag.device, tag.origin))
+        return result
+
+    def to(storage: Any, *, device: Any, non_blocking: bool = False) -> Any:
+        target = devices.resolve(device)
+        if target is None or storage.device.type != "cpu":
+            return plain_to(storage, device=device, non_blocking=non_blocking)
+        return storage if target == _device(storage) else copy(storage, Tag(target, user_line()))
+
+    replace(
+        torch.UntypedStorage,
+        clone=lambda storage: copy(storage, tags.storage_tag(storage)),
+        to=to,
+        cpu=lambda storage: to(storage, device="cpu"),
+        cuda=lambda storage, device=None, non_blocking=False: to(
+            storage, device=devices.resolve_cuda(device)
+        ),
+    )
+
+
+def _device(storage: Any) -> int:
+    tag = tags.storage_tag(storage)
+    return HOST if tag is None else tag.device
+
+
+def _location(storage: Any) -> str | None:
+    device = _device(storage)
+    return None if device == HOST or thread.paused else device_name(device)
+
+
+def _restore(storage: Any, location: str) -> Any:
+    if not location.startswith("cuda"):
+        return None
+    if thread.paused:
+        return storage
+    index = devices.spelled(location).index
+    if index is not None and index >= process.device_count:
+        refuse(
+            f"Attempting to deserialize object on CUDA device {index} but torch.cuda.device_count() is "
+            f"{process.device_count}. Please use torch.load with map_location to map your storages to an "
+            "existing device."
+        )
+        location = "cuda"
+    tags.tag_storage(storage, Tag(devices.resolve_cuda(location), user_line()))
+    return storage

@@ -1,0 +1,77 @@
+"""Reads the many spellings of a device, and knows which device is current and which is the default."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import torch
+
+from . import internals
+from .refusals import refuse
+from .state import HOST, process, thread
+
+
+def initialize() -> None:
+    if process.forked_after_initializing:
+        refuse(
+            "Cannot re-initialize CUDA in forked subprocess. "
+            "To use CUDA with multiprocessing, you must use the 'spawn' start method"
+        )
+    process.initialized = True
+
+
+def is_ordinal(value: Any) -> bool:
+    """Whether a value is a bare device number, which means a CUDA device."""
+    return hasattr(value, "__index__") and not isinstance(value, (bool, torch.Tensor))
+
+
+def spelled(device: Any) -> torch.device:
+    with internals.no_function_modes():
+        return torch.device("cuda", operator.index(device)) if is_ordinal(device) else torch.device(device)
+
+
+def resolve(device: Any) -> int | None:
+    """The device that an argument names, or None for one outside the emulation, such as "meta"."""
+    named = spelled(device)
+    if named.type != "cuda":
+        return HOST if named.type == "cpu" else None
+    initialize()
+    index: int | None = named.index
+    if index is None:
+        return thread.current_device
+    if index >= (count := process.device_count):
+        refuse(f"CUDA error: invalid device ordinal (cuda:{index}, but the device count is {count})")
+        return 0
+    return index
+
+
+def resolve_cuda(device: Any = None) -> int:
+    """As `resolve`, for the arguments that take only a CUDA device and default to the current one."""
+    if isinstance(device, torch.cuda.device):
+        device = device.idx
+    index = resolve("cuda" if device is None else device)
+    if index is None or index == HOST:
+        raise ValueError(f"Expected a cuda device, but got: {device}")
+    return index
+
+
+def exchange_current(index: int) -> int:
+    """Make a device current and return the one that was. As in torch, a negative number changes nothing."""
+    if index < 0:
+        return -1
+    previous, thread.current_device = thread.current_device, resolve_cuda(index)
+    return previous
+
+
+def default_type_device() -> int:
+    """The device that `torch.set_default_tensor_type` chose."""
+    return resolve_cuda() if process.default_type_is_cuda else HOST
+
+
+def default_device() -> torch.device | None:
+    """The device that `torch.set_default_device` chose. Its mode lies beneath ours, and acts later."""
+    for mode in reversed(internals.function_modes()):
+        if isinstance(mode, internals.DeviceContext):
+            return spelled(mode.device)
+    return None

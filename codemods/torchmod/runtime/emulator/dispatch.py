@@ -1,0 +1,145 @@
+"""The dispatch mode: checks every operator, forward and backward, and tags its results."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from typing import Any
+
+import torch
+
+from . import internals, operators, tags
+from .internals import Signature
+from .operators import Operand
+from .origins import user_line
+from .refusals import refuse
+from .state import HOST, process, thread
+from .tags import Tag
+
+_signature = functools.cache(internals.signature)
+
+
+class PlacementMode(internals.DispatchMode):
+    def __torch_dispatch__(
+        self, operator: Any, types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        with internals.no_function_modes():
+            if thread.paused:
+                return operator(*args, **kwargs)
+            signature = _signature(operator)
+            operands = _operands(signature, args, kwargs)
+            if signature.composite and operands and signature.name != "_has_compatible_shallow_copy_type":
+                # Inference mode hands over whole what autograd would have split into checkable steps.
+                internals.push_dispatch_mode(self)
+                try:
+                    return internals.decompose(operator, args, kwargs)
+                finally:
+                    internals.pop_dispatch_mode(None)
+            if process.forked_after_initializing:
+                _refuse_inherited(operands)
+            if operators.works_per_position(signature):
+                return _run_per_position(operator, signature, operands, args, kwargs)
+            return _run(operator, signature, operands, args, kwargs)
+
+
+def _run(
+    operator: Any,
+    signature: Signature,
+    operands: list[Operand],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+) -> Any:
+    operators.check_kernel(signature, operands)
+    tag, refused = _decide(signature, operands)
+    result = operator(*args, **kwargs)
+    if signature.name == "set_" and len(args) > 1:
+        # The tensor now looks at other memory, which keeps its own device.
+        _tag_new([result], Tag(HOST, user_line()))
+        return result
+    if signature.name == "_pack_padded_sequence":
+        tags.place(result[1], HOST)
+    _tag_written(signature, operands, tag, refused)
+    _tag_new(tags.tensors_in(result if isinstance(result, tuple) else (result,)), tag)
+    return result
+
+
+def _run_per_position(
+    operator: Any,
+    signature: Signature,
+    operands: list[Operand],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+) -> Any:
+    shared = [operand for operand in operands if operand.position is None]
+    calls: dict[int, list[Operand]] = {}
+    for operand in operands:
+        if operand.position is not None:
+            calls.setdefault(operand.position, []).append(operand)
+    decisions = {position: _decide(signature, call + shared) for position, call in calls.items()}
+    result = operator(*args, **kwargs)
+    for position, (tag, refused) in decisions.items():
+        _tag_written(signature, calls[position], tag, refused)
+        if isinstance(result, list):
+            _tag_new([result[position]], tag)
+    return result
+
+
+def _decide(signature: Signature, operands: list[Operand]) -> tuple[Tag, bool]:
+    if operands:
+        tag = operands[0].tag
+        if all(operand.tag.device == tag.device and not operand.tag.soft for operand in operands):
+            return tag, False
+    decided, refused = operators.decide(signature, operands)
+    return decided or _tag_from_nothing(signature), refused
+
+
+def _tag_from_nothing(signature: Signature) -> Tag:
+    # `from_numpy` passes no function mode, so in a custom backward only its operator gives it away.
+    if thread.home is None or (thread.in_engine and signature.name == "lift_fresh"):
+        return Tag(HOST, user_line())
+    return Tag(thread.home, user_line(), soft=True)
+
+
+def _operands(signature: Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Operand]:
+    operands = []
+    names = itertools.chain(signature.arguments, itertools.repeat("input"))
+    for name, value in itertools.chain(zip(names, args, strict=False), kwargs.items()):
+        items = enumerate(value) if isinstance(value, (list, tuple)) else ((None, value),)
+        for position, item in items:
+            if isinstance(item, torch.Tensor) and (memory := tags.storages(item)):
+                tag = tags.storage_tag(memory[0])
+                if tag is None:
+                    tag = _tag_from_nothing(signature)
+                    tags.tag_storage(memory[0], tag)
+                operands.append(Operand(name, position, item, tag))
+    return operands
+
+
+def _tag_written(signature: Signature, operands: list[Operand], tag: Tag, refused: bool) -> None:
+    for operand in operands:
+        if operand.argument in signature.written:
+            kept = tag if operand.tag.soft or (refused and operand.tag.device == HOST) else operand.tag
+            # Tagged again even if unchanged, since writing to a sparse tensor replaces its memory.
+            for storage in tags.storages(operand.tensor):
+                tags.tag_storage(storage, kept)
+
+
+def _tag_new(results: list[torch.Tensor], tag: Tag) -> None:
+    """Tag the results that have memory of their own. The others are views, and tagged already."""
+    if tag.pinned:
+        tag = Tag(tag.device, tag.origin)
+    for result in results:
+        for storage in tags.storages(result):
+            if tags.storage_tag(storage) is None:
+                tags.tag_storage(storage, tag)
+
+
+def _refuse_inherited(operands: list[Operand]) -> None:
+    for operand in operands:
+        if operand.tag.device != HOST:
+            refuse(
+                "CUDA error: initialization error (a CUDA tensor was used in a forked subprocess)",
+                operand.tag,
+            )
+            return

@@ -1,0 +1,135 @@
+"""Every private torch name that the emulator needs, and the refusal of a torch that lacks one.
+
+A missing name is noted, not raised, so that the package imports and `install` can say what is wrong.
+"""
+
+from __future__ import annotations
+
+import pkgutil
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+OLDEST, NEWEST = (2, 11), (2, 14)
+
+_missing: list[str] = []
+
+
+class UnsupportedTorch(RuntimeError):
+    """The installed torch is not one that the emulator can run on."""
+
+
+def require_supported_torch() -> None:
+    version = tuple(int(number) for number in re.findall(r"\d+", torch.__version__)[:2])
+    if not OLDEST <= version <= NEWEST:
+        supported = "{}.{} to {}.{}".format(*OLDEST, *NEWEST)
+        raise UnsupportedTorch(f"the emulated CUDA device needs torch {supported}, not {torch.__version__}")
+    if _missing:
+        raise UnsupportedTorch(
+            f"the emulated CUDA device needs {', '.join(_missing)}, which torch {torch.__version__} lacks"
+        )
+
+
+def _find(name: str) -> Any:
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError):
+        _missing.append(name.replace(":", "."))
+        return object
+
+
+@dataclass(frozen=True)
+class Seam:
+    """A private function of torch that the emulator wraps."""
+
+    module: Any
+    name: str
+
+    def wrap(self, wrapper: Callable[[Any], Any]) -> None:
+        setattr(self.module, self.name, wrapper(getattr(self.module, self.name)))
+
+
+def _seam(module: str, name: str) -> Seam:
+    _find(f"{module}:{name}")
+    return Seam(_find(f"{module}:"), name)
+
+
+_TorchDispatchMode = _find("torch.utils._python_dispatch:TorchDispatchMode")
+DeviceContext = _find("torch.utils._device:DeviceContext")
+no_function_modes = _find("torch._C:DisableTorchFunction")
+no_dispatch_modes = _find("torch._C:_DisableTorchDispatch")
+push_function_mode = _find("torch._C:_push_on_torch_function_stack")
+pop_function_mode = _find("torch._C:_pop_torch_function_stack")
+function_modes = _find("torch.overrides:_get_current_function_mode_stack")
+push_dispatch_mode = _find("torch._C:_push_on_torch_dispatch_stack")
+pop_dispatch_mode = _find("torch._C:_pop_torch_dispatch_stack")
+device_constructors = _find("torch.utils._device:_device_constructors")
+parse_to = _find("torch._C:_nn._parse_to")
+pad_packed_sequence = _find("torch:_pad_packed_sequence")
+tensor_text = _find("torch._tensor_str:_str")
+sparse_indices = _find("torch:Tensor._indices")
+sparse_values = _find("torch:Tensor._values")
+is_functorch_wrapper = _find("torch._C:_functorch.is_functorch_wrapped_tensor")
+functorch_unwrap = _find("torch._C:_functorch.get_unwrapped")
+register_script_builtin = _find("torch.jit._builtins:_register_builtin")
+_has_kernel = _find("torch._C:_dispatch_has_kernel_for_dispatch_key")
+_COMPOSITE = _find("torch._C:DispatchKey.CompositeImplicitAutograd")
+_OpOverload = _find("torch._ops:OpOverload")
+
+RUN_BACKWARD = _seam("torch.autograd", "_engine_run_backward")
+GROUP_BY_DEVICE = _seam("torch._C", "_group_tensors_by_device_and_dtype")
+BUILT_IN_ACCELERATOR = _seam("torch._C", "_get_accelerator")
+LAZY_INIT = _seam("torch.cuda", "_lazy_init")
+EXCHANGE_DEVICE = _seam("torch.cuda", "_exchange_device")
+RESTORE_DEVICE = _seam("torch.cuda", "_maybe_exchange_device")
+SCATTER_STREAM = _seam("torch.nn.parallel._functions", "_get_stream")
+FOREACH_DEVICES = (
+    _seam("torch.optim.optimizer", "_get_foreach_kernels_supported_devices"),
+    _seam("torch.optim.swa_utils", "_get_foreach_kernels_supported_devices"),
+)
+
+OPERATOR_LIST = Path(torch.__file__).parent.parent / "torchgen/packaged/ATen/native/native_functions.yaml"
+if not OPERATOR_LIST.is_file():
+    _missing.append("torchgen's native_functions.yaml")
+
+
+@dataclass(frozen=True)
+class Signature:
+    """An operator's name (`add_`), full name (`aten::add_.Tensor`), arguments and those it writes to."""
+
+    name: str
+    full_name: str
+    arguments: tuple[str, ...]
+    written: frozenset[str]
+    composite: bool
+
+
+def signature(operator: Any) -> Signature:
+    if not isinstance(operator, _OpOverload):  # a higher-order operator has no schema
+        return Signature(operator.name(), operator.name(), (), frozenset(), composite=False)
+    arguments = operator._schema.arguments
+    return Signature(
+        name=operator._schema.name.partition("::")[2],
+        full_name=operator.name(),
+        arguments=tuple(argument.name for argument in arguments),
+        written=frozenset(a.name for a in arguments if a.alias_info and a.alias_info.is_write),
+        composite=operator.namespace == "aten" and _has_kernel(operator.name(), _COMPOSITE),
+    )
+
+
+def decompose(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Run a composite operator as the operators that its C++ calls."""
+    return operator._op_dk(_COMPOSITE, *args, **kwargs)
+
+
+class DispatchMode(_TorchDispatchMode):  # type: ignore[misc,valid-type]
+    supports_higher_order_operators = True
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        # Nothing is compiled under the emulator, and the guard would import the compiler (over a second).
+        return False

@@ -1,0 +1,151 @@
+"""CUDA's placement rules for single operators. By default, all operands must share a device."""
+
+from __future__ import annotations
+
+import functools
+import re
+from typing import NamedTuple
+
+import torch
+
+from . import internals
+from .internals import Signature
+from .refusals import mixed_devices, refuse
+from .state import HOST, device_name
+from .tags import Tag
+
+
+class Operand(NamedTuple):
+    argument: str
+    position: int | None  # within the argument, when that is a list
+    tensor: torch.Tensor
+    tag: Tag
+
+
+# Arguments that may be anywhere: the kernel copies them, or reads only their shape or their one value.
+_ANYWHERE = {
+    "copy": "src",
+    "_foreach_copy": "src",
+    "slice_scatter": "src",
+    "select_scatter": "src",
+    "diagonal_scatter": "src",
+    "as_strided_scatter": "src",
+    "fill": "value",
+    "index_fill": "value",
+    "bernoulli": "p",
+    "index_put": "indices",
+    "_index_put_impl": "indices",
+    "_unsafe_index_put": "indices",
+    "resize_as": "the_template",
+    "is_same_size": "other",
+    "is_set_to": "tensor",
+    "_has_compatible_shallow_copy_type": "from",
+    "_has_same_storage_numel": "other",
+    "_new_zeros_with_same_feature_meta": "other",
+    "_pack_padded_sequence": "lengths",
+    "_foreach_addcmul": "scalars",
+    "_foreach_addcdiv": "scalars",
+}
+_INDEXING = {"index", "_unsafe_index"}
+_ASSIGNING = {"index_put", "_index_put_impl", "_unsafe_index_put"}
+_MATRIX_PRODUCTS = {
+    "mm": "addmm_cuda",
+    "addmm": "addmm_cuda",
+    "bmm": "baddbmm_cuda",
+    "baddbmm": "baddbmm_cuda",
+    "mv": "addmv_impl_cuda",
+    "addmv": "addmv_impl_cuda",
+    "dot": "dot_cuda",
+}
+_INTEGERS = {
+    torch.int64: "Long",
+    torch.int32: "Int",
+    torch.int16: "Short",
+    torch.int8: "Char",
+    torch.uint8: "Byte",
+}
+
+
+def works_per_position(operator: Signature) -> bool:
+    """Whether an operator takes lists, and treats each position in them as a call of its own."""
+    return operator.name.startswith(("_foreach_", "_fused_adam", "_fused_adagrad", "_fused_sgd"))
+
+
+def check_kernel(operator: Signature, operands: list[Operand]) -> None:
+    """Refuse what CUDA has no kernel for, even though the operands agree."""
+    if operator.name == "_pack_padded_sequence":
+        lengths = operands[1]
+        if lengths.tag.device != HOST and not lengths.tag.soft:
+            refuse(
+                "'lengths' argument should be a 1D CPU int64 tensor, "
+                f"but got {lengths.tensor.dim()}D {device_name(lengths.tag.device)} Long tensor",
+                lengths.tag,
+            )
+    elif kernel := _MATRIX_PRODUCTS.get(operator.name.rstrip("_")):
+        first = operands[0]
+        if first.tensor.dtype in _INTEGERS and all(operand.tag.device != HOST for operand in operands):
+            message = f"\"{kernel}\" not implemented for '{_INTEGERS[first.tensor.dtype]}'"
+            refuse(message, first.tag, NotImplementedError)
+
+
+def decide(operator: Signature, operands: list[Operand]) -> tuple[Tag | None, bool]:
+    """The tag of the result (None if no operand decides it), and whether the operands were refused."""
+    name = operator.name.rstrip("_")
+    firm = [operand for operand in operands if not operand.tag.soft]
+    bound = [o for o in firm if not _may_be_anywhere(name, o, operands)]
+    if not bound:
+        # A temporary that is filled from a tensor stands for that tensor from then on.
+        sources = [o for o in firm if o.argument == "src"]
+        return (sources[0].tag if sources else None), False
+    anchor = next((o for o in bound if o.tag.device != HOST), None)
+    if anchor is None:
+        beside_temporary = len(firm) < len(operands) and all(o.tensor.dim() == 0 for o in bound)
+        return (None if beside_temporary else bound[0].tag), False
+    strays = _not_excused(operator, [o for o in bound if o.tag.device != anchor.tag.device])
+    if strays:
+        refuse(_message(operator, anchor, strays[0]), strays[0].tag)
+    return anchor.tag, bool(strays)
+
+
+def _may_be_anywhere(name: str, operand: Operand, operands: list[Operand]) -> bool:
+    if name in _INDEXING:
+        return operand.argument == "indices" and operand.tag.device == HOST
+    if name in _ASSIGNING and operand.argument == "values":
+        indices = [o.tensor for o in operands if o.argument == "indices"]
+        is_masked_fill = len(indices) == 1 and indices[0].dtype in (torch.bool, torch.uint8)
+        one_host_value = operand.tensor.numel() == 1 and operand.tag.device == HOST
+        return operand.tensor.dim() == 0 or (is_masked_fill and one_host_value)
+    return _ANYWHERE.get(name) == operand.argument
+
+
+def _not_excused(operator: Signature, strays: list[Operand]) -> list[Operand]:
+    """Take out the 0-dim CPU inputs that the kernel accepts as plain numbers."""
+    name = operator.name.rstrip("_")
+    numbers = [
+        index
+        for index, stray in enumerate(strays)
+        if stray.tag.device == HOST and stray.tensor.dim() == 0 and stray.argument not in operator.written
+    ]
+    if name == "masked_fill":
+        numbers = [index for index in numbers if strays[index].argument == "value"]
+    elif name in _INDEXING or name == "set" or operator.full_name not in _checked_by_their_kernel():
+        numbers = []
+    elif name != "where" and not works_per_position(operator):
+        numbers = numbers[:1]
+    return [stray for index, stray in enumerate(strays) if index not in numbers]
+
+
+@functools.cache
+def _checked_by_their_kernel() -> frozenset[str]:
+    """The operators that torch generates no device check for. Nearly all are elementwise."""
+    entries = internals.OPERATOR_LIST.read_text(encoding="utf-8").split("\n- func: ")
+    unchecked = re.compile(r"^  device_check: NoCheck", re.MULTILINE)
+    return frozenset("aten::" + entry.partition("(")[0] for entry in entries if unchecked.search(entry))
+
+
+def _message(operator: Signature, anchor: Operand, stray: Operand) -> str:
+    if operator.name in _INDEXING:
+        device = device_name((stray if stray.argument == "self" else anchor).tag.device)
+        return f"indices should be either on cpu or on the same device as the indexed tensor ({device})"
+    devices = mixed_devices(anchor.tag.device, stray.tag.device)
+    return f"{devices} (when checking argument {stray.argument} in method {operator.name})"

@@ -1,0 +1,49 @@
+"""The copies between devices that `DataParallel` makes in C++. The rest of it is torch's own Python."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.nn.parallel import comm
+
+from . import devices, internals
+from .patching import replace
+from .state import torch_device
+
+
+def install() -> None:
+    replace(comm, scatter=_scatter, gather=_gather, broadcast=_broadcast, broadcast_coalesced=_broadcast_all)
+    replace(torch.cuda.nccl, is_available=lambda tensors: False)
+    internals.SCATTER_STREAM.wrap(lambda _: lambda device: torch.cuda.current_stream(device))
+
+
+def _on(tensor: torch.Tensor, device: Any) -> torch.Tensor:
+    return tensor.to(torch_device(devices.resolve_cuda(device)))
+
+
+def _scatter(
+    tensor: torch.Tensor,
+    devices: Sequence[Any],
+    chunk_sizes: Sequence[int] | None = None,
+    dim: int = 0,
+    streams: Any = None,
+) -> tuple[torch.Tensor, ...]:
+    chunks = tensor.split_with_sizes(chunk_sizes, dim) if chunk_sizes else tensor.chunk(len(devices), dim)
+    return tuple(_on(chunk, device) for chunk, device in zip(chunks, devices, strict=False))
+
+
+def _gather(tensors: Sequence[torch.Tensor], dim: int = 0, destination: Any = None) -> torch.Tensor:
+    on_host = destination == -1 or str(destination) == "cpu"
+    return torch.cat([tensor.cpu() if on_host else _on(tensor, destination) for tensor in tensors], dim)
+
+
+def _broadcast(tensor: torch.Tensor, devices: Sequence[Any]) -> tuple[torch.Tensor, ...]:
+    return tuple(_on(tensor, device) for device in devices)
+
+
+def _broadcast_all(
+    tensors: Sequence[torch.Tensor], devices: Sequence[Any], buffer_size: int = 0
+) -> list[list[torch.Tensor]]:
+    return [[_on(tensor, device) for tensor in tensors] for device in devices]

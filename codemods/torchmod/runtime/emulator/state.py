@@ -1,0 +1,57 @@
+"""What the emulator knows about the process, and about each thread."""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+# Devices are numbered as `Tensor.get_device` numbers them.
+HOST = -1
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """An error that a tolerant run went past: where it failed, and where the stray tensor was made."""
+
+    message: str
+    file: str | None
+    line: int | None
+    origin_file: str | None
+    origin_line: int | None
+
+
+@dataclass
+class Process:
+    installed: bool = False
+    strict: bool = True
+    device_count: int = 1
+    used: bool = False
+    initialized: bool = False
+    forked_after_initializing: bool = False
+    default_type_is_cuda: bool = False
+    function_mode: Any = None
+    # A dict for its order and its uniqueness: a loop meets the same mismatch at every step.
+    mismatches: dict[Mismatch, None] = field(default_factory=dict)
+
+
+class Thread(threading.local):
+    current_device = 0
+    paused = False
+    # The device of the torch call in progress, or None in the user's own code.
+    home: int | None = None
+    in_engine = False
+
+
+process = Process()
+thread = Thread()
+
+
+def device_name(device: int) -> str:
+    return "cpu" if device == HOST else f"cuda:{device}"
+
+
+def torch_device(device: int) -> torch.device:
+    return torch.device(device_name(device))

@@ -1,0 +1,122 @@
+"""Streams and events. All work is done when its call returns, so there is never anything to wait for."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+import time
+from typing import Any
+
+import torch
+
+from . import devices
+from .patching import replace
+from .state import torch_device
+
+_numbers = itertools.count()
+
+
+class Event:
+    def __init__(
+        self,
+        enable_timing: bool = False,
+        blocking: bool = False,
+        interprocess: bool = False,
+        external: bool = False,
+    ) -> None:
+        self.enable_timing = enable_timing
+        self.device: torch.device | None = None
+        self._recorded: float | None = None
+
+    def record(self, stream: Stream | None = None) -> None:
+        self.device = (stream or current_stream()).device
+        self._recorded = time.perf_counter()
+
+    def elapsed_time(self, end_event: Event) -> float:
+        if not (self.enable_timing and end_event.enable_timing):
+            raise ValueError("Both events must be created with argument 'enable_timing=True'.")
+        if self._recorded is None or end_event._recorded is None:
+            raise ValueError("Both events must be recorded before calculating elapsed time.")
+        return (end_event._recorded - self._recorded) * 1000
+
+    def query(self) -> bool:
+        return True
+
+    def wait(self, stream: Stream | None = None) -> None:
+        pass
+
+    def synchronize(self) -> None:
+        pass
+
+
+class Stream:
+    def __init__(self, device: Any = None, priority: int = 0) -> None:
+        self.device_index = devices.resolve_cuda(device)
+        self.device = torch_device(self.device_index)
+        self.priority = priority
+        self.stream_id = self.cuda_stream = next(_numbers)
+
+    def __enter__(self) -> Stream:
+        _selection.outer.append(current_stream(self.device_index))
+        set_stream(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        set_stream(_selection.outer.pop())
+
+    def record_event(self, event: Event | None = None) -> Event:
+        event = event or Event()
+        event.record(self)
+        return event
+
+    def query(self) -> bool:
+        return True
+
+    def is_capturing(self) -> bool:
+        return False
+
+    def wait_event(self, event: Event) -> None:
+        pass
+
+    def wait_stream(self, stream: Stream) -> None:
+        pass
+
+    def synchronize(self) -> None:
+        pass
+
+
+class _Selection(threading.local):
+    def __init__(self) -> None:
+        self.current: dict[int, Stream] = {}
+        self.outer: list[Stream] = []
+
+
+_selection = _Selection()
+_defaults: dict[int, Stream] = {}
+
+
+def default_stream(device: Any = None) -> Stream:
+    index = devices.resolve_cuda(device)
+    if index not in _defaults:
+        _defaults[index] = Stream(index)
+    return _defaults[index]
+
+
+def current_stream(device: Any = None) -> Stream:
+    return _selection.current.get(devices.resolve_cuda(device)) or default_stream(device)
+
+
+def set_stream(stream: Stream | None) -> None:
+    if stream is not None:
+        _selection.current[stream.device_index] = stream
+
+
+def install() -> None:
+    replace(torch.Tensor, record_stream=lambda tensor, stream: None)
+    replace(torch.cuda, torch.cuda.streams, Stream=Stream, Event=Event)
+    replace(torch.cuda, current_stream=current_stream, default_stream=default_stream, set_stream=set_stream)
+    replace(
+        torch.accelerator,
+        current_stream=lambda device=None: current_stream(device),
+        set_stream=lambda stream: set_stream(stream),
+    )

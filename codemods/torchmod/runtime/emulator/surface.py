@@ -1,0 +1,169 @@
+"""The function mode: what Python sees of a tensor's device. C++ is never told about "cuda"."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from . import calls, devices, gradients, internals, legacy_types, tags, transfers
+from .refusals import mixed_devices, refuse
+from .scopes import cuda_visible, run_at
+from .state import HOST, device_name, torch_device
+
+Handler = Callable[..., Any]
+
+
+class SurfaceMode(TorchFunctionMode):
+    def __init__(self) -> None:
+        self.handlers = _handlers()
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        if handler := self.handlers.get(func):
+            return handler(*args, **(kwargs or {}))
+        return calls.call(func, args, kwargs or {})
+
+
+def _handlers() -> dict[Any, Handler]:
+    tensor = torch.Tensor
+    # Nothing to place: these read metadata or values, or reach the engine, which has checks of its own.
+    direct: list[Handler] = [
+        *(
+            _attribute(name).__get__
+            for name in ("shape", "dtype", "ndim", "requires_grad", "is_sparse", "grad_fn")
+        ),
+        *(tensor.size, tensor.dim, tensor.numel, tensor.is_floating_point, torch.is_complex, tensor.tolist),
+        *(tensor.backward, torch.autograd.backward, torch.autograd.grad),
+    ]
+    return {
+        **{function: function for function in direct},
+        _attribute("device").__get__: _device,
+        _attribute("is_cuda").__get__: lambda tensor: tags.device_of(tensor) != HOST,
+        _attribute("is_cpu").__get__: lambda tensor: _device(tensor).type == "cpu",
+        _attribute("grad").__get__: gradients.get_grad,
+        _attribute("grad").__set__: gradients.set_grad,
+        tensor.register_hook: gradients.register_hook,
+        tensor.get_device: tags.device_of,
+        torch.get_device: tags.device_of,
+        torch.device: _make_device,
+        tensor.to: transfers.to,
+        tensor.cuda: transfers.cuda,
+        tensor.cpu: transfers.cpu,
+        tensor.type_as: transfers.type_as,
+        internals.parse_to: transfers.parse_to,
+        tensor.type: legacy_types.type_,
+        tensor.new: legacy_types.new,
+        tensor.numpy: _numpy,
+        tensor.__array__: _array,
+        tensor.apply_: functools.partial(_host_only, tensor.apply_),
+        tensor.map_: functools.partial(_host_only, tensor.map_),
+        tensor.__repr__: _repr,
+        tensor.__format__: _format,
+        tensor.pin_memory: _pin_memory,
+        tensor.is_pinned: _is_pinned,
+        torch.meshgrid: _meshgrid,
+        torch.ctc_loss: functools.partial(_ctc_loss, torch.ctc_loss),
+        torch.nn.functional.ctc_loss: functools.partial(_ctc_loss, torch.nn.functional.ctc_loss),
+        internals.pad_packed_sequence: _pad_packed_sequence,
+    }
+
+
+def _attribute(name: str) -> Any:
+    return inspect.getattr_static(torch.Tensor, name)
+
+
+def _device(tensor: torch.Tensor) -> torch.device:
+    device = tags.device_of(tensor)
+    return tensor.device if device == HOST else torch_device(device)
+
+
+def _make_device(*args: Any, **kwargs: Any) -> torch.device:
+    values = [*args, *kwargs.values()]
+    return devices.spelled(values[0]) if len(values) == 1 else torch.device(*args, **kwargs)
+
+
+def _refuse_numpy(tensor: torch.Tensor) -> None:
+    if (device := tags.device_of(tensor)) != HOST:
+        refuse(
+            f"can't convert {device_name(device)} device type tensor to numpy. "
+            "Use Tensor.cpu() to copy the tensor to host memory first.",
+            tags.tag_of(tensor),
+            TypeError,
+        )
+
+
+def _numpy(tensor: torch.Tensor, *, force: bool = False) -> Any:
+    if force:
+        tensor = transfers.move(tensor, HOST)
+    _refuse_numpy(tensor)
+    return torch.Tensor.numpy(tensor, force=force)
+
+
+def _array(tensor: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+    _refuse_numpy(tensor)
+    return torch.Tensor.__array__(tensor, *args, **kwargs)  # type: ignore[no-untyped-call]
+
+
+def _host_only(method: Handler, tensor: torch.Tensor, *args: Any) -> Any:
+    if tags.device_of(tensor) != HOST:
+        refuse(f"{method.__name__} is only implemented on CPU tensors", tags.tag_of(tensor), TypeError)
+    return method(tensor, *args)
+
+
+def _repr(tensor: torch.Tensor, *, tensor_contents: Any = None) -> Any:
+    if tags.device_of(tensor) == HOST:
+        return torch.Tensor.__repr__(tensor, tensor_contents=tensor_contents)  # type: ignore[no-untyped-call]
+    with cuda_visible():
+        return internals.tensor_text(tensor, tensor_contents=tensor_contents)
+
+
+def _format(tensor: torch.Tensor, specification: str) -> str:
+    if tags.device_of(tensor) == HOST or tensor.dim() == 0:
+        return format(tensor, specification)
+    with cuda_visible():
+        return object.__format__(tensor, specification)
+
+
+def _pin_memory(tensor: torch.Tensor, device: Any = None) -> torch.Tensor:
+    if tags.device_of(tensor) != HOST:
+        name = legacy_types.type_(tensor)
+        refuse(f"cannot pin '{name}' only dense CPU tensors can be pinned", tags.tag_of(tensor))
+        return tensor
+    if _is_pinned(tensor):
+        return tensor
+    return tags.place(run_at(HOST, tensor.clone), HOST, pinned=True)
+
+
+def _is_pinned(tensor: torch.Tensor, device: Any = None) -> bool:
+    tag = tags.tag_of(tensor)
+    return tag is not None and tag.pinned
+
+
+def _meshgrid(*args: Any, **kwargs: Any) -> Any:
+    """Its C++ compares devices before it calls any operator."""
+    tensors = sorted(tags.tensors_in(args), key=tags.device_of)
+    if tensors and (stray := tags.device_of(tensors[0])) != (home := tags.device_of(tensors[-1])):
+        refuse(f"{mixed_devices(home, stray)} (in torch.meshgrid)", tags.tag_of(tensors[0]))
+        args = tuple(transfers.move(tensor, home) for tensor in tags.tensors_in(args))
+    return calls.call(torch.meshgrid, args, kwargs)
+
+
+def _ctc_loss(function: Handler, log_probs: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+    """Its C++ moves the targets and the lengths itself."""
+    home = tags.device_of(log_probs)
+
+    def moved(value: Any) -> Any:
+        return transfers.move(value, home) if isinstance(value, torch.Tensor) else value
+
+    return calls.call(function, (log_probs, *map(moved, args)), {k: moved(v) for k, v in kwargs.items()})
+
+
+def _pad_packed_sequence(*args: Any, **kwargs: Any) -> tuple[torch.Tensor, torch.Tensor]:
+    padded, lengths = calls.call(internals.pad_packed_sequence, args, kwargs)
+    return padded, tags.place(lengths, HOST)
