@@ -3,19 +3,23 @@
 The names in `__all__` are the public API. Everything else in the package is private.
 """
 
-from .api import check_paths, plan_patch, write_patch
+from .api import check_paths, plan_patch, verify_patch, write_patch
 from .errors import FileError, TorchmodError
 from .findings import Finding, Report
 from .rewrite.patch import Patch, Rewrite
+from .verify import Fixture, Verification
 
 __all__ = [
     "FileError",
     "Finding",
+    "Fixture",
     "Patch",
     "Report",
     "Rewrite",
     "TorchmodError",
+    "Verification",
     "check_paths",
     "plan_patch",
+    "verify_patch",
     "write_patch",
 ]

@@ -1,10 +1,13 @@
 """The public functions: check paths, plan a patch, verify it, write it."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from pathlib import Path
+from typing import Literal
 
-from .errors import FileError
+from . import verify
+from .errors import FileError, TorchmodError
 from .findings import Report
 from .rewrite.patch import Patch
 from .sources.discovery import discover
@@ -55,6 +58,43 @@ def plan_patch(
     return replace(patch, errors=found.errors + patch.errors)
 
 
+def verify_patch(
+    patch: Patch,
+    root: str | os.PathLike[str],
+    *,
+    run: Iterable[str] = (),
+    cuda: Literal["auto", "real", "emulated"] = "auto",
+    steps: int | None = verify.DEFAULT_STEPS,
+    timeout: float = verify.DEFAULT_TIMEOUT,
+    unsafe_fixes: bool = False,
+    progress: Callable[[str], None] | None = None,
+) -> verify.Verification:
+    """Runs the project with and without the patch, in scratch copies, and judges each rewrite.
+
+    This executes the user's code. Each command of `run` is a script and its arguments, relative to the
+    folder `root`. A run stops after `steps` optimizer steps, and may take `timeout` seconds. With
+    `unsafe_fixes`, the result's `approved` patch also keeps the unsafe fixes that no run confirmed.
+    """
+    if not os.path.isdir(root):
+        raise TorchmodError(f"not a folder: {os.fspath(root)}")
+    if cuda not in ("auto", "real", "emulated"):
+        raise TorchmodError(f"cuda must be auto, real or emulated, not {cuda!r}")
+    if steps is not None and steps < 1:
+        raise TorchmodError(f"steps must be at least 1, not {steps}")
+    if not 0 < timeout < float("inf"):
+        raise TorchmodError(f"timeout must be a positive number of seconds, not {timeout:g}")
+    return verify.verify_patch(
+        patch,
+        Path(root).resolve(),
+        run=_names(run),
+        cuda=cuda,
+        steps=steps,
+        timeout=timeout,
+        unsafe_fixes=unsafe_fixes,
+        progress=progress,
+    )
+
+
 def write_patch(patch: Patch) -> tuple[FileError, ...]:
     """Writes the patch, each file atomically, and returns the files that were refused.
 
@@ -66,7 +106,7 @@ def write_patch(patch: Patch) -> tuple[FileError, ...]:
 
 def write_what_can_be(patch: Patch) -> tuple[Patch, tuple[FileError, ...]]:
     """`write_patch`, and also the part of the patch that reached the disk."""
-    errors: dict[object, FileError] = {}
+    errors: dict[Path, FileError] = {}
     while refused := write_sources({file.source: file.text for file in patch.changed}):
         paths = {error.path for error in refused}
         errors = {error.path: error for error in refused} | errors
