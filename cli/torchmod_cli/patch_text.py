@@ -1,0 +1,86 @@
+"""A patch as text: its diff, and the summary that ends `apply`."""
+
+import os
+import sys
+from collections import Counter
+from pathlib import Path
+
+from torchmod import Patch
+from torchmod.sources.diffing import unified_diff
+
+from .findings_text import place, print_finding
+from .terminal import count, say, write
+
+_LINE_STYLES = {"+": "green", "-": "red", "@": "cyan"}
+
+
+def diff_bytes(patch: Patch, base: Path) -> bytes:
+    return b"".join(unified_diff(file.source, file.text, base) for file in patch.changed)
+
+
+def print_diff(patch: Patch, base: Path) -> None:
+    """The exact patch for a pipe or a file; for a terminal, the same lines decoded and coloured."""
+    if not sys.stdout.isatty():
+        write(sys.stdout, diff_bytes(patch, base))
+        return
+    for file in patch.changed:
+        old_name, new_name, body = unified_diff(file.source, file.text, base).split(b"\n", 2)
+        for name in (old_name, new_name):
+            say(sys.stdout, (os.fsdecode(name).rstrip("\t"), "bold"), wrap=False)
+        for line in body.decode(file.source.encoding, "replace").split("\n")[:-1]:
+            say(sys.stdout, (line.removesuffix("\r"), _LINE_STYLES.get(line[:1], "")), wrap=False)
+
+
+def print_summary(patch: Patch, *, dry_run: bool, verified: bool) -> None:
+    """What the patch changes, what that does to results, and every finding that it leaves."""
+    _print_changes(patch, dry_run=dry_run)
+    _print_effects(patch)
+    _print_left(patch, verified=verified)
+
+
+def _print_changes(patch: Patch, *, dry_run: bool) -> None:
+    if not patch.rewrites:
+        if patch.findings or patch.errors:
+            say(sys.stderr, ("No file would change." if dry_run else "No file was changed.", "bold"))
+        else:
+            say(sys.stderr, ("Nothing to rewrite.", "green"))
+        return
+    verb = "Would make" if dry_run else "Made"
+    total = f"{verb} {count(len(patch.rewrites), 'rewrite')} in {count(len(patch.changed), 'file')}:"
+    say(sys.stderr, (total, "bold"))
+    by_rule = Counter(rewrite.finding.rule for rewrite in patch.rewrites)
+    unsafe = Counter(rewrite.finding.rule for rewrite in patch.rewrites if rewrite.finding.fix == "unsafe")
+    width = len(str(max(by_rule.values())))
+    for rule, number in sorted(by_rule.items(), key=lambda item: (-item[1], item[0])):
+        note = f" ({unsafe[rule]} unsafe)" if unsafe[rule] else ""
+        say(sys.stderr, f"{number:>{width}} ", (rule, "cyan"), (note, "yellow"), indent=2)
+
+
+def _print_effects(patch: Patch) -> None:
+    effects = dict.fromkeys((place(r.finding), r.effect) for r in patch.rewrites if r.effect)
+    if effects:
+        say(sys.stderr)
+        say(sys.stderr, ("Results or checkpoints change on purpose:", "bold yellow"))
+    for where, effect in effects:
+        say(sys.stderr, (f"{where}:", "bold"), f" {effect}", indent=2, hang=4)
+
+
+def _print_left(patch: Patch, *, verified: bool) -> None:
+    left = patch.left
+    if not left:
+        return
+    say(sys.stderr)
+    say(sys.stderr, (f"{count(len(left), 'finding')} left:", "bold yellow"))
+    for finding in left:
+        tag = (" [fix withheld]", "red") if finding.fix == "safe" else None
+        print_finding(sys.stderr, finding, tag=tag, indent=2)
+    if any(finding.fix == "unsafe" for finding in left):
+        advice = (
+            "An unsafe fix is made only when a run confirms it. Add a --run that reaches these, "
+            "or make them unconfirmed with --unsafe-fixes."
+            if verified
+            else "An unsafe fix is likely right, but the source does not prove it. Make those that a run "
+            'confirms with --verify --run "SCRIPT", or all of them with --unsafe-fixes.'
+        )
+        say(sys.stderr)
+        say(sys.stderr, advice, hang=0)

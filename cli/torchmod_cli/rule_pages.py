@@ -1,0 +1,65 @@
+"""The rules' own text, for `torchmod rules` and for the page in the docs."""
+
+import sys
+from pathlib import Path
+
+from torchmod.rules.registry import all_rules, choose
+
+from .terminal import console, say, write
+
+
+def print_rule_list() -> None:
+    rules = all_rules()
+    width = max(len(rule.name) for rule in rules) + 2
+    for rule in rules:
+        say(sys.stdout, (rule.name.ljust(width), "cyan"), rule.summary, hang=width)
+    say(sys.stderr)
+    say(sys.stderr, "`torchmod rules NAME` explains one.")
+
+
+def print_rule(name: str) -> None:
+    page = _page(name, level=1)
+    if sys.stdout.isatty():
+        from rich.markdown import Markdown
+
+        with console(sys.stdout).capture() as rendered:
+            console(sys.stdout).print(Markdown(page, code_theme="ansi_dark"))
+        page = rendered.get()
+    write(sys.stdout, page)
+
+
+def reference() -> str:
+    """The text of docs/rules.md."""
+    rules = all_rules()
+    rows = [f"| [`{rule.name}`](#{rule.name}) | {_cell(rule.summary)} |\n" for rule in rules]
+    return "\n".join([_INTRODUCTION + "".join(rows), *(_page(rule.name, level=2) for rule in rules)])
+
+
+def _page(name: str, *, level: int) -> str:
+    (rule,) = choose([name], ())
+    body = rule.doc.strip()
+    if not body.startswith(rule.summary):
+        body = f"{rule.summary}\n\n{body}"
+    return f"{'#' * level} {rule.name}\n\n{body}\n"
+
+
+def _cell(text: str) -> str:
+    return text.replace("|", "\\|")
+
+
+_INTRODUCTION = """\
+<!-- Generated from the rules' own text by `make docs`. Edit the rule, not this page. -->
+
+# Rules
+
+A **safe** fix is proved from the source, and `torchmod apply` makes it. An **unsafe** fix is likely
+right, and is made with `--unsafe-fixes`, or with `--verify` when a run confirms it. A finding without
+a fix says what to do. `--select` and `--ignore` take the names below, and `torchmod rules NAME`
+prints one section of this page.
+
+| Rule | Summary |
+|---|---|
+"""
+
+if __name__ == "__main__":
+    Path(sys.argv[1]).write_text(reference(), encoding="utf-8", newline="\n")

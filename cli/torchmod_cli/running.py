@@ -1,0 +1,43 @@
+"""What the commands that execute the user's code have in common."""
+
+import importlib.util
+import sys
+from pathlib import Path
+
+from torchmod import Patch, TorchmodError, Verification, verify_patch
+from torchmod.sources.diffing import common_folder
+from torchmod.verify import DEFAULT_STEPS, DEFAULT_TIMEOUT
+
+from .options import Cuda
+from .terminal import say
+
+
+def require_torch() -> None:
+    """Said before a large project is analysed, not after."""
+    if importlib.util.find_spec("torch") is None:
+        raise TorchmodError("running your code needs PyTorch in this environment: pip install torch numpy")
+
+
+def verify_with_progress(
+    patch: Patch,
+    paths: list[str],
+    *,
+    run: list[str] | None,
+    cuda: Cuda | None,
+    steps: int | None,
+    timeout: float | None,
+    unsafe_fixes: bool = False,
+) -> Verification:
+    verification = verify_patch(
+        patch,
+        common_folder(map(Path, paths)),
+        run=run or (),
+        cuda=(cuda or Cuda.auto).value,
+        steps=DEFAULT_STEPS if steps is None else steps,
+        timeout=DEFAULT_TIMEOUT if timeout is None else timeout,
+        unsafe_fixes=unsafe_fixes,
+        progress=lambda message: say(sys.stderr, (message, "dim")),
+    )
+    if verification.fixtures:
+        say(sys.stderr)
+    return verification
