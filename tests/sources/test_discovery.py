@@ -55,6 +55,28 @@ def test_gitignore_files_nest_as_they_do_in_git():
     assert found(".") == found("src") == ["src/keep_pb2.py", "src/top.py"]
 
 
+@pytest.mark.parametrize(
+    ("patterns", "kept"),
+    [
+        ("*\n!*/\n!*.py\ndata/sub  \n", ["data/a.py", "src/data/a.py"]),
+        ("data\n!/*\n", ["data/a.py", "data/sub/a.py"]),
+        ("data/**\n!data/a.py\n", ["data/a.py", "src/data/a.py"]),
+        ("data/**/\n", ["data/a.py", "src/data/a.py"]),
+        ("data/*/\n!/data\n", ["data/a.py", "src/data/a.py"]),
+        ("/data\n!data/a.py\n", ["src/data/a.py"]),
+    ],
+)
+def test_a_negation_reaches_as_far_as_in_git(patterns, kept):
+    create("data/a.py", "data/sub/a.py", "src/data/a.py")
+    create(".gitignore", text=patterns)
+    assert found(".") == kept
+
+
+def test_exclude_covers_a_named_file_in_an_excluded_folder():
+    create("old/deep/a.py", "b.py")
+    assert found("old/deep/a.py", "old/deep", "b.py", exclude=["old"]) == ["b.py"]
+
+
 def test_a_gitignore_above_the_repository_does_not_count():
     create("project/.git/HEAD", "project/a.py", "project/b.py")
     create(".gitignore", text="a.py\n")

@@ -29,10 +29,11 @@ def discover(paths: Iterable[str | os.PathLike[str]], exclude: Iterable[str] = (
     patterns = tuple(exclude)
     found: list[Path | FileError] = []
     for path in [_locate(path) for path in paths]:
-        if os.path.isdir(path):
-            found += _search(path, excludes(patterns, path))
-        elif not is_ignored(path, excludes(patterns, path.parent), folder=False):
-            found.append(path)
+        is_folder = path.is_dir()
+        excluded = excludes(patterns, path if is_folder else path.parent)
+        excluded_above = any(is_ignored(parent, excluded, folder=True) for parent in path.parents)
+        if not excluded_above and not is_ignored(path, excluded, folder=is_folder):
+            found += _search(path, excluded) if is_folder else [path]
     # A file that is also reached through a link goes by its own name.
     files = sorted((item for item in found if isinstance(item, Path)), key=lambda p: (os.path.islink(p), p))
     by_target = {os.path.realpath(file): file for file in reversed(files)}

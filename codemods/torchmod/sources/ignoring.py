@@ -14,11 +14,19 @@ Ignores = tuple[tuple[Path, GitIgnoreSpec], ...]
 """Sets of patterns, each with the folder that it is relative to. A later set outranks an earlier one."""
 
 
+# pathspec lets a pattern that matches a folder match all below it, which gives negations more reach than
+# they have in git. Ending every pattern and path with one of these names leaves only exact matches.
+_FOLDER_END = "\x01"
+_FILE_END = "\x02"
+
+
 def is_ignored(path: Path, ignores: Ignores, *, folder: bool) -> bool:
+    """Whether the patterns ignore this path itself. The folders above it are the caller's to ask about."""
     for base, spec in reversed(ignores):
-        verdict = spec.check_file(path.relative_to(base).as_posix() + ("/" if folder else "")).include
-        if verdict is not None:
-            return verdict
+        if base in path.parents:
+            name = f"{path.relative_to(base).as_posix()}/{_FOLDER_END if folder else _FILE_END}"
+            if (verdict := spec.check_file(name).include) is not None:
+                return verdict
     return False
 
 
@@ -49,21 +57,36 @@ def excludes(patterns: Iterable[str], root: Path) -> Ignores:
     for line in lines:
         if not _is_pattern(line):
             raise TorchmodError(f"not a valid pattern to exclude: {line}")
-    spec = GitIgnoreSpec.from_lines(lines)
-    here = Path.cwd()
-    found = [(base, spec) for base in (here, root) if root.is_relative_to(base)]
+    spec = _spec(lines)
     # What the shell completes for a folder elsewhere, such as ../project/tests, is a path.
     paths = [Path(os.path.realpath(line)) for line in lines if "/" in line]
     inside = [f"/{path.relative_to(root).as_posix()}" for path in paths if root in path.parents]
-    return ((root, GitIgnoreSpec.from_lines(filter(_is_pattern, inside))), *found)
+    return ((root, _spec(inside)), (Path.cwd(), spec), (root, spec))
 
 
 def _read(base: Path, file: Path) -> Ignores:
     with suppress(OSError):
         lines = os.fsdecode(file.read_bytes()).removeprefix("\ufeff").splitlines()
         # git passes over a malformed line too.
-        return ((base, GitIgnoreSpec.from_lines(filter(_is_pattern, lines))),)
+        return ((base, _spec(lines)),)
     return ()
+
+
+def _spec(lines: Iterable[str]) -> GitIgnoreSpec:
+    patterns = [line for line in lines if line.strip(" /") and not line.startswith("#") and _is_pattern(line)]
+    return GitIgnoreSpec.from_lines(map(_exact, patterns))
+
+
+def _exact(line: str) -> str:
+    negation = "!" if line.startswith("!") else ""
+    pattern = re.sub(r"(?<!\\) +$", "", line.removeprefix("!"))
+    end = _FOLDER_END if pattern.endswith("/") else f"[{_FOLDER_END}{_FILE_END}]"
+    pattern = pattern.removesuffix("/")
+    if "/" not in pattern:
+        pattern = f"**/{pattern}"
+    if pattern.endswith("/**"):
+        pattern += "/*"
+    return f"{negation}{pattern}/{end}"
 
 
 def _is_pattern(line: str) -> bool:
