@@ -34,6 +34,7 @@ def emulate(*, strict: bool, count: int = 1) -> Emulator:
     hide_gpus()
     emulator = install(strict=strict, device_count=max(count, EMULATED_DEVICES))
     torch.cuda.device_count = lambda: count
+    torch.cuda.is_available = lambda: count > 0
     return emulator
 
 

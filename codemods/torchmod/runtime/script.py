@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib.machinery import SourceFileLoader
-from types import ModuleType, TracebackType
+from types import CodeType, ModuleType, TracebackType
 
 RUNTIME = os.path.dirname(os.path.realpath(__file__)) + os.sep
 
@@ -18,7 +18,18 @@ def run_as_main(script: str, args: Sequence[str]) -> None:
     sys.modules["__main__"] = module
     sys.argv[:] = [script, *args]
     sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
-    exec(loader.source_to_code(loader.get_data(path), path), vars(module))
+    exec(_code(loader), vars(module))
+
+
+def _code(loader: SourceFileLoader) -> CodeType:
+    """Through the loader, which verification hooks; but a script leaves no cached bytecode."""
+    before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        code = loader.get_code("__main__")
+    finally:
+        sys.dont_write_bytecode = before
+    assert code is not None
+    return code
 
 
 def hide_our_frames(error: BaseException) -> None:

@@ -1,13 +1,24 @@
 """Starts the runtime in another interpreter, so that torch never loads in this one."""
 
+import atexit
+import contextlib
+import json
 import os
+import subprocess
 import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from .. import runtime
 from ..errors import TorchmodError
+from ..runtime.records import Job
 
 ENTRY = Path(runtime.__file__).with_name("entry.py")
+_READ_AT_START = ("PYTHON", "CUDA", "TORCH", "OMP", "MKL", "LD_")
 
 
 def runtime_command(*arguments: str) -> list[str]:
@@ -15,3 +26,94 @@ def runtime_command(*arguments: str) -> list[str]:
     if os.name != "posix":
         raise TorchmodError("running code needs Linux or macOS; on Windows, use WSL")
     return [sys.executable, str(ENTRY), *arguments]
+
+
+def run_environment() -> dict[str, str]:
+    """This process's environment, with sets in a repeatable order and no window to wait for."""
+    return {**os.environ, "PYTHONHASHSEED": "0", "MPLBACKEND": "Agg"}
+
+
+class Server:
+    """A process that has imported torch, and forks for each job. It ends when its stdin closes."""
+
+    def __init__(self) -> None:
+        self.settings = _settings()
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115  (it lives as long as the process)
+        self._process = subprocess.Popen(
+            runtime_command("serve"),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            env=run_environment(),
+            start_new_session=True,  # Ctrl-C comes here first, so that the run is cleaned up after.
+        )
+        try:
+            greeting = self._reply()
+            if greeting["problem"]:
+                raise TorchmodError(greeting["problem"])
+        except BaseException:
+            self.close()
+            raise
+        self.has_gpu: bool = greeting["gpu"]
+
+    def run(self, job: Job) -> int | None:
+        """The exit code of the job's process, or None if its time ran out."""
+        assert self._process.stdin is not None
+        try:
+            with contextlib.suppress(BrokenPipeError):  # The missing reply says more.
+                self._process.stdin.write(json.dumps(asdict(job)).encode() + b"\n")
+                self._process.stdin.flush()
+            code: int | None = self._reply()["code"]
+        except BaseException:
+            self.close()  # This kills the job, before its scratch folder is taken from under it.
+            raise
+        return code
+
+    def serves(self) -> bool:
+        return self._process.poll() is None and self.settings == _settings()
+
+    def close(self) -> None:
+        if not self._log.closed:
+            with contextlib.suppress(BrokenPipeError):
+                self._process.communicate()
+            self._log.close()
+
+    def _reply(self) -> Any:
+        assert self._process.stdout is not None
+        if line := self._process.stdout.readline():
+            return json.loads(line)
+        self._log.seek(0)
+        last = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
+        raise TorchmodError(f"the process that runs the code died: {last or 'it gave no reason'}")
+
+
+_idle: list[Server] = []
+_lock = threading.Lock()
+
+
+@contextlib.contextmanager
+def borrowed_server() -> Iterator[Server]:
+    """Servers are kept between verifications, since starting one takes longer than most runs."""
+    with _lock:
+        server = _idle.pop() if _idle else None
+    if server is not None and not server.serves():
+        server.close()
+        server = None
+    server = server or Server()
+    try:
+        yield server
+    finally:
+        with _lock:
+            _idle.append(server)
+
+
+@atexit.register
+def _close_idle() -> None:
+    while _idle:
+        _idle.pop().close()
+
+
+def _settings() -> object:
+    """What an interpreter and torch read only once, when they start."""
+    variables = {name: value for name, value in os.environ.items() if name.startswith(_READ_AT_START)}
+    return variables, os.getcwd() if variables.get("PYTHONPATH") else None

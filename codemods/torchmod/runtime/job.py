@@ -1,0 +1,89 @@
+"""One run of verification: sets the conditions, runs the script, and records how it ended."""
+
+import atexit
+import json
+import os
+import tempfile
+import threading
+
+import torch
+
+from . import conditions, printing, training
+from .devices import emulate, hide_gpus
+from .emulator import Emulator
+from .guard import Guard
+from .loading import hook_imports
+from .places import Places
+from .probes import Probes
+from .recorder import Recorder
+from .records import Device, Job, Tolerated
+from .script import run_as_main
+from .seeding import fix_clock, seed_everything
+from .summaries import Summariser
+
+
+def main(request: str) -> None:
+    job = Job(**json.loads(request))
+    os.environ.clear()
+    os.environ.update(job.environment)
+    os.chdir(job.cwd)
+    tempfile.tempdir = None
+    recorder = _prepare(job)
+    process = os.getpid()
+    crash = None
+    try:
+        run_as_main(job.script, job.args)
+    except BaseException as error:
+        if not isinstance(error, SystemExit) or error.code not in (None, 0):
+            crash = recorder.places.crash(error)
+    if os.getpid() != process:
+        os._exit(int(crash is not None))
+    if crash is None:
+        threading._shutdown()  # type: ignore[attr-defined]
+        atexit._run_exitfuncs()
+    recorder.end("crashed" if crash else "finished", crash)
+
+
+def _prepare(job: Job) -> Recorder:
+    # Entered first, so that it lies beneath the emulator's mode and sees only what really runs.
+    memory = conditions.ZeroedMemory()
+    memory.__enter__()
+    # Before the emulator too, which knows `backward` by its identity.
+    training.watch_backward(lambda channel, value: recorder.value(channel, value))
+    emulator = _choose(job.device)
+    conditions.use_plain_kernels()
+
+    def used_cuda() -> bool:
+        return emulator.used if emulator else bool(torch.cuda.is_initialized())  # type: ignore[no-untyped-call]
+
+    places, guard = Places(job.tree), Guard(job.tree, job.project)
+    recorder = Recorder(job.records, places, Summariser(emulator, memory.is_blank), used_cuda)
+    recorder.before_end.append(lambda: printing.record_files(recorder, guard))
+    if emulator:
+        recorder.before_end.append(lambda: _record_mismatches(emulator, recorder))
+    hook_imports(job, recorder, Probes(recorder))
+    training.watch_modules(recorder)
+    training.watch_steps(recorder, job.steps)
+    training.watch_saves(recorder, guard)
+    printing.watch_printing(recorder)
+    fix_clock(places, job.clock)
+    seed_everything()
+    guard.install()
+    return recorder
+
+
+def _choose(device: Device) -> Emulator | None:
+    if device == "cpu":
+        hide_gpus()
+        return None
+    if device == "real":
+        conditions.use_exact_gpu_kernels()
+        conditions.HostDraws().__enter__()
+        return None
+    return emulate(strict=device == "emulated", count=0 if device == "cpu-reference" else 1)
+
+
+def _record_mismatches(emulator: Emulator, recorder: Recorder) -> None:
+    for mismatch in emulator.mismatches:
+        if place := recorder.places.place(mismatch.file or "<unknown>", mismatch.line or 0):
+            recorder.write(Tolerated(place))

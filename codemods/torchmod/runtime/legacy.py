@@ -1,0 +1,47 @@
+"""Lets a reference run read and run two idioms as they worked in PyTorch 0.3."""
+
+import ast
+import io
+import tokenize
+from collections.abc import Sequence
+from itertools import pairwise
+
+from .instrument import call_hook, contains, extent
+from .records import Range
+
+_MASK = "asyn_"
+
+
+def parse_with_async(text: str, filename: str) -> tuple[ast.Module, list[int]]:
+    """Parses code that uses `async` as a name, as `non_blocking`. Also gives the lines that do."""
+    lines = io.StringIO(text).readlines()
+    changed = []
+    for token, following in pairwise(tokenize.generate_tokens(io.StringIO(text).readline)):
+        if token.string == "async" and following.string not in ("def", "for", "with"):
+            (line, start), (_, end) = token.start, token.end
+            # A name of the same length keeps every position, on which the probes depend.
+            lines[line - 1] = lines[line - 1][:start] + _MASK + lines[line - 1][end:]
+            changed.append(line)
+    tree = ast.parse("".join(lines), filename)
+    for node in ast.walk(tree):
+        for field in ("arg", "id", "attr"):
+            if getattr(node, field, None) == _MASK:
+                setattr(node, field, "non_blocking")
+    return tree, changed
+
+
+class ScalarIndexing(ast.NodeTransformer):
+    """Makes `[0]` work with no dimension to index: after `.data`, and wherever it is being rewritten."""
+
+    def __init__(self, spans: Sequence[Range]) -> None:
+        self._spans = spans
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
+        self.generic_visit(node)
+        reads_first = isinstance(node.ctx, ast.Load) and isinstance(node.slice, ast.Constant)
+        if not reads_first or ast.unparse(node.slice) != "0":
+            return node
+        after_data = any(isinstance(n, ast.Attribute) and n.attr == "data" for n in ast.walk(node.value))
+        if after_data or any(contains(span, extent(node)) for span in self._spans):
+            return call_hook("first", node, node.value)
+        return node

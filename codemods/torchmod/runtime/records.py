@@ -1,0 +1,114 @@
+"""What passes between torchmod and a run: the job going in, and the records coming out.
+
+Both sides import this module, so it needs nothing but the standard library.
+"""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+Device = Literal["reference", "cpu-reference", "cpu", "emulated", "real"]
+"""The references tolerate mismatches. In `cpu-reference`, `.cuda()` works but no GPU is reported."""
+
+Range = tuple[int, int, int, int]
+"""Line, column, end line and end column, as `ast` counts them."""
+
+Kind = Literal["tensor", "array", "number", "flag", "text", "other"]
+
+MAIN = "main"
+"""The name of the first process's record file. A forked child appends its number to its parent's."""
+
+FULL_SIZE = 32
+"""Up to this many numbers are recorded as they are; more are summarised."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """One run of one script. `script`, `cwd` and the keys of `probes` lie in `tree`."""
+
+    script: str
+    args: list[str]
+    cwd: str
+    environment: dict[str, str]
+    device: Device
+    legacy: bool
+    """Whether `async=` and `.data[0]` work as they once did."""
+    tree: str
+    """The scratch copy. It holds each original path below itself, so `/a/b` is `<tree>/a/b`."""
+    project: str
+    """The original folder, which the run must leave alone."""
+    rewritten: list[str]
+    """The original files that the patch changes, which the run must not load."""
+    probes: dict[str, list[tuple[int, Range]]]
+    """For each file, the number and place of every rewrite in it."""
+    records: str
+    """The folder for the record files."""
+    steps: int | None
+    timeout: float
+    clock: float
+    """The time of day at which every run believes that it starts."""
+
+
+class Place(NamedTuple):
+    """A line of the user's code, by its original path."""
+
+    path: str
+    line: int
+
+
+class Leaf(NamedTuple):
+    """A summary of one tensor, array or plain value inside a recorded value."""
+
+    path: str
+    kind: Kind
+    dtype: str = ""
+    shape: tuple[int, ...] = ()
+    numbers: tuple[float, ...] = ()
+    scale: float = 0.0
+    """The root mean square of the finite elements."""
+    nans: int = 0
+    text: str = ""
+    device: str = ""
+    grad: bool = False
+    blank: bool = False
+    """Its memory was allocated and never written."""
+
+
+class Event(NamedTuple):
+    """A value that the program computed. The events of one channel are compared in order."""
+
+    channel: str
+    place: Place | None
+    leaves: tuple[Leaf, ...]
+    cuda: bool | None = None
+    """At a rewrite, whether it handled a CUDA value; None if it has no value to tell by."""
+
+
+class Moved(NamedTuple):
+    """What this rewrite made on the host has since reached CUDA."""
+
+    probe: int
+
+
+class Tolerated(NamedTuple):
+    """Only a reference run gets past this line."""
+
+    place: Place
+
+
+class Crash(NamedTuple):
+    """An uncaught error, at the innermost frame of the user's code."""
+
+    error: str
+    place: Place | None = None
+    range: Range | None = None
+
+
+class Ending(NamedTuple):
+    """The last record of the first process."""
+
+    how: Literal["finished", "steps", "full", "crashed", "timeout", "misloaded"]
+    crash: Crash | None = None
+    used_cuda: bool = False
+
+
+Record = Event | Moved | Tolerated | Ending

@@ -1,0 +1,136 @@
+"""Records what a program's models compute: outputs, losses, gradients, parameters and checkpoints."""
+
+import functools
+import pickle
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import nn
+from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
+from torch.utils.weak import WeakIdKeyDictionary
+
+from .guard import Guard
+from .recorder import Recorder
+from .summaries import state
+
+
+def watch_modules(recorder: Recorder) -> None:
+    """Records the result of each outermost module call, and each such module's state once."""
+    call: Callable[..., Any] = nn.Module.__call__
+    thread = threading.local()
+    seen = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
+
+    @functools.wraps(call)
+    def recorded_call(self: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+        if getattr(thread, "inside", False):
+            return call(self, *args, **kwargs)
+        thread.inside = True
+        try:
+            output = call(self, *args, **kwargs)
+        finally:
+            thread.inside = False
+        if self not in seen:
+            seen[self] = True
+            recorder.value("state_dict", state(self))
+        recorder.value("output", output)
+        return output
+
+    nn.Module.__call__ = recorded_call
+
+
+def watch_backward(record: Callable[[str, object], None]) -> None:
+    """Records each loss and the gradient of every leaf under it, so that no optimizer is needed."""
+    thread = threading.local()
+
+    def recorded(backward: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(backward)
+        def recorded_backward(tensors: Any, *args: Any, **kwargs: Any) -> Any:
+            if getattr(thread, "inside", False):
+                return backward(tensors, *args, **kwargs)
+            roots = [tensors] if isinstance(tensors, torch.Tensor) else tensors
+            record("loss", tensors)
+            leaves = list(_leaves_under(roots)) if isinstance(roots, list | tuple) else []
+            thread.inside = True
+            try:
+                result = backward(tensors, *args, **kwargs)
+            finally:
+                thread.inside = False
+            record("gradients", [leaf.grad for leaf in leaves])
+            return result
+
+        return recorded_backward
+
+    torch.Tensor.backward = recorded(torch.Tensor.backward)  # type: ignore[method-assign]
+    torch.autograd.backward = recorded(torch.autograd.backward)
+
+
+def watch_steps(recorder: Recorder, limit: int | None) -> None:
+    """Records the parameters after each optimizer step, and ends the run at one step too many."""
+    count = 0
+
+    def before_step(*_: object) -> None:
+        # Not after the last step: a script of exactly `limit` steps should reach its evaluation.
+        if count == limit:
+            recorder.end("steps")
+
+    def after_step(optimizer: torch.optim.Optimizer, *_: object) -> None:
+        nonlocal count
+        count += 1
+        recorder.value("parameters", [p for group in optimizer.param_groups for p in group["params"]])
+
+    register_optimizer_step_pre_hook(before_step)
+    register_optimizer_step_post_hook(after_step)
+
+
+def watch_saves(recorder: Recorder, guard: Guard) -> None:
+    """Records what is saved rather than its bytes, which name devices and addresses."""
+    save: Callable[..., None] = torch.save
+
+    @functools.wraps(save)
+    def recorded_save(obj: object, f: object, *args: Any, **kwargs: Any) -> None:
+        guard.before_write(f, content=False)  # torch opens the file in C++, unseen by the guard.
+        recorder.value("saved", obj)
+        save(obj, f, *args, **kwargs)
+
+    torch.save = torch.serialization.save = recorded_save
+    for scripted in (torch.jit.RecursiveScriptModule, torch.jit.ScriptFunction):  # type: ignore[attr-defined]
+        scripted.save = _guarded(scripted.save, guard)
+    pickle.dump = _recorded(pickle.dump, recorder, slice(0, 1))
+    if numpy := sys.modules.get("numpy"):
+        for name in ("save", "savez", "savez_compressed"):
+            setattr(numpy, name, _recorded(getattr(numpy, name), recorder, slice(1, None)))
+
+
+def _guarded(save: Callable[..., Any], guard: Guard) -> Callable[..., Any]:
+    def guarded(self: object, f: object, *args: Any, **kwargs: Any) -> Any:
+        guard.before_write(f, content=False)
+        return save(self, f, *args, **kwargs)
+
+    return guarded
+
+
+def _recorded(save: Callable[..., Any], recorder: Recorder, saved: slice) -> Callable[..., Any]:
+    @functools.wraps(save)
+    def recorded(*args: Any, **kwargs: Any) -> Any:
+        if recorder.places.owns(sys._getframe(1)):
+            recorder.value("saved", [*args[saved], *kwargs.values()])
+        return save(*args, **kwargs)
+
+    return recorded
+
+
+def _leaves_under(roots: list[Any] | tuple[Any, ...]) -> Iterator[torch.Tensor]:
+    """Depth first, an order that the nodes of a transfer, present on one device only, do not change."""
+    yield from (root for root in roots if isinstance(root, torch.Tensor) and root.is_leaf)
+    pending = [getattr(root, "grad_fn", None) for root in roots]
+    seen = set()
+    while pending:
+        node = pending.pop()
+        if node is not None and node not in seen:
+            seen.add(node)
+            if node.name().endswith("AccumulateGrad"):
+                yield node.variable
+            pending += [following for following, _ in node.next_functions]

@@ -1,0 +1,75 @@
+"""Says what stopped a run, and whether the rewrites are to blame for it."""
+
+import os
+
+from ..rewrite.patch import Rewrite
+from ..runtime.instrument import contains
+from .runs import Run, Runner, Script
+from .sites import code_at, code_of, extent, file_of, original_lines
+
+
+def describe_crash(runner: Runner, run: Run) -> str:
+    """The predicate of a sentence about the run."""
+    how, crash, _ = run.trace.ending
+    if crash is None:
+        return f"did not finish within {runner.timeout:g} s"
+    where = f" at {runner.show(crash.place, run.patch)}" if crash.place else ""
+    if how == "misloaded":
+        module = os.path.relpath(crash.error, runner.root)
+        return f"loaded {module} from the original folder{where}, so its rewrites could not be run"
+    hint = " (a verified script has no stdin)" if crash.error.startswith(("EOFError: EOF", "BdbQuit")) else ""
+    return f"crashed{where}: {crash.error}{hint}"
+
+
+def is_caused_by_patch(runner: Runner, script: Script, reference: Run, run: Run) -> bool:
+    """A fault that the patch left as it was is not one that it caused."""
+    how, crash, _ = run.trace.ending
+    if not run.patch.rewrites or how == "misloaded":
+        return False
+    if crash is None:
+        return reference.trace.survived and reference.trace.seconds < runner.timeout / 2
+    if "invalid device ordinal" in crash.error:
+        return run.device != "real"
+    tolerated = {
+        line for place in reference.trace.tolerated for line in original_lines(place, reference.patch)
+    }
+    was_tolerated = crash.place is not None and not tolerated.isdisjoint(
+        original_lines(crash.place, run.patch)
+    )
+    if was_tolerated and run.device != "cpu" and "cuda" in crash.error.lower():
+        return False
+    original = runner.run(script, run.patch.only(()), run.device, run.patch)
+    if _same_crash(original, run):
+        return False
+    if crashed_rewrite(run) is not None:
+        return True
+    if was_tolerated or _same_crash(reference, run):
+        return False
+    # The reference stands for the original on emulated CUDA. Elsewhere, the original may never have run.
+    baseline = reference if run.device == "emulated" else original
+    return baseline.trace.survived or baseline.trace.progress > run.trace.progress
+
+
+def crashed_rewrite(run: Run) -> Rewrite | None:
+    """The innermost rewrite whose own new code raised the error."""
+    crash = run.trace.ending.crash
+    file = file_of(run.patch, crash.place.path) if crash and crash.place else None
+    if crash is None or crash.range is None or file is None:
+        return None
+    failing = code_at(file.text, crash.range)
+    around = [
+        rewrite
+        for rewrite in run.patch.rewrites
+        if (span := file.spans.get(rewrite)) and contains(extent(span), crash.range)
+        if failing not in code_of(rewrite, run.patch)[0]
+    ]
+    return min(around, key=lambda rewrite: len(code_of(rewrite, run.patch)[1]), default=None)
+
+
+def _same_crash(first: Run, second: Run) -> bool:
+    one, other = first.trace.ending.crash, second.trace.ending.crash
+    if one is None or other is None or one.error.partition(":")[0] != other.error.partition(":")[0]:
+        return False
+    if one.place is None or other.place is None:
+        return one.place == other.place
+    return original_lines(one.place, first.patch)[0] in original_lines(other.place, second.patch)

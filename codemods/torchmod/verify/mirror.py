@@ -1,0 +1,108 @@
+"""Builds the scratch copy of a project that one run may do with as it likes."""
+
+import contextlib
+import os
+import shutil
+from collections import deque
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+
+from ..rewrite.patch import FilePatch
+from ..runtime.links import make_private
+
+LARGE_FILE = 8 << 20
+LARGE_FOLDER = 1000
+MAX_BYTES = 256 << 20
+MAX_ENTRIES = 5000
+_CACHES = {"__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
+
+
+def project_of(root: Path) -> Path:
+    """The repository that holds this folder, since scripts reach for `../data`; else the folder itself."""
+    for folder in (root, *root.parents):
+        if folder == Path.home():
+            break
+        if (folder / ".git").exists():
+            return folder
+    return root
+
+
+def mirrored(tree: Path, path: Path) -> Path:
+    return Path(f"{tree}{path}")
+
+
+def build_mirror(tree: Path, project: Path, root: Path, files: Iterable[FilePatch]) -> None:
+    """Copies what is small, links what is large or lies beside the project, and writes the patched files."""
+    copier = _Copier(tree, project)
+    # The folder being verified comes first, so that it is the last to be linked for want of budget.
+    for folder in (root, *root.parents):
+        if folder.is_relative_to(project):
+            copier.copy(folder)
+    if project != project.parent:
+        for entry in _entries(project.parent)[:LARGE_FOLDER]:
+            if not os.path.lexists(link := mirrored(tree, Path(entry.path))):
+                link.symlink_to(entry.path)
+    for file in files:
+        target = mirrored(tree, file.source.path.resolve())
+        make_private(str(target), str(tree), content=False)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.unlink(missing_ok=True)
+        target.write_bytes(file.text.encode(file.source.encoding))
+
+
+class _Copier:
+    def __init__(self, tree: Path, project: Path) -> None:
+        self._tree, self._project = tree, project
+        self._bytes, self._entries = MAX_BYTES, MAX_ENTRIES
+
+    def copy(self, top: Path) -> None:
+        mirrored(self._tree, top).mkdir(parents=True, exist_ok=True)
+        pending = deque([top])
+        while pending:
+            for entry in _entries(pending.popleft()):
+                path = Path(entry.path)
+                target = mirrored(self._tree, path)
+                if entry.name in _CACHES or path == self._tree.parent or os.path.lexists(target):
+                    continue
+                if entry.is_symlink():
+                    real = Path(os.path.realpath(path))
+                    target.symlink_to(
+                        mirrored(self._tree, real) if real.is_relative_to(self._project) else real
+                    )
+                elif entry.is_dir() and self._affords_folder(path):
+                    target.mkdir()
+                    pending.append(path)
+                elif not (entry.is_file() and self._copied_file(path, target)):
+                    target.symlink_to(path)
+
+    def _affords_folder(self, folder: Path) -> bool:
+        if folder.name == ".git" or any((folder / mark).exists() for mark in ("pyvenv.cfg", "conda-meta")):
+            return False
+        try:
+            with os.scandir(folder) as entries:
+                count = sum(1 for _ in islice(entries, LARGE_FOLDER + 1))
+        except OSError:
+            return False
+        if count > min(LARGE_FOLDER, self._entries):
+            return False
+        self._entries -= count
+        return True
+
+    def _copied_file(self, path: Path, target: Path) -> bool:
+        size = path.stat().st_size
+        if size > min(LARGE_FILE, self._bytes) and path.suffix != ".py":
+            return False
+        try:
+            shutil.copy2(path, target)
+        except OSError:
+            target.unlink(missing_ok=True)
+            return False
+        self._bytes -= size
+        return True
+
+
+def _entries(folder: Path) -> list[os.DirEntry[str]]:
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        return sorted(entries, key=lambda entry: entry.name)
+    return []

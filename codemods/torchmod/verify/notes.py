@@ -1,0 +1,33 @@
+"""What a passing run leaves out, in sentences for the user."""
+
+import re
+from collections.abc import Iterator
+
+from .runs import Run, Runner, Script
+
+_OPTION = re.compile(r"""(?:add_argument|option)\(\s*(?:["']-\w["']\s*,\s*)?["'](--?[\w-]+)["']""")
+_ABOUT_DEVICE = re.compile("cuda|gpu|device", re.IGNORECASE)
+_TURNS_OFF = re.compile(r"-+(no|disable)", re.IGNORECASE)
+
+
+def run_notes(runner: Runner, script: Script, cuda_run: Run) -> Iterator[str]:
+    ending = cuda_run.trace.ending
+    if ending.how == "steps":
+        steps = f"{runner.steps} optimizer step{'' if runner.steps == 1 else 's'}"
+        yield f"{script.name} was stopped after {steps}; raise --steps to reach the code that comes later."
+    if ending.how == "full":
+        yield f"{script.name} was stopped when its record was full; a shorter run would reach its end."
+    if not ending.used_cuda:
+        yield f"{script.name} placed nothing on CUDA, so it shows nothing about devices.{_advice(script, cuda_run)}"
+
+
+def _advice(script: Script, run: Run) -> str:
+    texts = [script.path.read_text(errors="replace"), *(file.source.text for file in run.patch.files)]
+    given = {argument.partition("=")[0] for argument in script.args}
+    for text in texts:
+        for switch in filter(_ABOUT_DEVICE.search, _OPTION.findall(text)):
+            if switch in given:
+                return f" Check its switch {switch}."
+            if not _TURNS_OFF.match(switch):
+                return f" Try its switch {switch}."
+    return ""

@@ -1,0 +1,58 @@
+"""Chooses what a patch is compared with: the original, plus the fewest fixes that it cannot do without."""
+
+from collections.abc import Callable, Collection, Sequence
+
+from ..rewrite.patch import Patch
+from .comparison import compare
+from .runs import Run, Runner, Script
+
+
+def choose_reference(runner: Runner, script: Script, patch: Patch) -> Run:
+    """If no such reference runs to its end, the one that gets furthest.
+
+    A fix that `repairs` gets in only for a crash. Were it let in for a difference, it would vouch for itself.
+    """
+
+    def run(groups: Collection[int]) -> Run:
+        chosen = patch.only(rewrite for rewrite in patch.rewrites if rewrite.group in groups)
+        return runner.run(script, chosen, "reference", patch)
+
+    reference = run(())
+    needed: list[int] = []
+    candidates = sorted({rewrite.group for rewrite in patch.rewrites if rewrite.repairs or rewrite.effect})
+    if reference.trace.ending.how == "crashed" and candidates:
+        repaired = run(candidates)
+        if not repaired.trace.survived:
+            return max(repaired, reference, key=lambda tried: tried.trace.progress)
+        needed = _fewest(candidates, lambda groups: run(groups).trace.survived)
+        reference = run(needed)
+    effects = sorted({rewrite.group for rewrite in patch.rewrites if rewrite.effect} - set(needed))
+    if not effects or not reference.trace.survived:
+        return reference
+    rewritten = runner.run(script, patch, "emulated", patch)
+
+    def agrees(groups: Collection[int]) -> bool:
+        tried = run([*needed, *groups])
+        return tried.trace.survived and compare(tried, rewritten, runner.rewrites).difference is None
+
+    if agrees(()):
+        return reference
+    if agrees(effects):
+        return run([*needed, *_fewest(effects, agrees)])
+    # Something else differs too, and is not to be hidden behind the differences that were declared.
+    declared = run([*needed, *effects])
+    return declared if declared.trace.survived else reference
+
+
+def _fewest(groups: Sequence[int], suffices: Callable[[Sequence[int]], bool]) -> list[int]:
+    """Drops halves, then quarters and so on, since each try is a whole run and most groups are not needed."""
+    kept = list(groups)
+    pending = [list(groups)]
+    while pending:
+        chunk = pending.pop()
+        rest = [group for group in kept if group not in chunk]
+        if suffices(rest):
+            kept = rest
+        elif len(chunk) > 1:
+            pending += [chunk[: len(chunk) // 2], chunk[len(chunk) // 2 :]]
+    return kept

@@ -1,0 +1,70 @@
+"""Where the probes go, so that the same value is read before and after a rewrite."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import astuple
+from difflib import SequenceMatcher
+from pathlib import Path
+
+from ..rewrite.patch import FilePatch, Patch, Rewrite
+from ..runtime.instrument import contains
+from ..runtime.records import Place, Range
+from ..sources.source import LINE_END, Lines, Span
+
+
+def probe_spans(file: FilePatch, rewritten: FilePatch) -> Iterator[tuple[Rewrite, Span]]:
+    """The span of each rewrite in `file`, to be compared with its span in `rewritten`.
+
+    Nested rewrites can merge into one expression, as in `Variable(torch.ones(2).cuda(), requires_grad=True)`.
+    That expression stands for the outermost of them, so the inner ones are probed there too.
+    """
+    merged: dict[Span, list[Span]] = defaultdict(list)
+    for rewrite, span in file.spans.items():
+        if span and (new := rewritten.spans.get(rewrite)):
+            merged[new].append(span)
+    for rewrite, span in file.spans.items():
+        if span:
+            new = rewritten.spans.get(rewrite)
+            for other in merged[new] if new else ():
+                if contains(extent(other), extent(span)):
+                    span = other
+            yield rewrite, span
+
+
+def extent(span: Span) -> Range:
+    return astuple(span)
+
+
+def file_of(patch: Patch, path: str | Path) -> FilePatch | None:
+    return next((file for file in patch.files if file.source.path.resolve() == Path(path).resolve()), None)
+
+
+def code_at(text: str, span: Range) -> str:
+    lines = Lines(text)
+    return text[lines.offset(*span[:2]) : lines.offset(*span[2:])]
+
+
+def code_of(rewrite: Rewrite, patch: Patch) -> tuple[str, str]:
+    """The text of a rewrite, before and after."""
+    file = next(file for file in patch.files if rewrite in file.spans)
+    new = file.spans[rewrite]
+    return code_at(file.source.text, extent(rewrite.span)), code_at(file.text, extent(new)) if new else ""
+
+
+def original_lines(place: Place, patch: Patch) -> list[Place]:
+    """The line on disk that a line of the patched text came from; several, if they changed together."""
+    file = file_of(patch, place.path)
+    if file is None or file.text == file.source.text:
+        return [place]
+    before, after = ([line.strip() for line in LINE_END.split(t)] for t in (file.source.text, file.text))
+    for _, start, end, new_start, new_end in SequenceMatcher(None, before, after, False).get_opcodes():
+        if new_start < place.line <= new_end:
+            if end - start == new_end - new_start:
+                return [Place(place.path, start + place.line - new_start)]
+            lines = sorted(range(start, end), key=lambda n: -_likeness(before[n], after[place.line - 1]))
+            return [Place(place.path, line + 1) for line in lines or [start]]
+    return [place]
+
+
+def _likeness(first: str, second: str) -> float:
+    return SequenceMatcher(None, first, second).ratio()

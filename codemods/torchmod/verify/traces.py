@@ -1,0 +1,97 @@
+"""What one run recorded, read back from its files."""
+
+import contextlib
+import pickle
+import signal
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..runtime import records
+from ..runtime.records import MAIN, Crash, Ending, Event, Moved, Place, Record, Tolerated
+
+Channel = tuple[str, str]
+"""The process and the name."""
+
+
+@dataclass(frozen=True)
+class Trace:
+    channels: Mapping[Channel, list[tuple[int, Event]]]
+    """The events of each channel, each with its position among all those of its process."""
+    ending: Ending
+    tolerated: frozenset[Place]
+    reached: frozenset[int]
+    """The probes that ran."""
+    on_cuda: frozenset[int]
+    """The probes that handled a CUDA value."""
+    seconds: float
+
+    @property
+    def survived(self) -> bool:
+        return self.ending.how in ("finished", "steps", "full")
+
+    @property
+    def complete(self) -> bool:
+        """Whether it ended at a point where a run of equivalent code would end too."""
+        return self.ending.how in ("finished", "steps")
+
+    @property
+    def progress(self) -> int:
+        """A measure of how far it got that does not depend on which rewrites were applied."""
+        return sum(len(events) for (_, name), events in self.channels.items() if probe_of(name) is None)
+
+
+def probe_of(channel_name: str) -> int | None:
+    kind, _, number = channel_name.partition(" ")
+    return int(number) if kind == "rewrite" else None
+
+
+def read_trace(folder: Path, exit_code: int | None, seconds: float) -> Trace:
+    channels: dict[Channel, list[tuple[int, Event]]] = defaultdict(list)
+    tolerated, on_cuda, ending = set(), set(), None
+    for file in sorted(folder.iterdir()):
+        for position, record in enumerate(_records(file)):
+            if isinstance(record, Event):
+                channels[file.name, record.channel].append((position, record))
+            elif isinstance(record, Moved):
+                on_cuda.add(record.probe)
+            elif isinstance(record, Tolerated):
+                tolerated.add(record.place)
+            elif record.how == "misloaded" or (file.name == MAIN and ending is None):
+                ending = record
+    ending = ending or _sudden_ending(exit_code, channels)
+    reached = set()
+    for (_, name), events in channels.items():
+        if (probe := probe_of(name)) is not None:
+            reached.add(probe)
+            if any(ending.used_cuda if event.cuda is None else event.cuda for _, event in events):
+                on_cuda.add(probe)
+    return Trace(
+        dict(channels), ending, frozenset(tolerated), frozenset(reached), frozenset(on_cuda), seconds
+    )
+
+
+def _sudden_ending(exit_code: int | None, channels: Mapping[Channel, list[tuple[int, Event]]]) -> Ending:
+    if exit_code is None:
+        return Ending("timeout")
+    if exit_code < 0:
+        return Ending("crashed", Crash(f"the process was killed: {signal.strsignal(-exit_code)}"))
+    if exit_code > 0:
+        return Ending("crashed", Crash(f"the process exited with code {exit_code}"))
+    leaves = (leaf for events in channels.values() for _, event in events for leaf in event.leaves)
+    return Ending("finished", used_cuda=any(leaf.device.startswith("cuda") for leaf in leaves))
+
+
+def _records(file: Path) -> Iterator[Record]:
+    # A process that was killed may have left half a record.
+    with file.open("rb") as stream, contextlib.suppress(EOFError, pickle.UnpicklingError):
+        while True:
+            yield _Unpickler(stream).load()
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        """The run knows `records` by another name, since it loads the runtime by path."""
+        return getattr(records, name)

@@ -1,0 +1,177 @@
+"""Whatever a script does, its verification ends in a clear status and leaves nothing behind."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+from verify.planting import approved, move, plant, reason, verdicts, verify, write
+
+from torchmod.errors import TorchmodError
+from torchmod.verify import mirror, verify_patch
+
+START = "x = torch.ones(2).cuda()\n"
+MOVE = move("torch.ones(2).cuda()")
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() if path.is_file() else None for path in folder.rglob("*")}
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return condition()
+
+
+def is_gone(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
+    return not state.strip() or state.strip().startswith("Z")
+
+
+@pytest.mark.parametrize(
+    ("code", "evidence"),
+    [
+        ("input('name? ')", "main.py:6: EOFError: EOF when reading a line (a verified script has no stdin)"),
+        ("import sys; sys.exit(3)", "main.py:6: sys.exit(3)"),
+        ("import os; os._exit(4)", "the process exited with code 4"),
+        ("import os; os.kill(os.getpid(), 11)", "the process was killed: Segmentation fault"),
+    ],
+)
+def test_a_script_that_ends_badly_blames_no_rewrite(tmp_path, code, evidence):
+    result = verify(tmp_path, START + code, MOVE)
+    assert result.fixtures[0].status == "failed"
+    assert evidence in reason(result)
+    assert (verdicts(result), approved(result)) == (["not-run"], [True])
+
+
+def test_an_exit_with_success_is_the_end_of_the_script(tmp_path):
+    result = verify(tmp_path, START + "import sys; sys.exit()\nx.cuda()", MOVE, move("x.cuda()"))
+    assert result.passed
+    assert verdicts(result) == ["verified", "not-run"]
+
+
+def test_a_timeout_leaves_no_process_and_no_scratch_folder(tmp_path, monkeypatch):
+    (tmp_path / "tmp").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "tmp"))
+    code = f"""
+    import subprocess
+    x = torch.ones(2).cuda()
+    with open({str(tmp_path / "pid")!r}, "w") as file:
+        file.write(str(subprocess.Popen(["sleep", "100"]).pid))
+    while True:
+        pass
+    """
+    result = verify(tmp_path / "project", code, MOVE, timeout=2)
+    assert reason(result) == "the original did not finish within 2 s"
+    assert (verdicts(result), approved(result)) == (["not-run"], [True])
+    assert wait_until(lambda: is_gone((tmp_path / "pid").read_text()))
+    assert not list((tmp_path / "tmp").iterdir())
+
+
+def test_ctrl_c_leaves_no_process_and_no_scratch_folder(tmp_path):
+    (tmp_path / "tmp").mkdir()
+    pid = tmp_path / "pid"
+    write(
+        tmp_path / "project",
+        f"import os, time\nprint(os.getpid(), file=open({str(pid)!r}, 'w'))\ntime.sleep(99)",
+    )
+    code = (
+        "from torchmod.rewrite.patch import Patch; from torchmod.verify import verify_patch;"
+        "verify_patch(Patch((), (), (), (), lambda _: ()), 'project', run=['main.py'])"
+    )
+    environment = {**os.environ, "TMPDIR": str(tmp_path / "tmp")}
+    with subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path, env=environment) as process:
+        assert wait_until(lambda: pid.exists() and pid.read_text())
+        process.send_signal(signal.SIGINT)
+    assert is_gone(pid.read_text().strip())
+    assert not list((tmp_path / "tmp").glob("torchmod-*"))
+
+
+def test_the_users_files_are_never_touched(tmp_path, monkeypatch):
+    monkeypatch.setattr(mirror, "LARGE_FILE", 100)
+    monkeypatch.setattr(mirror, "LARGE_FOLDER", 5)
+    repository = tmp_path / "repository"
+    for name in [".git/HEAD", "src/small.pt", *(f"data/{n}.txt" for n in range(9)), "../beside/notes.txt"]:
+        (repository / name).parent.mkdir(parents=True, exist_ok=True)
+        (repository / name).write_text("old")
+    (repository / "src/large.pt").write_text("old" * 100)
+    (repository / "src/large.log").write_text("old" * 100)
+    (repository / "src/linked").symlink_to(tmp_path / "beside")
+    code = """
+    import os, shutil, sys
+    x = torch.ones(2).cuda()
+    assert os.path.islink("large.pt") and os.path.islink("../data") and not os.path.islink("small.pt")
+    for name in ("small.pt", "large.pt", "../data/new.pt", sys.argv[1]):
+        assert not os.path.exists(name) or open(name).read().startswith("old")
+        torch.save(x, name)
+        assert torch.load(name).equal(x)
+    for name in ("large.log", "../data/1.txt", "linked/notes.txt", "../../beside/notes.txt"):
+        with open(name, "a") as file:
+            file.write("new")
+        assert open(name).read().endswith("oldnew")
+    os.remove("../data/2.txt")
+    os.rename("../data/3.txt", "../data/4.txt")
+    shutil.rmtree("../data")
+    """
+    write(repository / "src", code)
+    before = snapshot(tmp_path)
+    result = verify(repository / "src", code, MOVE, run=[f"main.py {repository}/src/given.pt"])
+    assert result.passed, reason(result)
+    assert snapshot(tmp_path) == before
+
+
+def test_a_write_to_the_project_by_its_absolute_path_is_refused(tmp_path):
+    (tmp_path / "best.pt").write_text("old")
+    result = verify(tmp_path, START + f"torch.save(x, {str(tmp_path / 'best.pt')!r})", MOVE)
+    assert "verification does not write to the original project" in reason(result)
+    assert (tmp_path / "best.pt").read_text() == "old"
+
+
+def test_a_rewritten_module_loaded_from_the_original_tree(tmp_path):
+    write(tmp_path, START, "lib/layers.py")
+    code = f"import sys\nsys.path.insert(0, {str(tmp_path / 'lib')!r})\nimport layers"
+    result = verify(tmp_path, code, move("torch.ones(2).cuda()", file="lib/layers.py"))
+    assert result.fixtures[0].status == "failed"
+    assert "loaded lib/layers.py from the original folder at main.py:7" in reason(result)
+    assert verdicts(result) == ["not-run"]
+
+
+def test_pythonpath_leads_to_the_scratch_copy_and_a_hidden_gpu_does_not_hide_the_emulated_one(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "lib"))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    write(tmp_path, START, "lib/layers.py")
+    edit = move("torch.ones(2).cuda()", file="lib/layers.py")
+    assert verdicts(verify(tmp_path, "import layers", edit)) == ["verified"]
+    with pytest.raises(TorchmodError, match="no CUDA device"):
+        verify(tmp_path, "import layers", edit, cuda="real")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"run": ["train.py --epochs 1"]}, "train.py: no such script"),
+        ({"run": ["main.py 'open"]}, "no closing quotation"),
+        ({"run": [" "]}, "must name a script"),
+        ({"steps": 0}, "at least 1"),
+        ({"timeout": 0}, "more than 0"),
+    ],
+)
+def test_bad_arguments(tmp_path, options, message):
+    with pytest.raises(TorchmodError, match=message):
+        verify(tmp_path, START, MOVE, **options)
+
+
+def test_a_torch_that_cannot_be_used(tmp_path, monkeypatch):
+    write(tmp_path, START)
+    Path(tmp_path, "torch.py").write_text("raise ModuleNotFoundError(name='torch')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with pytest.raises(TorchmodError, match=r"^running code needs torch.*\[verify\]'$"):
+        verify_patch(plant(tmp_path, MOVE), tmp_path, run=["main.py"])
