@@ -112,8 +112,6 @@ def _return_gradients(
     name: str, home: int, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """In a call across devices, see that each input's gradient comes back to that input's device."""
-    if name == "__set__":
-        return args, kwargs
     in_place = name in _IN_PLACE_OPERATORS or (name.endswith("_") and not name.endswith("__"))
     written = args[:1] if in_place else ()
     if written and isinstance(written[0], torch.Tensor):

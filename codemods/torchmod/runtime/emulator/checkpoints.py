@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -20,6 +22,7 @@ _PRIORITY = 5
 
 def install() -> None:
     torch.serialization.register_package(_PRIORITY, _location, _restore)
+    replace(torch.jit, load=_script_loader(torch.jit.load))
     plain_clone, plain_to = torch.UntypedStorage.clone, torch.UntypedStorage.to
 
     def copy(storage: Any, tag: Tag | None) -> Any:
@@ -44,6 +47,16 @@ def install() -> None:
             storage, device=devices.resolve_cuda(device)
         ),
     )
+
+
+def _script_loader(load: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(load)
+    def load_script(f: Any, map_location: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if map_location is None or devices.spelled(map_location).type != "cuda":
+            return load(f, map_location, *args, **kwargs)
+        return load(f, "cpu", *args, **kwargs).to(map_location)
+
+    return load_script
 
 
 def _device(storage: Any) -> int:

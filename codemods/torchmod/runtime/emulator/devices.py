@@ -13,7 +13,7 @@ from .state import HOST, process, thread
 
 
 def initialize() -> None:
-    if process.forked_after_initializing:
+    if process.in_bad_fork:
         refuse(
             "Cannot re-initialize CUDA in forked subprocess. "
             "To use CUDA with multiprocessing, you must use the 'spawn' start method"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 from typing import Any
@@ -24,19 +25,20 @@ class PlacementMode(internals.DispatchMode):
         self, operator: Any, types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         kwargs = kwargs or {}
-        with internals.no_function_modes():
+        signature = _signature(operator)
+        # Only inference mode hands over composite operators. Otherwise autograd has split them into steps.
+        steps = internals.lazy_conjugates() if signature.composite else contextlib.nullcontext()
+        with internals.no_function_modes(), steps:
             if thread.paused:
                 return operator(*args, **kwargs)
-            signature = _signature(operator)
             operands = _operands(signature, args, kwargs)
-            if signature.composite and operands and signature.name != "_has_compatible_shallow_copy_type":
-                # Inference mode hands over whole what autograd would have split into checkable steps.
+            if signature.composite and operators.needs_steps(signature, operands):
                 internals.push_dispatch_mode(self)
                 try:
                     return internals.decompose(operator, args, kwargs)
                 finally:
                     internals.pop_dispatch_mode(None)
-            if process.forked_after_initializing:
+            if process.in_bad_fork:
                 _refuse_inherited(operands)
             if operators.works_per_position(signature):
                 return _run_per_position(operator, signature, operands, args, kwargs)

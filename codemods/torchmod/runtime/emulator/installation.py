@@ -102,4 +102,4 @@ def _follow_threads() -> None:
 
 
 def _note_fork() -> None:
-    process.forked_after_initializing = process.initialized
+    process.in_bad_fork = process.initialized or process.driver_loaded

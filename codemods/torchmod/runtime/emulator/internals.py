@@ -5,9 +5,10 @@ A missing name is noted, not raised, so that the package imports and `install` c
 
 from __future__ import annotations
 
+import contextlib
 import pkgutil
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -61,6 +62,7 @@ def _seam(module: str, name: str) -> Seam:
 _TorchDispatchMode = _find("torch.utils._python_dispatch:TorchDispatchMode")
 DeviceContext = _find("torch.utils._device:DeviceContext")
 no_function_modes = _find("torch._C:DisableTorchFunction")
+no_subclass_overrides = _find("torch._C:DisableTorchFunctionSubclass")
 no_dispatch_modes = _find("torch._C:_DisableTorchDispatch")
 push_function_mode = _find("torch._C:_push_on_torch_function_stack")
 pop_function_mode = _find("torch._C:_pop_torch_function_stack")
@@ -69,6 +71,7 @@ push_dispatch_mode = _find("torch._C:_push_on_torch_dispatch_stack")
 pop_dispatch_mode = _find("torch._C:_pop_torch_dispatch_stack")
 device_constructors = _find("torch.utils._device:_device_constructors")
 parse_to = _find("torch._C:_nn._parse_to")
+can_share_data = _find("torch:_has_compatible_shallow_copy_type")
 pad_packed_sequence = _find("torch:_pad_packed_sequence")
 tensor_text = _find("torch._tensor_str:_str")
 sparse_indices = _find("torch:Tensor._indices")
@@ -78,6 +81,11 @@ functorch_unwrap = _find("torch._C:_functorch.get_unwrapped")
 register_script_builtin = _find("torch.jit._builtins:_register_builtin")
 _has_kernel = _find("torch._C:_dispatch_has_kernel_for_dispatch_key")
 _COMPOSITE = _find("torch._C:DispatchKey.CompositeImplicitAutograd")
+_SNAPSHOT = _find("torch._C:DispatchKey.PythonTLSSnapshot")
+_is_excluded = _find("torch._C:_dispatch_tls_is_dispatch_key_excluded")
+_CONJUGATE = _find("torch._C:DispatchKey.Conjugate")
+_NEGATIVE = _find("torch._C:DispatchKey.Negative")
+_set_excluded = _find("torch._C:_SetExcludeDispatchKeyGuard")
 _OpOverload = _find("torch._ops:OpOverload")
 
 RUN_BACKWARD = _seam("torch.autograd", "_engine_run_backward")
@@ -117,8 +125,25 @@ def signature(operator: Any) -> Signature:
         full_name=operator.name(),
         arguments=tuple(argument.name for argument in arguments),
         written=frozenset(a.name for a in arguments if a.alias_info and a.alias_info.is_write),
-        composite=operator.namespace == "aten" and _has_kernel(operator.name(), _COMPOSITE),
+        composite=operator.namespace == "aten" and _is_composite(operator.name()),
     )
+
+
+def _is_composite(name: str) -> bool:
+    kernels = ("CPU", "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional")
+    return _has_kernel(name, _COMPOSITE) and not any(_has_kernel(name, kernel) for kernel in kernels)
+
+
+def inside_dispatch_mode() -> bool:
+    """Whether the caller is some `__torch_dispatch__`, which runs with the keys above it switched off."""
+    return bool(_is_excluded(_SNAPSHOT))
+
+
+@contextlib.contextmanager
+def lazy_conjugates() -> Iterator[None]:
+    """Inside a dispatch mode, torch ignores the flags that `conj` sets, and so computes wrong values."""
+    with _set_excluded(_CONJUGATE, False), _set_excluded(_NEGATIVE, False):
+        yield
 
 
 def decompose(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

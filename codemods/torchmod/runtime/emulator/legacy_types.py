@@ -5,6 +5,7 @@ No mode sees these constructors, so stand-ins take their names.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import pkgutil
 from collections.abc import Callable
@@ -57,10 +58,15 @@ def install() -> None:
 def _tensor_constructor(original: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
     @functools.wraps(original)  # the compiler checks this signature when it is imported
     def __new__(cls: type, *args: Any, **kwargs: Any) -> torch.Tensor:
+        def make(*args: Any, **kwargs: Any) -> torch.Tensor:
+            # A tensor that a dispatch mode has seen can no longer become an instance of a subclass.
+            with contextlib.nullcontext() if cls is torch.Tensor else internals.no_dispatch_modes():
+                return original(cls, *args, **kwargs)
+
         # Unlike the typed constructors, this one accepts a tensor on any device and returns an alias.
         if thread.paused or (args and isinstance(args[0], torch.Tensor)):
-            return original(cls, *args, **kwargs)
-        return _construct(functools.partial(original, cls), devices.default_type_device(), args, kwargs)
+            return make(*args, **kwargs)
+        return _construct(make, devices.default_type_device(), args, kwargs)
 
     return __new__
 

@@ -24,31 +24,35 @@ class Operand(NamedTuple):
 
 # Arguments that may be anywhere: the kernel copies them, or reads only their shape or their one value.
 _ANYWHERE = {
-    "copy": "src",
-    "_foreach_copy": "src",
-    "slice_scatter": "src",
-    "select_scatter": "src",
-    "diagonal_scatter": "src",
-    "as_strided_scatter": "src",
-    "fill": "value",
-    "index_fill": "value",
-    "bernoulli": "p",
-    "index_put": "indices",
-    "_index_put_impl": "indices",
-    "_unsafe_index_put": "indices",
-    "resize_as": "the_template",
-    "is_same_size": "other",
-    "is_set_to": "tensor",
-    "_has_compatible_shallow_copy_type": "from",
-    "_has_same_storage_numel": "other",
-    "_new_zeros_with_same_feature_meta": "other",
-    "_pack_padded_sequence": "lengths",
-    "_foreach_addcmul": "scalars",
-    "_foreach_addcdiv": "scalars",
+    "copy": {"src"},
+    "_foreach_copy": {"src"},
+    "slice_scatter": {"src"},
+    "select_scatter": {"src"},
+    "diagonal_scatter": {"src"},
+    "as_strided_scatter": {"src"},
+    "fill": {"value"},
+    "index_fill": {"value"},
+    "bernoulli": {"p"},
+    "index_put": {"indices"},
+    "_index_put_impl": {"indices"},
+    "_unsafe_index_put": {"indices"},
+    "resize_as": {"the_template"},
+    "is_same_size": {"other"},
+    "is_set_to": {"tensor"},
+    "_has_compatible_shallow_copy_type": {"from"},
+    "_has_same_storage_numel": {"other"},
+    "_new_zeros_with_same_feature_meta": {"other"},
+    "_pack_padded_sequence": {"lengths"},
+    "_foreach_addcmul": {"scalars"},
+    "_foreach_addcdiv": {"scalars"},
+    "_nested_view_from_jagged": {"dummy", "min_seqlen", "max_seqlen"},
 }
 _INDEXING = {"index", "_unsafe_index"}
 _ASSIGNING = {"index_put", "_index_put_impl", "_unsafe_index_put"}
+# These check devices themselves, as the elementwise kernels do, but have no path for a number.
+_TAKE_NO_NUMBERS = {*_INDEXING, "set", "mse_loss", "smooth_l1_loss", "binary_cross_entropy"}
 _MATRIX_PRODUCTS = {
+    "matmul": "addmm_cuda",
     "mm": "addmm_cuda",
     "addmm": "addmm_cuda",
     "bmm": "baddbmm_cuda",
@@ -69,6 +73,11 @@ _INTEGERS = {
 def works_per_position(operator: Signature) -> bool:
     """Whether an operator takes lists, and treats each position in them as a call of its own."""
     return operator.name.startswith(("_foreach_", "_fused_adam", "_fused_adagrad", "_fused_sgd"))
+
+
+def needs_steps(operator: Signature, operands: list[Operand]) -> bool:
+    """Whether a composite operator mixes devices, so that only its parts can tell if that is allowed."""
+    return operator.name not in _ANYWHERE and len({operand.tag.device for operand in operands}) > 1
 
 
 def check_kernel(operator: Signature, operands: list[Operand]) -> None:
@@ -115,7 +124,7 @@ def _may_be_anywhere(name: str, operand: Operand, operands: list[Operand]) -> bo
         is_masked_fill = len(indices) == 1 and indices[0].dtype in (torch.bool, torch.uint8)
         one_host_value = operand.tensor.numel() == 1 and operand.tag.device == HOST
         return operand.tensor.dim() == 0 or (is_masked_fill and one_host_value)
-    return _ANYWHERE.get(name) == operand.argument
+    return operand.argument in _ANYWHERE.get(name, ())
 
 
 def _not_excused(operator: Signature, strays: list[Operand]) -> list[Operand]:
@@ -128,7 +137,7 @@ def _not_excused(operator: Signature, strays: list[Operand]) -> list[Operand]:
     ]
     if name == "masked_fill":
         numbers = [index for index in numbers if strays[index].argument == "value"]
-    elif name in _INDEXING or name == "set" or operator.full_name not in _checked_by_their_kernel():
+    elif name in _TAKE_NO_NUMBERS or operator.full_name not in _checked_by_their_kernel():
         numbers = []
     elif name != "where" and not works_per_position(operator):
         numbers = numbers[:1]

@@ -2,21 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch.nn.parallel import comm
 
-from . import devices, internals
+from . import devices, internals, tags
 from .patching import replace
+from .refusals import refuse
 from .state import torch_device
 
 
 def install() -> None:
     replace(comm, scatter=_scatter, gather=_gather, broadcast=_broadcast, broadcast_coalesced=_broadcast_all)
+    replace(torch.nn.DataParallel, forward=_checked_forward(torch.nn.DataParallel.forward))
     replace(torch.cuda.nccl, is_available=lambda tensors: False)
     internals.SCATTER_STREAM.wrap(lambda _: lambda device: torch.cuda.current_stream(device))
+
+
+def _checked_forward(forward: Callable[..., Any]) -> Callable[..., Any]:
+    """Make torch's check of the module first, since its own error has no origin and cannot be gone past."""
+
+    @functools.wraps(forward)
+    def checked(self: Any, *inputs: Any, **kwargs: Any) -> Any:
+        tensors = [*self.module.parameters(), *self.module.buffers()] if self.device_ids else []
+        stray = next((tensor for tensor in tensors if tensor.device != self.src_device_obj), None)
+        if stray is None:
+            return forward(self, *inputs, **kwargs)
+        refuse(
+            f"module must have its parameters and buffers on device {self.src_device_obj} (device_ids[0]) "
+            f"but found one of them on device: {stray.device}",
+            tags.tag_of(stray),
+        )
+        (moved,), (moved_kwargs,) = self.scatter(inputs, kwargs, self.device_ids[:1])
+        return self.module(*moved, **moved_kwargs)
+
+    return checked
 
 
 def _on(tensor: torch.Tensor, device: Any) -> torch.Tensor:

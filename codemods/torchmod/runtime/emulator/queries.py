@@ -50,8 +50,8 @@ def _install_devices() -> None:
     internals.RESTORE_DEVICE.wrap(lambda _: lambda index: devices.exchange_current(index))
     replace(
         torch.cuda,
-        is_available=lambda: True,
-        is_initialized=lambda: process.initialized and not process.forked_after_initializing,
+        is_available=_is_available,
+        is_initialized=lambda: process.initialized and not process.in_bad_fork,
         device_count=lambda: process.device_count,
         current_device=lambda: devices.resolve_cuda(),
         set_device=_set_device,
@@ -97,9 +97,15 @@ def _install_memory() -> None:
         torch.cuda,
         torch.cuda.memory,
         mem_get_info=_free_and_total,
+        memory_summary=lambda device=None, abbreviated=False: "Emulated GPU: memory is not measured",
         memory_snapshot=lambda *args, **kwargs: [],
         set_per_process_memory_fraction=lambda fraction, device=None: _touch(device),
     )
+
+
+def _is_available() -> bool:
+    process.driver_loaded = True
+    return True
 
 
 def _touch(device: Any) -> None:

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from .origins import Line, user_line
+import weakref
+
+from .origins import user_line
 from .state import Mismatch, device_name, process, thread
 from .tags import Tag
+
+_reported: weakref.WeakSet[Tag] = weakref.WeakSet()
 
 
 def refuse(message: str, stray: Tag | None = None, error: type[Exception] = RuntimeError) -> None:
@@ -14,19 +18,14 @@ def refuse(message: str, stray: Tag | None = None, error: type[Exception] = Runt
         if stray and origin:
             message += f"\nThe {device_name(stray.device)} tensor comes from {origin.file}:{origin.number}."
         raise error(message)
-    if not _is_knock_on(origin):
-        process.mismatches[Mismatch(message, *(user_line() or (None, None)), *(origin or (None, None)))] = (
-            None
-        )
-
-
-def _is_knock_on(origin: Line | None) -> bool:
-    # A mixed forward operation is mixed again in backward, which tells the user nothing new.
-    return (
-        thread.in_engine
-        and origin is not None
-        and any((known.origin_file, known.origin_line) == origin for known in list(process.mismatches))
-    )
+    if stray:
+        # A mixed forward operation is mixed again in backward, which tells the user nothing new.
+        if thread.in_engine and stray in _reported:
+            return
+        _reported.add(stray)
+    file, line = user_line() or (None, None)
+    origin_file, origin_line = origin or (None, None)
+    process.mismatches[Mismatch(message, file, line, origin_file, origin_line)] = None
 
 
 def mixed_devices(one: int, other: int) -> str:

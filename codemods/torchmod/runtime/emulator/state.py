@@ -30,7 +30,9 @@ class Process:
     device_count: int = 1
     used: bool = False
     initialized: bool = False
-    forked_after_initializing: bool = False
+    # Asking whether CUDA is available loads the driver, and a forked child cannot use a loaded driver.
+    driver_loaded: bool = False
+    in_bad_fork: bool = False
     default_type_is_cuda: bool = False
     function_mode: Any = None
     # A dict for its order and its uniqueness: a loop meets the same mismatch at every step.

@@ -25,6 +25,9 @@ class SurfaceMode(TorchFunctionMode):
     def __torch_function__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
+        if internals.inside_dispatch_mode():
+            # Another tool's dispatch mode is passing on an operator of torch's, not a call of the user's.
+            return func(*args, **(kwargs or {}))
         if handler := self.handlers.get(func):
             return handler(*args, **(kwargs or {}))
         return calls.call(func, args, kwargs or {})
@@ -39,6 +42,7 @@ def _handlers() -> dict[Any, Handler]:
             for name in ("shape", "dtype", "ndim", "requires_grad", "is_sparse", "grad_fn")
         ),
         *(tensor.size, tensor.dim, tensor.numel, tensor.is_floating_point, torch.is_complex, tensor.tolist),
+        *(_attribute("data").__set__, internals.can_share_data),
         *(tensor.backward, torch.autograd.backward, torch.autograd.grad),
     ]
     return {
@@ -118,8 +122,8 @@ def _host_only(method: Handler, tensor: torch.Tensor, *args: Any) -> Any:
 
 def _repr(tensor: torch.Tensor, *, tensor_contents: Any = None) -> Any:
     if tags.device_of(tensor) == HOST:
-        return torch.Tensor.__repr__(tensor, tensor_contents=tensor_contents)  # type: ignore[no-untyped-call]
-    with cuda_visible():
+        return torch.Tensor.__repr__(tensor, tensor_contents=tensor_contents)  # type: ignore[call-arg,no-untyped-call]
+    with cuda_visible(), internals.no_subclass_overrides():
         return internals.tensor_text(tensor, tensor_contents=tensor_contents)
 
 

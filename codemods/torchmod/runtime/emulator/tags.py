@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 
@@ -20,7 +21,10 @@ _COMPRESSED_INDICES = {
 }
 
 
-class Tag(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Tag:
+    """One object serves a tensor and all that is derived from it, so identity tells strays apart."""
+
     device: int
     origin: Line | None
     # A temporary that torch made for itself. C++ would have put it beside the tensors it works on, but
@@ -38,7 +42,10 @@ def storages(tensor: torch.Tensor) -> list[torch.UntypedStorage]:
             return []
         layout = tensor.layout
         if layout is torch.strided:
-            return [tensor.untyped_storage()]
+            try:
+                return [tensor.untyped_storage()]
+            except NotImplementedError:  # the batched tensors of `autograd.functional` hide theirs
+                return []
         if layout is torch.jagged:
             return storages(tensor.values())
         with internals.no_dispatch_modes(), torch.no_grad():

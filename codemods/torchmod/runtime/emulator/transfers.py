@@ -50,7 +50,7 @@ def _send_gradient_to(device: int, result: torch.Tensor) -> torch.Tensor:
     return result
 
 
-def to(tensor: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
+def to(tensor: torch.Tensor, /, *args: Any, **kwargs: Any) -> torch.Tensor:
     device: int | None = None
     other = args[0] if args else kwargs.get("tensor", kwargs.get("other"))
     if isinstance(other, torch.Tensor):
