@@ -56,6 +56,12 @@ def test_an_exit_with_success_is_the_end_of_the_script(tmp_path):
     assert verdicts(result) == ["verified", "not-run"]
 
 
+def test_a_flood_of_output_stops_the_run(tmp_path):
+    result = verify(tmp_path, START + "while True:\n    print('x' * 1_000_000)", MOVE)
+    assert verdicts(result) == ["verified"]
+    assert "was stopped when its record was full" in result.notes[0]
+
+
 def test_a_timeout_leaves_no_process_and_no_scratch_folder(tmp_path, monkeypatch):
     (tmp_path / "tmp").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "tmp"))

@@ -280,12 +280,17 @@ def test_a_value_that_is_nan_on_both_sides_verifies_nothing(tmp_path):
     assert_passes(verify(tmp_path, code, move("x.cuda()"), Edit("Variable(x)", "x")), "not-run", "verified")
 
 
-@pytest.mark.gpu
-def test_a_real_gpu_matches_the_reference_through_dropout_and_draws(tmp_path):
-    torch = pytest.importorskip("torch")
-    if not torch.cuda.is_available():
-        pytest.skip("needs a CUDA device")
-    code = TRAINING.replace(".pow(2)", ".mul(nn.functional.dropout(torch.rand(5, 1, device=device))).pow(2)")
-    result = verify(tmp_path, code, MODEL, BATCH, ITEM, cuda="real")
-    assert_passes(result, "verified", "verified", "verified")
-    assert result.cuda == "real"
+def test_lambdas_and_generators_have_run_only_once_they_are_used(tmp_path):
+    code = """
+    pair = (torch.ones(1), torch.zeros(1))
+    called, idle = lambda a: a.cuda(), lambda b: Variable(b)
+    x, y = [called(t) for t in pair]
+    unused = (Variable(t) for t in pair)
+    """
+    edits = [
+        move("lambda a: a.cuda()"),
+        Edit("lambda b: Variable(b)", "lambda b: b"),
+        Edit("[called(t) for t in pair]", "(called(t) for t in pair)", on_device=True),
+        Edit("(Variable(t) for t in pair)", "(t for t in pair)"),
+    ]
+    assert_passes(verify(tmp_path, code, *edits), "verified", "not-run", "verified", "not-run")

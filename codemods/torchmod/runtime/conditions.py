@@ -1,6 +1,7 @@
 """Makes torch compute the same numbers on every device, as far as it can."""
 
 import functools
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -87,6 +88,7 @@ def use_plain_kernels() -> None:
 
 def use_exact_gpu_kernels() -> None:
     """TF32 keeps three digits, and cuDNN and fused attention draw their dropout on the GPU."""
+    os.environ["NVIDIA_TF32_OVERRIDE"] = "0"  # This holds even if the script turns the flags back on.
     torch.backends.cuda.matmul.allow_tf32 = False
     torch.backends.cudnn.allow_tf32 = False
     torch.backends.cudnn.enabled = False

@@ -1,5 +1,6 @@
 """`torchmod run`: chooses the device, then gets out of the script's way."""
 
+import os
 import sys
 from types import TracebackType
 
@@ -19,10 +20,11 @@ def main(problem_fd: str, device: str, script: str, *args: str) -> None:
 
 def _choose(device: str) -> str | None:
     """Sets the device up, or says why it cannot."""
-    from .devices import emulate, hide_gpus, listed_gpus
+    from .devices import VISIBLE, emulate, hide_gpus, listed_gpus
     from .emulator import UnsupportedTorch
 
     if device == "cpu":
+        os.environ[VISIBLE] = ""  # For the processes that the script starts.
         hide_gpus()
         return None
     if device != "emulated" and has_gpu():

@@ -83,6 +83,11 @@ class _Marks(ast.NodeTransformer):
             hook, node = "value", node.value
         elif isinstance(node, ast.Expr):
             hook, node = "statement", node.value
+        # Defining a lambda or a generator runs none of it.
+        while isinstance(node, ast.Lambda):
+            node = node.body
+        if isinstance(node, ast.GeneratorExp) and not any(loop.is_async for loop in node.generators):
+            hook = "items"
         self._hooks[node].append((hook, probe))
         for receiver in _receivers(node):
             self._hooks[receiver].append(("receiver", probe))

@@ -76,7 +76,7 @@ def _choose(device: Device) -> Emulator | None:
     if device == "cpu":
         hide_gpus()
         return None
-    if device == "real":
+    if device in ("real", "real-reference"):
         conditions.use_exact_gpu_kernels()
         conditions.HostDraws().__enter__()
         return None

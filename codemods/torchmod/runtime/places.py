@@ -4,10 +4,10 @@ import os
 import sys
 import sysconfig
 from itertools import islice
-from types import FrameType
+from types import FrameType, TracebackType
 
 from .links import is_within
-from .records import Crash, Place
+from .records import Crash, Place, Range
 from .script import RUNTIME, entries
 
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
@@ -53,10 +53,7 @@ class Places:
         for entry in reversed(entries(error.__traceback__)):
             code = entry.tb_frame.f_code
             if place := self.place(code.co_filename, entry.tb_lineno):
-                # Python 3.10 knows no columns.
-                positions = getattr(code, "co_positions", tuple)()
-                line, end_line, column, end = next(islice(positions, entry.tb_lasti // 2, None), [None] * 4)
-                return Crash(text, place, None if column is None else (line, column, end_line, end))
+                return Crash(text, place, _failing_range(entry))
         return Crash(text)
 
 
@@ -73,3 +70,14 @@ def _describe(error: BaseException) -> str:
     # A loader raises its worker's error again, with the worker's traceback as the message.
     message = f"{lines[0]} {lines[-1]}" if lines[0].startswith("Caught ") else lines[0]
     return f"{type(error).__name__}: {message[:400]}".removesuffix(": ")
+
+
+def _failing_range(entry: TracebackType) -> Range | None:
+    if sys.version_info < (3, 11):  # noqa: UP036  (the runtime may be loaded by an older Python)
+        return None
+    line, end_line, column, end = next(
+        islice(entry.tb_frame.f_code.co_positions(), entry.tb_lasti // 2, None)
+    )
+    if line is None or column is None or end_line is None or end is None:
+        return None
+    return line, column, end_line, end

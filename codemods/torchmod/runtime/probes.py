@@ -1,8 +1,10 @@
 """What instrumented code calls, under the name `__torchmod__`."""
 
+import contextlib
 import functools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from types import ModuleType
 from typing import Any, TypeVar
 
@@ -11,8 +13,8 @@ from torch import nn
 from torch.utils.weak import WeakIdKeyDictionary
 
 from .recorder import Recorder
-from .records import Event, Moved, Tolerated
-from .summaries import parts
+from .records import Event, Leaf, Moved, Tolerated
+from .summaries import MAX_LEAVES, parts
 
 T = TypeVar("T")
 
@@ -23,7 +25,7 @@ class Probes:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self._receivers: dict[tuple[int, int], list[object]] = {}
-        self._moved_modules = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
+        self._moved_modules = WeakIdKeyDictionary()
         self._awaited: dict[int, object] = {}
         self._tolerated: set[object] = set()
         self._watch_moves()
@@ -40,8 +42,20 @@ class Probes:
         cuda = self._holds_cuda([value, *(r for r in receivers if isinstance(r, torch.Tensor))])
         if not cuda and isinstance(value, nn.Module | nn.Parameter):
             self._awaited[probe] = value
-        self._recorder.write(Event(f"rewrite {probe}", self._recorder.places.here(), leaves, cuda))
+        self._write(probe, leaves, cuda)
         return value
+
+    def items(self, probe: int, generator: Iterable[T]) -> Iterator[T]:
+        """A generator expression has run once it is used up. It is recorded as the tuple of its items."""
+        summarise = self._recorder.summariser.leaves
+        leaves: list[Leaf] = []
+        count, cuda = 0, False
+        for item in generator:
+            if len(leaves) < MAX_LEAVES:
+                leaves += summarise(item, f"[{count}]")
+            count, cuda = count + 1, cuda or self._holds_cuda(item)
+            yield item
+        self._write(probe, (*summarise(count, " length"), *leaves)[:MAX_LEAVES], cuda)
 
     def statement(self, probe: int, value: object = None) -> object:
         """A statement ran. If it has no value, as `batch.cuda()` may not, its receiver speaks for it."""
@@ -52,25 +66,30 @@ class Probes:
         cuda = None if owner is None or isinstance(owner, ModuleType) else self._holds_cuda(owner)
         if cuda is False:
             self._awaited[probe] = owner
-        self._recorder.write(Event(f"rewrite {probe}", self._recorder.places.here(), (), cuda))
+        self._write(probe, (), cuda)
         return None
 
     def first(self, value: Any) -> Any:
         """`value[0]`, which gave a Python number before tensors could have no dimension."""
         numeric = type(value).__module__ == "numpy" or isinstance(value, torch.Tensor)
         if numeric and getattr(value, "ndim", None) == 0:
-            self.tolerate()
+            self._tolerate()
             return value.item()
         return value[0]
 
-    def tolerate(self) -> None:
+    def _tolerate(self) -> None:
         place = self._recorder.places.here()
         if place and place not in self._tolerated:
             self._tolerated.add(place)
             self._recorder.write(Tolerated(place))
 
+    def _write(self, probe: int, leaves: tuple[Leaf, ...], cuda: bool | None) -> None:
+        self._recorder.write(Event(f"rewrite {probe}", self._recorder.places.here(), leaves, cuda))
+
     def _holds_cuda(self, value: object) -> bool:
-        return any(self._is_cuda(part) for _, part in parts(value))
+        with contextlib.suppress(Exception):
+            return any(self._is_cuda(part) for _, part in islice(parts(value), MAX_LEAVES))
+        return False
 
     def _is_cuda(self, part: object) -> bool:
         if isinstance(part, torch.Tensor):

@@ -6,8 +6,8 @@ Both sides import this module, so it needs nothing but the standard library.
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-Device = Literal["reference", "cpu-reference", "cpu", "emulated", "real"]
-"""The references tolerate mismatches. In `cpu-reference`, `.cuda()` works but no GPU is reported."""
+Device = Literal["reference", "cpu-reference", "real-reference", "cpu", "emulated", "real"]
+"""The first two emulate CUDA and tolerate mismatches; `cpu-reference` reports that there is no GPU."""
 
 Range = tuple[int, int, int, int]
 """Line, column, end line and end column, as `ast` counts them."""
@@ -80,7 +80,10 @@ class Event(NamedTuple):
     place: Place | None
     leaves: tuple[Leaf, ...]
     cuda: bool | None = None
-    """At a rewrite, whether it handled a CUDA value; None if it has no value to tell by."""
+    """At a rewrite, whether it handled a CUDA value; None if it has no value to tell by.
+
+    For text, whether the line that printed it asks about the device.
+    """
 
 
 class Moved(NamedTuple):

@@ -5,6 +5,7 @@ import functools
 import math
 import numbers
 import sys
+from array import array
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
@@ -32,8 +33,13 @@ class Summariser:
         self._emulator = emulator
         self._is_blank = is_blank
 
-    def leaves(self, value: object) -> tuple[Leaf, ...]:
-        return tuple(self._leaf(path, part) for path, part in islice(parts(value), MAX_LEAVES))
+    def leaves(self, value: object, path: str = "") -> tuple[Leaf, ...]:
+        found = []
+        # A container of the user's may raise anything when read; that must not crash the script.
+        with contextlib.suppress(Exception):
+            for way, part in islice(parts(value, path), MAX_LEAVES):
+                found.append(self._leaf(way, part))
+        return tuple(found)
 
     def on_cuda(self, tensor: torch.Tensor) -> bool:
         return self._emulator.holds(tensor) if self._emulator else tensor.is_cuda
@@ -46,6 +52,10 @@ class Summariser:
                 return self._tensor(path, value)
             if numpy and isinstance(value, numpy.ndarray):
                 return self._array(path, value)
+            if isinstance(value, array):
+                with self._unobserved():
+                    values = torch.tensor(value, dtype=torch.float64)
+                    return _with_numbers(Leaf(path, "array", "float64", (len(value),)), values)
             if isinstance(value, bool) or (numpy and isinstance(value, numpy.bool_)):
                 return Leaf(path, "flag", text=str(bool(value)))
             if isinstance(value, numbers.Real):
@@ -64,10 +74,10 @@ class Summariser:
             leaf = Leaf(path, "tensor", dtype, tuple(tensor.shape), device=device, grad=tensor.requires_grad)
             return _with_numbers(leaf._replace(blank=self._is_blank(tensor)), tensor.detach())
 
-    def _array(self, path: str, array: Any) -> Leaf:
+    def _array(self, path: str, value: Any) -> Leaf:
         with self._unobserved():
-            values = torch.from_numpy(array.astype("complex128" if array.dtype.kind == "c" else "float64"))
-            return _with_numbers(Leaf(path, "array", array.dtype.name, array.shape), values)
+            values = torch.from_numpy(value.astype("complex128" if value.dtype.kind == "c" else "float64"))
+            return _with_numbers(Leaf(path, "array", value.dtype.name, value.shape), values)
 
     @contextlib.contextmanager
     def _unobserved(self) -> Iterator[None]:
@@ -83,6 +93,8 @@ def parts(value: Any, path: str = "", depth: int = 0) -> Iterator[tuple[str, obj
     """
     if isinstance(value, torch.Tensor) or depth > MAX_DEPTH:
         yield path, value
+    elif isinstance(value, list | tuple) and len(value) > FULL_SIZE and set(map(type, value)) <= {int, float}:
+        yield path, array("d", value)
     elif isinstance(value, _SEQUENCES):
         yield f"{path} length", len(value)
         for index, item in enumerate(value):

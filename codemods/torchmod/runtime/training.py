@@ -21,7 +21,7 @@ def watch_modules(recorder: Recorder) -> None:
     """Records the result of each outermost module call, and each such module's state once."""
     call: Callable[..., Any] = nn.Module.__call__
     thread = threading.local()
-    seen = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
+    seen = WeakIdKeyDictionary()
 
     @functools.wraps(call)
     def recorded_call(self: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
@@ -38,7 +38,7 @@ def watch_modules(recorder: Recorder) -> None:
         recorder.value("output", output)
         return output
 
-    nn.Module.__call__ = recorded_call
+    nn.Module.__call__ = recorded_call  # type: ignore[method-assign]
 
 
 def watch_backward(record: Callable[[str, object], None]) -> None:
@@ -97,7 +97,7 @@ def watch_saves(recorder: Recorder, guard: Guard) -> None:
 
     torch.save = torch.serialization.save = recorded_save
     for scripted in (torch.jit.RecursiveScriptModule, torch.jit.ScriptFunction):  # type: ignore[attr-defined]
-        scripted.save = _guarded(scripted.save, guard)
+        scripted.save = _guarded(scripted.save, guard)  # type: ignore[method-assign]
     pickle.dump = _recorded(pickle.dump, recorder, slice(0, 1))
     if numpy := sys.modules.get("numpy"):
         for name in ("save", "savez", "savez_compressed"):

@@ -2,21 +2,17 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
 from ..rewrite.patch import Rewrite
-from ..runtime.records import MAIN, Event, Place
+from ..runtime.records import MAIN, Place
+from .messages import Noise, Strictness, first_unlike, is_text
 from .runs import Run
 from .sites import code_of
-from .text import is_number, same_word, words, words_without_device
-from .traces import Channel, probe_of
+from .traces import Channel, Events, probe_of
 from .values import EMULATED, LOOSE, Allowance, mismatch, narrowed, only_nans
-
-Events = Sequence[tuple[int, Event]]
-Noise = frozenset[tuple[Channel, int, int | None]]
-"""Words of text (channel, message, word) that change from run to run; with no word, the whole message."""
 
 _SUBJECTS = {
     "output": "a module's output",
@@ -25,8 +21,8 @@ _SUBJECTS = {
     "gradients": "the list of gradients",
     "parameters": "the list of parameters after a step",
     "saved": "what is saved",
-    "printed": "the printed text",
 }
+_AT_THE_END = sys.maxsize
 _TESTS_FOR_VARIABLE = re.compile(r"\btype\(.*Variable")
 
 
@@ -53,11 +49,10 @@ def compare(
     run: Run,
     rewrites: Sequence[Rewrite],
     *,
-    noise: Noise = frozenset(),
-    text: Literal["all", "shared", "none"] = "all",
+    noise: Noise | None = None,
+    text: Strictness = "all",
 ) -> Comparison:
-    """With `text="shared"`, a message that only one side prints is no difference."""
-    comparer = _Comparer(reference, run, rewrites, noise, text)
+    comparer = _Comparer(reference, run, rewrites, noise or {}, text)
     channels = sorted({*reference.trace.channels, *run.trace.channels})
     differences = [found for channel in channels if (found := comparer.difference(channel))]
     # What goes wrong in a loader's worker comes before what the main process makes of it.
@@ -74,49 +69,34 @@ def compare_first_values(original: Run, run: Run, rewrites: Sequence[Rewrite]) -
     return compare(start, run, rewrites, text="none").difference
 
 
-def find_noise(first: Run, second: Run) -> Noise:
-    """The words that two runs of the same code print differently."""
-    noise: set[tuple[Channel, int, int | None]] = set()
-    for channel in filter(_is_text, first.trace.channels):
-        pairs = zip(first.trace.channels[channel], second.trace.channels.get(channel, ()), strict=False)
-        for index, ((_, one), (_, other)) in enumerate(pairs):
-            old, new = words(one.leaves[0].text), words(other.leaves[0].text)
-            if len(old) != len(new):
-                noise.add((channel, index, None))
-            else:
-                noise.update((channel, index, word) for word in range(len(old)) if old[word] != new[word])
-    return frozenset(noise)
-
-
-def _is_text(channel: Channel) -> bool:
-    return channel[1] == "printed" or channel[1].startswith("file ")
-
-
 class _Comparer:
     def __init__(
-        self, reference: Run, run: Run, rewrites: Sequence[Rewrite], noise: Noise, text: str
+        self, reference: Run, run: Run, rewrites: Sequence[Rewrite], noise: Noise, text: Strictness
     ) -> None:
         self.reference, self.run, self.rewrites, self.noise, self.text = reference, run, rewrites, noise, text
         self.matched: set[Rewrite] = set()
-        self.real = run.device == "real"
+        self.real = run.device in ("real", "real-reference")
         narrowing = any(self._narrows(channel) for channel in run.trace.channels)
         tolerance = LOOSE if narrowing or self.real else EMULATED
-        self.allowance = Allowance(tolerance, on_cuda=run.device != "cpu", narrowing=narrowing)
+        on_cuda = run.device not in ("cpu", "cpu-reference")
+        self.allowance = Allowance(tolerance, on_cuda=on_cuda, narrowing=narrowing)
 
     def difference(self, channel: Channel) -> Difference | None:
         old, new = self._events(self.reference, channel), self._events(self.run, channel)
         if rewrite := self._rewrite(channel):
             return self._at_rewrite(channel, rewrite, old, new)
-        if _is_text(channel):
+        if is_text(channel):
             return self._in_text(channel, old, new)
         subject = _SUBJECTS[channel[1]]
         for (_, expected), (position, actual) in zip(old, new, strict=False):
             if found := mismatch(expected.leaves, actual.leaves, self.allowance):
                 return Difference(channel, position, actual.place, f"{subject} differs: {found}")
-        if self._uneven(channel, len(old), len(new)):
-            position, event = new[len(old)] if len(new) > len(old) else (1 << 62, None)
-            description = f"{subject} is computed {len(new)} times, not {len(old)}"
-            return Difference(channel, position, event.place if event else None, description)
+        description = f"{subject} is computed {len(new)} times, not {len(old)}"
+        if len(new) > len(old) and self._should_have_more(self.reference, channel):
+            position, event = new[len(old)]
+            return Difference(channel, position, event.place, description)
+        if len(new) < len(old) and self._should_have_more(self.run, channel):
+            return Difference(channel, _AT_THE_END, None, description)
         return None
 
     def _events(self, run: Run, channel: Channel) -> Events:
@@ -126,11 +106,10 @@ class _Comparer:
             return [(position, event) for position, event in events if position < steps[0][0]]
         return events
 
-    def _uneven(self, channel: Channel, old: int, new: int) -> bool:
-        """Whether one side lacks events for a reason other than having been stopped."""
-        shorter = self.reference if old < new else self.run
+    def _should_have_more(self, shorter: Run, channel: Channel) -> bool:
+        """Whether a side that lacks events lacks them for a reason other than having been stopped."""
         # A loader's workers fetch ahead, and are stopped wherever they have got to.
-        return old != new and shorter.trace.complete and channel[0] == MAIN
+        return shorter.trace.complete and channel[0] == MAIN
 
     def _rewrite(self, channel: Channel) -> Rewrite | None:
         probe = probe_of(channel[1])
@@ -153,10 +132,9 @@ class _Comparer:
         i = j = 0
         while i < len(old) and j < len(new):
             expected, (position, actual) = old[i][1], new[j]
-            problem = (
-                expected.leaves and actual.leaves and mismatch(expected.leaves, actual.leaves, allowance)
-            )
-            if not problem:
+            has_values = expected.leaves and actual.leaves
+            problem = mismatch(expected.leaves, actual.leaves, allowance) if has_values else None
+            if problem is None:
                 if not only_nans(actual.leaves):
                     self.matched.add(rewrite)
                 i, j, found = i + 1, j + 1, None
@@ -172,59 +150,29 @@ class _Comparer:
     def _allowance_at(self, rewrite: Rewrite) -> Allowance:
         before, after = code_of(rewrite, self.run.patch)
         converts = after.count(".cpu()") > before.count(".cpu()") and "cuda" not in before
-        return replace(
-            self.allowance,
-            at_rewrite=True,
-            to_host=converts and bool(self.reference.trace.tolerated),
-            flags=bool(_TESTS_FOR_VARIABLE.search(before))
-            or (rewrite.on_device and self.run.device == "cpu"),
-        )
+        to_host = converts and bool(self.reference.trace.tolerated)
+        flags = bool(_TESTS_FOR_VARIABLE.search(before)) or (rewrite.on_device and not self.allowance.on_cuda)
+        return replace(self.allowance, at_rewrite=True, to_host=to_host, flags=flags)
 
     def _in_text(self, channel: Channel, old: Events, new: Events) -> Difference | None:
         is_file = channel[1] != "printed"
-        # A file's name may hold the time, and a GPU's rounding shows in pixels and decides comparisons.
+        # A file's name may hold the time, and a GPU's rounding shows in pixels and in counts.
         if self.text == "none" or self.real or (is_file and not (old and new)):
             return None
-        subject = f"the file {os.path.basename(channel[1])}" if is_file else _SUBJECTS["printed"]
-        expected, actual = list(self._messages(old)), list(self._messages(new))
-        if self.text == "shared":
-            shared = {_wording(m[2]) for m in expected} & {_wording(m[2]) for m in actual}
-            expected, actual = ([m for m in side if _wording(m[2]) in shared] for side in (expected, actual))
-        for (index, (_, was), before), (_, (position, event), after) in zip(expected, actual, strict=False):
-            if not self._same_message(channel, index, before, after, words(was.leaves[0].text)):
-                description = f"{subject} differs: {_quote(event)}, not {_quote(was)}"
-                return Difference(channel, position, event.place, description)
-        if not self._uneven(channel, len(expected), len(actual)) or self.text == "shared":
-            return None
-        if len(actual) < len(expected):
-            return Difference(
-                channel, 1 << 62, None, f"{subject} lacks {_quote(expected[len(actual)][1][1])}"
-            )
-        position, event = actual[len(expected)][1]
-        return Difference(channel, position, event.place, f"{subject} gains {_quote(event)}")
-
-    def _messages(self, events: Events) -> Iterator[tuple[int, tuple[int, Event], list[str]]]:
-        for index, (position, event) in enumerate(events):
-            text = event.leaves[0].text
-            kept = words(text) if self.allowance.on_cuda else words_without_device(text, bool(event.cuda))
-            if kept:
-                yield index, (position, event), kept
-
-    def _same_message(
-        self, channel: Channel, index: int, old: list[str], new: list[str], whole: list[str]
-    ) -> bool:
-        if (channel, index, None) in self.noise:
-            return True
-        noisy = {word for number, word in enumerate(whole) if (channel, index, number) in self.noise}
-        return len(old) == len(new) and all(
-            a in noisy or same_word(a, b, self.allowance.tolerance) for a, b in zip(old, new, strict=True)
+        subject = f"the file {os.path.basename(channel[1])}" if is_file else "the printed text"
+        before, after = first_unlike(
+            old,
+            new,
+            self.noise.get(channel, {}),
+            self.allowance.tolerance,
+            across_devices=not self.allowance.on_cuda,
+            strictness=self.text,
         )
-
-
-def _wording(message: list[str]) -> tuple[str, ...]:
-    return tuple("" if is_number(word) else word for word in message)
-
-
-def _quote(event: Event) -> str:
-    text = " ".join(event.leaves[0].text.split())
-    return repr(text if len(text) <= 100 else text[:97] + "...")
+        if before and after:
+            description = f"{subject} differs: {after}, not {before}"
+            return Difference(channel, after.position, after.event.place, description)
+        if after and self._should_have_more(self.reference, channel):
+            return Difference(channel, after.position, after.event.place, f"{subject} gains {after}")
+        if before and self._should_have_more(self.run, channel):
+            return Difference(channel, _AT_THE_END, None, f"{subject} lacks {before}")
+        return None

@@ -13,7 +13,7 @@ def describe_crash(runner: Runner, run: Run) -> str:
     how, crash, _ = run.trace.ending
     if crash is None:
         return f"did not finish within {runner.timeout:g} s"
-    where = f" at {runner.show(crash.place, run.patch)}" if crash.place else ""
+    where = runner.at(crash.place, run.patch)
     if how == "misloaded":
         module = os.path.relpath(crash.error, runner.root)
         return f"loaded {module} from the original folder{where}, so its rewrites could not be run"

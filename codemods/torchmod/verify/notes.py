@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from .agreement import Agreement
 from .runs import Run, Runner, Script
 
 _OPTION = re.compile(r"""(?:add_argument|option)\(\s*(?:["']-\w["']\s*,\s*)?["'](--?[\w-]+)["']""")
@@ -10,15 +11,22 @@ _ABOUT_DEVICE = re.compile("cuda|gpu|device", re.IGNORECASE)
 _TURNS_OFF = re.compile(r"-+(no|disable)", re.IGNORECASE)
 
 
-def run_notes(runner: Runner, script: Script, cuda_run: Run) -> Iterator[str]:
-    ending = cuda_run.trace.ending
+def run_notes(runner: Runner, script: Script, cuda_run: Run, agreement: Agreement) -> Iterator[str]:
+    name, ending = script.name, cuda_run.trace.ending
     if ending.how == "steps":
         steps = f"{runner.steps} optimizer step{'' if runner.steps == 1 else 's'}"
-        yield f"{script.name} was stopped after {steps}; raise --steps to reach the code that comes later."
+        yield f"{name} was stopped after {steps}; raise --steps to reach the code that comes later."
     if ending.how == "full":
-        yield f"{script.name} was stopped when its record was full; a shorter run would reach its end."
+        yield f"{name} was stopped when its record was full; a shorter run would reach its end."
     if not ending.used_cuda:
-        yield f"{script.name} placed nothing on CUDA, so it shows nothing about devices.{_advice(script, cuda_run)}"
+        yield f"{name} placed nothing on CUDA, so it shows nothing about devices.{_advice(script, cuda_run)}"
+    if agreement.noisy:
+        yield f"{name} prints or writes text that changes from run to run; that was not compared."
+    if agreement.device_dependent:
+        yield (
+            f"{name} computes other values when it finds no GPU, as the original does; "
+            "on each device it was compared with the original."
+        )
 
 
 def _advice(script: Script, run: Run) -> str:

@@ -22,6 +22,7 @@ from .traces import Trace, read_trace
 _LABELS: dict[Device, str] = {
     "reference": "reference run",
     "cpu-reference": "reference run with no GPU",
+    "real-reference": "reference run on the GPU",
     "cpu": "cpu run",
     "emulated": "emulated cuda run",
     "real": "cuda run",
@@ -102,10 +103,12 @@ class Runner:
             self._traces[key] = self._record(self._job(script, device, probes, against), patch)
         return Run(patch, device, self._traces[key])
 
-    def show(self, place: Place, patch: Patch) -> str:
-        """A place in a run of `patch`, as the user finds it on disk."""
+    def at(self, place: Place | None, patch: Patch) -> str:
+        """Names a place in a run of `patch` as the user finds it on disk, for the middle of a sentence."""
+        if place is None:
+            return ""
         path, line = original_lines(place, patch)[0]
-        return f"{os.path.relpath(path, self.root)}:{line}"
+        return f" at {os.path.relpath(path, self.root)}:{line}"
 
     def _job(
         self, script: Script, device: Device, probes: dict[str, list[tuple[int, Range]]], against: Patch
@@ -118,7 +121,7 @@ class Runner:
             cwd=cwd,
             environment=run_environment() | {"PWD": cwd, "TMPDIR": str(self.scratch / "tmp")},
             device=device,
-            legacy=device in ("reference", "cpu-reference"),
+            legacy=device.endswith("reference"),
             tree=str(tree),
             project=str(project),
             rewritten=[str(file.source.path.resolve()) for file in against.changed],

@@ -4,7 +4,7 @@ import contextlib
 import pickle
 import signal
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,11 +15,13 @@ from ..runtime.records import MAIN, Crash, Ending, Event, Moved, Place, Record, 
 Channel = tuple[str, str]
 """The process and the name."""
 
+Events = Sequence[tuple[int, Event]]
+"""Each event with its position among all those of its process."""
+
 
 @dataclass(frozen=True)
 class Trace:
-    channels: Mapping[Channel, list[tuple[int, Event]]]
-    """The events of each channel, each with its position among all those of its process."""
+    channels: Mapping[Channel, Events]
     ending: Ending
     tolerated: frozenset[Place]
     reached: frozenset[int]
@@ -73,7 +75,7 @@ def read_trace(folder: Path, exit_code: int | None, seconds: float) -> Trace:
     )
 
 
-def _sudden_ending(exit_code: int | None, channels: Mapping[Channel, list[tuple[int, Event]]]) -> Ending:
+def _sudden_ending(exit_code: int | None, channels: Mapping[Channel, Events]) -> Ending:
     if exit_code is None:
         return Ending("timeout")
     if exit_code < 0:

@@ -13,6 +13,7 @@ EMULATED = 1e-5
 LOOSE = 1e-3
 """The relative tolerance on a real GPU, and between float32 and float64."""
 HALF = 2e-2
+_GRADIENT = {True: "a value that carries a gradient", False: "a value that carries no gradient"}
 _NUMERIC = ("tensor", "array", "number")
 
 
@@ -34,13 +35,13 @@ class Allowance:
 
 def mismatch(expected: Sequence[Leaf], actual: Sequence[Leaf], allowance: Allowance) -> str | None:
     """How the values differ, with the reference's last; None if they do not."""
-    paths = [leaf.path for leaf in expected], [leaf.path for leaf in actual]
-    if paths[0] != paths[1]:
+    if expected == actual:
+        return None
+    if [leaf.path for leaf in expected] != [leaf.path for leaf in actual]:
         return _other_parts(expected, actual)
     # A gradient that should be zero is rounding noise, on the scale of its neighbours.
-    floor = (
-        0.0 if allowance.at_rewrite else max((leaf.scale for leaf in expected if _is_float(leaf)), default=0)
-    )
+    scales = [leaf.scale for leaf in expected if _is_float(leaf) and not allowance.at_rewrite]
+    floor = max(scales, default=0.0) / 10
     for old, new in zip(expected, actual, strict=True):
         if found := _leaf_mismatch(old, new, allowance, floor):
             name = old.path.strip(" .")
@@ -55,8 +56,8 @@ def narrowed(expected: Sequence[Leaf], actual: Sequence[Leaf]) -> bool:
 
 
 def only_nans(leaves: Sequence[Leaf]) -> bool:
-    floats = [leaf for leaf in leaves if _is_float(leaf) and math.prod(leaf.shape)]
-    return bool(floats) and all(leaf.nans >= math.prod(leaf.shape) for leaf in floats)
+    floats = [leaf for leaf in leaves if _is_float(leaf) and _size(leaf) > 0]
+    return bool(floats) and all(leaf.nans >= _size(leaf) for leaf in floats)
 
 
 def _leaf_mismatch(old: Leaf, new: Leaf, allowance: Allowance, floor: float) -> tuple[str, str] | None:
@@ -80,11 +81,7 @@ def _leaf_mismatch(old: Leaf, new: Leaf, allowance: Allowance, floor: float) -> 
     if not _same_numbers(old, new, allowance.tolerance, floor):
         return _numbers(old, new), _numbers(new, old)
     if old.grad != new.grad:
-        return (
-            ("one that does", "a value that carries no gradient")
-            if old.grad
-            else ("one that carries none", "a value that carries a gradient")
-        )
+        return _GRADIENT[old.grad], _GRADIENT[new.grad]
     if new.blank and not old.blank and allowance.at_rewrite:
         return "zeros", "uninitialised memory"
     if allowance.on_cuda and old.device.startswith("cuda") and new.kind == "tensor":
@@ -117,14 +114,19 @@ def _same_numbers(old: Leaf, new: Leaf, tolerance: float, floor: float) -> bool:
     if old.nans != new.nans or len(old.numbers) != len(new.numbers):
         return False
     if not _is_float(old):
-        tolerance, floor = 1e-12 if math.prod(old.shape) > FULL_SIZE else 0.0, 0.0
+        tolerance, floor = 1e-12 if _size(old) > FULL_SIZE else 0.0, 0.0
     elif "float16" in old.dtype:
         tolerance = max(tolerance, HALF)
-    margin = tolerance * max(old.scale, floor * 0.1) * (1.0 if math.prod(old.shape) > FULL_SIZE else 0.1)
+    # A checksum is off by a share of a typical element; one element, by a share of itself.
+    margin = tolerance * max(old.scale if _size(old) > FULL_SIZE else old.scale / 100, floor)
     return all(
         math.isclose(a, b, rel_tol=tolerance, abs_tol=margin) or (math.isnan(a) and math.isnan(b))
         for a, b in zip(old.numbers, new.numbers, strict=True)
     )
+
+
+def _size(leaf: Leaf) -> int:
+    return math.prod(leaf.shape)
 
 
 def _is_float(leaf: Leaf) -> bool:
@@ -142,7 +144,7 @@ def _kind(leaf: Leaf) -> str:
 
 
 def _numbers(leaf: Leaf, other: Leaf) -> str:
-    if math.prod(leaf.shape) > FULL_SIZE:
+    if _size(leaf) > FULL_SIZE:
         nans = f", {leaf.nans} NaN" if leaf.nans else ""
         return f"values with RMS {leaf.scale:.6g} and checksum {sum(leaf.numbers):.6g}{nans}"
     if len(leaf.numbers) == 1:
