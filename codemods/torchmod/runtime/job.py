@@ -2,6 +2,7 @@
 
 import atexit
 import json
+import multiprocessing
 import os
 import tempfile
 import threading
@@ -28,6 +29,7 @@ def main(request: str) -> None:
     os.environ.update(job.environment)
     os.chdir(job.cwd)
     tempfile.tempdir = None
+    atexit._clear()  # torch's own exit handlers take longer than a small run.
     recorder = _prepare(job)
     process = os.getpid()
     crash = None
@@ -39,9 +41,16 @@ def main(request: str) -> None:
     if os.getpid() != process:
         os._exit(int(crash is not None))
     if crash is None:
-        threading._shutdown()  # type: ignore[attr-defined]
-        atexit._run_exitfuncs()
+        _wait_as_python_does()
     recorder.end("crashed" if crash else "finished", crash)
+
+
+def _wait_as_python_does() -> None:
+    threading._shutdown()  # type: ignore[attr-defined]
+    for child in multiprocessing.active_children():
+        if not child.daemon:
+            child.join()
+    atexit._run_exitfuncs()
 
 
 def _prepare(job: Job) -> Recorder:
