@@ -74,7 +74,7 @@ def test_a_timeout_leaves_no_process_and_no_scratch_folder(tmp_path, monkeypatch
         pass
     """
     result = verify(tmp_path / "project", code, MOVE, timeout=2)
-    assert reason(result) == "the original did not finish within 2 s"
+    assert reason(result) == "the reference run did not finish within 2 s (see --timeout and --steps)"
     assert (verdicts(result), approved(result)) == (["not-run"], [True])
     assert wait_until(lambda: is_gone((tmp_path / "pid").read_text()))
     assert not list((tmp_path / "tmp").iterdir())

@@ -78,8 +78,8 @@ def test_async_works_in_the_reference_as_it_once_did(tmp_path):
 
 
 def test_a_stray_tensor_is_compared_with_the_tolerated_original(tmp_path):
-    code = "x = torch.ones(2).to(device)\nprint(x + torch.zeros(2), x.numpy())"
-    stray = Edit("torch.zeros(2)", "torch.zeros(2, device=x.device)", on_device=True)
+    code = "x, y = torch.ones(2).to(device), torch.zeros(2)\nprint(x + y, x.numpy(), y.is_cuda)"
+    stray = Edit("torch.zeros(2)", "torch.zeros(2, device=device)", on_device=True)
     host = Edit("x.numpy()", "x.cpu().numpy()", on_device=True)
     assert_passes(verify(tmp_path, code, stray, host), "verified", "verified")
 

@@ -39,6 +39,12 @@ def test_everything_silently_left_on_the_cpu(tmp_path):
     assert_caught(result, "weight is on cpu, not on cuda:0")
 
 
+def test_a_switch_that_is_no_longer_obeyed(tmp_path):
+    code = "use_cuda, x = False, torch.ones(2)\nif use_cuda: x = x.cuda()"
+    result = verify(tmp_path, code, Edit("if use_cuda: x = x.cuda()", "x = x.to(device)", on_device=True))
+    assert_caught(result, "CUDA is used, where the original placed nothing on it")
+
+
 def test_another_gpu(tmp_path):
     code = "print(torch.ones(2).cuda(1).sum().item())"
     result = verify(tmp_path, code, Edit("torch.ones(2).cuda(1)", "torch.ones(2).to(device)", on_device=True))

@@ -55,6 +55,10 @@ def compare(
     comparer = _Comparer(reference, run, rewrites, noise or {}, text)
     channels = sorted({*reference.trace.channels, *run.trace.channels})
     differences = [found for channel in channels if (found := comparer.difference(channel))]
+    complete = reference.trace.complete and run.trace.complete
+    if complete and run.trace.ending.used_cuda and not reference.trace.ending.used_cuda:
+        description = "CUDA is used, where the original placed nothing on it"
+        differences.append(Difference((MAIN, "device"), _AT_THE_END, None, description))
     # What goes wrong in a loader's worker comes before what the main process makes of it.
     first = min(differences, key=lambda d: (d.channel[0] == MAIN, d.position), default=None)
     return Comparison(first, frozenset(comparer.matched))

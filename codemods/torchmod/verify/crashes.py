@@ -12,7 +12,7 @@ def describe_crash(runner: Runner, run: Run) -> str:
     """The predicate of a sentence about the run."""
     how, crash, _ = run.trace.ending
     if crash is None:
-        return f"did not finish within {runner.timeout:g} s"
+        return f"did not finish within {runner.timeout:g} s (see --timeout and --steps)"
     where = runner.at(crash.place, run.patch)
     if how == "misloaded":
         module = os.path.relpath(crash.error, runner.root)

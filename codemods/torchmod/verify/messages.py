@@ -72,6 +72,8 @@ def first_unlike(
 def _messages(events: Events, start: int, across_devices: bool) -> Iterator[Message]:
     for number, (position, event) in enumerate(events[start:], start):
         kept = words_without_device(_text(event), bool(event.cuda)) if across_devices else words(_text(event))
+        if event.cuda:  # `print(x.is_cuda)` changes when a stray tensor is moved.
+            kept = [word for word in kept if word not in ("True", "False")]
         if kept:
             yield Message(number, position, event, kept)
 

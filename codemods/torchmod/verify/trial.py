@@ -40,7 +40,9 @@ class _Judge:
 
     def judge(self, devices: tuple[Device, ...]) -> Trial:
         if self.reference.trace.ending.how in ("timeout", "misloaded"):
-            return self._unproven("failed", f"the original {describe_crash(self.runner, self.reference)}")
+            return self._unproven(
+                "failed", f"the reference run {describe_crash(self.runner, self.reference)}"
+            )
         failures = []
         for device in devices:
             self.runs[device] = self.runner.run(self.script, self.patch, device, self.patch)

@@ -1,0 +1,32 @@
+"""The runtime works in an interpreter that is older than torchmod's, or that may not fork."""
+
+import ast
+import json
+import subprocess
+from dataclasses import asdict
+from types import SimpleNamespace
+
+from verify.planting import TRAINING, plant, write
+
+from torchmod.verify.interpreter import ENTRY, runtime_command
+from torchmod.verify.runs import Runner, parse_script, scratch_folder
+
+
+def test_python_3_10_reads_every_module():
+    files = list(ENTRY.parent.rglob("*.py"))
+    assert ENTRY in files
+    for file in files:
+        ast.parse(file.read_text(encoding="utf-8"), file.name, feature_version=(3, 10))
+
+
+def test_a_job_runs_in_a_process_of_its_own(tmp_path):
+    def run(job):
+        return subprocess.run(runtime_command("job", json.dumps(asdict(job)))).returncode
+
+    write(tmp_path, TRAINING)
+    patch = plant(tmp_path)
+    with scratch_folder() as scratch:
+        runner = Runner(SimpleNamespace(run=run), scratch, tmp_path, (), None, 60, lambda _: None)
+        trace = runner.run(parse_script("main.py", tmp_path), patch, "reference", patch).trace
+    assert trace.ending == ("finished", None, True)
+    assert len(trace.channels["main", "parameters"]) == 4
