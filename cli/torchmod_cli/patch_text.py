@@ -76,8 +76,8 @@ def _print_left(patch: Patch, *, verified: bool) -> None:
         print_finding(sys.stderr, finding, tag=tag, indent=2)
     if any(finding.fix == "unsafe" for finding in left):
         advice = (
-            "An unsafe fix is made only when a run confirms it. Add a --run that reaches these, "
-            "or make them unconfirmed with --unsafe-fixes."
+            "An unsafe fix is made only when a run confirms it. For one that was not run, "
+            "add a --run that reaches it, or pass --unsafe-fixes."
             if verified
             else "An unsafe fix is likely right, but the source does not prove it. Make those that a run "
             'confirms with --verify --run "SCRIPT", or all of them with --unsafe-fixes.'

@@ -1,6 +1,7 @@
 """What the commands that execute the user's code have in common."""
 
 import importlib.util
+import signal
 import sys
 from pathlib import Path
 
@@ -28,16 +29,21 @@ def verify_with_progress(
     timeout: float | None,
     unsafe_fixes: bool = False,
 ) -> Verification:
-    verification = verify_patch(
-        patch,
-        common_folder(map(Path, paths)),
-        run=run or (),
-        cuda=(cuda or Cuda.auto).value,
-        steps=DEFAULT_STEPS if steps is None else steps,
-        timeout=DEFAULT_TIMEOUT if timeout is None else timeout,
-        unsafe_fixes=unsafe_fixes,
-        progress=lambda message: say(sys.stderr, (message, "dim")),
-    )
+    # Unwinding stops the runs and removes their scratch copies; Python's default for SIGTERM would not.
+    default = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        verification = verify_patch(
+            patch,
+            common_folder(map(Path, paths)),
+            run=run or (),
+            cuda=(cuda or Cuda.auto).value,
+            steps=DEFAULT_STEPS if steps is None else steps,
+            timeout=DEFAULT_TIMEOUT if timeout is None else timeout,
+            unsafe_fixes=unsafe_fixes,
+            progress=lambda message: say(sys.stderr, (message, "dim")),
+        )
+    finally:
+        signal.signal(signal.SIGTERM, default)
     if verification.fixtures:
         say(sys.stderr)
     return verification

@@ -1,17 +1,16 @@
 """The public functions: check paths, plan a patch, verify it, write it."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
-from . import verify
-from .errors import FileError, TorchmodError
+from .errors import FileError
 from .findings import Report
 from .rewrite.patch import Patch
 from .sources.discovery import discover
 from .sources.writing import write_sources
+from .verify import verify_patch as verify_patch
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -56,43 +55,6 @@ def plan_patch(
     found = discover(_paths(paths), _names(exclude))
     patch = plan(found.files, rules, unsafe_fixes=unsafe_fixes)
     return replace(patch, errors=found.errors + patch.errors)
-
-
-def verify_patch(
-    patch: Patch,
-    root: str | os.PathLike[str],
-    *,
-    run: Iterable[str] = (),
-    cuda: Literal["auto", "real", "emulated"] = "auto",
-    steps: int | None = verify.DEFAULT_STEPS,
-    timeout: float = verify.DEFAULT_TIMEOUT,
-    unsafe_fixes: bool = False,
-    progress: Callable[[str], None] | None = None,
-) -> verify.Verification:
-    """Runs the project with and without the patch, in scratch copies, and judges each rewrite.
-
-    This executes the user's code. Each command of `run` is a script and its arguments, relative to the
-    folder `root`. A run stops after `steps` optimizer steps, and may take `timeout` seconds. With
-    `unsafe_fixes`, the result's `approved` patch also keeps the unsafe fixes that no run confirmed.
-    """
-    if not os.path.isdir(root):
-        raise TorchmodError(f"not a folder: {os.fspath(root)}")
-    if cuda not in ("auto", "real", "emulated"):
-        raise TorchmodError(f"cuda must be auto, real or emulated, not {cuda!r}")
-    if steps is not None and steps < 1:
-        raise TorchmodError(f"steps must be at least 1, not {steps}")
-    if not 0 < timeout < float("inf"):
-        raise TorchmodError(f"timeout must be a positive number of seconds, not {timeout:g}")
-    return verify.verify_patch(
-        patch,
-        Path(root).resolve(),
-        run=_names(run),
-        cuda=cuda,
-        steps=steps,
-        timeout=timeout,
-        unsafe_fixes=unsafe_fixes,
-        progress=progress,
-    )
 
 
 def write_patch(patch: Patch) -> tuple[FileError, ...]:
