@@ -37,6 +37,7 @@ def test_unless_unsafe_fixes_were_asked_for(tmp_path):
 def test_a_group_is_confirmed_only_as_a_whole(tmp_path):
     result = verify(tmp_path, CODE, SAFE, unsafe([1, 2], group=1), unsafe([5], group=1))
     assert result.passed
+    assert verdicts(result) == ["verified", "verified", "not-run"]
     assert approved(result) == [True, False, False]
 
 
@@ -71,6 +72,13 @@ def test_what_is_approved_is_what_was_run(tmp_path):
     )
     assert not result.passed
     assert approved(result) == [False, False, False]
+
+
+def test_a_withheld_fix_that_never_ran_can_still_be_missed(tmp_path):
+    code = "a = torch.ones(2).cuda()\ndef unused():\n    a.cuda(async=True)"
+    result = verify(tmp_path, code, SAFE, Edit("a.cuda(async=True)", "a.to(device)", unsafe=True))
+    assert "main.py:7: SyntaxError" in reason(result)
+    assert approved(result) == [True, False]
 
 
 def test_a_pass_in_one_fixture_does_not_outweigh_a_failure_in_another(tmp_path):

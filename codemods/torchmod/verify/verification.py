@@ -71,10 +71,12 @@ def _settle(
     current, rounds = patch, [put_through(patch)]
     failed: set[int] = set()
     accused: set[int] = set()
+    confirmed: dict[Rewrite, Verdict] = {}
     while True:
         trials = rounds[-1]
         blamed = [trial for trial in trials if trial.blamed]
         held = unsafe & _groups(current.rewrites)
+        confirmed = {r: v for r, v in confirmed.items() if r not in current.rewrites} | _confirmed(trials)
         if blamed and not held:
             failed |= _suspects(blamed, current)
             current = current.only(())
@@ -86,19 +88,13 @@ def _settle(
             accused = dropped - pinned
         else:
             failed |= accused  # Without them it no longer fails.
-            confirmed = _confirmed(trials)
-            dropped = (
-                set() if unsafe_fixes else held & _groups(r for r in current.rewrites if r not in confirmed)
-            )
-        matters = bool(blamed) or dropped & (
-            _reached(trials) | _groups(r for r in patch.rewrites if r.repairs)
-        )
-        if dropped:
-            current = current.only(r for r in current.rewrites if r.group not in dropped)
-        if not matters:
+            unconfirmed = _groups(rewrite for rewrite in current.rewrites if rewrite not in confirmed)
+            dropped = set() if unsafe_fixes else held & unconfirmed
+        if not dropped:
             break
+        # Even a fix that never ran can matter: `async=` anywhere stops its file from loading.
+        current = current.only(r for r in current.rewrites if r.group not in dropped)
         rounds.append(put_through(current))
-    confirmed = _confirmed(rounds[-1])
     verdicts: dict[Rewrite, Verdict] = {
         rewrite: "failed" if rewrite.group in failed else confirmed.get(rewrite, "not-run")
         for rewrite in patch.rewrites
