@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 LINE_END = re.compile(r"\r\n?|\n")
+Located = ast.expr | ast.stmt | ast.alias
 
 
 @dataclass(frozen=True, order=True)
@@ -20,7 +21,7 @@ class Span:
     end_column: int
 
     @classmethod
-    def of(cls, node: ast.expr | ast.stmt) -> "Span":
+    def of(cls, node: Located) -> "Span":
         return cls(node.lineno, node.col_offset, node.end_lineno or node.lineno, node.end_col_offset or 0)
 
 
@@ -44,7 +45,7 @@ class Lines:
         head = self.text[start : start + column]
         return start + (column if head.isascii() else len(head.encode()[:column].decode(errors="ignore")))
 
-    def range(self, node: ast.expr | ast.stmt) -> tuple[int, int]:
+    def range(self, node: Located) -> tuple[int, int]:
         span = Span.of(node)
         return self.offset(span.line, span.column), self.offset(span.end_line, span.end_column)
 
@@ -70,6 +71,6 @@ class Source:
     def lines(self) -> Lines:
         return Lines(self.text)
 
-    def code(self, node: ast.expr | ast.stmt) -> str:
+    def code(self, node: Located) -> str:
         start, end = self.lines.range(node)
         return self.text[start:end]

@@ -1,0 +1,176 @@
+"""Whether it matters that two tensors are one: in-place changes, and who else holds the tensor."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+from .flow.moves import METHODS
+from .flow.world import World
+from .scopes import end, method_call, start
+from .torch_api import DATA_LOADER
+from .values import NOTHING, Unknown
+
+Keep = Callable[[ast.AST], bool]
+
+
+def _same_object(link: ast.AST) -> bool:
+    """A parameter is its argument, and a move that has nothing to do returns its receiver."""
+    return isinstance(link, ast.arg) or method_call(link, *METHODS) is not None
+
+
+def _same_memory(link: ast.AST) -> bool:
+    return True
+
+
+def _makes_leaf(change: ast.AST) -> bool:
+    """As opposed to an in-place operation that brings another tensor's graph along."""
+    if not isinstance(change, ast.Call):
+        return isinstance(change, ast.Attribute)
+    name = change.func.attr if isinstance(change.func, ast.Attribute) else ""
+    return name == "requires_grad_" or not name.endswith("_")
+
+
+class Aliasing:
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._evidence = world.evidence
+        self._sharers: defaultdict[ast.AST, list[ast.AST]] = defaultdict(list)
+        for link, sources in self._evidence.shares.items():
+            for source in sources:
+                self._sharers[source].append(link)
+
+    def is_own_object(self, node: ast.expr) -> bool:
+        """Whether nothing else uses this tensor object after the expression has been evaluated."""
+        return not self._lives(node, _same_object)
+
+    def needs_own_object(self, wrapper: ast.Call, wrapped: ast.expr) -> bool:
+        """Whether one side of `Variable(x)` is reshaped or given a gradient while the other lives."""
+        changes = self._changes(self._down([wrapper], _same_object)) + self._later_changes(
+            wrapper, wrapped, _same_object
+        )
+        return any(how != "write" and node is not wrapper for node, how in changes) and self._lives(
+            wrapped, _same_object
+        )
+
+    def needs_copy(self, move: ast.Call, moved: ast.expr) -> bool:
+        """Whether one side of a move is changed in place while the other lives."""
+        changes = self._changes(self._down([move], _same_memory)) + self._later_changes(
+            move, moved, _same_memory
+        )
+        return bool(changes) and self._lives(moved, _same_memory)
+
+    def is_changed(self, node: ast.expr, *hows: str) -> bool:
+        """Whether the tensor, under any name, is changed in place in one of these ways."""
+        family = self._down(self._up(self._storage(node), _same_object), _same_object)
+        return any(how in hows for _, how in self._changes(family))
+
+    def is_trained(self, node: ast.expr) -> bool:
+        """Whether the tensor is a leaf that collects gradients."""
+        family = self._up(self._storage(node), _same_object)
+        return any(how == "grad" and _makes_leaf(change) for change, how in self._changes(family))
+
+    def has_other_holder(self, node: ast.expr) -> bool:
+        """Whether the tensor is known under another name than this one."""
+        storage = self._up(self._storage(node), _same_memory)
+        holders = set().union(*(self._evidence.holders.get(each, ()) for each in storage))
+        return not storage or len(holders) > 1 or any(isinstance(each, ast.arg) for each in storage)
+
+    def writes_through(self, site: ast.expr) -> bool:
+        """Whether a tensor is changed in order to change the array or tensor that it was made from."""
+        borrowed = site in self._evidence.shares or (None, "array") in self._evidence.holders.get(site, ())
+        is_cast = self._evidence.sites[site] == "cast"
+        return borrowed and not is_cast and any(how == "write" for _, how in self._changes([site]))
+
+    def is_read_later(self, name: ast.Name) -> bool:
+        """Whether the variable may be read again, before it is next assigned."""
+        scope = self._world.scope_of(name)
+        file = scope.file
+        if (
+            name.id not in scope.bindings
+            or name.id in scope.captured
+            or (scope, name.id) in self._evidence.exported
+        ):
+            return True
+        # A loop that assigns the variable on its way to this point starts each round afresh.
+        earlier = [each for each in scope.bindings[name.id] if start(each) < start(file.statement(name))]
+        if any(not any(loop in file.ancestors(each) for each in earlier) for loop in file.loops(name)):
+            return True
+        return any(start(read) >= end(name) for read in scope.reads[name.id])
+
+    def _storage(self, node: ast.expr) -> frozenset[ast.AST]:
+        tensor = self._evidence.values.get(node, NOTHING).tensor
+        return tensor.storage if tensor else frozenset()
+
+    def _up(self, storage: Iterable[ast.AST], keep: Keep) -> list[ast.AST]:
+        found = dict.fromkeys(storage)
+        pending = list(found)
+        while pending:
+            link = pending.pop()
+            new = (
+                [each for each in self._evidence.shares.get(link, ()) if each not in found]
+                if keep(link)
+                else []
+            )
+            found |= dict.fromkeys(new)
+            pending += new
+        return list(found)
+
+    def _down(self, storage: Iterable[ast.AST], keep: Keep, avoid: ast.AST | None = None) -> list[ast.AST]:
+        found = dict.fromkeys(storage)
+        pending = list(found)
+        while pending:
+            new = [
+                each
+                for each in self._sharers[pending.pop()]
+                if each not in found and each is not avoid and keep(each)
+            ]
+            found |= dict.fromkeys(new)
+            pending += new
+        return list(found)
+
+    def _changes(self, storage: Iterable[ast.AST]) -> list[tuple[ast.AST, str]]:
+        return [change for each in storage for change in self._evidence.changes.get(each, ())]
+
+    def _later_changes(self, link: ast.Call, source: ast.expr, keep: Keep) -> list[tuple[ast.AST, str]]:
+        scope = self._world.scope_of(link)
+        file = scope.file
+        made = [each for each in self._up(self._storage(source), keep) if each is not link]
+        # In a loop, an earlier line runs again on the same tensor unless the loop makes a new one.
+        repeats = {
+            loop for loop in file.loops(link) if not all(loop in file.ancestors(each) for each in made)
+        }
+
+        def is_later(node: ast.AST) -> bool:
+            if self._world.scope_of(node) is not scope:
+                return all(self._world.scope_of(each) is not self._world.scope_of(node) for each in made)
+            return end(node) > end(link) or not repeats.isdisjoint(file.loops(node))
+
+        return [change for change in self._changes(self._down(made, keep, avoid=link)) if is_later(change[0])]
+
+    def _lives(self, node: ast.expr, keep: Keep) -> bool:
+        root = node
+        while (receiver := method_call(root, *METHODS)) is not None:
+            root = receiver
+        scope = self._world.scope_of(node)
+        dead: set[object] = set()
+        if isinstance(root, ast.Name) and (self._is_replaced(root) or not self.is_read_later(root)):
+            dead = {(scope, root.id)}
+        held = self._evidence.values.get(root, NOTHING)
+        storage = self._up(self._storage(node), keep)
+        loaders = self._evidence.foreign_calls.get(DATA_LOADER, set())
+        if dead and not held.grad and all(each in loaders for each in self._storage(root)):
+            return False
+        is_open = any(
+            isinstance(each, ast.arg) and self._world.scope_of(each) in self._evidence.open_functions
+            for each in storage
+        )
+        if not storage or is_open or held.each(Unknown):
+            return True
+        return any(self._evidence.holders.get(each, set()) - dead for each in storage)
+
+    def _is_replaced(self, name: ast.Name) -> bool:
+        """As in `x = x.cuda()`."""
+        statement = self._world.scope_of(name).file.statement(name)
+        targets = statement.targets if isinstance(statement, ast.Assign) else []
+        bound = [each for target in targets for each in ast.walk(target) if isinstance(each, ast.Name)]
+        return any(each.id == name.id and isinstance(each.ctx, ast.Store) for each in bound)

@@ -1,0 +1,186 @@
+"""Finds, at a given place, an expression for the device that some other value is on."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from . import switches, torch_api
+from .devices import Definition, Devices
+from .flow.functions import self_parameter
+from .flow.interpreter import Interpreter
+from .origins import AS_BUILT, Fixed, Given, Made, Moved, Origins
+from .placement import Placement, Terms
+from .scopes import Scope, argument, dotted, method_call, start
+from .values import NOTHING, Device, Object, TensorType, Unknown, Value
+
+
+@dataclass(frozen=True)
+class Anchor:
+    device: str | Definition
+    origins: Origins
+    """Where a tensor that is put on this device then is."""
+
+
+class Anchors:
+    def __init__(self, interpreter: Interpreter, devices: Devices, placement: Placement) -> None:
+        self._interpreter = interpreter
+        self._world = interpreter.world
+        self._devices = devices
+        self._placement = placement
+
+    def find(self, node: ast.expr, targets: Terms, partner: ast.expr | None = None) -> Anchor | None:
+        """Inside modules and helpers, a tensor or layer at hand; in scripts, the chosen device."""
+        scope = self._world.scope_of(node)
+        in_script = all(isinstance(term, Moved) for term in targets) and not (
+            scope.cls and self._world.layer(scope.cls)
+        )
+        chosen = self._chosen(node, targets) if in_script else None
+        if not chosen and partner and (path := dotted(partner)):
+            return Anchor(f"{path}.device", frozenset(targets))
+        return chosen or self.nearby(node, targets) or self._chosen(node, targets)
+
+    def nearby(self, node: ast.expr, targets: Terms) -> Anchor | None:
+        scope = self._world.scope_of(node)
+        targets |= {Given(each) for each in scope.parameters if self._always_at(each, targets)}
+        return next(self._tensors(node, scope, targets), None) or self._own_layer(node, scope, targets)
+
+    def _always_at(self, parameter: ast.arg, targets: Terms) -> bool:
+        passed = self._placement.passed(parameter)
+        return bool(passed) and all(terms and terms <= targets for terms in passed)
+
+    def _tensors(self, node: ast.expr, scope: Scope, targets: Terms) -> Iterator[Anchor]:
+        mentioned = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+        variables = self._interpreter.variables(node)
+        in_comprehension = any(hasattr(parent, "generators") for parent, _ in scope.file.enclosing(node))
+        hidden = scope.shared | (scope.transient if in_comprehension else set())
+        names = [
+            name
+            for name, held in variables.items()
+            if name in scope.bindings and name not in hidden and self._is_tensor(held)
+        ]
+        for name in sorted(
+            names, key=lambda name: (name not in mentioned, min(map(start, scope.bindings[name])))
+        ):
+            terms = self._placement.terms(variables[name].origins, scope)
+            if terms and terms <= targets and not any(isinstance(term, Made) for term in terms):
+                yield Anchor(f"{name}.device", frozenset(terms))
+
+    def _is_tensor(self, held: Value) -> bool:
+        proved = self._world.evidence.tensor_parameters
+        unknowns = [
+            each
+            for each in held.each(Unknown)
+            if each.intact and getattr(each.origin, "parameter", None) in proved
+        ]
+        return bool(held) and not held.without(*unknowns).atoms
+
+    def _own_layer(self, node: ast.expr, scope: Scope, targets: Terms) -> Anchor | None:
+        world, own = self._world, self_parameter(scope)
+        if (
+            not own
+            or not scope.cls
+            or Given(own) not in targets
+            or self._devices.order.during_construction(scope)
+        ):
+            return None
+        origins = frozenset({Given(own)})
+        if torch_api.LIGHTNING_MODULES.intersection(world.foreign_bases(scope.cls)):
+            return Anchor(f"{own.arg}.device", origins)
+        if world.layer(scope.cls) in torch_api.WEIGHT_LAYERS:
+            return Anchor(f"{own.arg}.weight.device", origins)
+        classes = world.instances[scope.cls] or {scope.cls}
+        stores = [
+            (statement, name)
+            for name, scopes in world.recomputed.items()
+            for each, statement in scopes.items()
+            if each.name == "__init__" and each.cls in world.order(scope.cls)
+        ]
+        used = {each.attr for each in ast.walk(scope.node) if isinstance(each, ast.Attribute)}
+        found = []
+        for statement, name in stores:
+            paths = {self._weight_of(world.heap.peek(("attribute", cls, name))) for cls in classes}
+            if len(paths) == 1 and (path := paths.pop()) is not None:
+                found.append(
+                    (name not in used, len(path), start(statement), f"{own.arg}.{name}{path}.device")
+                )
+        return Anchor(min(found)[-1], origins) if found and world.layer(scope.cls) else None
+
+    def _weight_of(self, member: Value) -> str | None:
+        """The path from a module's attribute to a parameter that is always there."""
+        if member.origins != AS_BUILT:
+            return None
+        if member.tensor and not member.atoms:
+            return ""
+        kinds = {self._world.layer(each.cls) for each in member.only(Object)}
+        if kinds and kinds <= torch_api.WEIGHT_LAYERS:
+            return ".weight"
+        if kinds and kinds <= torch_api.RECURRENT:
+            return ".weight_ih" if all(str(kind).endswith("Cell") for kind in kinds) else ".weight_ih_l0"
+        return None
+
+    def _chosen(self, node: ast.expr, targets: Terms) -> Anchor | None:
+        """The device by its name, if every target was put there by a move that means the same device."""
+        ground = self._placement.ground(targets) - {Fixed.FOLLOWS}
+        moves = sorted((term.node for term in ground if isinstance(term, Moved)), key=start)
+        if not moves or len(moves) < len(ground):
+            return None
+        devices = {self._same_device(node, move) for move in moves}
+        device = devices.pop() if len(devices) == 1 else None
+        return Anchor(device, frozenset(map(Moved, moves))) if device else None
+
+    def _same_device(self, node: ast.expr, move: ast.expr) -> str | Definition | None:
+        world, values = self._world, self._world.evidence.values
+        assert isinstance(move, ast.Call)
+        given = argument(move, 0 if method_call(move, "to", "cuda") else None, "device")
+        if given is not None and method_call(move, "cuda") is None:
+            held = values.get(given, NOTHING)
+            for name, visible in self._devices.visible(node):
+                if visible == held or (self._devices.key(held) or "") == self._devices.key(visible):
+                    return name
+            if path := self._same_variable(node, given):
+                return path
+            key = self._devices.key(held)
+            return choice.device if key and (choice := self._devices.at(node)).key == key else None
+        named = (
+            values.get(move.args[0], NOTHING)
+            if method_call(move, "type") and move.args
+            else values.get(move.func, NOTHING)
+        )
+        places = [each.node for each in named.each(TensorType) if each.cuda and len(named.atoms) > 1] or [
+            move
+        ]
+        wanted = switches.guarding(world, places[0])
+        # Under any other test, a `.cuda()` happens at times that cannot be told from here.
+        tests = [
+            test for test, _ in switches.conditions(world, places[0]) if "__name__" not in ast.unparse(test)
+        ]
+        if given is not None or (tests and not wanted) or (not wanted and self._is_skippable(move)):
+            return None
+        there = self._devices.at(move, wanted)
+        here = self._devices.at(
+            node, wanted if world.scope_of(places[0]).file is world.scope_of(node).file else None
+        )
+        return here.device if here.key == there.key == (wanted.key if wanted else there.key) else None
+
+    def _is_skippable(self, move: ast.expr) -> bool:
+        """Whether an earlier `return` may leave the function before the move."""
+        scope = self._world.scope_of(move)
+        return any(
+            self._world.scope_of(each) is scope and each.lineno < scope.file.statement(move).lineno
+            for each in scope.file.all(ast.Return)
+        )
+
+    def _same_variable(self, node: ast.expr, given: ast.expr) -> str | None:
+        """A device of which nothing is known can still be named where its variable means the same."""
+        scope, path = self._world.scope_of(node), dotted(given)
+        if not path or self._world.scope_of(given) is not scope:
+            return None
+        root = path.partition(".")[0]
+        bindings = scope.bindings.get(root, [])
+        held = self._world.evidence.values.get(given, NOTHING)
+        is_set = (
+            len(bindings) < 2
+            and all(start(each) < start(node) for each in bindings)
+            and start(given) < start(node)
+        )
+        return path if is_set and not held.without(*held.each(Unknown), *held.each(Device)) else None

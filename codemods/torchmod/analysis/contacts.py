@@ -1,0 +1,81 @@
+"""Pairs of values that must share a device, followed from each function up to its callers."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import permutations
+
+from .evidence import Invocation, Operand
+from .flow.world import World
+from .origins import Given, Made, Moved
+from .placement import Placement, Terms
+from .scopes import Scope
+from .values import Unknown
+
+
+@dataclass(frozen=True)
+class Contact:
+    """`subject`, which is at `own`, meets `partner`, which is at `other`."""
+
+    node: ast.AST
+    scope: Scope
+    subject: Operand
+    own: Terms
+    partner: Operand
+    other: Terms
+    root: "Contact | None" = None
+    """For a call, the operation inside the callee where the two really meet."""
+
+    @property
+    def sites(self) -> list[ast.expr]:
+        return [term.node for term in self.own if isinstance(term, Made)]
+
+
+def find_contacts(world: World, placement: Placement) -> list[Contact]:
+    pending: list[Contact] = []
+    for meeting in world.evidence.meetings.values():
+        placed = [(operand, placement.of(operand, meeting.scope)) for operand in meeting.operands]
+        for (subject, own), (partner, other) in permutations(dict.fromkeys(placed), 2):
+            if own and other and not (meeting.fallback and _may_be_on_device(other)):
+                pending.append(Contact(meeting.node, meeting.scope, subject, own, partner, other))
+    lifted: set[object] = set()
+    for contact in pending:
+        for parameter in sorted(
+            (t.parameter for t in contact.own if isinstance(t, Given)), key=lambda p: p.arg
+        ):
+            subject, partner = contact.subject, contact.partner
+            key = (parameter, contact.other, subject.lenient, subject.written, partner.lenient)
+            if key not in lifted:
+                lifted.add(key)
+                pending += _in_callers(world, placement, contact, parameter)
+    return pending
+
+
+def _may_be_on_device(terms: Terms) -> bool:
+    """A branch that runs instead of CUDA meets such a value while it is still on the host."""
+    return any(isinstance(term, Moved | Given) for term in terms)
+
+
+def _in_callers(
+    world: World, placement: Placement, contact: Contact, parameter: ast.arg
+) -> Iterator[Contact]:
+    for call in placement.callers[contact.scope]:
+        subject = _argument(world, call, parameter, contact.subject)
+        own = placement.of(subject, call.caller)
+        passed = [
+            _argument(world, call, t.parameter, contact.partner)
+            for t in contact.other
+            if isinstance(t, Given) and t.parameter is not parameter
+        ]
+        other: Terms = frozenset(term for term in contact.other if not isinstance(term, Given | Made))
+        other = other.union(*(placement.of(each, call.caller) for each in passed))
+        partner = passed[0] if len(passed) == len(contact.other) == 1 else replace(contact.partner, node=None)
+        if own and other and not (call.fallback and _may_be_on_device(other)):
+            yield Contact(call.node, call.caller, subject, own, partner, other, contact.root or contact)
+
+
+def _argument(world: World, call: Invocation, parameter: ast.arg, role: Operand) -> Operand:
+    node, given = call.arguments[parameter]
+    proved = parameter in world.evidence.tensor_parameters and not given.without(*given.each(Unknown)).atoms
+    kind = "tensor" if given.is_tensor or proved else role.kind
+    return replace(role, node=node if given.is_tensor or proved else None, origins=given.origins, kind=kind)

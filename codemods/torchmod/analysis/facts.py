@@ -1,0 +1,56 @@
+"""Everything that is known about one program, as the rules ask for it."""
+
+import ast
+from collections.abc import Sequence
+from functools import cached_property
+
+from .aliasing import Aliasing
+from .anchors import Anchors
+from .devices import Devices
+from .flow.interpreter import Interpreter
+from .moves import Moves
+from .precision import Casts, find_casts
+from .project import Project
+from .registration import Unregistered, find_unregistered
+from .scopes import File, Scope
+from .strays import Strays, find_strays
+from .values import NOTHING, UNKNOWN, Value
+
+
+class Facts:
+    def __init__(self, project: Project, files: Sequence[File]) -> None:
+        self._interpreter = Interpreter(project, files)
+        self.world = self._interpreter.world
+        self.evidence = self.world.evidence
+        self.editable = set(project.given).intersection(files)
+        self.devices = Devices(self._interpreter)
+        self.aliasing = Aliasing(self.world)
+
+    def value(self, node: ast.AST | None) -> Value:
+        return (self.evidence.values.get(node, NOTHING) if node else NOTHING) or UNKNOWN
+
+    def scope(self, node: ast.AST) -> Scope:
+        return self.world.scope_of(node)
+
+    def file(self, node: ast.AST) -> File:
+        return self.scope(node).file
+
+    def parent(self, node: ast.AST) -> ast.AST:
+        return self.file(node).parents[node]
+
+    def unregistered(self, target: ast.Attribute) -> Unregistered | None:
+        store = self.evidence.stores.get(target)
+        return find_unregistered(self.world, store) if store else None
+
+    @cached_property
+    def strays(self) -> Strays:
+        return find_strays(self._interpreter, self.devices, self.aliasing, self.editable)
+
+    @cached_property
+    def moves(self) -> Moves:
+        anchors = Anchors(self._interpreter, self.devices, self.strays.placement)
+        return Moves(self.world, self.devices, self.aliasing, self.strays, anchors)
+
+    @cached_property
+    def casts(self) -> Casts:
+        return find_casts(self.world, self.editable)

@@ -1,0 +1,1 @@
+"""The abstract interpreter: runs the program on `Value`s until nothing changes, and records evidence."""

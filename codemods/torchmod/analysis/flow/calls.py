@@ -1,0 +1,252 @@
+"""Decides what a call calls, and hands it to the part that knows."""
+
+import ast
+from collections import defaultdict
+from dataclasses import replace
+
+from .. import torch_api
+from ..evidence import Operand
+from ..origins import Moved
+from ..scopes import Scope
+from ..values import (
+    FLOAT,
+    INT,
+    NONE,
+    NOTHING,
+    TEXT,
+    UNKNOWN,
+    Array,
+    Class,
+    Const,
+    Container,
+    Device,
+    DeviceOf,
+    Foreign,
+    Function,
+    Object,
+    Package,
+    Plain,
+    TensorType,
+    Unknown,
+    Value,
+    value,
+)
+from . import arrays, attributes, containers, factories, functions, layers, library, moves, options, tensors
+from .frame import Arg, Call, Frame
+from .world import heap_key
+
+
+def call_value(frame: Frame, callee: Value, call: Call) -> Value:
+    result = NOTHING
+    own = callee.each(Function)
+    builtin_layers: defaultdict[tuple[str, object], list[Object]] = defaultdict(list)
+    for atom in callee.present.atoms:
+        match atom:
+            case Class():
+                result |= functions.construct(frame, atom.scope, call)
+            case Foreign():
+                result |= library.call(frame, atom.name, call)
+            case Object():
+                layer = frame.world.layer(atom.cls)
+                method = functions.method(frame, atom, "__call__")
+                method = functions.method(frame, atom, "forward") if method is None and layer else method
+                if method is not None:
+                    own += method.each(Function)
+                    result |= unknown_call(frame, call) if method.each(Unknown) else NOTHING
+                elif layer:
+                    builtin_layers[layer, heap_key(atom)].append(atom)
+                else:
+                    result |= unknown_call(frame, call)
+            case Unknown(origin=Moved()) if (first := call.get(0)) and first.value.tensor:
+                # Something callable that was moved is a module.
+                frame.meet(
+                    call.node,
+                    atom,
+                    [tensors.operand(first), Operand(None, frozenset({atom.origin}), "module")],
+                )
+                result |= UNKNOWN
+            case Function() | TensorType():
+                pass
+            case _:
+                result |= unknown_call(frame, call)
+    if types := callee.each(TensorType):
+        result |= factories.constructor(frame, types, call)
+    for (layer, _), modules in builtin_layers.items():
+        result |= layers.forward(frame, layer, modules[0], value(*modules).origins, call)
+    receivers: defaultdict[tuple[Scope, bool], Value] = defaultdict(Value)
+    for function in own:
+        receivers[function.scope, function.bound is not None] |= value(function.bound)
+    for (scope, is_bound), receiver in sorted(receivers.items(), key=lambda item: item[0][0].name):
+        result |= functions.invoke(frame, scope, call.after(Arg(None, receiver)) if is_bound else call)
+    return result
+
+
+def unknown_call(frame: Frame, call: Call) -> Value:
+    for arg in call.everything:
+        frame.escape(call.node, arg.value)
+    return UNKNOWN
+
+
+def call_method(frame: Frame, function: ast.Attribute, receiver: Value, call: Call) -> Value:
+    name = function.attr
+    result = callee = NOTHING
+    movable = Value(tensor=receiver.tensor)
+    for atom in receiver.present.atoms:
+        match atom:
+            case Unknown() if name in moves.METHODS:
+                movable |= value(atom)
+                _open_methods(frame, name)
+            case Unknown():
+                pass
+            case Object() if name in moves.METHODS and _inherits(frame, atom, name):
+                movable |= value(atom)
+            case Object() if (own := _object_method(frame, atom, name, call)) is not None:
+                result |= own
+            case Object() | Class() | Package() | Foreign():
+                callee |= attributes.load(frame, function, value(atom), name)
+            case Container():
+                result |= containers.method(frame, atom, name, call)
+            case Array():
+                result |= arrays.method(atom, name, call)
+            case Device(text=True) if name == "format":
+                result |= value(replace(atom, indexed=True))
+            case Plain.TEXT | Const(kind=Plain.TEXT) if name in (
+                "format",
+                "join",
+                "strip",
+                "lower",
+                "replace",
+            ):
+                result |= TEXT
+            case _:
+                result |= UNKNOWN
+    if name in moves.METHODS:
+        result |= moves.move(frame, movable, name, call) if movable else NOTHING
+    elif receiver.tensor or receiver.each(Unknown):
+        result |= _loose_method(frame, function.value, receiver, name, call)
+    frame.evidence.values[function] = callee
+    return result | call_value(frame, callee, call)
+
+
+def call_super(frame: Frame, function: ast.Attribute, call: Call) -> Value:
+    """`super().name(...)`."""
+    method = next((scope for scope in frame.scope.outward() if scope.cls), None)
+    if method is None or not method.positional or method is not frame.scope:
+        return unknown_call(frame, call)
+    result = callee = NOTHING
+    for atom in frame.env.get(method.positional[0].arg, UNKNOWN).atoms:
+        layer = frame.world.layer(atom.cls) if isinstance(atom, Object) else None
+        if not isinstance(atom, Object):
+            result |= unknown_call(frame, call)
+        elif definer := frame.world.definer(atom.cls, function.attr, after=method.cls):
+            callee |= functions.bound(frame.heap.read(("name", definer, function.attr)), atom)
+        elif layer and function.attr == "forward":
+            result |= layers.forward(frame, layer, atom, frozenset({atom.origin}), call)
+        elif layer and function.attr in moves.METHODS:
+            result |= moves.move(frame, value(atom), function.attr, call)
+        else:
+            result |= unknown_call(frame, call)
+    return result | call_value(frame, callee, call)
+
+
+def _inherits(frame: Frame, instance: Object, name: str) -> bool:
+    return bool(frame.world.layer(instance.cls)) and not frame.world.definer(instance.cls, name)
+
+
+def _object_method(frame: Frame, instance: Object, name: str, call: Call) -> Value | None:
+    """A method of a foreign class; None where the attribute is to be looked up and called."""
+    if instance.cls == options.PARSER:
+        return options.parser_method(frame, instance, name, call)
+    if instance.cls in arrays.GENERATORS:
+        return arrays.function(frame, f"numpy.random.{name}", call)
+    if not _inherits(frame, instance, name):
+        return None
+    return (
+        call_value(frame, value(instance), call)
+        if name == "forward"
+        else layers.method(frame, instance, name, call)
+    )
+
+
+def _open_methods(frame: Frame, name: str) -> None:
+    for method in frame.world.methods.get(name, ()):
+        frame.open(method)
+
+
+def _loose_method(frame: Frame, node: ast.expr, receiver: Value, name: str, call: Call) -> Value:
+    """A method of a tensor, or of an unknown value that its name may show to be one."""
+    unknowns = receiver.each(Unknown)
+    telling = name in torch_api.ONLY_TENSORS or (name == "size" and not call.keywords)
+    if name in ("double", "half") and any(atom.grad for atom in unknowns):
+        frame.evidence.other_precision = True
+    if name in frame.world.methods and unknowns:
+        _open_methods(frame, name)
+        telling = False
+    sure = [
+        atom for atom in unknowns if telling or (not atom.grad and name not in torch_api.SHARED_WITH_NUMPY)
+    ]
+    if telling:
+        frame.tensor(receiver.present)
+    result = NOTHING
+    if tensor := (Value(tensor=receiver.tensor) | value(*sure)).as_tensor():
+        whole = receiver.is_tensor or (telling and not receiver.without(*unknowns).present.atoms)
+        result = _tensor_method(frame, name, call.after(Arg(node if whole else None, value(tensor))))
+    for atom in set(unknowns) - set(sure):
+        if name == "size" and not call.keywords:
+            result |= INT if call.args else value(Plain.SIZE)
+        elif name == "item":
+            result |= FLOAT | INT
+        elif name.removesuffix("_") in torch_api.OPS and name not in frame.world.methods:
+            result |= value(
+                Unknown(
+                    atom.origin,
+                    name != "detach" and (atom.grad or any(a.value.grad for a in call.everything)),
+                )
+            )
+        else:
+            result |= unknown_call(frame, call)
+    if name == "backward" and not call.get(0, "gradient") and not call.open_keywords:
+        frame.evidence.single.add(node)
+    return result
+
+
+def _tensor_method(frame: Frame, name: str, call: Call) -> Value:
+    receiver = call.args[0]
+    tensor = receiver.value.tensor
+    assert tensor
+    if (result := tensors.apply(frame, name, call)) is not None:
+        return result
+    if name in torch_api.NEW_METHODS:
+        return factories.like(frame, name, call)
+    if name in torch_api.SPLITS:
+        return library.split(frame, name, call)
+    if name == "get_device":
+        return value(*map(DeviceOf, tensor.origins))
+    if name in torch_api.COUNTS or (name == "size" and call.get(1, "dim")):
+        return INT
+    if name in ("numpy", "pin_memory"):
+        frame.pin(call.node, receiver)
+        return arrays.of_tensor(tensor.dtypes) if name == "numpy" else receiver.value
+    if name == "backward":
+        if gradient := call.get(1, "gradient"):
+            frame.meet(
+                call.node,
+                name,
+                [
+                    replace(o, lenient=True) if (o := tensors.operand(receiver)) else None,
+                    tensors.operand(gradient, loose=True),
+                ],
+            )
+        return NONE
+    if name == "tolist":
+        return (
+            containers.make(frame, "list", call.node, UNKNOWN)
+            if min(tensor.ranks, default=1) > 0
+            else UNKNOWN
+        )
+    known = {"size": value(Plain.SIZE), "item": FLOAT | INT, "storage": value(Plain.STORAGE)}
+    if name not in known:
+        unknown_call(frame, call)
+        if name.endswith("_"):
+            frame.change(tensor, call.node, "reshape")
+    return known.get(name, UNKNOWN)

@@ -1,0 +1,341 @@
+"""Evaluates expressions, and assigns to targets."""
+
+import ast
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import pairwise
+
+from .. import torch_api
+from ..origins import Made
+from ..scopes import FunctionNode, dotted
+from ..values import (
+    BOOL,
+    FLOAT,
+    NONE,
+    NONE_ATOM,
+    NOTHING,
+    OTHER,
+    TEXT,
+    UNKNOWN,
+    Const,
+    Container,
+    Device,
+    Flag,
+    Function,
+    Object,
+    Plain,
+    Tuple,
+    Unknown,
+    Value,
+    constant,
+    join,
+    tuple_of,
+    value,
+)
+from . import attributes, calls, containers, loaders, moves, names, operators, options
+from .frame import Arg, Call, Frame, merge
+from .world import heap_key
+
+
+def evaluate(frame: Frame, node: ast.expr) -> Value:
+    result = frame.evidence.values[node] = _evaluate(frame, node)
+    return result
+
+
+def _arg(frame: Frame, node: ast.expr) -> Arg:
+    return Arg(node, evaluate(frame, node))
+
+
+def _evaluate(frame: Frame, node: ast.expr) -> Value:
+    match node:
+        case ast.Name():
+            return names.lookup(frame, node)
+        case ast.Constant():
+            return _constant(node)
+        case ast.Attribute():
+            owner = evaluate(frame, node.value)
+            known = frame.env.get(dotted(node) or "")
+            return attributes.load(frame, node, owner, node.attr) if known is None else known
+        case ast.Call():
+            return _call(frame, node)
+        case ast.Subscript():
+            return attributes.subscript(frame, node, evaluate(frame, node.value), evaluate(frame, node.slice))
+        case ast.BinOp():
+            return operators.binary(frame, node, node.op, _arg(frame, node.left), _arg(frame, node.right))
+        case ast.Compare():
+            return operators.compare(
+                frame, node, [_arg(frame, side) for side in (node.left, *node.comparators)]
+            )
+        case ast.UnaryOp(op=ast.Not()):
+            return options.negation(evaluate(frame, node.operand))
+        case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int(number))):
+            return constant(-number)
+        case ast.UnaryOp():
+            return operators.binary(frame, node, ast.Add(), _arg(frame, node.operand), Arg(None, constant(0)))
+        case ast.BoolOp():
+            return _boolean(frame, node)
+        case ast.IfExp():
+            return _conditional(frame, node)
+        case ast.Tuple() if not any(isinstance(item, ast.Starred) for item in node.elts):
+            return tuple_of([_item(frame, item) for item in node.elts])
+        case ast.Tuple() | ast.List() | ast.Set():
+            items = join([_item(frame, item) for item in node.elts])
+            return containers.make(frame, "set" if isinstance(node, ast.Set) else "list", node, items)
+        case ast.Dict():
+            return _dict(frame, node)
+        case ast.ListComp() | ast.SetComp() | ast.GeneratorExp() | ast.DictComp():
+            return _comprehension(frame, node)
+        case ast.Starred():
+            return frame.iterate(evaluate(frame, node.value), node)
+        case ast.Lambda():
+            return define(frame, node)
+        case ast.NamedExpr():
+            assign(frame, node.target, item := _arg(frame, node.value))
+            return item.value
+        case ast.Yield():
+            containers.put(frame, frame.scope.node, evaluate(frame, node.value) if node.value else NONE)
+            return UNKNOWN
+        case ast.YieldFrom():
+            containers.put(frame, frame.scope.node, frame.iterate(evaluate(frame, node.value), node))
+            return UNKNOWN
+    parts = [evaluate(frame, child) for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)]
+    if isinstance(node, ast.JoinedStr):
+        return value(*(replace(each, indexed=True) for each in join(parts[:1]).only(Device))) or TEXT
+    return OTHER if isinstance(node, ast.Slice) else UNKNOWN
+
+
+def _constant(node: ast.Constant) -> Value:
+    if isinstance(node.value, str):
+        return moves.text(node)
+    if node.value is None or isinstance(node.value, int):
+        return constant(node.value)
+    return FLOAT if isinstance(node.value, float) else OTHER
+
+
+def _item(frame: Frame, node: ast.expr) -> Value:
+    return returned(frame, node) if frame.scope.name == "__getitem__" else evaluate(frame, node)
+
+
+def returned(frame: Frame, node: ast.expr) -> Value:
+    """A result, or a part of one. What `__getitem__` returns is about to be collated."""
+    result = evaluate(frame, node)
+    is_result = frame.scope.name == "__getitem__" and isinstance(frame.scope.file.statement(node), ast.Return)
+    return loaders.mark_entry(frame, node, result) if is_result else result
+
+
+def define(frame: Frame, node: FunctionNode) -> Value:
+    scope = frame.scope.file.scopes[node]
+    defaults = [
+        *zip(reversed(scope.positional), reversed(node.args.defaults), strict=False),
+        *zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True),
+    ]
+    for parameter, default in defaults:
+        if default:
+            frame.heap.write(("default", parameter, None), evaluate(frame, default))
+    for annotation in [*(each.annotation for each in scope.parameters), getattr(node, "returns", None)]:
+        if annotation:
+            evaluate(frame, annotation)
+    return value(Function(scope))
+
+
+def _call(frame: Frame, node: ast.Call) -> Value:
+    function = node.func
+    if not isinstance(function, ast.Attribute):
+        callee = evaluate(frame, function)
+        return frame.call(callee, _arguments(frame, node))
+    receiver = evaluate(frame, function.value)
+    call = _arguments(frame, node)
+    if isinstance(function.value, ast.Call) and frame.evidence.values[function.value.func].is_foreign(
+        "builtins.super"
+    ):
+        return calls.call_super(frame, function, call)
+    result = calls.call_method(frame, function, receiver, call)
+    if function.attr in moves.METHODS:
+        _moved_in_place(frame, node, function.value, result)
+    return result
+
+
+def _moved_in_place(frame: Frame, node: ast.Call, receiver: ast.expr, result: Value) -> None:
+    """A module moves in place. A tensor does not, so a bare move is noted as the rebinding it was meant as."""
+    before = frame.evidence.values[receiver]
+    path = dotted(receiver)
+    if not path or node not in frame.evidence.move_sources:
+        return
+    after = Value(frozenset(atom for atom in result.atoms if isinstance(atom, Object | Unknown)))
+    is_bare = isinstance(frame.scope.file.parents[node], ast.Expr)
+    if is_bare and result.tensor and frame.evidence.sites.get(node) != "cast":
+        frame.evidence.discarded[node] = result.tensor.origins
+        frame.evidence.sites[node] = "discarded"
+        after |= value(replace(before.as_tensor() or result.tensor, origins=frozenset({Made(node)})))
+    elif before.tensor or (not is_bare and not before.each(Object)):
+        return
+    if isinstance(receiver, ast.Attribute):
+        owner = frame.evidence.values[receiver.value]
+        for instance in owner.each(Object):
+            frame.heap.write(("attribute", heap_key(instance), receiver.attr), after)
+        frame.refine(receiver, after)
+    elif path in frame.env:
+        frame.bind(path, after | value(*(before.atoms - before.present.atoms)))
+    else:
+        frame.heap.write(("name", frame.scope.owner(path), path), after)
+
+
+def _arguments(frame: Frame, node: ast.Call) -> Call:
+    args: list[Arg] = []
+    rest: Value | None = None
+    for written in node.args:
+        item = evaluate(frame, written)
+        spread = frame.evidence.values[written.value].only(Tuple) if isinstance(written, ast.Starred) else []
+        if rest is None and len(spread) == 1:
+            args += [Arg(None, each) for each in spread[0].items]
+        elif rest is not None or isinstance(written, ast.Starred):
+            rest = (rest or NOTHING) | item
+        else:
+            args.append(Arg(written, item))
+    keywords = {keyword.arg: _arg(frame, keyword.value) for keyword in node.keywords if keyword.arg}
+    is_open = False
+    for mapping in [evaluate(frame, keyword.value) for keyword in node.keywords if not keyword.arg]:
+        is_open |= bool(mapping) and not mapping.only(Container)
+        for atom in mapping.each(Container):
+            keys = frame.heap.read(("keys", atom.site, None), optional=True)
+            if keys and not keys.only(Const):
+                is_open = True
+                frame.escape(node, value(atom))
+            for key in keys.only(Const):
+                earlier = keywords.get(str(key.value), Arg(None, NOTHING)).value
+                keywords[str(key.value)] = Arg(None, earlier | containers.held(frame, atom.site, value(key)))
+    return Call(node, tuple(args), keywords, rest, is_open)
+
+
+def _dict(frame: Frame, node: ast.Dict) -> Value:
+    for key, item in zip(node.keys, node.values, strict=True):
+        if key is None:
+            containers.fill_dict(frame, node, Call(node, (_arg(frame, item),)))
+        else:
+            name = evaluate(frame, key)
+            containers.put(frame, node, _item(frame, item), name)
+    return value(Container("dict", node))
+
+
+def _comprehension(frame: Frame, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp) -> Value:
+    outside = dict(frame.env)
+    variables: set[str] = set()
+    with _sometimes(frame):
+        for generator in node.generators:
+            items = frame.iterate(evaluate(frame, generator.iter), generator.iter)
+            variables |= {each.id for each in ast.walk(generator.target) if isinstance(each, ast.Name)}
+            assign(frame, generator.target, Arg(None, items), transient=True)
+            for condition in generator.ifs:
+                evaluate(frame, condition)
+                narrow(frame, condition, True)
+        if isinstance(node, ast.DictComp):
+            key = evaluate(frame, node.key)
+            containers.put(frame, node, evaluate(frame, node.value), key)
+        else:
+            containers.put(frame, node, evaluate(frame, node.elt))
+    frame.env = merge(
+        outside, {name: each for name, each in frame.env.items() if name not in variables}, NOTHING
+    )
+    kinds: dict[type, containers.Kind] = {ast.ListComp: "list", ast.SetComp: "set", ast.DictComp: "dict"}
+    return value(Container(kinds.get(type(node), "iterator"), node))
+
+
+@contextmanager
+def _sometimes(frame: Frame, *, fallback: bool = False) -> Iterator[None]:
+    before = frame.conditional, frame.fallback
+    frame.conditional, frame.fallback = True, frame.fallback or fallback
+    yield
+    frame.conditional, frame.fallback = before
+
+
+def _boolean(frame: Frame, node: ast.BoolOp) -> Value:
+    parts = [evaluate(frame, node.values[0])]
+    outside = dict(frame.env)
+    with _sometimes(frame):
+        for earlier, part in pairwise(node.values):
+            narrow(frame, earlier, isinstance(node.op, ast.And))
+            parts.append(evaluate(frame, part))
+    frame.env = merge(outside, frame.env, NOTHING)
+    if isinstance(node.op, ast.And):
+        return (options.conjunction(parts) or join(parts)) if all(parts) else NOTHING
+    either = join(part.present for part in parts[:-1]) | parts[-1]
+    return either.without(*either.each(Flag)) | (BOOL if either.each(Flag) else NOTHING)
+
+
+def _conditional(frame: Frame, node: ast.IfExp) -> Value:
+    test = evaluate(frame, node.test)
+    for_cuda = options.cuda_branch(frame, node.test, [node.body], [node.orelse])
+    before, results, after = frame.env, [], []
+    for branch, truth in ((node.body, True), (node.orelse, False)):
+        frame.env = dict(before)
+        narrow(frame, node.test, truth)
+        with _sometimes(frame, fallback=for_cuda is (not truth)):
+            results.append(evaluate(frame, branch))
+        after.append(frame.env)
+    frame.env = merge(after[0], after[1], NOTHING)
+    if results == [constant(True), constant(False)] and (not test or test.each(Flag)):
+        return test
+    return join(results)
+
+
+def narrow(frame: Frame, test: ast.expr, truth: bool) -> None:
+    """Uses what the outcome of a test says about a variable."""
+    values = frame.evidence.values
+    match test:
+        case ast.UnaryOp(op=ast.Not()):
+            narrow(frame, test.operand, not truth)
+        case ast.BoolOp() if truth == isinstance(test.op, ast.And):
+            for part in test.values:
+                narrow(frame, part, truth)
+        case ast.Compare(ops=[ast.Is() | ast.IsNot() as op], comparators=[ast.Constant(value=None)]):
+            known = values[test.left]
+            is_none = truth == isinstance(op, ast.Is)
+            frame.refine(test.left, NONE if is_none else known.without(NONE_ATOM))
+        case ast.Call(args=[subject, *kinds]) if truth and _tests_for_tensor(
+            values[test.func], [values[k] for k in kinds]
+        ):
+            frame.refine(subject, value(values[subject].as_tensor()))
+
+
+def _tests_for_tensor(function: Value, kinds: list[Value]) -> bool:
+    if function.is_foreign("builtins.isinstance"):
+        return len(kinds) == 1 and kinds[0].is_foreign("torch.Tensor", torch_api.VARIABLE)
+    return function.is_foreign("torch.is_tensor")
+
+
+def assign(frame: Frame, target: ast.expr, item: Arg, *, transient: bool = False) -> None:
+    match target:
+        case ast.Name() if transient:
+            frame.forget(target.id)
+            frame.env[target.id] = item.value
+        case ast.Name():
+            frame.bind(target.id, item.value.without(Plain.UNBOUND))
+        case ast.Attribute():
+            attributes.store(frame, target, evaluate(frame, target.value), item)
+        case ast.Subscript():
+            attributes.store_item(
+                frame, target, evaluate(frame, target.value), evaluate(frame, target.slice), item
+            )
+        case ast.Starred():
+            assign(
+                frame,
+                target.value,
+                Arg(None, containers.make(frame, "list", target, item.value)),
+                transient=transient,
+            )
+        case ast.Tuple() | ast.List():
+            for part, unpacked in zip(target.elts, _unpack(frame, target, item), strict=True):
+                assign(frame, part, unpacked, transient=transient)
+
+
+def _unpack(frame: Frame, target: ast.Tuple | ast.List, item: Arg) -> list[Arg]:
+    count = len(target.elts)
+    exact = not any(isinstance(each, ast.Starred) for each in target.elts)
+    written = item.node.elts if isinstance(item.node, ast.Tuple | ast.List) else []
+    if exact and len(written) == count and not any(isinstance(each, ast.Starred) for each in written):
+        return [Arg(each, frame.evidence.values[each]) for each in written]
+    tuples = item.value.each(Tuple) if exact else []
+    other = frame.iterate(item.value.without(*tuples), target)
+    fitting = [each for each in tuples if len(each.items) == count]
+    return [Arg(None, other | join(each.items[index] for each in fitting)) for index in range(count)]

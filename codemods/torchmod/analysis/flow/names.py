@@ -1,0 +1,106 @@
+"""What a name stands for: variables, imports, star imports and the members of modules."""
+
+import ast
+import builtins
+
+from .. import torch_api
+from ..project import find_module
+from ..scopes import File, Scope
+from ..values import NOTHING, UNKNOWN, Foreign, Package, Plain, TensorType, Value, value
+from .frame import Frame
+
+
+def lookup(frame: Frame, node: ast.Name) -> Value:
+    name = node.id
+    owner = frame.scope.owner(name)
+    local = None if name in owner.shared else frame.env.get(name)
+    if local is not None:
+        if owner.parent is None and Plain.UNBOUND in local.atoms:
+            return local | (starred(frame, owner.file, name, node) or NOTHING)
+        return local
+    if owner is frame.scope and name not in owner.shared:
+        if owner.is_function:
+            return value(Plain.UNBOUND)
+        # Module and class bodies read the outer name until they bind their own.
+        owner = owner.parent.owner(name) if owner.parent else owner
+    if isinstance(frame.scope.node, ast.Lambda) and any(name in s.transient for s in frame.scope.outward()):
+        return UNKNOWN
+    if name in owner.bindings and (owner is not frame.scope or name in owner.shared):
+        return frame.heap.read(("name", owner, name))
+    if (found := starred(frame, owner.file, name, node)) is not None:
+        return found
+    return value(Foreign(f"builtins.{name}")) if hasattr(builtins, name) else UNKNOWN
+
+
+def starred(frame: Frame, file: File, name: str, node: ast.AST, seen: tuple[File, ...] = ()) -> Value | None:
+    """What the file's star imports give this name; the last import wins."""
+    for source in reversed(file.stars):
+        if isinstance(source, str):
+            if name in torch_api.STAR_EXPORTS.get(source, ()):
+                return foreign(f"{source}.{name}", node)
+        elif source not in seen and is_public(source, name):
+            if name in source.scope.bindings:
+                return _global(frame, source.scope, name)
+            if (found := starred(frame, source, name, node, (*seen, file))) is not None:
+                return found
+    return None
+
+
+def is_public(file: File, name: str) -> bool:
+    """Whether `from file import *` would bring this name, were it defined."""
+    listed = [file.parents[binding] for binding in file.scope.bindings.get("__all__", [])]
+    if (
+        len(listed) == 1
+        and isinstance(listed[0], ast.Assign)
+        and isinstance(listed[0].value, ast.List | ast.Tuple)
+    ):
+        return any(not isinstance(each, ast.Constant) or each.value == name for each in listed[0].value.elts)
+    return bool(listed) or not name.startswith("_")
+
+
+def foreign(name: str, node: ast.AST) -> Value:
+    package, _, last = name.rpartition(".")
+    if package in ("torch", "torch.cuda") and last in torch_api.TENSOR_TYPES:
+        return value(TensorType(last, package == "torch.cuda", node))
+    # Attribute chains in a loop would otherwise grow for ever.
+    return value(Foreign(torch_api.canonical(name))) if name.count(".") < 7 else UNKNOWN
+
+
+def member(frame: Frame, package: Package, name: str, node: ast.AST) -> Value:
+    file = frame.world.project.file(package.path)
+    submodule = find_module(package.path, name)
+    if file and name in file.scope.bindings and not (submodule and file is frame.scope.file):
+        return _global(frame, file.scope, name)
+    if submodule:
+        return value(Package(submodule))
+    found = starred(frame, file, name, node) if file else None
+    return UNKNOWN if found is None else found
+
+
+def run_import(frame: Frame, node: ast.Import | ast.ImportFrom) -> None:
+    project, file = frame.world.project, frame.scope.file
+    for alias in node.names:
+        if isinstance(node, ast.Import):
+            name = alias.name if alias.asname else alias.name.partition(".")[0]
+            path = project.locate(file, name)
+            imported = value(Package(path)) if path else foreign(name, alias)
+            frame.bind(alias.asname or name, imported)
+        elif alias.name == "*":
+            # It overrides what the file has bound so far.
+            for name in [name for name in frame.env if "." not in name]:
+                frame.bind(name, frame.env[name] | (starred(frame, file, name, alias) or NOTHING))
+            continue
+        else:
+            if path := project.locate(file, node.module or "", node.level):
+                imported = member(frame, Package(path), alias.name, alias)
+            else:
+                imported = UNKNOWN if node.level else foreign(f"{node.module}.{alias.name}", alias)
+            frame.bind(alias.asname or alias.name, imported)
+        frame.evidence.values[alias] = imported
+
+
+def _global(frame: Frame, module: Scope, name: str) -> Value:
+    if module.file is not frame.scope.file:
+        frame.evidence.exported.add((module, name))
+    frame.heap.enter(module)
+    return frame.heap.read(("name", module, name))

@@ -1,0 +1,116 @@
+"""argparse options, and the truth values that switch CUDA on and off."""
+
+import ast
+from collections.abc import Sequence
+
+from ..values import (
+    BOOL,
+    FLOAT,
+    INT,
+    NONE,
+    TEXT,
+    UNKNOWN,
+    Const,
+    Flag,
+    Foreign,
+    Object,
+    Plain,
+    Tuple,
+    Value,
+    value,
+)
+from .frame import Call, Frame
+
+PARSER = "argparse.ArgumentParser"
+NAMESPACE = "argparse.Namespace"
+AVAILABLE = value(Flag(checked=True, default=True, exact=True))
+_TYPES = {"builtins.int": INT, "builtins.float": FLOAT, "builtins.str": TEXT}
+
+
+def parser_method(frame: Frame, parser: Object, name: str, call: Call) -> Value:
+    if name == "add_argument":
+        spellings = [str(atom.value) for arg in call.args for atom in arg.value.only(Const)]
+        named = [str(atom.value) for atom in call.value(None, "dest").only(Const)]
+        named += [
+            each.lstrip("-").replace("-", "_") for each in sorted(spellings, key=lambda s: s[:2] != "--")
+        ]
+        if named:
+            frame.heap.write(("option", parser.site, named[0]), _option(call))
+    elif name == "set_defaults":
+        for dest in call.keywords:
+            frame.heap.write(("option", parser.site, dest), UNKNOWN)
+    elif name in ("add_argument_group", "add_mutually_exclusive_group"):
+        return value(parser)
+    elif name in ("parse_args", "parse_known_args"):
+        parsed = value(Object(NAMESPACE, parser.site))
+        return parsed if name == "parse_args" else value(Tuple((parsed, UNKNOWN)))
+    return UNKNOWN
+
+
+def _option(call: Call) -> Value:
+    default = call.get(None, "default")
+    actions = [atom.value for atom in call.value(None, "action").only(Const)]
+    if actions in (["store_true"], ["store_false"]):
+        known = (
+            [bool(atom.value) for atom in default.value.only(Const)]
+            if default
+            else [actions != ["store_true"]]
+        )
+        return value(Flag(checked=False, default=known[0] if len(known) == 1 else None))
+    kinds = [_TYPES.get(atom.name, UNKNOWN) for atom in call.value(None, "type").only(Foreign)]
+    if len(kinds) != 1 or call.keywords.keys() & {"action", "nargs"}:
+        return UNKNOWN
+    if default is None:
+        return kinds[0] | NONE
+    return kinds[0] | (default.value if default.value == NONE else Value())
+
+
+def as_flag(truth: Value) -> Flag | None:
+    """The one flag that describes a value made of flags and boolean constants."""
+    atoms = truth.without(Plain.UNBOUND).atoms
+    flags = [
+        Flag(not a.value, bool(a.value)) if isinstance(a, Const) and a.kind is Plain.BOOL else a
+        for a in atoms
+    ]
+    known = [flag for flag in flags if isinstance(flag, Flag)]
+    if not known or len(known) < len(flags) or truth.tensor:
+        return None
+    defaults = {flag.default for flag in known}
+    default = defaults.pop() if len(defaults) == 1 else None
+    return Flag(all(flag.checked for flag in known), default, all(flag.exact for flag in known))
+
+
+def negation(truth: Value) -> Value:
+    if not truth.each(Flag) or not (flag := as_flag(truth)):
+        return BOOL if truth else truth
+    return value(Flag(checked=False, default=None if flag.default is None else not flag.default))
+
+
+def conjunction(parts: Sequence[Value]) -> Value | None:
+    """`a and b`, if it is a flag."""
+    flags = [as_flag(part) for part in parts]
+    if not any(part.each(Flag) for part in parts) or not all(parts):
+        return None
+    checked = any(flag and flag.checked for flag in flags)
+    if not checked and not all(flags):
+        return None
+    defaults = {flag.default if flag else None for flag in flags}
+    return value(Flag(checked, False if False in defaults else None if None in defaults else True))
+
+
+def cuda_branch(
+    frame: Frame, test: ast.expr, body: Sequence[ast.AST], otherwise: Sequence[ast.AST]
+) -> bool | None:
+    """Whether the true or the false branch of a test is the one for CUDA, if it chooses between devices."""
+    positive = True
+    while isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+        test, positive = test.operand, not positive
+    if any(flag.checked for flag in frame.evidence.values.get(test, UNKNOWN).each(Flag)):
+        return positive
+    if any(
+        isinstance(node, ast.Constant) and isinstance(node.value, str) and node.value not in ("cuda", "cpu")
+        for node in getattr(test, "comparators", ())
+    ):
+        return None
+    first, second = (not frame.world.placing.isdisjoint(branch) for branch in (body, otherwise))
+    return first if first != second else None

@@ -1,0 +1,121 @@
+"""The state of one program under interpretation, and its class hierarchy."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from .. import torch_api
+from ..evidence import Evidence
+from ..heap import Heap
+from ..project import Project
+from ..scopes import File, Scope
+from ..values import Atom, Class, Foreign, Object
+
+UNKNOWN_BASE = "?"
+_SETTERS = torch_api.words("setattr register_buffer register_parameter register_module add_module")
+
+
+class World:
+    def __init__(self, project: Project, files: Sequence[File], run: Callable[[Scope], None]) -> None:
+        self.project = project
+        self.files = files
+        self.heap = Heap(run)
+        self.evidence = Evidence()
+        self.methods: defaultdict[str, list[Scope]] = defaultdict(list)
+        self.stored: set[str] = set()
+        """The attribute names that anything assigns."""
+        self.recomputed: defaultdict[str, dict[Scope, ast.stmt]] = defaultdict(dict)
+        """For an attribute name, each scope's first statement that assigns it on every path."""
+        self.placing: set[ast.AST] = set()
+        """The simple statements, and the expressions in them, that put something on a device."""
+        self.instances: defaultdict[Scope, set[Scope]] = defaultdict(set)
+        """For each class, the classes at or below it that were constructed."""
+        self.escaped: set[Atom] = set()
+        self._orders: dict[Scope, list[Scope | str]] = {}
+        self._scopes: dict[ast.AST, Scope] = {}
+        for file in files:
+            self._index(file)
+        called = {name for file in files for name in _called_names(file)}
+        self.changes_defaults = bool(called & {"set_default_tensor_type", "set_default_dtype"})
+        self.changes_default_device = bool(called & {"set_default_tensor_type", "set_default_device"})
+
+    def order(self, cls: Scope, below: tuple[Scope, ...] = ()) -> list[Scope | str]:
+        """The classes in which an attribute is looked up: the project's, and foreign ones by name."""
+        if cls in self._orders:
+            return self._orders[cls]
+        assert isinstance(cls.node, ast.ClassDef)
+        found: list[Scope | str] = [cls]
+        settled = True
+        for index in range(len(cls.node.bases)):
+            base = self.heap.read(("base", cls, index))
+            settled &= bool(base)
+            for parent in sorted((atom.scope for atom in base.each(Class)), key=lambda scope: scope.name):
+                if parent is not cls and parent not in below:
+                    found += self.order(parent, (*below, cls))
+                    settled &= parent in self._orders
+            found += sorted(atom.name for atom in base.each(Foreign) if atom.name != "builtins.object")
+            found += [UNKNOWN_BASE] if base and not base.each(Class) and not base.each(Foreign) else []
+        order = list(dict.fromkeys(reversed(found)))[::-1]
+        if settled:
+            self._orders[cls] = order
+        return order
+
+    def definer(self, cls: Scope | str, name: str, after: Scope | None = None) -> Scope | None:
+        """The class of the project that gives `cls` this member."""
+        order = self.order(cls) if isinstance(cls, Scope) else []
+        start = order.index(after) + 1 if after and after in order else 0
+        return next(
+            (each for each in order[start:] if isinstance(each, Scope) and name in each.bindings), None
+        )
+
+    def foreign_bases(self, cls: Scope | str) -> list[str]:
+        return (
+            [each for each in self.order(cls) if isinstance(each, str)] if isinstance(cls, Scope) else [cls]
+        )
+
+    def layer(self, cls: Scope | str) -> str | None:
+        """The torch layer that a class is or extends, `Module` included."""
+        return next(filter(None, map(torch_api.layer_name, self.foreign_bases(cls))), None)
+
+    def scope_of(self, node: ast.AST) -> Scope:
+        return self._scopes[node]
+
+    def is_dataset(self, cls: Scope) -> bool:
+        return bool(torch_api.DATASETS.intersection(self.foreign_bases(cls)))
+
+    def _index(self, file: File) -> None:
+        self._scopes |= file.scope_of
+        for scope in file.scopes.values():
+            if scope.cls:
+                self.methods[scope.name].append(scope)
+        for node in file.all(ast.Attribute):
+            if isinstance(node.ctx, ast.Store):
+                self.stored.add(node.attr)
+                if (statement := file.statement(node)) is file.outermost(node):
+                    self.recomputed[node.attr].setdefault(file.scope_of[node], statement)
+        for call in file.all(ast.Call):
+            name = _last_name(call.func)
+            if name in _SETTERS:
+                self.stored.update(
+                    str(each.value) for each in call.args[:2] if isinstance(each, ast.Constant)
+                )
+            typed = isinstance(call.func, ast.Attribute) and _last_name(call.func.value) == "cuda"
+            placed = name in ("cuda", "to") or any(keyword.arg == "device" for keyword in call.keywords)
+            if placed or (typed and name in torch_api.TENSOR_TYPES):
+                for around in (call, *file.ancestors(call)):
+                    self.placing.add(around)
+                    if isinstance(around, ast.stmt):
+                        break
+
+
+def heap_key(instance: Object) -> object:
+    """Instances of a project class share their attributes; foreign objects are told apart by site."""
+    return instance.cls if isinstance(instance.cls, Scope) else instance.site
+
+
+def _last_name(node: ast.expr) -> str:
+    return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
+
+
+def _called_names(file: File) -> set[str]:
+    return {_last_name(call.func) for call in file.all(ast.Call)}

@@ -1,0 +1,182 @@
+"""For code that puts something on CUDA: which device it should use instead, and what must be kept."""
+
+import ast
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+
+from . import switches
+from .aliasing import Aliasing
+from .anchors import Anchors
+from .contacts import Contact
+from .devices import Definition, Devices
+from .flow.world import World
+from .origins import Fixed, Given, Made, Moved
+from .placement import Terms
+from .scopes import Scope, method_call
+from .strays import Strays
+from .switches import Switch
+from .values import NOTHING, Object, Plain, TensorType, Unknown
+
+
+@dataclass(frozen=True)
+class Guard:
+    """An `if` that holds only moves, and so says nothing that the device does not."""
+
+    node: ast.If | ast.IfExp
+    device: str | Definition
+
+
+class Moves:
+    def __init__(
+        self, world: World, devices: Devices, aliasing: Aliasing, strays: Strays, anchors: Anchors
+    ) -> None:
+        self._world, self._devices, self._aliasing, self._anchors = world, devices, aliasing, anchors
+        self._values = world.evidence.values
+        self._strays = strays
+        self._placement = strays.placement
+        self._contacts: defaultdict[ast.expr, list[Contact]] = defaultdict(list)
+        for contact in strays.contacts:
+            for term in contact.own:
+                if isinstance(term, Moved):
+                    self._contacts[term.node].append(contact)
+
+    def device(self, move: ast.Call) -> str | Definition:
+        """The device of what the value will meet, and otherwise the program's."""
+        return self._met(move) or self._devices.at(move, switches.guarding(self._world, move)).device
+
+    def device_of_type(self, use: ast.Call, types: list[TensorType]) -> str | Definition | None:
+        """The same for a use of a tensor type, which may be CUDA only when a switch is on."""
+        if all(each.cuda for each in types):
+            return self.device(use)
+        found = [switches.guarding(self._world, each.node) for each in types if each.cuda]
+        keys = {each and each.key for each in found}
+        if len(keys) != 1 or not found[0]:
+            return None
+        is_near = self._world.scope_of(found[0].test).file is self._world.scope_of(use).file
+        choice = self._devices.at(use, found[0] if is_near else None)
+        return self._met(use) or (choice.device if choice.key == found[0].key else None)
+
+    def where(self, node: ast.expr) -> Terms:
+        return self._placement.terms(self._values.get(node, NOTHING).origins, self._world.scope_of(node))
+
+    def is_in_place(self, cast: ast.Call, receiver: ast.expr) -> bool:
+        """Whether the receiver of a host cast is already where the result has to be."""
+        where = self.where(receiver)
+        return bool(where) and where <= self.where(cast) | self._strays.targets[cast]
+
+    def is_on_host(self, node: ast.expr) -> bool:
+        ground = self._placement.ground(self.where(node)) - {Fixed.FOLLOWS}
+        return bool(ground) and all(isinstance(term, Made) or term is Fixed.HOST for term in ground)
+
+    def needs_copy(self, move: ast.Call, receiver: ast.expr) -> bool:
+        """`.cuda()` copies a host tensor, but on the CPU `.to(device)` returns that very tensor."""
+        is_tensor = (
+            self._values.get(receiver, NOTHING).is_tensor and move not in self._world.evidence.discarded
+        )
+        return is_tensor and self.is_on_host(receiver) and self._aliasing.needs_copy(move, receiver)
+
+    def own_cuda(self, receiver: ast.expr) -> tuple[list[Scope], list[Scope]]:
+        """The classes with a `cuda()` of their own that the receiver is known to be, and that it may be."""
+        held = self._values.get(receiver, NOTHING)
+        definers = (self._world.definer(each.cls, "cuda") for each in held.each(Object))
+        escaped = {base for cls in self._world.evidence.escaped_classes for base in self._world.order(cls)}
+        untraced = [each for each in held.each(Unknown) if not self._is_proved(each)]
+        from_outside = any(
+            each.intact and self._world.scope_of(receiver) in self._world.evidence.open_functions
+            for each in untraced
+        )
+        possible = [
+            cls
+            for cls in self._with_own_cuda
+            if from_outside or cls in escaped or not self._world.instances[cls]
+        ]
+        return sorted(filter(None, definers), key=lambda cls: cls.name), possible if untraced else []
+
+    def _is_proved(self, unknown: Unknown) -> bool:
+        return getattr(unknown.origin, "parameter", None) in self._world.evidence.tensor_parameters
+
+    @cached_property
+    def _with_own_cuda(self) -> list[Scope]:
+        return [method.cls for method in self._world.methods.get("cuda", ()) if method.cls]
+
+    def guard(self, move: ast.Call) -> Guard | None:
+        """The guard around a plain `.cuda()` that can go, if there is one."""
+        file = self._world.scope_of(move).file
+        around = next(
+            (parent for parent, _ in file.enclosing(move) if isinstance(parent, ast.If | ast.IfExp)), None
+        )
+        found = switches.switch(self._world, around.test) if around else None
+        moves = self._only_moves(around) if around and found else None
+        if not (around and found and moves and move in moves) or not all(
+            self._can_always_move(each, found) for each in moves
+        ):
+            return None
+        choice = self._devices.at(around, found)
+        return Guard(around, choice.device) if choice.key == found.key else None
+
+    def _only_moves(self, guard: ast.If | ast.IfExp) -> list[ast.Call] | None:
+        """The moves of a guard whose two branches are the same but for them."""
+        moves: list[ast.Call] = []
+        if isinstance(guard, ast.IfExp):
+            return moves if _same_but_moves(guard.body, guard.orelse, moves) else None
+        parent = self._world.scope_of(guard).file.parents[guard]
+        if isinstance(parent, ast.If) and parent.orelse == [guard] and parent.col_offset == guard.col_offset:
+            return None
+        if guard.orelse:
+            return moves if _same_but_moves(guard.body, guard.orelse, moves) else None
+        for statement in guard.body:
+            match statement:
+                case ast.Expr(value=ast.Call() as call) if method_call(call, "cuda"):
+                    moves.append(call)
+                case ast.Assign(targets=[target]) if _same_but_moves(statement.value, target, moves):
+                    pass
+                case _:
+                    return None
+        return moves
+
+    def _can_always_move(self, move: ast.Call, found: Switch) -> bool:
+        """With the switch off the move will run too, and must then do nothing."""
+        receiver = method_call(move, "cuda")
+        assert receiver
+        held = self._values.get(receiver, NOTHING)
+        if held != held.present or Plain.STORAGE in held.atoms or any(self.own_cuda(receiver)):
+            return False
+        if move.args or any(keyword.arg in ("device", "device_id", None) for keyword in move.keywords):
+            return False
+        ground = self._placement.ground(self.where(receiver))
+        others = [switches.guarding(self._world, term.node) for term in ground if isinstance(term, Moved)]
+        return found.flag.exact or all(each and each.key == found.key for each in others)
+
+    def _met(self, move: ast.Call) -> str | Definition | None:
+        scope = self._world.scope_of(move)
+        result = self._values.get(move, NOTHING)
+        if not scope.is_function or not result.is_tensor or move in self._world.evidence.discarded:
+            return None
+        targets: set[Given] = set()
+        for contact in self._contacts[move]:
+            if contact.scope is scope and not contact.partner.lenient and not contact.subject.lenient:
+                targets.update(term for term in contact.other if isinstance(term, Given))
+        # Only a module's own weights, and tensors that callers keep on the device, say where CUDA is.
+        ground = self._placement.ground(targets) - {Fixed.FOLLOWS, Fixed.UNKNOWN}
+        if not targets or not all(isinstance(term, Moved) for term in ground):
+            return None
+        anchor = self._anchors.nearby(move, frozenset(targets))
+        return anchor.device if anchor else None
+
+
+def _same_but_moves(moving: object, plain: object, moves: list[ast.Call]) -> bool:
+    """Whether two trees are equal once the `.cuda()` calls, which are collected, are taken from the first."""
+    if isinstance(moving, ast.Call) and (receiver := method_call(moving, "cuda")):
+        moves.append(moving)
+        return _same_but_moves(receiver, plain, moves)
+    if isinstance(moving, list) and isinstance(plain, list):
+        return len(moving) == len(plain) and all(
+            _same_but_moves(a, b, moves) for a, b in zip(moving, plain, strict=True)
+        )
+    if isinstance(moving, ast.AST) and type(moving) is type(plain):
+        fields = (name for name in moving._fields if name != "ctx")
+        return all(
+            _same_but_moves(getattr(moving, name, None), getattr(plain, name, None), moves) for name in fields
+        )
+    return not isinstance(moving, ast.AST) and type(moving) is type(plain) and moving == plain

@@ -1,0 +1,200 @@
+"""Works out, from the recorded origins, where each value is."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from .evidence import Invocation, Meeting, Operand
+from .flow.world import World
+from .origins import Fixed, Given, Made, Met, Moved, Origin, Origins, Returned
+from .scopes import Scope
+
+Term = Fixed | Made | Moved | Given
+Terms = frozenset[Term]
+_EMPTY: Terms = frozenset()
+
+
+def _strength(term: Term) -> int:
+    """When two operands meet, the result is where the stronger one is."""
+    if isinstance(term, Fixed):
+        return 2 if term is Fixed.UNKNOWN else 1
+    return {Made: 0, Given: 3, Moved: 4}[type(term)]
+
+
+class Placement:
+    """Placement in the program as it will be once `settled` sites and `moved` operands have their fixes."""
+
+    def __init__(
+        self, world: World, settled: Mapping[ast.expr, Origins], moved: Mapping[ast.expr, Origins]
+    ) -> None:
+        self._world = world
+        self._evidence = evidence = world.evidence
+        self._settled = settled
+        self._moved = moved
+        self._table: dict[Origin, Terms] = dict.fromkeys(
+            [*evidence.meetings, *evidence.results, *map(Made, settled)], _EMPTY
+        )
+        self.callers: defaultdict[Scope, list[Invocation]] = defaultdict(list)
+        for invocation in evidence.invocations.values():
+            self.callers[invocation.callee].append(invocation)
+        self._sources: dict[Moved, set[Term]] = {}
+        self._arguments: dict[ast.arg, Terms] = {}
+        self._passed: dict[ast.arg, list[Terms]] = {}
+        self._solve()
+        # A module that a helper takes back to the host is no longer where its caller put it.
+        self._recalled: Terms = _EMPTY
+        given = [
+            term
+            for origins in evidence.recalled.values()
+            for term in self._resolve(origins)
+            if isinstance(term, Given)
+        ]
+        self._recalled = frozenset(term for term in self.ground(given) if isinstance(term, Moved))
+        self._arguments.clear()
+        self._passed.clear()
+
+    def terms(self, origins: Origins, scope: Scope) -> Terms:
+        """Where a value in this scope may be, in terms of the scope's own parameters where possible."""
+        found = self._after_moves(self._resolve(origins))
+        foreign = [
+            t for t in found if isinstance(t, Given) and self._world.scope_of(t.parameter) is not scope
+        ]
+        return self._after_moves(found.difference(foreign) | self.ground(foreign)) if foreign else found
+
+    def of(self, operand: Operand, scope: Scope) -> Terms:
+        found = self.terms(
+            self._moved.get(operand.node, operand.origins) if operand.node else operand.origins, scope
+        )
+        return frozenset(filter(self._is_tensor, found)) if operand.kind == "maybe" else found
+
+    def ground(self, terms: Iterable[Term]) -> Terms:
+        """The same places, with every parameter replaced by what its callers pass."""
+        return _EMPTY.union(*(self._argument(t.parameter) if isinstance(t, Given) else {t} for t in terms))
+
+    def passed(self, parameter: ast.arg) -> list[Terms]:
+        """Where the argument is in each call."""
+        if parameter not in self._passed:
+            calls = self.callers[self._world.scope_of(parameter)]
+            self._passed[parameter] = [
+                self._after_moves(self._resolve(self._given(c, parameter))) for c in calls
+            ]
+        return self._passed[parameter]
+
+    def _given(self, invocation: Invocation, parameter: ast.arg) -> Origins:
+        node, argument = invocation.arguments[parameter]
+        return self._moved.get(node, argument.origins) if node else argument.origins
+
+    def _argument(self, parameter: ast.arg) -> Terms:
+        if parameter not in self._arguments:
+            found: set[Term] = {Given(parameter)}
+            pending = [parameter]
+            while pending:
+                function = self._world.scope_of(each := pending.pop())
+                if function.name == "forward" and function.cls and self._world.layer(function.cls):
+                    found.add(Fixed.FOLLOWS)
+                elif function in self._evidence.open_functions:
+                    is_new = function.name == "__init__" and each in function.positional[:1]
+                    found.add(Fixed.BUILT if is_new else Fixed.UNKNOWN)
+                new = _EMPTY.union(*self.passed(each)) - found
+                found |= new
+                pending += [term.parameter for term in new if isinstance(term, Given)]
+            self._arguments[parameter] = frozenset(term for term in found if not isinstance(term, Given))
+        return self._arguments[parameter]
+
+    def _after_moves(self, terms: Terms) -> Terms:
+        """`if cuda: x = x.cuda()` leaves `x` on the chosen device, not on either of two."""
+        moves = [term for term in terms if isinstance(term, Moved)]
+        if not moves:
+            return terms
+        left = (
+            terms.difference({Fixed.BUILT}, *map(self._moved_from, moves))
+            if len(terms) > len(moves)
+            else terms
+        )
+        return left if self._recalled.isdisjoint(moves) else left | {Fixed.HOST}
+
+    def _moved_from(self, move: Moved) -> set[Term]:
+        if move not in self._sources:
+            found: set[Term] = set()
+            pending = [self._evidence.move_sources.get(move.node, frozenset())]
+            while pending:
+                new = self._resolve(pending.pop()) - found
+                found |= new
+                for parameter in (term.parameter for term in new if isinstance(term, Given)):
+                    calls = self.callers[self._world.scope_of(parameter)]
+                    pending += [self._given(call, parameter) for call in calls]
+            self._sources[move] = {
+                term for term in found if not isinstance(term, Moved) and term is not Fixed.HOST
+            }
+        return self._sources[move]
+
+    def _is_tensor(self, term: Term) -> bool:
+        """Whether an unknown value from there is a tensor rather than, say, a number."""
+        if isinstance(term, Given):
+            return term.parameter in self._evidence.tensor_parameters
+        return isinstance(term, Moved | Made)
+
+    def _resolve(self, origins: Origins) -> Terms:
+        found: set[Term] = set()
+        for origin in origins:
+            if origin in self._table:
+                found |= self._table[origin]
+            elif not isinstance(origin, Met | Returned):
+                found.add(origin)
+        return frozenset(found)
+
+    def _solve(self) -> None:
+        readers: defaultdict[Origin, dict[Origin, None]] = defaultdict(dict)
+        for origin in self._table:
+            for source in self._inputs(origin):
+                readers[source][origin] = None
+        pending = dict.fromkeys(self._table)
+        while pending:
+            batch, pending = pending, {}
+            for origin in batch:
+                if not (found := self._compute(origin)) <= self._table[origin]:
+                    self._table[origin] |= found
+                    pending |= readers[origin]
+
+    def _inputs(self, origin: Origin) -> Origins:
+        parts: list[Origins] = []
+        if isinstance(origin, Met):
+            parts = [operand.origins for operand in self._evidence.meetings[origin].operands]
+        elif isinstance(origin, Returned):
+            invocation = self._evidence.invocations[origin.call, origin.function]
+            parts = [
+                self._evidence.results[origin],
+                *(self._given(invocation, p) for p in invocation.arguments),
+            ]
+        elif isinstance(origin, Made):
+            parts = [self._settled[origin.node]]
+        return frozenset().union(*parts)
+
+    def _compute(self, origin: Origin) -> Terms:
+        if isinstance(origin, Met):
+            return self._outcome(self._evidence.meetings[origin])
+        if not isinstance(origin, Returned):
+            return self._resolve(self._inputs(origin))
+        invocation = self._evidence.invocations[origin.call, origin.function]
+        found: set[Term] = set()
+        for term in self._resolve(self._evidence.results[origin]):
+            if isinstance(term, Given) and term.parameter in invocation.arguments:
+                found |= self._resolve(self._given(invocation, term.parameter))
+            else:
+                found.add(term)
+        return frozenset(found)
+
+    def _outcome(self, meeting: Meeting) -> Terms:
+        operands = [operand for operand in meeting.operands if operand.origins]
+        binding = any(not operand.lenient and operand.kind != "maybe" for operand in operands)
+        floor, found = 0, set[Term]()
+        for operand in operands:
+            terms = self._resolve(operand.origins)
+            if not terms:
+                return _EMPTY
+            counted = [term for term in terms if operand.kind != "maybe" or self._is_tensor(term)]
+            if not (operand.lenient and binding):
+                found.update(counted)
+                if len(counted) == len(terms):
+                    floor = max(floor, min(map(_strength, terms)))
+        return frozenset(term for term in found if _strength(term) >= floor)

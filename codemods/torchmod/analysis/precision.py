@@ -1,0 +1,46 @@
+"""Decides where float64 data that reaches float32 arithmetic is cast."""
+
+import ast
+from dataclasses import dataclass, field
+
+from ..partition import Partition
+from .flow.world import World
+from .scopes import File
+from .values import Wide
+
+
+@dataclass
+class Casts:
+    nodes: set[ast.expr] = field(default_factory=set)
+    """Where the data enters torch, or, if it is also needed as it is, the operand itself."""
+    stuck: set[ast.expr] = field(default_factory=set)
+    groups: Partition[ast.AST] = field(default_factory=Partition)
+
+
+def find_casts(world: World, editable: set[File]) -> Casts:
+    evidence = world.evidence
+    casts = Casts()
+    uses = [
+        (use, [d for d in use.dtypes if isinstance(d, Wide) and d.entry])
+        for use in evidence.float_uses.values()
+    ]
+    # A float64 target only widens its loss, so it is cast just in a program that has to change anyway.
+    if (
+        evidence.other_precision
+        or world.changes_defaults
+        or not any(use.crashes and wide for use, wide in uses)
+    ):
+        return casts
+    for use, wide in uses:
+        entries = [each.entry for each in wide if each.entry]
+        if all(each not in evidence.wanted_wide for each in wide) and all(
+            world.scope_of(e).file in editable for e in entries
+        ):
+            casts.nodes.update(entries)
+            if entries:
+                casts.groups.join(*entries)
+        elif use.node:
+            casts.nodes.add(use.node)
+        elif use.crashes:
+            casts.stuck.update(entries)
+    return casts

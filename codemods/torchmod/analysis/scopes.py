@@ -1,0 +1,230 @@
+"""A file's scopes: which names each binds and reads, and the parent of every node."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from ..sources.source import Source
+
+FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+ScopeNode = ast.Module | ast.ClassDef | FunctionNode
+N = TypeVar("N", bound=ast.AST)
+LOOPS = (ast.For, ast.AsyncFor, ast.While)
+
+
+@dataclass(eq=False)
+class Scope:
+    """A module, class body, function or lambda. Comprehensions belong to the scope around them."""
+
+    node: ScopeNode
+    file: "File"
+    parent: "Scope | None"
+    bindings: dict[str, list[ast.AST]] = field(default_factory=dict)
+    """Its own names, each with the nodes that bind it, those in inner scopes (`global`) included."""
+    reads: dict[str, list[ast.Name]] = field(default_factory=dict)
+    transient: set[str] = field(default_factory=set)
+    """The variables of its comprehensions."""
+    declared: dict[str, ast.Global | ast.Nonlocal] = field(default_factory=dict)
+    shared: set[str] = field(default_factory=set)
+    """Its names that an inner scope rebinds."""
+    captured: set[str] = field(default_factory=set)
+    """Its names that an inner scope reads."""
+    is_generator: bool = False
+
+    @property
+    def is_function(self) -> bool:
+        return isinstance(self.node, FunctionNode)
+
+    @property
+    def name(self) -> str:
+        return getattr(self.node, "name", "")
+
+    @property
+    def cls(self) -> "Scope | None":
+        """The class of which this is a method."""
+        in_class = self.parent and isinstance(self.parent.node, ast.ClassDef)
+        return self.parent if self.is_function and in_class else None
+
+    @property
+    def positional(self) -> list[ast.arg]:
+        return (
+            [*self.node.args.posonlyargs, *self.node.args.args] if isinstance(self.node, FunctionNode) else []
+        )
+
+    @property
+    def parameters(self) -> list[ast.arg]:
+        """The named parameters, without `*args` and `**kwargs`."""
+        return self.positional + (self.node.args.kwonlyargs if isinstance(self.node, FunctionNode) else [])
+
+    def outward(self) -> Iterator["Scope"]:
+        scope: Scope | None = self
+        while scope:
+            yield scope
+            scope = scope.parent
+
+    def owner(self, name: str) -> "Scope":
+        """The scope in which a read of `name` here finds it; the module for a builtin."""
+        if isinstance(self.declared.get(name), ast.Global):
+            return self.file.scope
+        for scope in self.outward():
+            if name in scope.bindings and (scope is self or not isinstance(scope.node, ast.ClassDef)):
+                return scope
+        return self.file.scope
+
+
+class File:
+    """A source file with its scopes."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.path = source.path
+        self.scope = Scope(source.tree, self, None)
+        self.scopes: dict[ast.AST, Scope] = {source.tree: self.scope}
+        self.parents: dict[ast.AST, ast.AST] = {}
+        self.scope_of: dict[ast.AST, Scope] = {}
+        self.nodes: defaultdict[type[ast.AST], list[ast.AST]] = defaultdict(list)
+        self.stars: list[File | str] = []
+        """What it star-imports: a file of the project, or the name of a foreign module."""
+        self.star_importers: list[File] = []
+        for statement in source.tree.body:
+            self._visit(statement, source.tree, self.scope)
+        self._link_scopes()
+
+    def all(self, kind: type[N]) -> list[N]:
+        return self.nodes.get(kind, [])  # type: ignore[return-value]
+
+    def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
+        while node in self.parents:
+            node = self.parents[node]
+            yield node
+
+    def statement(self, node: ast.AST) -> ast.stmt:
+        return next(each for each in (node, *self.ancestors(node)) if isinstance(each, ast.stmt))
+
+    def block(self, statement: ast.stmt) -> list[ast.stmt]:
+        """The list of statements that holds this one."""
+        parent = self.parents[statement]
+        blocks = (getattr(parent, name, ()) for name in ("body", "orelse", "finalbody"))
+        return next(block for block in blocks if isinstance(block, list) and statement in block)
+
+    def enclosing(self, node: ast.AST) -> Iterator[tuple[ast.AST, ast.AST]]:
+        """Each ancestor inside the node's own scope, with its child on the way to the node."""
+        top = self.scope_of[node].node
+        while (parent := self.parents[node]) is not top:
+            yield parent, node
+            node = parent
+
+    def loops(self, node: ast.AST) -> list[ast.AST]:
+        return [parent for parent, _ in self.enclosing(node) if isinstance(parent, LOOPS)]
+
+    def outermost(self, node: ast.AST) -> ast.AST:
+        """The statement, directly in the body of the node's scope, that holds the node."""
+        return [node, *(parent for parent, _ in self.enclosing(node))][-1]
+
+    def _visit(self, node: ast.AST, parent: ast.AST, scope: Scope) -> None:
+        self.parents[node] = parent
+        self.scope_of[node] = scope
+        self.nodes[type(node)].append(node)
+        if isinstance(node, ast.Name):
+            self._name(node, scope)
+        elif isinstance(node, FunctionNode | ast.ClassDef):
+            self._definition(node, scope)
+        else:
+            for name in _bound_by(node):
+                scope.bindings.setdefault(name, []).append(node)
+            if isinstance(node, ast.Global | ast.Nonlocal):
+                scope.declared |= dict.fromkeys(node.names, node)
+            scope.is_generator |= isinstance(node, ast.Yield | ast.YieldFrom)
+            for child in ast.iter_child_nodes(node):
+                if not isinstance(child, ast.expr_context):
+                    self._visit(child, node, scope)
+
+    def _name(self, node: ast.Name, scope: Scope) -> None:
+        parent = self.parents[node]
+        if isinstance(node.ctx, ast.Load) or isinstance(parent, ast.AugAssign):
+            scope.reads.setdefault(node.id, []).append(node)
+        if isinstance(node.ctx, ast.Load):
+            return
+        while isinstance(parent, ast.Tuple | ast.List | ast.Starred):
+            parent = self.parents[parent]
+        if isinstance(parent, ast.comprehension):
+            scope.transient.add(node.id)
+        else:
+            scope.bindings.setdefault(node.id, []).append(node)
+
+    def _definition(self, node: FunctionNode | ast.ClassDef, scope: Scope) -> None:
+        inner = self.scopes[node] = Scope(node, self, scope)
+        if not isinstance(node, ast.Lambda):
+            scope.bindings.setdefault(node.name, []).append(node)
+        body: set[ast.AST] = set(node.body) if isinstance(node.body, list) else {node.body}
+        for child in ast.iter_child_nodes(node):
+            if isinstance(child, ast.arguments):
+                self.parents[child] = node
+                for part in ast.iter_child_nodes(child):
+                    self._visit(part, child, scope)
+                    if isinstance(part, ast.arg):
+                        self.scope_of[part] = inner
+                        inner.bindings.setdefault(part.arg, []).append(part)
+            else:
+                self._visit(child, node, inner if child in body else scope)
+
+    def _link_scopes(self) -> None:
+        for scope in self.scopes.values():
+            for name in scope.declared if scope.parent else ():
+                nodes = scope.bindings.pop(name, [])
+                owner = scope.owner(name)
+                if nodes:
+                    owner.bindings.setdefault(name, []).extend(nodes)
+                    owner.shared.add(name)
+        for scope in self.scopes.values():
+            for name in scope.reads:
+                if (owner := scope.owner(name)) is not scope:
+                    owner.captured.add(name)
+
+
+def _bound_by(node: ast.AST) -> list[str]:
+    match node:
+        case ast.alias(name=name, asname=alias) if name != "*":
+            return [alias or name.partition(".")[0]]
+        case ast.ExceptHandler(name=str(name)) | ast.MatchAs(name=str(name)) | ast.MatchStar(name=str(name)):
+            return [name]
+        case ast.MatchMapping(rest=str(name)):
+            return [name]
+    return []
+
+
+def dotted(node: ast.AST) -> str | None:
+    """`a.b.c` for a chain of attributes on a name."""
+    if isinstance(node, ast.Attribute):
+        base = dotted(node.value)
+        return base and f"{base}.{node.attr}"
+    return node.id if isinstance(node, ast.Name) else None
+
+
+def start(node: ast.AST) -> tuple[int, int]:
+    return getattr(node, "lineno", 0), getattr(node, "col_offset", 0)
+
+
+def end(node: ast.AST) -> tuple[int, int]:
+    return getattr(node, "end_lineno", 0), getattr(node, "end_col_offset", 0)
+
+
+def argument(call: ast.Call, position: int | None, *keywords: str) -> ast.expr | None:
+    """The argument written at this position or under one of these keywords."""
+    if position is not None and position < len(call.args):
+        written = call.args[: position + 1]
+        return None if any(isinstance(each, ast.Starred) for each in written) else written[-1]
+    return next((keyword.value for keyword in call.keywords if keyword.arg in keywords), None)
+
+
+def unpacks(call: ast.Call) -> bool:
+    return any(isinstance(each, ast.Starred) for each in call.args) or any(not k.arg for k in call.keywords)
+
+
+def method_call(node: ast.AST | None, *names: str) -> ast.expr | None:
+    """The receiver, if the node calls a method of one of these names."""
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr in names:
+        return node.func.value
+    return None

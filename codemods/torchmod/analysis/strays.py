@@ -1,0 +1,222 @@
+"""Decides how each host tensor that meets a device tensor gets there.
+
+A tensor is made on the right device if nothing needs it on the host, and is otherwise moved where it
+meets the other. Each fix may leave a neighbour behind, so this repeats until no new one is needed.
+"""
+
+import ast
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from ..partition import Partition
+from . import torch_api
+from .aliasing import Aliasing
+from .anchors import Anchor, Anchors
+from .contacts import Contact, find_contacts
+from .devices import Devices
+from .flow.interpreter import Interpreter
+from .origins import ON_HOST, Fixed, Given, Made, Moved, Origins
+from .placement import Placement, Terms
+from .scopes import File, dotted, start
+from .values import NOTHING, Object
+
+
+@dataclass
+class Strays:
+    placement: Placement
+    contacts: list[Contact]
+    sites: dict[ast.expr, Anchor] = field(default_factory=dict)
+    """Where to make a tensor."""
+    targets: dict[ast.expr, Terms] = field(default_factory=dict)
+    """What each of those tensors meets."""
+    operands: dict[ast.expr, Anchor] = field(default_factory=dict)
+    """Where to move an operand."""
+    stuck: dict[ast.expr, Contact] = field(default_factory=dict)
+    """Sites that meet a device tensor, and for which no fix was found."""
+    rebinds: set[ast.expr] = field(default_factory=set)
+    """The discarded moves whose result can be kept without upsetting what follows."""
+    groups: Partition[ast.AST] = field(default_factory=Partition)
+
+
+class _Solver:
+    def __init__(
+        self, interpreter: Interpreter, devices: Devices, aliasing: Aliasing, editable: Collection[File]
+    ) -> None:
+        self.interpreter, self.devices, self.aliasing, self.editable = (
+            interpreter,
+            devices,
+            aliasing,
+            editable,
+        )
+        self.world = interpreter.world
+        self.evidence = self.world.evidence
+        self.settled: dict[ast.expr, Origins] = {}
+        self.moved: dict[ast.expr, Origins] = {}
+        placement = Placement(self.world, {}, {})
+        self.result = Strays(placement, find_contacts(self.world, placement))
+
+    def solve(self) -> Strays:
+        result = self.result
+        original = result.contacts
+        for node in self.evidence.discarded:
+            if self._can_rebind(node):
+                result.rebinds.add(node)
+            self.settled[node] = (
+                self.evidence.discarded if node in result.rebinds else self.evidence.move_sources
+            )[node]
+        changed = bool(self.settled) or self._settle_round()
+        while changed:
+            result.placement = Placement(self.world, self.settled, self.moved)
+            result.contacts = find_contacts(self.world, result.placement)
+            changed = self._settle_round()
+        fixed = result.sites.keys() | result.rebinds | result.stuck.keys()
+        for contact in original:
+            both = [
+                term.node
+                for term in contact.own | contact.other
+                if isinstance(term, Made) and term.node in fixed
+            ]
+            if both:
+                result.groups.join(
+                    *both, *([contact.subject.node] if contact.subject.node in result.operands else [])
+                )
+        return result
+
+    def _can_rebind(self, move: ast.expr) -> bool:
+        placement = self.result.placement
+        scope = self.world.scope_of(move)
+        to_host = self.evidence.discarded[move] == ON_HOST
+        source = placement.ground(placement.terms(self.evidence.move_sources[move], scope)) - {Fixed.FOLLOWS}
+        if not to_host and source and all(isinstance(term, Moved) for term in source):
+            return True
+        partners = [c for c in self.result.contacts if Made(move) in c.own and not c.partner.lenient]
+        places = placement.ground(term for contact in partners for term in contact.other) - {Fixed.FOLLOWS}
+        welcome = (
+            (lambda term: isinstance(term, Made) or term is Fixed.HOST)
+            if to_host
+            else (lambda term: isinstance(term, Made | Moved))
+        )
+        return all(map(welcome, places)) and not any(
+            self._is_pinned(c.other) for c in partners if not to_host
+        )
+
+    def _is_pinned(self, terms: Terms) -> bool:
+        """Whether a value there is one that stays on the host, or may."""
+        ground = self.result.placement.ground(terms)
+        if Fixed.HOST in ground or terms == {Fixed.UNKNOWN}:
+            return True
+        return not self._is_off_host(terms) and not all(isinstance(term, Made) for term in terms)
+
+    def _is_off_host(self, terms: Terms) -> bool:
+        placement = self.result.placement
+        ground = placement.ground(terms)
+        given = placement.ground(term for term in terms if isinstance(term, Given))
+        return Fixed.HOST not in terms and (self._is_on_device(ground) or Fixed.UNKNOWN in given)
+
+    @staticmethod
+    def _is_on_device(ground: Terms) -> bool:
+        return Fixed.FOLLOWS in ground or any(isinstance(term, Moved) for term in ground)
+
+    def _settle_round(self) -> bool:
+        result = self.result
+        anchors = Anchors(self.interpreter, self.devices, result.placement)
+        by_site: defaultdict[ast.expr, list[Contact]] = defaultdict(list)
+        for contact in result.contacts:
+            for site in contact.sites:
+                by_site[site].append(contact)
+        strays = {
+            site: found
+            for site in sorted(by_site, key=start)
+            if (found := list(filter(self._is_stray, by_site[site])))
+        }
+        before = len(self.settled)
+        for site, clashes in strays.items():
+            if self._can_make_elsewhere(site, by_site[site], clashes) and (
+                anchor := self._anchor(anchors, site, clashes)
+            ):
+                result.sites[site], self.settled[site] = anchor, anchor.origins
+        if len(self.settled) > before:
+            return True
+        # Operands come last: a site that has no anchor yet may get one from a neighbour's fix.
+        before = len(self.moved)
+        result.stuck.clear()
+        for site, clashes in strays.items():
+            for contact in clashes:
+                ground = result.placement.ground(contact.other)
+                if self._is_on_device(ground) and not self._move_operand(anchors, contact, by_site[site]):
+                    if any(isinstance(term, Moved) for term in ground):
+                        result.stuck.setdefault(site, contact)
+        return len(self.moved) > before
+
+    def _is_stray(self, contact: Contact) -> bool:
+        inside = contact.root.subject.node if contact.root else None
+        unsure = Fixed.UNKNOWN in contact.own or contact.other <= contact.own
+        return not (contact.subject.lenient or unsure or inside in self.moved) and self._is_off_host(
+            contact.other
+        )
+
+    def _can_make_elsewhere(self, site: ast.expr, contacts: list[Contact], clashes: list[Contact]) -> bool:
+        scope = self.world.scope_of(site)
+        if self.evidence.sites[site] in ("other", "discarded") or scope.file not in self.editable:
+            return False
+        if any(each.cls and self.world.is_dataset(each.cls) for each in scope.outward()):
+            return False
+        elsewhere = [contact for contact in clashes if contact.scope is not scope]
+        if scope.name == "__init__" and scope.cls and self.world.layer(scope.cls) and elsewhere:
+            return False
+        # A tensor that reaches a function inside a container may meet there what another call passed.
+        if any(not isinstance(term, Made) for c in elsewhere for term in c.own) and not scope.cls:
+            return False
+        if any(self._is_pinned(contact.other) for contact in contacts if not contact.partner.lenient):
+            return False
+        return not self.aliasing.writes_through(site)
+
+    def _anchor(self, anchors: Anchors, site: ast.expr, clashes: list[Contact]) -> Anchor | None:
+        targets = frozenset(
+            term for contact in clashes for term in contact.other if isinstance(term, Moved | Given | Fixed)
+        )
+        self.result.targets[site] = targets
+        return anchors.find(site, targets)
+
+    def _move_operand(self, anchors: Anchors, contact: Contact, others: list[Contact]) -> bool:
+        """At the call if the callee has no use for the host tensor, and otherwise inside it."""
+        needs_host = any(
+            c.node is contact.node and c.subject.node is contact.subject.node and self._is_pinned(c.other)
+            for c in others
+        )
+        for place in [contact] * (not (needs_host and contact.root)) + (
+            [contact.root] if contact.root else []
+        ):
+            node = place.subject.node
+            if node in self.moved:
+                return True
+            if (
+                node is None
+                or place.subject.written
+                or place.subject.kind != "tensor"
+                or place.scope.file not in self.editable
+            ):
+                continue
+            partner = place.partner.node if place.partner.kind == "tensor" else None
+            if anchor := anchors.find(node, place.other, partner) or self._model_anchor(place):
+                self.result.operands[node], self.moved[node] = anchor, anchor.origins
+                return True
+        return False
+
+    def _model_anchor(self, contact: Contact) -> Anchor | None:
+        """The device of the model that is being called."""
+        callee = contact.node.func if isinstance(contact.node, ast.Call) else None
+        if contact.partner.kind != "module" or not callee or not (path := dotted(callee)):
+            return None
+        models = self.evidence.values.get(callee, NOTHING).only(Object)
+        has_weights = models and all(
+            self.world.layer(each.cls) not in (None, *torch_api.LOSSES) for each in models
+        )
+        return Anchor(f"next({path}.parameters()).device", frozenset(contact.other)) if has_weights else None
+
+
+def find_strays(
+    interpreter: Interpreter, devices: Devices, aliasing: Aliasing, editable: Collection[File]
+) -> Strays:
+    return _Solver(interpreter, devices, aliasing, editable).solve()

@@ -1,0 +1,244 @@
+"""What torch's names do, as data. A name that is not listed is treated as unknown code."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+Mixing = Literal["loose", "strict", "none"]
+Rank = Literal["same", "broadcast", "reduce", "shape", "more", "some", "any", "scalar", "like", "product"]
+
+
+@dataclass(frozen=True)
+class Op:
+    """An operation that is a tensor method, a function of `torch` or `torch.nn.functional`, or both."""
+
+    mixing: Mixing
+    """Which other operands must share its device: all but 0-dim ones (loose), all (strict), or none."""
+    rank: Rank
+    dtype: str | None = None
+    """The dtype of its result, where that is not the dtype of its operands."""
+    view: bool = False
+    """Its result may share memory with its first operand."""
+    pair: bool = False
+    """Along a dimension it returns values and indices."""
+
+
+def words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+def _ops(names: str, op: Op) -> dict[str, Op]:
+    return dict.fromkeys(names.split(), op)
+
+
+CASTS = {
+    "float": "float32",
+    "double": "float64",
+    "half": "float16",
+    "bfloat16": "bfloat16",
+    "long": "long",
+    "int": "int32",
+    "short": "int16",
+    "char": "int8",
+    "byte": "uint8",
+    "bool": "bool",
+}
+DTYPES = CASTS | {name: name for name in CASTS.values()} | {"int64": "long"}
+FLOATS = words("float16 bfloat16 float32 float64")
+TENSOR_TYPES = {f"{name.capitalize().replace('Bf', 'BF')}Tensor": dtype for name, dtype in CASTS.items()}
+
+OPS = {
+    **_ops(
+        """abs neg exp expm1 log log2 log10 log1p sqrt rsqrt square reciprocal sign sin cos tan asin acos atan
+        sinh cosh tanh sigmoid logsigmoid erf floor ceil round trunc frac relu relu6 leaky_relu elu selu celu
+        gelu silu softplus softsign hardtanh threshold softmax log_softmax softmin gumbel_softmax dropout
+        dropout2d dropout3d alpha_dropout normalize cumsum cumprod tril triu flip roll clone inverse pad
+        bernoulli renorm glu interpolate upsample upsample_bilinear upsample_nearest pixel_shuffle
+        max_pool1d max_pool2d max_pool3d avg_pool1d avg_pool2d avg_pool3d adaptive_avg_pool1d
+        adaptive_avg_pool2d adaptive_avg_pool3d adaptive_max_pool1d adaptive_max_pool2d
+        zero fill uniform normal random exponential geometric log_normal cauchy copy""",
+        Op("none", "same"),
+    ),
+    **_ops(
+        "t transpose permute narrow contiguous detach requires_grad share_memory",
+        Op("none", "same", view=True),
+    ),
+    **_ops("view reshape expand resize", Op("none", "shape", view=True)),
+    **_ops("view_as reshape_as expand_as resize_as", Op("none", "like", view=True)),
+    **_ops("squeeze select", Op("none", "any", view=True)),
+    **_ops("flatten unfold diagonal", Op("none", "some", view=True)),
+    "unsqueeze": Op("none", "more", view=True),
+    **_ops("repeat", Op("none", "shape")),
+    **_ops("diag tile", Op("none", "some")),
+    **_ops("nonzero multinomial argsort one_hot", Op("none", "some", "long")),
+    **_ops(
+        "add sub mul div true_divide floor_divide pow fmod remainder atan2 addcmul addcdiv lerp where "
+        "masked_fill maximum minimum",
+        Op("loose", "broadcast"),
+    ),
+    **_ops("clamp clip", Op("loose", "same")),
+    **_ops("eq ne lt le gt ge logical_and logical_or", Op("loose", "broadcast", "bool")),
+    **_ops("isnan isinf isfinite logical_not", Op("none", "same", "bool")),
+    **_ops("sum mean prod std var norm logsumexp", Op("none", "reduce")),
+    **_ops("any all", Op("none", "reduce", "bool")),
+    **_ops("argmax argmin", Op("none", "reduce", "long")),
+    **_ops("max min median", Op("loose", "reduce", pair=True)),
+    **_ops("sort topk", Op("none", "same", pair=True)),
+    **_ops("dot dist trace", Op("strict", "scalar")),
+    **_ops("matmul", Op("strict", "product")),
+    **_ops(
+        """mm bmm mv addmm addmv baddbmm addbmm ger outer cat concat stack hstack vstack masked_select
+        linear bilinear conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d spmm""",
+        Op("strict", "some"),
+    ),
+    **_ops(
+        """index_select index_add index_copy index_fill gather scatter scatter_add masked_scatter cross
+        batch_norm layer_norm group_norm instance_norm prelu grid_sample""",
+        Op("strict", "same"),
+    ),
+    **_ops("einsum cosine_similarity pairwise_distance cdist embedding", Op("strict", "any", "unknown")),
+    **{name: Op("none", "same", dtype, view=True) for name, dtype in CASTS.items()},
+}
+SPLITS = words("chunk split unbind")
+RESHAPES = words("resize_ resize_as_ squeeze_ unsqueeze_ t_ transpose_ set_ detach_")
+INDEX_ARGUMENT = dict.fromkeys(
+    words("index_select index_add index_copy index_fill gather scatter scatter_add"), 2
+)
+"""The position of the operand that must hold integers, counting the tensor itself."""
+WEIGHTED = words("linear bilinear conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d")
+PRODUCTS = words("mm bmm mv matmul dot")
+"""With `WEIGHTED`, the operations that refuse to mix float32 with float64."""
+
+SHARED_WITH_NUMPY = words(
+    """sum mean prod std var max min any all argmax argmin argsort sort cumsum cumprod round clip dot trace
+    reshape resize transpose squeeze flatten repeat nonzero diagonal view abs add sub mul div pow eq ne lt le
+    gt ge median where stack"""
+)
+"""Methods that arrays or data frames have too. On an unknown receiver they keep its origin, no more."""
+ONLY_TENSORS = CASTS.keys() - {"float", "double", "half", "bfloat16", "bool"} | words(
+    """unsqueeze permute contiguous narrow expand_as view_as type_as masked_fill masked_select index_select
+    mm bmm matmul sigmoid tanh log_softmax topk chunk t new new_zeros new_ones new_full new_empty new_tensor
+    dim ndimension numel nelement get_device zero_ fill_ copy_ add_ sub_ mul_ div_ normal_ uniform_
+    bernoulli_ clamp clamp_ scatter_ masked_fill_ resize_ resize_as_ unsqueeze_ squeeze_"""
+)
+"""Methods whose receiver is taken to be a tensor: neither modules nor Python's own types have them."""
+COUNTS = words("dim ndimension numel nelement get_device element_size")
+
+LOSSES = {
+    "CrossEntropyLoss": "cross_entropy",
+    "NLLLoss": "nll_loss",
+    "NLLLoss2d": "nll_loss",
+    "MSELoss": "mse_loss",
+    "L1Loss": "l1_loss",
+    "SmoothL1Loss": "smooth_l1_loss",
+    "HuberLoss": "huber_loss",
+    "BCELoss": "binary_cross_entropy",
+    "BCEWithLogitsLoss": "binary_cross_entropy_with_logits",
+    "KLDivLoss": "kl_div",
+    "SoftMarginLoss": "soft_margin_loss",
+    "MarginRankingLoss": "margin_ranking_loss",
+    "HingeEmbeddingLoss": "hinge_embedding_loss",
+    "CosineEmbeddingLoss": "cosine_embedding_loss",
+    "MultiMarginLoss": "multi_margin_loss",
+    "MultiLabelSoftMarginLoss": "multilabel_soft_margin_loss",
+    "TripletMarginLoss": "triplet_margin_loss",
+    "PoissonNLLLoss": "poisson_nll_loss",
+}
+CLASS_LOSSES = words("cross_entropy nll_loss multi_margin_loss")
+"""Their target holds class indices."""
+EXACT_LOSSES = words("binary_cross_entropy huber_loss")
+"""They refuse a float64 target for a float32 input."""
+PROMOTING_LOSSES = words("mse_loss l1_loss smooth_l1_loss binary_cross_entropy_with_logits kl_div")
+
+FACTORIES = words("zeros ones empty full eye arange range linspace logspace tensor as_tensor")
+RANDOM_FACTORIES = words("rand randn randint randperm")
+LIKE_FACTORIES = words("zeros_like ones_like empty_like full_like rand_like randn_like randint_like")
+NEW_METHODS = words("new new_zeros new_ones new_full new_empty new_tensor")
+RANDOM_FILLS = words("normal_ uniform_ bernoulli_ random_ exponential_ geometric_ log_normal_ cauchy_")
+
+
+def _dimensions(names: str) -> frozenset[str]:
+    return frozenset(f"{name}{count}d" for name in names.split() for count in (1, 2, 3))
+
+
+RECURRENT = words("RNN GRU LSTM RNNCell GRUCell LSTMCell")
+EMBEDDINGS = words("Embedding EmbeddingBag")
+WEIGHT_LAYERS = words("Linear Bilinear") | _dimensions("Conv ConvTranspose") | EMBEDDINGS
+"""They always have a `weight`."""
+NORMS = words("LayerNorm GroupNorm PReLU") | _dimensions("BatchNorm")
+STATELESS = _dimensions(
+    "MaxPool AvgPool AdaptiveAvgPool AdaptiveMaxPool ReflectionPad ReplicationPad ZeroPad ConstantPad InstanceNorm"
+) | words(
+    """ReLU ReLU6 LeakyReLU ELU SELU GELU SiLU Sigmoid LogSigmoid Tanh Hardtanh Softplus Softsign Softmax
+    LogSoftmax Softmax2d Threshold Identity Flatten Upsample UpsamplingNearest2d UpsamplingBilinear2d
+    PixelShuffle Dropout Dropout1d Dropout2d Dropout3d AlphaDropout"""
+)
+COLLECTIONS = words("Sequential ModuleList ModuleDict ParameterList ParameterDict")
+WRAPPERS = words("DataParallel DistributedDataParallel")
+OPAQUE_LAYERS = words(
+    """Module MultiheadAttention Transformer TransformerEncoder TransformerDecoder TransformerEncoderLayer
+    TransformerDecoderLayer CTCLoss CosineSimilarity PairwiseDistance MaxUnpool2d"""
+)
+LAYERS = (
+    RECURRENT | WEIGHT_LAYERS | NORMS | STATELESS | COLLECTIONS | WRAPPERS | OPAQUE_LAYERS | LOSSES.keys()
+)
+STATEFUL_SITES = COLLECTIONS | WRAPPERS | LOSSES.keys()
+"""Layers whose constructor arguments the analysis keeps, under the site that built them."""
+MODULE_ATTRIBUTES = words(
+    """T_destination add_module apply bfloat16 buffers call_super_init children compile cpu cuda double
+    dump_patches eval extra_repr float forward get_buffer get_extra_state get_parameter get_submodule half ipu
+    load_state_dict modules mtia named_buffers named_children named_modules named_parameters parameters
+    register_backward_hook register_buffer register_forward_hook register_forward_pre_hook
+    register_full_backward_hook register_full_backward_pre_hook register_load_state_dict_post_hook
+    register_load_state_dict_pre_hook register_module register_parameter register_state_dict_post_hook
+    register_state_dict_pre_hook requires_grad_ set_extra_state set_submodule share_memory state_dict to
+    to_empty train training type xpu zero_grad"""
+)
+DICT_METHODS = words("clear items keys pop update values")
+"""With `MODULE_ATTRIBUTES`, the keys that a `ModuleDict` rejects."""
+
+VARIABLE = "torch.autograd.Variable"
+DATA_LOADER = "torch.utils.data.DataLoader"
+DATASETS = frozenset(f"torch.utils.data.{name}" for name in ("Dataset", "IterableDataset", "TensorDataset"))
+LIGHTNING_MODULES = frozenset(
+    f"{p}.LightningModule" for p in ("pytorch_lightning", "lightning", "lightning.pytorch")
+)
+
+STAR_EXPORTS = {
+    "torch": FACTORIES - {"range"}
+    | RANDOM_FACTORIES
+    | TENSOR_TYPES.keys() - {"HalfTensor", "BFloat16Tensor"}
+    | words("Tensor from_numpy cat stack mm bmm matmul"),
+    "torch.autograd": words("Variable Function grad"),
+    "torch.cuda": frozenset(TENSOR_TYPES) | {"is_available"},
+    "torch.nn": LAYERS | {"Parameter"},
+}
+"""The names of interest that `from ... import *` brings."""
+
+_ALIASES = [
+    (re.compile(pattern), canonical)
+    for pattern, canonical in [
+        (r"torch\.autograd\.variable\.Variable", VARIABLE),
+        (r"torch\.nn\.(?:parameter|parallel|modules(?:\.[a-z_]+)?)\.([A-Z]\w+)", r"torch.nn.\1"),
+        (r"torch\.utils\.data\.(?:dataloader|dataset)\.([A-Z]\w+)", r"torch.utils.data.\1"),
+    ]
+]
+
+
+def canonical(name: str) -> str:
+    """The one spelling of a name that torch offers under several."""
+    for pattern, spelling in _ALIASES:
+        if match := pattern.fullmatch(name):
+            return match.expand(spelling)
+    return name
+
+
+def layer_name(name: str) -> str | None:
+    """`Linear` for `torch.nn.Linear`; `Module` for a foreign module class that is not torch's own."""
+    package, _, last = name.rpartition(".")
+    if package == "torch.nn" and last in LAYERS:
+        return last
+    is_model = name.startswith("torchvision.models.") and re.match(
+        r"(?i)(\w*net|vgg|inception)(?!.*weights)", last
+    )
+    return "Module" if is_model or name in LIGHTNING_MODULES else None

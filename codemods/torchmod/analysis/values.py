@@ -1,0 +1,338 @@
+"""What an expression may be. A `Value` is a set of possibilities; an empty one is not known yet."""
+
+import ast
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from enum import Enum
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from .origins import ANYWHERE, NOWHERE, Fixed, Origin, Origins
+from .scopes import Scope
+
+T = TypeVar("T")
+
+SOME_RANK = -1
+"""At least one dimension."""
+ANY_RANK = -2
+ANY_DTYPE = "unknown"
+_MOST_CONSTANTS = 6
+_DEEPEST_TUPLE = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Wide:
+    """The dtype that numpy and pandas give by default, and the expression where it entered torch."""
+
+    entry: ast.expr | None = None
+
+
+DType = str | Wide
+
+
+@dataclass(frozen=True, slots=True)
+class Tensor:
+    """All the tensors that a value may be, merged."""
+
+    origins: Origins = ANYWHERE
+    dtypes: frozenset[DType] = frozenset({ANY_DTYPE})
+    ranks: frozenset[int] = frozenset({ANY_RANK})
+    storage: frozenset[ast.AST] = frozenset()
+    """The expressions that allocated the memory it may use."""
+    grad: bool = True
+    """It may carry a gradient."""
+    roles: frozenset[Literal["parameter", "plain"]] = frozenset({"plain"})
+
+    def merge(self, other: "Tensor") -> "Tensor":
+        return Tensor(
+            self.origins | other.origins,
+            self.dtypes | other.dtypes,
+            self.ranks | other.ranks,
+            self.storage | other.storage,
+            self.grad or other.grad,
+            self.roles | other.roles,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Unknown:
+    """Anything at all. Should it turn out to be a tensor, the fields say what is known of it."""
+
+    origin: Origin = Fixed.UNKNOWN
+    grad: bool = True
+    """False for a part of a loader's batch."""
+    intact: bool = False
+    """It is the argument that `origin` names, and not something computed from it."""
+
+
+class Plain(Enum):
+    INT = "int"
+    FLOAT = "float"
+    BOOL = "bool"
+    TEXT = "text"
+    SIZE = "torch.Size"
+    SHAPE = "a torch.Size or a tuple, depending on whose `.shape` it is"
+    INTS = "a tuple of ints"
+    STORAGE = "a tensor's storage"
+    UNBOUND = "a variable that may not have been assigned"
+    OTHER = "an object of no interest"
+
+
+@dataclass(frozen=True, slots=True)
+class Const:
+    value: bool | int | str | None
+    kind: Plain
+    """Keeps `True` apart from `1`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Flag:
+    """A truth value that can switch CUDA on and off."""
+
+    checked: bool
+    """It is true only where CUDA is available."""
+    default: bool | None
+    """Its value on a machine with a GPU when no option is given, if that is known."""
+    exact: bool = False
+    """It is `torch.cuda.is_available()` and nothing more."""
+
+
+@dataclass(frozen=True, slots=True)
+class Device:
+    """A `torch.device`, or a string that names one."""
+
+    node: ast.expr
+    cuda: bool
+    indexed: bool = False
+    """It may be another GPU than the first."""
+    text: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class DeviceOf:
+    origin: Origin
+
+
+@dataclass(frozen=True, slots=True)
+class TensorType:
+    """`torch.FloatTensor` and its kin, and the node that named it."""
+
+    name: str
+    cuda: bool
+    node: ast.AST
+
+
+@dataclass(frozen=True, slots=True)
+class Array:
+    kind: Literal["ndarray", "frame"]
+    dtype: DType
+
+
+@dataclass(frozen=True, slots=True)
+class Foreign:
+    """A module, class or function from outside the project, by its canonical dotted name."""
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Package:
+    """A module or package of the project."""
+
+    path: Path
+
+
+@dataclass(frozen=True, slots=True)
+class Class:
+    scope: Scope
+
+
+@dataclass(frozen=True, slots=True)
+class Object:
+    """An instance of a class of the project, or of a foreign class that the analysis knows."""
+
+    cls: Scope | str
+    site: ast.AST | None = None
+    origin: Origin = Fixed.BUILT
+    """Where its parameters are, if it is a module."""
+
+
+@dataclass(frozen=True, slots=True)
+class Function:
+    scope: Scope
+    bound: "Object | Class | None" = None
+
+
+@dataclass(frozen=True, slots=True)
+class Container:
+    """A mutable collection or an iterator. The heap holds the items, under its site."""
+
+    kind: Literal["list", "dict", "set", "iterator"]
+    site: ast.AST
+
+
+@dataclass(frozen=True, slots=True)
+class Tuple:
+    items: tuple["Value", ...]
+
+
+Atom = (
+    Unknown
+    | Plain
+    | Const
+    | Flag
+    | Device
+    | DeviceOf
+    | TensorType
+    | Array
+    | Foreign
+    | Package
+    | Class
+    | Object
+    | Function
+    | Container
+    | Tuple
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Value:
+    atoms: frozenset[Atom] = frozenset()
+    tensor: Tensor | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.atoms or self.tensor)
+
+    def __or__(self, other: "Value") -> "Value":
+        if other is self or not (other.atoms or other.tensor):
+            return self
+        if not (self.atoms or self.tensor):
+            return other
+        tensor = self.tensor or other.tensor
+        if self.tensor and other.tensor and self.tensor != other.tensor:
+            tensor = self.tensor.merge(other.tensor)
+        return Value(self.atoms if other.atoms <= self.atoms else _widen(self.atoms | other.atoms), tensor)
+
+    def each(self, kind: type[T]) -> list[T]:
+        return [atom for atom in self.atoms if isinstance(atom, kind)]
+
+    def only(self, kind: type[T]) -> list[T]:
+        """Its possibilities if every one of them is of this kind, and otherwise none."""
+        atoms = self.each(kind)
+        return atoms if len(atoms) == len(self.atoms) and not self.tensor else []
+
+    def is_a(self, *kinds: Plain) -> bool:
+        """Whether it is surely one of these plain things."""
+        found = [atom.kind if isinstance(atom, Const) else atom for atom in self.atoms]
+        return bool(found) and not self.tensor and all(kind in kinds for kind in found)
+
+    def is_foreign(self, *names: str) -> bool:
+        return bool(atoms := self.only(Foreign)) and all(atom.name in names for atom in atoms)
+
+    def without(self, *atoms: Atom) -> "Value":
+        return Value(self.atoms.difference(atoms), self.tensor) if self.atoms.intersection(atoms) else self
+
+    @property
+    def present(self) -> "Value":
+        """What it may be where using it does not raise: assigned, and not None."""
+        return self if self.atoms.isdisjoint(_ABSENT) else Value(self.atoms - _ABSENT, self.tensor)
+
+    @property
+    def sequences(self) -> "list[Container | Tuple]":
+        return [atom for atom in self.atoms if isinstance(atom, Container | Tuple)]
+
+    @property
+    def is_tensor(self) -> bool:
+        return self.tensor is not None and not self.present.atoms
+
+    @property
+    def origins(self) -> Origins:
+        placed = (atom.origin for atom in self.atoms if isinstance(atom, Unknown | Object))
+        return (self.tensor.origins if self.tensor else NOWHERE).union(placed)
+
+    @property
+    def grad(self) -> bool:
+        return bool(self.tensor and self.tensor.grad) or any(atom.grad for atom in self.each(Unknown))
+
+    def as_tensor(self) -> Tensor | None:
+        """The tensor that it must be, given that it is used as one."""
+        tensor = self.tensor
+        for atom in self.each(Unknown):
+            guess = Tensor(frozenset({atom.origin}), grad=atom.grad)
+            tensor = tensor.merge(guess) if tensor else guess
+        return tensor
+
+    def relocate(self, move: Callable[[Origins], Origins]) -> "Value":
+        """The same value with other origins."""
+        atoms: set[Atom] = set()
+        for atom in self.atoms:
+            if isinstance(atom, Unknown | Object):
+                atoms.update(replace(atom, origin=origin) for origin in move(frozenset({atom.origin})))
+            else:
+                atoms.add(atom)
+        return Value(
+            frozenset(atoms), self.tensor and replace(self.tensor, origins=move(self.tensor.origins))
+        )
+
+
+def value(*parts: Atom | Tensor | None) -> Value:
+    if len(parts) == 1:
+        part = parts[0]
+        return Value(tensor=part) if isinstance(part, Tensor | None) else Value(frozenset({part}))
+    atoms = frozenset(part for part in parts if not isinstance(part, Tensor | None))
+    return Value(_widen(atoms)) | join(Value(tensor=part) for part in parts if isinstance(part, Tensor))
+
+
+def join(values: Iterable[Value]) -> Value:
+    joined = NOTHING
+    for each in values:
+        joined |= each
+    return joined
+
+
+def constant(literal: bool | int | str | None) -> Value:
+    kinds: dict[type, Plain] = {bool: Plain.BOOL, int: Plain.INT, str: Plain.TEXT}
+    return value(Const(literal, kinds.get(type(literal), Plain.OTHER)))
+
+
+def tuple_of(items: Iterable[Value]) -> Value:
+    return value(Tuple(tuple(_shallow(item, _DEEPEST_TUPLE - 1) for item in items)))
+
+
+def _shallow(item: Value, depth: int) -> Value:
+    """Cuts nesting off, or `state = (state, x)` in a loop would grow for ever."""
+    if not (tuples := item.each(Tuple)):
+        return item
+    cut = (value(Tuple(tuple(_shallow(i, depth - 1) for i in t.items))) if depth else UNKNOWN for t in tuples)
+    return item.without(*tuples) | join(cut)
+
+
+def _widen(atoms: frozenset[Atom]) -> frozenset[Atom]:
+    """One tuple of each length, and no long lists of constants."""
+    by_length: dict[int, Tuple] = {}
+    constants: list[Const] = []
+    rest: set[Atom] = set()
+    for atom in atoms:
+        if isinstance(atom, Tuple):
+            if earlier := by_length.get(len(atom.items)):
+                atom = Tuple(tuple(a | b for a, b in zip(earlier.items, atom.items, strict=True)))
+            by_length[len(atom.items)] = atom
+        elif isinstance(atom, Const) and atom.kind in (Plain.INT, Plain.TEXT):
+            constants.append(atom)
+        else:
+            rest.add(atom)
+    if len(constants) > _MOST_CONSTANTS:
+        rest.update(each.kind for each in constants)
+    return frozenset({*rest, *by_length.values(), *(each for each in constants if each.kind not in rest)})
+
+
+NONE_ATOM = Const(None, Plain.OTHER)
+_ABSENT = frozenset({NONE_ATOM, Plain.UNBOUND})
+NOTHING = Value()
+NONE = value(NONE_ATOM)
+UNKNOWN = value(Unknown())
+INT = value(Plain.INT)
+FLOAT = value(Plain.FLOAT)
+BOOL = value(Plain.BOOL)
+TEXT = value(Plain.TEXT)
+OTHER = value(Plain.OTHER)

@@ -1,0 +1,129 @@
+"""From files to findings, and from findings to a patch."""
+
+import gc
+import sys
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from .analysis.naming import name_definitions
+from .analysis.scopes import File
+from .errors import FileError
+from .findings import Report
+from .rewrite.draft import EditError
+from .rewrite.patch import FilePatch, Patch, Rewrite
+from .rules.registry import Rule
+from .sources.source import Span
+from .survey import Spotted, survey
+
+_RECURSION_LIMIT = 20_000
+"""Enough for the deepest code that `sources` lets in."""
+
+
+@contextmanager
+def _room_to_work() -> Iterator[None]:
+    """Trees are large and hold no garbage, so collecting while they are built only costs time."""
+    limit, collects = sys.getrecursionlimit(), gc.isenabled()
+    sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
+    gc.disable()
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+        if collects:
+            gc.enable()
+
+
+@_room_to_work()
+def check(paths: Sequence[Path], rules: Sequence[Rule]) -> Report:
+    found = survey(paths, rules)
+    return Report(tuple(each.finding() for each in found.faults), tuple(found.errors), found.file_count)
+
+
+@_room_to_work()
+def plan(paths: Sequence[Path], rules: Sequence[Rule], *, unsafe_fixes: bool) -> Patch:
+    found = survey(paths, rules)
+    faults, errors = found.faults, found.errors
+    while True:
+        planner = _Planner(faults, unsafe_fixes)
+        rewrites = tuple(planner.rewrites)
+        if not (failures := dict(planner.failures())):
+            return Patch(
+                rewrites, planner.render(frozenset(rewrites)), planner.findings, tuple(errors), planner.render
+            )
+        errors += [
+            FileError(file.path, f"left unchanged, because {error}")
+            for file, error in failures.items()
+            if not error.node
+        ]
+        groups = {
+            each.group: error
+            for each in faults
+            if (error := failures.get(each.file)) and _is_hit(each, error)
+        }
+        faults = [_unfixed(each, groups[each.group]) if each.group in groups else each for each in faults]
+
+
+def _is_hit(spotted: Spotted, error: EditError) -> bool:
+    edited = [edit.node for edit in spotted.fault.fix.edits] if spotted.fault.fix else []
+    return bool(edited) and (error.node is None or error.node in edited)
+
+
+def _unfixed(spotted: Spotted, error: EditError) -> Spotted:
+    fault = spotted.fault
+    return replace(
+        spotted, fault=replace(fault, message=f"{fault.message}; not fixed, because {error}", fix=None)
+    )
+
+
+class _Planner:
+    def __init__(self, faults: list[Spotted], unsafe_fixes: bool) -> None:
+        self.findings = tuple(each.finding() for each in faults)
+        self.rewrites: dict[Rewrite, Spotted] = {}
+        self._by_file: defaultdict[File, list[Rewrite]] = defaultdict(list)
+        groups: dict[object, int] = {}
+        for spotted, finding in zip(faults, self.findings, strict=True):
+            if (fix := spotted.fault.fix) and (fix.safe or unsafe_fixes):
+                group = groups.setdefault(spotted.group, len(groups))
+                rewrite = Rewrite(
+                    finding, group, Span.of(spotted.fault.node), fix.on_device, fix.repairs, fix.effect
+                )
+                self.rewrites[rewrite] = spotted
+                self._by_file[spotted.file].append(rewrite)
+        self._names = {
+            facts: name_definitions(facts.devices.users) for facts in {each.facts for each in faults}
+        }
+        self._file_patch = cache(self._render_file)
+
+    def failures(self) -> Iterator[tuple[File, EditError]]:
+        for file, rewrites in self._by_file.items():
+            try:
+                self._file_patch(file, frozenset(rewrites))
+            except EditError as error:
+                yield file, error
+
+    @_room_to_work()
+    def render(self, chosen: frozenset[Rewrite]) -> tuple[FilePatch, ...]:
+        return tuple(
+            self._file_patch(file, chosen.intersection(rewrites)) for file, rewrites in self._by_file.items()
+        )
+
+    def _render_file(self, file: File, chosen: frozenset[Rewrite]) -> FilePatch:
+        from .rewrite.files import rewrite_file  # This loads libcst, which `check` does without.
+
+        planned = {rewrite: self.rewrites[rewrite] for rewrite in self._by_file[file]}
+        facts = next(iter(planned.values())).facts
+        fixes = [each.fault.fix for rewrite, each in planned.items() if rewrite in chosen]
+        edits = [edit for fix in fixes if fix for edit in fix.edits]
+        draft = rewrite_file(
+            file, edits, [each.fault.node for each in planned.values()], facts, self._names[facts]
+        )
+        marks = {rewrite: draft.marks.get(each.fault.node) for rewrite, each in planned.items()}
+        return FilePatch(
+            file.source,
+            draft.text,
+            {rewrite: mark and draft.lines.span(*mark) for rewrite, mark in marks.items()},
+        )

@@ -1,0 +1,242 @@
+"""Applies the edits inside one expression with libcst, so that its layout and comments stay."""
+
+import ast
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+
+import libcst as cst
+from libcst.metadata import CodeRange, MetadataWrapper, PositionProvider
+
+from ..analysis.scopes import File, start
+from ..fixes import Code, EditCall, Replace
+from ..sources.masking import MASKED_ASYNC, mask
+from ..sources.source import Lines
+from . import tokens
+from .draft import EditError, Range
+from .spelling import Spelling
+
+_OPEN = "_("
+"""An expression may span lines only inside brackets, so it is parsed as the argument of a call."""
+_ATOMS = (cst.Name, cst.Attribute, cst.Call, cst.Subscript, cst.List, cst.Dict, cst.ListComp, cst.DictComp)
+_TIGHT = (ast.Attribute, ast.BinOp, ast.UnaryOp, ast.Await, ast.Starred)
+_TIGHTER_THAN_CHOICE = (ast.Compare, ast.BoolOp, ast.IfExp, ast.comprehension, ast.FormattedValue)
+_NO_SPACE = cst.SimpleWhitespace("")
+_COMMA = cst.Comma(whitespace_after=cst.SimpleWhitespace(" "))
+
+ExpressionEdits = Mapping[ast.expr, Sequence[Replace | EditCall]]
+
+
+@dataclass(frozen=True)
+class Edited:
+    text: str
+    marks: dict[Hashable, Range]
+    """Where each watched node is in `text`; for one that a fix swallowed, where that fix's result is."""
+    comments: list[str]
+    """Those that stood in parts that are gone."""
+
+
+def edit_expression(
+    file: File, unit: ast.expr, edits: ExpressionEdits, watched: Sequence[ast.expr], spelling: Spelling
+) -> Edited:
+    old = file.source.code(unit)
+    try:
+        editor = _Editor(file, unit, edits, spelling)
+        module = editor.module.visit(editor)
+        ranges = _ranges(module)
+    except (cst.ParserSyntaxError, cst.CSTValidationError, RecursionError) as error:
+        raise EditError(f"libcst cannot edit it ({type(error).__name__})", unit) from None
+    text = module.code[len(_OPEN) : -1]
+    marks: dict[Hashable, Range] = {}
+    for node in watched:
+        around = (each for each in (node, *file.ancestors(node)) if isinstance(each, ast.expr))
+        marks[node] = next(ranges[new] for each in around if (new := editor.result(each)) in ranges)
+    lost = Counter(tokens.comments(f"({old})")) - Counter(tokens.comments(f"({text})"))
+    return Edited(text, marks, list(lost.elements()))
+
+
+def _ranges(module: cst.Module) -> dict[cst.CSTNode | None, Range]:
+    """The offsets of every expression, without its own parentheses."""
+    lines = Lines(module.code)
+    positions: Mapping[cst.CSTNode, CodeRange] = MetadataWrapper(module, unsafe_skip_copy=True).resolve(
+        PositionProvider
+    )
+    return {
+        node: (
+            lines.start(at.start.line) + at.start.column - len(_OPEN),
+            lines.start(at.end.line) + at.end.column - len(_OPEN),
+        )
+        for node, at in positions.items()
+        if isinstance(node, cst.BaseExpression)
+    }
+
+
+class _Editor(cst.CSTTransformer):
+    def __init__(self, file: File, unit: ast.expr, edits: ExpressionEdits, spelling: Spelling) -> None:
+        super().__init__()
+        self._file, self._unit, self._spelling = file, unit, spelling
+        wrapped = mask(f"{_OPEN}{file.source.code(unit)})")
+        self._was_masked = MASKED_ASYNC not in file.source.code(unit)
+        _check_position(wrapped, unit)
+        self.module = cst.parse_module(wrapped)
+        self._ranges = _ranges(self.module)
+        self._edits = {self._concrete(node): (node, found) for node, found in edits.items()}
+        self._built: dict[cst.CSTNode, cst.CSTNode] = {}
+        self._became: dict[cst.CSTNode | None, cst.CSTNode] = {}
+
+    def result(self, node: ast.expr) -> cst.CSTNode | None:
+        found = self._built.get(self._concrete(node))
+        while found in self._became:
+            found = self._became[found]
+        return found
+
+    def _concrete(self, node: ast.expr) -> cst.CSTNode:
+        """The widest expression in the node's range: `ast` counts a tuple's parentheses, libcst may not."""
+        lines = self._file.source.lines
+        first, last = (offset - lines.range(self._unit)[0] for offset in lines.range(node))
+        inside = [(b - a, each) for each, (a, b) in self._ranges.items() if each and first <= a and b <= last]
+        return max(inside, key=lambda pair: pair[0])[1]
+
+    def on_visit(self, node: cst.CSTNode) -> bool:
+        return node not in self._built
+
+    def on_leave(self, original_node: cst.CSTNodeT, updated_node: cst.CSTNodeT) -> cst.CSTNodeT:
+        if original_node not in self._built:
+            new: cst.CSTNode = updated_node
+            if isinstance(new, cst.Name) and new.value == MASKED_ASYNC and self._was_masked:
+                new = new.with_changes(value="async")
+            node, edits = self._edits.get(original_node, (self._unit, ()))
+            # The call is reshaped first, then replaced, and only then wrapped.
+            for edit in sorted(edits, key=lambda each: isinstance(each, Replace) and 1 + (node in each.code)):
+                assert isinstance(new, cst.BaseExpression)
+                new = self._replace(edit, new) if isinstance(edit, Replace) else self._edit_call(edit, new)
+            self._built[original_node] = new
+        return self._built[original_node]  # type: ignore[return-value]
+
+    def _changed(self, node: cst.BaseExpression, **changes: object) -> cst.BaseExpression:
+        self._became[node] = new = node.with_changes(**changes)
+        return new
+
+    def _parenthesised(self, node: cst.BaseExpression) -> cst.BaseExpression:
+        if node.lpar or isinstance(node, _ATOMS):
+            return node
+        return self._changed(node, lpar=[cst.LeftParen()], rpar=[cst.RightParen()])
+
+    def _build(self, code: Code, at: ast.expr, current: cst.BaseExpression) -> cst.BaseExpression:
+        holes: dict[str, cst.BaseExpression] = {}
+        pieces = []
+        for part, following in zip(code, [*code[1:], ""], strict=True):
+            if not isinstance(part, ast.expr):
+                pieces.append(self._spelling.spell(part, at))
+                continue
+            filling = current if part is at else self._concrete(part).visit(self)
+            assert isinstance(filling, cst.BaseExpression)
+            if isinstance(following, str) and following.startswith((".", " if ")):
+                filling = self._parenthesised(filling)
+            pieces.append(name := f"_torchmod_hole_{len(holes)}")
+            holes[name] = filling
+        built = cst.parse_expression("".join(pieces)).visit(_Filler(holes))
+        assert isinstance(built, cst.BaseExpression)
+        return built
+
+    def _replace(self, edit: Replace, current: cst.BaseExpression) -> cst.BaseExpression:
+        new = self._build(edit.code, edit.node, current)
+        if edit.node in edit.code:
+            return new
+        if current.lpar and not new.lpar:
+            return self._changed(new, lpar=current.lpar, rpar=current.rpar)
+        return (
+            self._parenthesised(new)
+            if isinstance(current, _ATOMS) and self._binds_tighter(edit.node, new)
+            else new
+        )
+
+    def _binds_tighter(self, node: ast.expr, new: cst.BaseExpression) -> bool:
+        """Whether what surrounds the node would tear the new expression apart."""
+        parent = self._file.parents[node]
+        if node is self._unit and self._has_parentheses(node):
+            return False
+        is_head = node is getattr(parent, "func", None) or (
+            isinstance(parent, ast.Subscript) and node is parent.value
+        )
+        is_arithmetic = isinstance(new, cst.BinaryOperation) or (
+            isinstance(new, cst.UnaryOperation) and not isinstance(new.operator, cst.Not)
+        )
+        return (
+            is_head
+            or isinstance(parent, _TIGHT)
+            or (isinstance(parent, _TIGHTER_THAN_CHOICE) and not is_arithmetic)
+        )
+
+    def _has_parentheses(self, node: ast.expr) -> bool:
+        source = self._file.source
+        first, last = source.lines.range(node)
+        return source.text[first - 1 : first] == "(" and source.text[last : last + 1] == ")"
+
+    def _edit_call(self, edit: EditCall, call: cst.BaseExpression) -> cst.BaseExpression:
+        assert isinstance(call, cst.Call)
+        written = sorted([*edit.node.args, *(keyword.value for keyword in edit.node.keywords)], key=start)
+        # Arguments that an earlier edit of this call added come after the written ones.
+        dropped = {index for index, node in enumerate(written) if node in edit.drop}
+        renamed = {("async" if old == MASKED_ASYNC else old): new for old, new in edit.rename}
+        kept = [
+            arg.with_changes(keyword=cst.Name(renamed[arg.keyword.value]), equal=_equals())
+            if arg.keyword and arg.keyword.value in renamed
+            else arg
+            for index, arg in enumerate(call.args)
+            if index not in dropped
+        ]
+        args = [
+            *(cst.Arg(self._build(code, edit.node, call)) for code in edit.first),
+            *kept,
+            *(
+                cst.Arg(self._build(code, edit.node, call), cst.Name(name), _equals())
+                for name, code in edit.keywords
+            ),
+        ]
+        function = self._build(edit.function, edit.node, call) if edit.function else call.func
+        if edit.method:
+            function = function.with_changes(attr=cst.Name(edit.method))
+        return call.with_changes(func=function, args=_laid_out(args, call))
+
+
+class _Filler(cst.CSTTransformer):
+    def __init__(self, holes: Mapping[str, cst.BaseExpression]) -> None:
+        super().__init__()
+        self._holes = holes
+
+    def leave_Name(self, original_node: cst.Name, updated_node: cst.Name) -> cst.BaseExpression:
+        return self._holes.get(updated_node.value, updated_node)
+
+
+def _equals() -> cst.AssignEqual:
+    return cst.AssignEqual(_NO_SPACE, _NO_SPACE)
+
+
+def _laid_out(args: list[cst.Arg], call: cst.Call) -> list[cst.Arg]:
+    """Gives the new last argument the ending that the old one had, and the others a separator."""
+    if not call.args or not args:
+        return args
+    old = call.args[-1]
+    separator = _COMMA
+    opening = call.whitespace_before_args
+    if isinstance(old.comma, cst.Comma) and isinstance(opening, cst.ParenthesizedWhitespace):
+        # A trailing comma in a hanging call means one argument a line.
+        separator = cst.Comma(whitespace_after=cst.ParenthesizedWhitespace(last_line=opening.last_line))
+    body = [
+        arg
+        if isinstance(arg.comma, cst.Comma) and arg.value is not old.value
+        else arg.with_changes(comma=separator, whitespace_after_arg=_NO_SPACE)
+        for arg in args[:-1]
+    ]
+    return [*body, args[-1].with_changes(comma=old.comma, whitespace_after_arg=old.whitespace_after_arg)]
+
+
+def _check_position(wrapped: str, unit: ast.expr) -> None:
+    """Before Python 3.12, `ast` misplaces some expressions inside f-strings."""
+    try:
+        call = ast.parse(wrapped, mode="eval").body
+    except SyntaxError:
+        call = None
+    if not isinstance(call, ast.Call) or len(call.args) != 1 or ast.dump(call.args[0]) != ast.dump(unit):
+        raise EditError("its place in the f-string cannot be told", unit)

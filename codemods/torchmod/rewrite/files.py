@@ -1,0 +1,184 @@
+"""Writes a set of edits into the text of one file, and checks the result."""
+
+import ast
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+
+from ..analysis import naming
+from ..analysis.devices import Definition
+from ..analysis.facts import Facts
+from ..analysis.scopes import File, start
+from ..fixes import Edit, EditCall, Rebind, Remove, Replace, Unguard
+from ..sources.masking import mask
+from ..sources.source import LINE_END, Located
+from . import statements, tidying, tokens
+from .alignment import realign
+from .draft import Draft, EditError, Range, Splice
+from .expressions import edit_expression
+from .spelling import Spelling
+
+
+def rewrite_file(
+    file: File,
+    edits: Iterable[Edit],
+    watched: Collection[Located],
+    facts: Facts,
+    names: Mapping[Definition, str],
+) -> Draft:
+    """The new text, with a mark for each watched node that is still there. Raises `EditError`."""
+    edits = list(dict.fromkeys(edits))
+    changed = {_header(file, edit.node) for edit in edits if isinstance(edit, Replace | EditCall | Rebind)}
+    marked = {*watched, *changed, *(edit.node for edit in edits if isinstance(edit, Remove | Unguard))}
+    original = Draft(file.source.text, {node: file.source.lines.range(node) for node in marked})
+    if not edits:
+        return original
+    spelling = Spelling(file, facts, names)
+    splices = list(_expression_splices(file, original, edits, spelling))
+    rebinds = [edit for edit in edits if isinstance(edit, Rebind)]
+    starts = [
+        Splice(at, at, f"{file.source.code(edit.target)} = ")
+        for edit in rebinds
+        for at in file.source.lines.range(edit.node)[:1]
+    ]
+    draft = original.splice([*_additions(file, original, spelling), *splices, *starts])
+    draft = draft.splice(_realigned(original, draft, changed))
+    draft = _edit_statements(draft, edits, changed)
+    while unused := tidying.unused_bindings(
+        file.source.tree, draft, lambda name: naming.is_exported(facts.world, file, name)
+    ):
+        draft = tidying.remove(draft, unused)
+    if Counter(tokens.comments(original.text)) - Counter(tokens.comments(draft.text)):
+        raise EditError("a comment would be lost")
+    return draft
+
+
+def _header(file: File, node: ast.AST) -> Located:
+    """The simple statement around a node, or the part of a compound statement's header."""
+    statement = file.statement(node)
+    if not hasattr(statement, "body"):
+        return statement
+    return [each for each in (node, *file.ancestors(node)) if isinstance(each, ast.expr)][-1]
+
+
+def _expression_splices(file: File, draft: Draft, edits: list[Edit], spelling: Spelling) -> Iterator[Splice]:
+    by_node: defaultdict[ast.expr, list[Replace | EditCall]] = defaultdict(list)
+    for edit in edits:
+        if isinstance(edit, Replace | EditCall):
+            by_node[edit.node].append(edit)
+    units: defaultdict[ast.expr, list[ast.expr]] = defaultdict(list)
+    for node in {*by_node, *(each for each in draft.marks if isinstance(each, ast.expr))}:
+        if around := [
+            each for each in (node, *file.ancestors(node)) if isinstance(each, ast.expr) and each in by_node
+        ]:
+            units[around[-1]].append(node)
+    for unit in sorted(units, key=start):
+        inside = units[unit]
+        edited = edit_expression(
+            file, unit, {node: by_node[node] for node in inside if node in by_node}, inside, spelling
+        )
+        first, last = draft.lines.range(unit)
+        statement = file.statement(unit)
+        lead = ""
+        if _needs_brackets(edited.text) and not tokens.depth_after(
+            draft.text[draft.lines.range(statement)[0] : first]
+        ):
+            lead = "("
+        marks: dict[Hashable, Range] = {
+            key: (a + len(lead), b + len(lead)) for key, (a, b) in edited.marks.items()
+        }
+        text = f"({edited.text})" if lead else edited.text
+        if draft.marks.get(statement) == (first, last):
+            marks[statement] = (0, len(text))
+        if edited.comments:
+            yield _comments_above(file, draft, statement, edited.comments)
+        yield Splice(first, last, text, marks)
+
+
+def _needs_brackets(text: str) -> bool:
+    """Whether the expression has a line break that only the brackets of an unwrapped call allowed."""
+    if not LINE_END.search(text):
+        return False
+    try:
+        ast.parse(mask(text), mode="eval")
+    except SyntaxError:
+        return True
+    return False
+
+
+def _comments_above(file: File, draft: Draft, statement: ast.stmt, comments: list[str]) -> Splice:
+    starters = (each for each in (statement, *file.ancestors(statement)) if isinstance(each, ast.stmt))
+    starter = next((each for each in starters if statements.indent_of(draft, each) is not None), statement)
+    at, indent = draft.lines.start(statements.first_line(starter)), statements.indent_of(draft, starter) or ""
+    return Splice(at, at, "".join(indent + each + draft.newline(starter.lineno) for each in comments))
+
+
+def _additions(file: File, draft: Draft, spelling: Spelling) -> Iterator[Splice]:
+    definitions = sorted(
+        (spelling.definition(each), index, each) for index, each in enumerate(spelling.definitions)
+    )
+    body = file.source.tree.body
+    for code, line in sorted(spelling.imports.items()):
+        yield _import(draft, body, code, line)
+    for code, _, definition in definitions:
+        after, node = definition.after, definition.scope.node
+        if after is None:
+            assert not isinstance(node, ast.Lambda)
+            yield statements.insert_before(draft, node.body[0], code)
+        else:
+            apart = node is file.source.tree and not isinstance(after, ast.Assign)
+            yield statements.insert_after(draft, after, file.block(after), code, apart=apart)
+
+
+def _import(draft: Draft, body: list[ast.stmt], code: str, needed_by: int) -> Splice:
+    """Beside the file's other torch imports, or else after its first imports."""
+    leading: list[ast.stmt] = []
+    for statement in body:
+        is_text = (
+            statement is body[0]
+            and isinstance(statement, ast.Expr)
+            and isinstance(statement.value, ast.Constant)
+        )
+        if not is_text and not isinstance(statement, ast.Import | ast.ImportFrom):
+            break
+        leading.append(statement)
+    imports = [
+        each for each in body if isinstance(each, ast.Import | ast.ImportFrom) and each.lineno < needed_by
+    ]
+    own = [
+        each
+        for each in imports
+        if (getattr(each, "module", None) or each.names[0].name).partition(".")[0] == "torch"
+    ]
+    if own and code.startswith("import"):
+        return statements.insert_before(draft, own[0], code)
+    if anchor := (own or leading):
+        return statements.insert_after(draft, anchor[-1], body, code)
+    return statements.insert_before(draft, body[0], code)
+
+
+def _realigned(old: Draft, new: Draft, changed: Collection[ast.AST]) -> Iterator[Splice]:
+    done: set[int] = set()
+    for node in changed:
+        if node in new.marks:
+            (a, b), (c, d) = old.marks[node], new.marks[node]
+            a, c = a - len(old.before(a)), c - len(new.before(c))
+            for first, last, indent in realign(old.text[a:b], new.text[c:d]):
+                if c + first not in done:
+                    done.add(c + first)
+                    yield Splice(c + first, c + last, indent)
+
+
+def _edit_statements(draft: Draft, edits: list[Edit], changed: Collection[ast.AST]) -> Draft:
+    """These come after the expressions, on the new text, because they shift the lines that those are on."""
+    guards = {draft.marks[edit.node][0] for edit in edits if isinstance(edit, Unguard)}
+    found = [each for _, block in tidying.blocks(draft.tree) for each in block if isinstance(each, ast.If)]
+    draft = draft.splice(
+        s for each in found if draft.lines.range(each)[0] in guards for s in statements.unguard(draft, each)
+    )
+    doomed: list[ast.AST] = [
+        *tidying.self_assignments(draft, {draft.marks[node][0] for node in changed if node in draft.marks})
+    ]
+    if removed := {(type(edit.node), draft.marks[edit.node]) for edit in edits if isinstance(edit, Remove)}:
+        nodes = (each for each in ast.walk(draft.tree) if isinstance(each, ast.stmt | ast.alias))
+        doomed += [each for each in nodes if (type(each), draft.lines.range(each)) in removed]
+    return tidying.remove(draft, doomed)

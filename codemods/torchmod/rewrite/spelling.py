@@ -1,0 +1,116 @@
+"""How one file spells things: its names for torch, its quotes, and the imports that it lacks."""
+
+import ast
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+
+from ..analysis import naming
+from ..analysis.devices import Definition
+from ..analysis.facts import Facts
+from ..analysis.flow.names import is_public
+from ..analysis.scopes import File, Scope, start
+from ..analysis.values import Foreign
+from ..fixes import Text, Torch
+
+
+class Spelling:
+    """Collects, as it is used, the imports and device definitions that the spelled code needs."""
+
+    def __init__(self, file: File, facts: Facts, names: Mapping[Definition, str]) -> None:
+        self._file, self._facts, self._names = file, facts, names
+        self.imports: dict[str, int] = {}
+        """Each import statement to add, and the first line that needs it."""
+        self.definitions: dict[Definition, None] = {}
+
+    def spell(self, part: str | Torch | Text | Definition, at: ast.AST) -> str:
+        if isinstance(part, Definition):
+            self.definitions[part] = None
+            return self._names[part]
+        if isinstance(part, Text):
+            return self._quoted(part.value, at)
+        if isinstance(part, Torch):
+            return self._torch(part.name, self._file.scope_of[at], start(at)[0], {*self._file.ancestors(at)})
+        return part
+
+    def definition(self, definition: Definition) -> str:
+        after = definition.after
+        line = (after.end_lineno or 0) + 1 if after else start(definition.scope.node)[0]
+        around = set(self._file.ancestors(after)) if after else set()
+        tests = [definition.switch] if definition.switch else []
+        if not definition.checked:
+            tests.append(self._torch("cuda.is_available", definition.scope, line, around) + "()")
+        cuda = self._quoted("cuda" if definition.index is None else f"cuda:{definition.index}")
+        choice = f"{cuda} if {' and '.join(tests)} else {self._quoted('cpu')}"
+        return (
+            f"{self._names[definition]} = {self._torch('device', definition.scope, line, around)}({choice})"
+        )
+
+    def _quoted(self, text: str, at: ast.AST | None = None) -> str:
+        quote = self._quote
+        for parent in self._file.ancestors(at) if at else ():
+            if isinstance(parent, ast.JoinedStr):
+                quote = "'" if self._file.source.code(parent).endswith('"') else '"'
+        return f"{quote}{text}{quote}"
+
+    @cached_property
+    def _quote(self) -> str:
+        file = self._file
+        strings = (node for node in file.all(ast.Constant) if isinstance(node.value, str))
+        endings = (
+            file.source.code(node)[-3:]
+            for node in strings
+            if not isinstance(file.parents[node], ast.JoinedStr)
+        )
+        counts = Counter(each[-1:] for each in endings if each not in ('"""', "'''"))
+        return "'" if counts["'"] > counts['"'] else '"'
+
+    def _torch(self, name: str, scope: Scope, line: int, around: set[ast.AST]) -> str:
+        known = dict(self._imported(scope, line, around))
+        full = f"torch.{name}"
+        package, _, last = full.rpartition(".")
+        for prefix in (package, full, "torch") if package == "torch.nn" else ("torch", full):
+            if prefix in known:
+                return known[prefix] + full.removeprefix(prefix)
+        top = self._file.scope
+        if package == "torch.nn" and naming.is_free(last, top, [scope]):
+            statement, spelled = f"from torch.nn import {last}", last
+        elif not self._is_taken("torch", scope):
+            statement, spelled = "import torch", full
+        else:
+            alias = next(
+                each for each in ("pytorch", "_torch", "_pytorch") if naming.is_free(each, top, [scope])
+            )
+            statement, spelled = f"import torch as {alias}", f"{alias}.{name}"
+        self.imports[statement] = min(line, self.imports.get(statement, line))
+        return spelled
+
+    def _is_taken(self, name: str, scope: Scope) -> bool:
+        """Whether an import of this name at the top of the file would be hidden or overwritten."""
+        owner = scope.owner(name)
+        return owner.parent is not None or not all(
+            isinstance(n, ast.alias) for n in owner.bindings.get(name, [])
+        )
+
+    def _imported(self, scope: Scope, line: int, around: set[ast.AST]) -> Iterator[tuple[str, str]]:
+        """What the names that are imported by now stand for; a later pair overrides an earlier one."""
+        file = self._file
+        for source in (each for each in file.stars if isinstance(each, File)):
+            for name, foreign, _ in self._aliases(source.scope):
+                if name not in scope.owner(name).bindings and is_public(source, name):
+                    yield foreign, name
+        for outer in reversed(list(scope.outward())):
+            for name, foreign, nodes in self._aliases(outer):
+                blocks = [file.parents[file.parents[node]] for node in nodes if start(node)[0] < line]
+                is_sure = any(
+                    each in around or each is outer.node or isinstance(each, ast.Try) for each in blocks
+                )
+                if is_sure and scope.owner(name) is outer:
+                    yield foreign, name
+
+    def _aliases(self, scope: Scope) -> Iterator[tuple[str, str, list[ast.AST]]]:
+        for name, nodes in scope.bindings.items():
+            if all(isinstance(node, ast.alias) for node in nodes):
+                meanings = {self._facts.value(node) for node in nodes}
+                for foreign in meanings.pop().only(Foreign) if len(meanings) == 1 else ():
+                    yield foreign.name, name, nodes

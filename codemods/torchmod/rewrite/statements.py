@@ -1,0 +1,140 @@
+"""Adds, deletes and dedents whole statements, and leaves every comment and every other byte in place."""
+
+import ast
+import re
+from collections.abc import Collection, Iterator
+
+from ..sources.source import LINE_END
+from . import tokens
+from .draft import Draft, Splice
+
+
+def first_line(statement: ast.stmt) -> int:
+    return min([statement.lineno, *(each.lineno for each in getattr(statement, "decorator_list", []))])
+
+
+def indent_of(draft: Draft, statement: ast.stmt) -> str | None:
+    """The statement's indent; None if something else stands before it on its line."""
+    before = draft.before(draft.lines.range(statement)[0])
+    return None if before.strip() else before.rpartition("\f")[2]
+
+
+def _rest_of_line(draft: Draft, statement: ast.stmt) -> str:
+    return draft.text[draft.lines.range(statement)[1] : draft.lines.start((statement.end_lineno or 0) + 1)]
+
+
+def _ends_line(draft: Draft, statement: ast.stmt) -> bool:
+    return re.match(r"[ \t\f]*;?[ \t\f]*(#|\r|\n|$)", _rest_of_line(draft, statement)) is not None
+
+
+def _is_blank(draft: Draft, line: int) -> bool:
+    return not draft.lines.line(line).strip()
+
+
+def insert_before(draft: Draft, statement: ast.stmt, code: str) -> Splice:
+    indent = indent_of(draft, statement)
+    if indent is None:
+        offset = draft.lines.range(statement)[0]
+        return Splice(offset, offset, f"{code}; ")
+    offset = draft.lines.start(first_line(statement))
+    return Splice(offset, offset, indent + code + draft.newline(statement.lineno))
+
+
+def insert_after(
+    draft: Draft, statement: ast.stmt, block: list[ast.stmt], code: str, *, apart: bool = False
+) -> Splice:
+    """With `apart`, blank lines set the new statement off from its neighbours."""
+    indent = indent_of(draft, block[0])
+    if indent is None or not _ends_line(draft, statement):
+        offset = draft.lines.range(statement)[1]
+        return Splice(offset, offset, f"; {code}")
+    line = statement.end_lineno or 0
+    offset, newline = draft.lines.start(line + 1), draft.newline(line)
+    if not LINE_END.search(draft.lines.line(line)):
+        return Splice(offset, offset, newline + indent + code)
+    return Splice(
+        offset,
+        offset,
+        newline * apart + indent + code + newline + newline * (apart and not _is_blank(draft, line + 1)),
+    )
+
+
+def _comments_instead(draft: Draft, first: int, last: int, indent: str) -> Splice:
+    """Replaces whole lines with the comments that they hold."""
+    start, end = draft.lines.start(first), draft.lines.start(last + 1)
+    kept = tokens.comments(draft.text[start:end].lstrip())
+    return Splice(start, end, "".join(indent + comment + draft.newline(first) for comment in kept))
+
+
+def remove(draft: Draft, block: list[ast.stmt], doomed: Collection[ast.stmt]) -> Iterator[Splice]:
+    """Deletes statements of one block. A block that would be empty keeps a `pass`."""
+    staying = [each for each in block if each not in doomed]
+    if not staying and block is not draft.tree.body:
+        staying = block[:1]
+        yield Splice(*draft.lines.range(block[0]), "pass")
+    for line in _logical_lines(draft, block):
+        indent = indent_of(draft, line[0])
+        if not any(each in staying for each in line) and indent is not None:
+            yield _comments_instead(draft, first_line(line[0]), line[-1].end_lineno or 0, indent)
+            continue
+        ranges = [draft.lines.range(each) for each in line]
+        yield from _cut_items(ranges, [each in staying for each in line])
+
+
+def _logical_lines(draft: Draft, block: list[ast.stmt]) -> Iterator[list[ast.stmt]]:
+    line: list[ast.stmt] = []
+    for statement in block:
+        line.append(statement)
+        if _ends_line(draft, statement) or statement is block[-1]:
+            yield line
+            line = []
+
+
+def _cut_items(ranges: list[tuple[int, int]], stays: list[bool]) -> Iterator[Splice]:
+    """Deletes items of a separated list, each with one separator. At least one stays."""
+    for index, (start, end) in enumerate(ranges):
+        if not stays[index]:
+            yield (
+                Splice(start, ranges[index + 1][0])
+                if any(stays[index:])
+                else Splice(ranges[index - 1][1], end)
+            )
+
+
+def remove_aliases(
+    draft: Draft, statement: ast.Import | ast.ImportFrom, doomed: Collection[ast.alias]
+) -> Iterator[Splice]:
+    ranges = [draft.lines.range(alias) for alias in statement.names]
+    for cut in _cut_items(ranges, [alias not in doomed for alias in statement.names]):
+        gone = draft.text[cut.start : cut.end]
+        # Between two names there are no strings, so a `#` starts a comment, which stays with its line end.
+        kept = re.findall(r"[ \t]*#[^\r\n]*\s*", gone)
+        yield Splice(
+            cut.start, cut.end, "".join(kept) if gone.startswith((",", " ")) else "".join(kept).lstrip()
+        )
+
+
+def unguard(draft: Draft, guard: ast.If) -> Iterator[Splice]:
+    """Deletes the header and any `else`, and dedents the body."""
+    lines, body = draft.lines, guard.body
+    outer, inner = indent_of(draft, guard) or "", indent_of(draft, body[0])
+    last = body[-1].end_lineno or 0
+    if inner is None:
+        yield Splice(lines.range(guard)[0], lines.range(body[0])[0])
+    else:
+        header = guard.test.end_lineno or 0
+        while not re.search(r":\s*(#.*)?$", lines.line(header).rstrip()):
+            header += 1
+        yield _comments_instead(draft, guard.lineno, header, outer)
+        strings = (
+            each
+            for statement in body
+            for each in ast.walk(statement)
+            if isinstance(each, ast.Constant | ast.JoinedStr)
+        )
+        quoted = {line for each in strings for line in range(each.lineno + 1, (each.end_lineno or 0) + 1)}
+        for line in range(header + 1, last + 1):
+            if line not in quoted and lines.line(line).startswith(inner):
+                yield Splice(lines.start(line), lines.start(line) + len(inner), outer)
+    if guard.orelse:
+        yield _comments_instead(draft, last + 1, guard.end_lineno or 0, outer)

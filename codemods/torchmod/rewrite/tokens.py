@@ -1,0 +1,54 @@
+"""What only the tokens of a text tell: its comments, and the brackets that each line continues."""
+
+import io
+import re
+import tokenize
+from collections.abc import Iterator
+
+
+def tokens(text: str) -> Iterator[tokenize.TokenInfo]:
+    """The tokens of a text, or of as much of a fragment as makes sense. Columns count characters."""
+    try:
+        yield from tokenize.generate_tokens(io.StringIO(re.sub(r"\r\n?", "\n", text)).readline)
+    except (tokenize.TokenError, SyntaxError):
+        return
+
+
+def comments(text: str) -> list[str]:
+    return (
+        [token.string.rstrip() for token in tokens(text) if token.type == tokenize.COMMENT]
+        if "#" in text
+        else []
+    )
+
+
+def depth_after(text: str) -> int:
+    """How many brackets are still open at the end of a fragment."""
+    operators = [token.string for token in tokens(text) if token.type == tokenize.OP]
+    return sum(each in "([{" for each in operators) - sum(each in ")]}" for each in operators)
+
+
+def continuations(text: str) -> dict[int, list[int]]:
+    """For each line that begins inside brackets, the columns just after those brackets, innermost last.
+
+    A bracket that ends its line has a hanging indent, with which nothing is aligned: it counts as -1.
+    """
+    found: dict[int, list[int]] = {}
+    opened: list[tuple[int, int]] = []
+    previous = None
+    for token in tokens(text):
+        if previous and previous.type == tokenize.NL and opened and token.type != tokenize.NL:
+            found[token.start[0]] = [column for _, column in opened]
+        if (
+            opened
+            and previous
+            and previous.end == opened[-1]
+            and token.type in (tokenize.NL, tokenize.COMMENT)
+        ):
+            opened[-1] = (token.start[0], -1)
+        if token.type == tokenize.OP and token.string in "([{":
+            opened.append(token.end)
+        elif token.type == tokenize.OP and token.string in ")]}" and opened:
+            opened.pop()
+        previous = token
+    return found

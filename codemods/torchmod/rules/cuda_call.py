@@ -1,0 +1,98 @@
+"""`.cuda()` fails on a machine without a GPU; `.to(device)` runs anywhere.
+
+```python
+model.cuda()                 # model.to(device)
+y = y.cuda(async=True)       # y = y.to(device, non_blocking=True)
+mask = mask.cuda()           # mask = mask.to(x.device), where it then meets x
+```
+
+An `if args.cuda:` that holds nothing but moves goes, and the device is defined from that switch.
+Any other guard stays. A GPU index is kept for machines that have a GPU.
+
+On the CPU `.to(device)` returns the same tensor where `.cuda()` made a copy, so the fix adds
+`copy=True` if one side is changed in place while the other lives.
+
+A class with a `cuda()` of its own is left alone: it may have no `to()`, and `to()` would bypass
+it. The fix is unsafe where an instance of such a class may be the receiver, and where a GPU index
+may be something other than a number.
+"""
+
+import ast
+from collections.abc import Iterator
+
+from ..analysis import switches
+from ..analysis.facts import Facts
+from ..analysis.scopes import argument, method_call, unpacks
+from ..analysis.values import Const, Device, DeviceOf, Object, Plain, Unknown
+from ..fixes import Code, Edit, EditCall, Fault, Fix, Replace, Text, Torch, Unguard
+from ..sources.masking import MASKED_ASYNC
+from .registry import rule
+
+_MESSAGE = "`.cuda()` fails without a GPU"
+_IF_AVAILABLE: Code = (" if ", Torch("cuda.is_available"), "() else ", Text("cpu"))
+
+
+@rule(ast.Call)
+def cuda_call(call: ast.Call, facts: Facts) -> Iterator[Fault]:
+    if not (receiver := method_call(call, "cuda")) or not _is_torch(receiver, facts):
+        return
+    known, possible = facts.moves.own_cuda(receiver)
+    if known:
+        if any(facts.world.layer(cls) for cls in known) or facts.value(receiver).tensor:
+            yield Fault(
+                call,
+                f"`{known[0].name}` has a `cuda()` of its own, which `.to()` would bypass; give it a `to()`",
+            )
+        return
+    if unpacks(call) or len(call.args) > 2 or Plain.STORAGE in facts.value(receiver).atoms:
+        yield Fault(call, f"{_MESSAGE}; pass a device to `.to()`, or as `map_location`")
+        return
+    index, blocking = argument(call, 0, "device", "device_id"), argument(call, 1)
+    guard = facts.moves.guard(call)
+    device, is_exact = ((guard.device,), True) if guard else _device(call, index, facts)
+    keywords: list[tuple[str, Code]] = [("non_blocking", (blocking,))] if blocking else []
+    if not guard and facts.moves.needs_copy(call, receiver):
+        keywords.append(("copy", ("True",)))
+    drop = tuple(each for each in (index, blocking) if each)
+    edits: list[Edit] = [
+        EditCall(call, None, "to", drop, (device,), tuple(keywords), ((MASKED_ASYNC, "non_blocking"),))
+    ]
+    if guard:
+        edits.append(
+            Unguard(guard.node) if isinstance(guard.node, ast.If) else Replace(guard.node, (guard.node.body,))
+        )
+    doubt = f"; this may be a `{possible[0].name}`, which has its own `cuda()`" if possible else ""
+    doubt = doubt or ("" if is_exact else "; its argument may not be a number")
+    yield Fault(
+        call, _MESSAGE + doubt, Fix(tuple(edits), not doubt, guard.node if guard else None, on_device=True)
+    )
+
+
+def _is_torch(receiver: ast.expr, facts: Facts) -> bool:
+    held = facts.value(receiver)
+    return bool(held.tensor or held.each(Unknown) or held.each(Object) or Plain.STORAGE in held.atoms)
+
+
+def _device(call: ast.Call, index: ast.expr | None, facts: Facts) -> tuple[Code, bool]:
+    """The argument for `.to()`, and whether it surely means what the argument of `.cuda()` did."""
+    held = facts.value(index)
+    numbers = [each.value for each in held.only(Const)] if isinstance(index, ast.Constant) else []
+    selects = (
+        "torch.cuda.set_device" in facts.evidence.foreign_calls
+        or "torch.cuda.device" in facts.evidence.foreign_calls
+    )
+    if index is None or numbers == [None] or (numbers == [0] and not selects):
+        return (facts.moves.device(call),), True
+    if numbers and isinstance(numbers[0], int):
+        return (facts.devices.numbered(call, numbers[0]),), True
+    if tensor := method_call(index, "get_device"):
+        return (tensor, ".device"), True
+    if (held.only(DeviceOf) and isinstance(index, ast.Attribute)) or facts.devices.key(held):
+        return (index,), True
+    tests = [test for test, _ in switches.conditions(facts.world, call) if isinstance(test, ast.Compare)]
+    is_tested = any(ast.dump(test.left) == ast.dump(index) for test in tests)
+    if held.is_a(Plain.INT) or is_tested or not held.without(*held.each(Device), *held.each(DeviceOf)):
+        return (index, *_IF_AVAILABLE), True
+    return (Torch("device"), "(", Text("cuda"), ", ", index, ")", *_IF_AVAILABLE), held.present.is_a(
+        Plain.INT
+    )

@@ -1,0 +1,57 @@
+"""`.type(torch.cuda.FloatTensor)` needs a GPU, and `.type(torch.FloatTensor)` moves to the host.
+
+```python
+x.type(torch.cuda.FloatTensor)         # x.to(device, torch.float32)
+(w > 0).type(torch.FloatTensor) * w    # (w > 0).float() * w
+```
+
+Aliases and the types' names as strings count too. A cast to a host type is changed only where its
+result meets device tensors, because it is also a way to move to the host on purpose.
+
+There is no fix for an alias whose switch cannot be followed, or that may be one of several dtypes.
+"""
+
+import ast
+from collections.abc import Iterator
+
+from ..analysis import torch_api
+from ..analysis.facts import Facts
+from ..analysis.flow.moves import tensor_types
+from ..analysis.scopes import argument, method_call
+from ..analysis.values import TensorType
+from ..fixes import Code, EditCall, Fault, Fix, Torch
+from ..sources.masking import MASKED_ASYNC
+from .registry import rule
+
+_METHODS = {dtype: method for method, dtype in torch_api.CASTS.items()}
+
+
+@rule(ast.Call)
+def typed_cast(call: ast.Call, facts: Facts) -> Iterator[Fault]:
+    receiver, named = method_call(call, "type"), argument(call, 0, "dtype", "new_type", "dst_type")
+    if not receiver or not named or call not in facts.evidence.move_sources:
+        return
+    types = tensor_types(facts.value(named), named)
+    on_cuda = any(each.cuda for each in types or facts.value(named).each(TensorType))
+    anchor = facts.strays.sites.get(call)
+    if not on_cuda and not anchor:
+        return
+    message = (
+        "this cast needs a GPU"
+        if on_cuda
+        else "this cast also moves to the host, away from what the result meets"
+    )
+    dtypes = {torch_api.TENSOR_TYPES[each.name] for each in types}
+    device = anchor.device if anchor else facts.moves.device_of_type(call, types) if types else None
+    if device is None or len(dtypes) != 1 or len(call.args) > 1:
+        yield Fault(call, f"{message}; use `.to(device, dtype)`")
+        return
+    dtype = dtypes.pop()
+    if anchor and len(call.args) + len(call.keywords) == 1 and facts.moves.is_in_place(call, receiver):
+        edit = EditCall(call, method=_METHODS[dtype], drop=(named,))
+    else:
+        copies = on_cuda and len(types) == 1 and facts.moves.needs_copy(call, receiver)
+        keywords: tuple[tuple[str, Code], ...] = (("copy", ("True",)),) if copies else ()
+        arguments = ((device,), (Torch(dtype),))
+        edit = EditCall(call, None, "to", (named,), arguments, keywords, ((MASKED_ASYNC, "non_blocking"),))
+    yield Fault(call, message, Fix((edit,), group=facts.strays.groups.find(call), on_device=True))

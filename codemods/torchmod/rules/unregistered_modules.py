@@ -1,0 +1,51 @@
+"""Layers in a plain list or dict are not moved, trained or saved with their module.
+
+```python
+self.layers = []             # self.layers = nn.ModuleList()
+self.heads = {"age": head}   # self.heads = nn.ModuleDict({"age": head})
+```
+
+Parameters get `nn.ParameterList`. Literals, comprehensions, `append` loops and nesting all count.
+
+The fix adds keys to `state_dict()` and parameters to the optimizer, so training changes. An old
+checkpoint still loads with `load_state_dict(state, strict=False)`.
+
+Layers that are registered another way (`add_module`, `setattr`, a later `Sequential`) are left
+alone, as are containers that also hold anything else. The fix is unsafe where the layers may be
+hidden on purpose, or the program collects their parameters by hand. There is none where the
+container is used in a way that torch's does not support, or has a key that it rejects.
+"""
+
+import ast
+from collections.abc import Iterator
+
+from ..analysis.facts import Facts
+from ..fixes import Fault, Fix, Replace, Torch
+from .registry import rule
+
+_EFFECT = (
+    "Newly registered layers now train and add keys to state_dict(); "
+    "load an older checkpoint with load_state_dict(state, strict=False)."
+)
+
+
+@rule(ast.Attribute)
+def unregistered_modules(target: ast.Attribute, facts: Facts) -> Iterator[Fault]:
+    if not (found := facts.unregistered(target)):
+        return
+    node, name = found.containers[0]
+    message = f"`{target.attr}` hides its {'parameters' if name.startswith('Parameter') else 'layers'} from the module"
+    if found.obstacle or any(facts.file(each) is not facts.file(target) for each, _ in found.containers):
+        reason = found.obstacle or "part of it is built in another file"
+        yield Fault(node, f"{message}, and {reason}; register them with `add_module` or `nn.{name}`")
+        return
+    edits = tuple(
+        Replace(each, (Torch(f"nn.{cls}"), "(", *([] if _is_empty(each) else [each]), ")"))
+        for each, cls in found.containers
+    )
+    fix = Fix(edits, not found.doubt, node, on_device=True, repairs=True, effect=_EFFECT)
+    yield Fault(node, f"{message}, though {found.doubt}" if found.doubt else message, fix)
+
+
+def _is_empty(node: ast.expr) -> bool:
+    return ast.unparse(node) in ("[]", "{}", "list()", "dict()", "OrderedDict()", "collections.OrderedDict()")

@@ -1,0 +1,123 @@
+"""`Variable` is no longer needed: tensors track gradients themselves.
+
+```python
+x = Variable(batch.cuda())                     # x = batch.to(device)
+h = Variable(hidden)                           # h = hidden.detach()
+w = Variable(torch.randn(3), requires_grad=True)  # w = torch.randn(3, requires_grad=True)
+type(h) == Variable                            # isinstance(h, torch.Tensor)
+```
+
+Today `Variable(x)` cuts the graph. It becomes plain `x` only where `x` provably carries no gradient
+(a new tensor, a loader's batch), and neither side is reshaped in place or given a gradient while
+the other lives. Anywhere else it becomes `x.detach()`, which is exact. `x = Variable(x)` goes
+altogether, and so does the import once nothing uses it.
+
+`type(h) == Variable` has been false since PyTorch 0.4, so its fix changes which branch runs.
+
+There is no fix for `volatile=True`, which needs a `torch.no_grad()` block around the code that
+uses the value, nor for a `Variable` that is passed around, subclassed or called with `*args`.
+"""
+
+import ast
+from collections.abc import Iterator
+
+from ..analysis import naming, torch_api
+from ..analysis.facts import Facts
+from ..analysis.scopes import argument, unpacks
+from ..analysis.values import Foreign, constant
+from ..fixes import Edit, EditCall, Fault, Fix, Remove, Replace, Torch
+from .registry import rule
+
+_NEEDLESS = "`Variable` is no longer needed"
+_TENSOR = Torch("Tensor")
+
+
+@rule(ast.Name, ast.Attribute, ast.alias)
+def variable(node: ast.Name | ast.Attribute | ast.alias, facts: Facts) -> Iterator[Fault]:
+    if Foreign(torch_api.VARIABLE) not in facts.value(node).atoms:
+        return
+    parent = facts.parent(node)
+    if isinstance(node, ast.alias):
+        yield from _unused_import(node, facts)
+    elif not facts.value(node).present.is_foreign(torch_api.VARIABLE):
+        yield Fault(node, "this may be `Variable`, which is no longer needed; use the tensor itself")
+    elif isinstance(parent, ast.Call) and parent.func is node:
+        yield _call(parent, facts)
+    elif isinstance(parent, ast.Compare) and (fault := _type_test(parent, node, facts)):
+        yield fault
+    elif _is_class_use(node, facts):
+        yield Fault(node, "`Variable` is now `torch.Tensor`", Fix((Replace(node, (_TENSOR,)),)))
+    elif not isinstance(parent, ast.Assign):
+        yield Fault(node, f"{_NEEDLESS}; use the tensor itself, or `torch.Tensor` for its class")
+
+
+def _call(call: ast.Call, facts: Facts) -> Fault:
+    data, flag, volatile = (
+        argument(call, *each) for each in [(0, "data"), (1, "requires_grad"), (2, "volatile")]
+    )
+    if volatile and facts.value(volatile) != constant(False):
+        return Fault(call, "`volatile` has no effect any more; use the value inside `with torch.no_grad():`")
+    known = len(call.args) + len(call.keywords) == sum(each is not None for each in (data, flag, volatile))
+    if data is None or not known or unpacks(call) or not facts.value(data).as_tensor():
+        return Fault(call, f"{_NEEDLESS}; use the tensor itself, with `.detach()` if it may carry a gradient")
+    attached = facts.value(data).grad or facts.aliasing.is_changed(data, "grad")
+    edits: tuple[Edit, ...]
+    if flag and facts.value(flag) != constant(False):
+        setting = () if facts.value(flag) == constant(True) else (flag,)
+        if not setting and _takes_flag(data, facts):
+            assert isinstance(data, ast.Call)
+            edits = (EditCall(data, keywords=(("requires_grad", ("True",)),)), Replace(call, (data,)))
+        else:
+            detach = ".detach()" if attached or not facts.aliasing.is_own_object(data) else ""
+            edits = (Replace(call, (data, f"{detach}.requires_grad_(", *setting, ")")),)
+    elif attached or facts.aliasing.needs_own_object(call, data):
+        edits = (Replace(call, (data, ".detach()")),)
+    else:
+        edits = (Replace(call, (data,)),)
+    return Fault(call, _NEEDLESS, Fix(edits))
+
+
+def _takes_flag(data: ast.expr, facts: Facts) -> bool:
+    """Whether this is a factory call that will stay the last step in making the tensor."""
+    factories = [f"torch.{name}" for name in ("zeros", "ones", "empty", "rand", "randn", "eye")]
+    if not isinstance(data, ast.Call) or not facts.value(data.func).is_foreign(*factories) or unpacks(data):
+        return False
+    return (
+        all(keyword.arg in ("dtype", "device") for keyword in data.keywords)
+        and data not in facts.strays.operands
+    )
+
+
+def _type_test(compare: ast.Compare, node: ast.expr, facts: Facts) -> Fault | None:
+    sides = [side for side in (compare.left, *compare.comparators) if side is not node]
+    match sides, compare.ops:
+        case [ast.Call(args=[subject]) as call], [ast.Eq() | ast.Is() | ast.NotEq() | ast.IsNot() as op]:
+            if facts.value(call.func).is_foreign("builtins.type"):
+                negation = "not " if isinstance(op, ast.NotEq | ast.IsNot) else ""
+                edit = Replace(compare, (f"{negation}isinstance(", subject, ", ", _TENSOR, ")"))
+                effect = (
+                    "A test for `Variable` that no tensor passed any more now holds for every tensor again."
+                )
+                return Fault(
+                    compare,
+                    "the type of a tensor is never `Variable`",
+                    Fix((edit,), repairs=True, effect=effect),
+                )
+    return None
+
+
+def _is_class_use(node: ast.expr, facts: Facts) -> bool:
+    """The second argument of `isinstance`, or an annotation."""
+    for parent, child in facts.file(node).enclosing(node):
+        if isinstance(parent, ast.Call):
+            return facts.value(parent.func).is_foreign("builtins.isinstance") and child in parent.args[1:]
+        if child in (getattr(parent, "annotation", None), getattr(parent, "returns", None)):
+            return True
+    return False
+
+
+def _unused_import(alias: ast.alias, facts: Facts) -> Iterator[Fault]:
+    file, name = facts.file(alias), alias.asname or alias.name
+    is_read = any(name in scope.reads for scope in file.scopes.values())
+    if not is_read and not naming.is_exported(facts.world, file, name):
+        yield Fault(alias, "`Variable` is imported and never used", Fix((Remove(alias),)))
