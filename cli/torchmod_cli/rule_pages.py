@@ -37,10 +37,7 @@ def reference() -> str:
 
 def _page(name: str, *, level: int) -> str:
     (rule,) = choose([name], ())
-    body = rule.doc.strip()
-    if not body.startswith(rule.summary):
-        body = f"{rule.summary}\n\n{body}"
-    return f"{'#' * level} {rule.name}\n\n{body}\n"
+    return f"{'#' * level} {rule.name}\n\n{rule.summary}\n\n{rule.doc}\n"
 
 
 def _cell(text: str) -> str:

@@ -5,9 +5,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from .engine import check, plan
 from .errors import FileError
 from .findings import Report
 from .rewrite.patch import Patch
+from .rules.registry import choose
 from .sources.discovery import discover
 from .sources.writing import write_sources
 from .verify import verify_patch as verify_patch
@@ -27,9 +29,6 @@ def check_paths(
     `select` and `ignore` name rules; `exclude` holds gitignore patterns. A file that cannot be read is
     listed in the report's `errors`. Raises `TorchmodError` for a missing path or an unknown rule.
     """
-    from .engine import check
-    from .rules.registry import choose
-
     rules = choose(None if select is None else _names(select), _names(ignore))
     found = discover(_paths(paths), _names(exclude))
     report = check(found.files, rules)
@@ -48,9 +47,6 @@ def plan_patch(
 
     With `unsafe_fixes` it also holds the fixes that are likely right but that the source does not prove.
     """
-    from .engine import plan
-    from .rules.registry import choose
-
     rules = choose(None if select is None else _names(select), _names(ignore))
     found = discover(_paths(paths), _names(exclude))
     patch = plan(found.files, rules, unsafe_fixes=unsafe_fixes)

@@ -1,0 +1,129 @@
+import json
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from torchmod import Finding, Fixture, Patch, Rewrite, Verification
+from torchmod.sources.source import Span
+from torchmod_cli.verification_text import print_verification
+
+EMULATED = ("--cuda", "emulated")
+
+
+def test_verify_reports_json_and_writes_nothing(cli, project, monkeypatch):
+    before = Path("train.py").read_bytes()
+    monkeypatch.chdir(project.parent)
+    outcome = cli("verify", project.name, "--run", "train.py", *EMULATED, "--format", "json")
+    document = json.loads(outcome.out)
+    assert (outcome.code, document["version"], document["cuda"]) == (0, 1, "emulated")
+    assert document["fixtures"] == [{"name": "train.py", "status": "passed", "reason": None}]
+    assert {(r["rule"], r["path"], r["line"], r["verdict"]) for r in document["rewrites"]} == {
+        ("variable", f"{project.name}/train.py", 5, "verified"),
+        ("cuda-call", f"{project.name}/train.py", 5, "verified"),
+    }
+    assert (project / "train.py").read_bytes() == before
+
+
+def test_a_verified_dry_run_keeps_stdout_for_the_patch(cli):
+    outcome = cli("apply", "train.py", "--dry-run", "--verify", "--run", "train.py", *EMULATED)
+    assert (outcome.code, outcome.out) == (0, cli("apply", "--dry-run").out)
+    assert "Verification passed" in outcome.err
+    assert "Variable" in Path("train.py").read_text()
+
+
+def test_a_crash_exits_1_and_names_the_line(cli):
+    Path("train.py").write_text("import torch\nraise ValueError('no [red]data\\x1b[2J')\n")
+    outcome = cli("verify", "--run", "train.py", *EMULATED)
+    assert outcome.code == 1
+    assert "train.py:2" in outcome.out
+    assert "no [red]data" in outcome.out
+    assert "\x1b" not in outcome.out + outcome.err
+    assert "Verification failed" in outcome.out
+
+
+def test_nothing_to_run_exits_1(cli):
+    outcome = cli("verify", *EMULATED)
+    assert outcome.code == 1
+    assert "2 not-run" in outcome.out
+    assert "Nothing was verified" in outcome.out
+
+
+def test_apply_writes_only_what_verification_approved(cli, monkeypatch):
+    def condemn(patch, root, **options):
+        failed = dict.fromkeys(patch.rewrites, "failed")
+        return Verification("emulated", (Fixture("train.py", "failed", "why"),), failed, (), patch.only([]))
+
+    monkeypatch.setattr("torchmod_cli.running.verify_patch", condemn)
+    before = Path("train.py").read_bytes()
+    outcome = cli("apply", "--verify", "--run", "train.py")
+    assert outcome.code == 1
+    assert "Verification failed" in outcome.out
+    assert "No file was changed." in outcome.err
+    assert Path("train.py").read_bytes() == before
+
+
+@pytest.mark.parametrize(("device", "available"), [("cpu", False), ("emulated", True)])
+def test_run_hands_everything_after_the_script_to_it(cli, device, available):
+    Path("show.py").write_text(
+        "import sys, torch\nprint(sys.argv[1:], torch.cuda.is_available())\nsys.exit(7)"
+    )
+    args = ["--device", "tpu", "--help", "--", "two words"]
+    outcome = cli("run", "--device", device, "show.py", *args)
+    assert (outcome.code, outcome.out) == (7, f"{args} {available}\n")
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_stopped_verification_leaves_nothing_behind(spawn, tmp_path_factory, stop):
+    scratch, started = tmp_path_factory.mktemp("scratch"), tmp_path_factory.mktemp("marks") / "started"
+    with open("train.py", "a") as file:
+        file.write(f"import time\nopen({str(started)!r}, 'w').close()\ntime.sleep(60)\n")
+    before = Path("train.py").read_bytes()
+    process = spawn(
+        *("apply", "--verify", "--run", "train.py", *EMULATED),
+        env=os.environ | {"TMPDIR": str(scratch)},
+        # A test run in the background inherits an ignored SIGINT.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    while not started.exists() and process.poll() is None:
+        time.sleep(0.05)
+    process.send_signal(stop)
+    assert b"Traceback" not in process.communicate(timeout=30)[1]
+    assert process.returncode == 128 + stop
+    assert list(scratch.rglob("train.py")) == []
+    assert Path("train.py").read_bytes() == before
+
+
+def test_the_report_groups_rewrites_by_verdict(project, capsys):
+    verdicts = {
+        Rewrite(Finding(rule, project / "train.py", line, 5, "", fix), line, Span(line, 4, line, 9)): verdict
+        for rule, line, fix, verdict in [
+            ("cuda-call", 3, "safe", "failed"),
+            ("variable", 9, "safe", "verified"),
+            ("scalar-index", 12, "unsafe", "verified"),
+        ]
+    }
+    fixtures = (Fixture("train.py --epochs 1", "passed"), Fixture("test.py", "failed", "differs\nat step 2"))
+    verification = Verification("real", fixtures, verdicts, ("Stopped early.",), Patch((), (), (), (), tuple))
+    print_verification(sys.stdout, verification)
+    assert capsys.readouterr().out == (
+        "Ran on CPU and on a real CUDA GPU:\n"
+        "  passed  train.py --epochs 1\n"
+        "  failed  test.py\n"
+        "          differs\n"
+        "          at step 2\n"
+        "\n"
+        "2 verified: ran, and CPU and CUDA both match the original\n"
+        "  train.py:9:5   variable\n"
+        "  train.py:12:5  scalar-index [unsafe fix]\n"
+        "\n"
+        "1 failed: caused a crash or a difference\n"
+        "  train.py:3:5  cuda-call\n"
+        "\n"
+        "Note: Stopped early.\n"
+        "\n"
+        "Verification failed. Of 3 rewrites: 2 verified, 1 failed.\n"
+    )
