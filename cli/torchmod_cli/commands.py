@@ -40,7 +40,7 @@ def check(
 
 
 def verify(
-    path: Annotated[str, typer.Argument(metavar="[PATH]", help="The project's folder, or one file.")] = ".",
+    path: Annotated[str, typer.Argument(metavar="PATH", help="The project's folder, or one file.")] = ".",
     run: options.Run = None,
     cuda: options.CudaChoice = None,
     steps: options.Steps = None,
@@ -76,7 +76,7 @@ def run(
     script: Annotated[str, typer.Argument(metavar="SCRIPT", help="A Python file.", show_default=False)],
     args: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[ARG]...", help="Passed to the script as they are.", show_default=False),
+        typer.Argument(metavar="ARG", help="Passed to the script as they are.", show_default=False),
     ] = None,
     device: Annotated[
         options.Device | None,
@@ -93,7 +93,7 @@ def run(
 
 def rules(
     name: Annotated[
-        str | None, typer.Argument(metavar="[NAME]", help="The rule to explain.", show_default=False)
+        str | None, typer.Argument(metavar="NAME", help="The rule to explain.", show_default=False)
     ] = None,
 ) -> None:
     """List the rules, or explain one."""

@@ -28,7 +28,7 @@ class Device(StrEnum):
 
 Paths = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[PATH]...", help="Files or folders. [default: .]", show_default=False),
+    typer.Argument(metavar="PATH", help="Files or folders. [default: .]", show_default=False),
 ]
 Select = Annotated[
     list[str] | None,
