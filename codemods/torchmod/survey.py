@@ -37,7 +37,7 @@ class Spotted:
             node.lineno,
             column,
             self.fault.message,
-            fix and ("safe" if fix.safe else "unsafe"),
+            None if fix is None else "safe" if fix.safe else "unsafe",
         )
 
 

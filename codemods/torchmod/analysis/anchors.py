@@ -56,7 +56,7 @@ class Anchors:
         names = [
             name
             for name, held in variables.items()
-            if name in scope.bindings and name not in hidden and self._is_tensor(held)
+            if name in scope.bindings and name not in hidden and self._is_tensor(node, name, held)
         ]
         for name in sorted(
             names, key=lambda name: (name not in mentioned, min(map(start, scope.bindings[name])))
@@ -65,14 +65,18 @@ class Anchors:
             if terms and terms <= targets and not any(isinstance(term, Made) for term in terms):
                 yield Anchor(f"{name}.device", frozenset(terms))
 
-    def _is_tensor(self, held: Value) -> bool:
-        proved = self._world.evidence.tensor_parameters
-        unknowns = [
-            each
-            for each in held.each(Unknown)
-            if each.intact and getattr(each.origin, "parameter", None) in proved
-        ]
-        return bool(held) and not held.without(*unknowns).atoms
+    def _is_tensor(self, node: ast.expr, name: str, held: Value) -> bool:
+        unknowns = held.each(Unknown)
+        if not held or held.without(*unknowns).atoms:
+            return False
+        evidence, scope = self._world.evidence, self._world.scope_of(node)
+        if all(
+            each.intact and getattr(each.origin, "parameter", None) in evidence.tensor_parameters
+            for each in unknowns
+        ):
+            return True
+        uses = (use for use in scope.reads.get(name, []) if use in evidence.tensor_uses)
+        return any(self._devices.order.go_together(node, use) for use in uses)
 
     def _own_layer(self, node: ast.expr, scope: Scope, targets: Terms) -> Anchor | None:
         world, own = self._world, self_parameter(scope)

@@ -57,6 +57,7 @@ class Devices:
 
         Following a switch that is off by default would take to the CPU what ran on the GPU.
         """
+        wanted = wanted if wanted and switches.is_about_cuda(self._world, wanted) else None
         key = wanted.key if wanted else None
         held = list(self._existing(node))
         for choice, _ in held:
@@ -152,9 +153,18 @@ class Devices:
 
     def _find_guards(self, file: File) -> list[Switch]:
         """The switches under which the file moves things, in order; a named one before a bare check."""
-        placed = (node for node in file.all(ast.Call) if node in self._world.placing)
+        world = self._world
         typed = (node for node in file.all(ast.Attribute) if node.attr.endswith("Tensor"))
-        found = filter(None, (switches.guarding(self._world, node) for node in (*placed, *typed)))
+        placed = (
+            node
+            for node in (*file.all(ast.Call), *typed)
+            if isinstance(node, ast.Attribute) or node in world.placing
+        )
+        found = (
+            each
+            for node in placed
+            if (each := switches.guarding(world, node)) and switches.is_about_cuda(world, each)
+        )
         first = {
             (self._world.scope_of(each.test), ast.unparse(each.test)): each for each in reversed(list(found))
         }

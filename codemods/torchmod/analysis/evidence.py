@@ -85,6 +85,9 @@ class Evidence:
     tensor_parameters: set[ast.arg] = field(default_factory=set)
     """Parameters that their function always uses as a tensor."""
 
+    tensor_uses: set[ast.expr] = field(default_factory=set)
+    """Unknown values that are used in a way that only a tensor can be."""
+
     meetings: dict[Met, Meeting] = field(default_factory=dict)
     sites: dict[ast.expr, SiteKind] = field(default_factory=dict)
     """The expressions that make a host tensor."""

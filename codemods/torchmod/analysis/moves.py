@@ -63,7 +63,8 @@ class Moves:
     def is_in_place(self, cast: ast.Call, receiver: ast.expr) -> bool:
         """Whether the receiver of a host cast is already where the result has to be."""
         where = self.where(receiver)
-        return bool(where) and where <= self.where(cast) | self._strays.targets[cast]
+        is_placed = all(isinstance(term, Given | Moved) for term in where)
+        return is_placed and not where.isdisjoint(self.where(cast) | self._strays.targets[cast])
 
     def is_on_host(self, node: ast.expr) -> bool:
         ground = self._placement.ground(self.where(node)) - {Fixed.FOLLOWS}
@@ -119,21 +120,13 @@ class Moves:
         """The moves of a guard whose two branches are the same but for them."""
         moves: list[ast.Call] = []
         if isinstance(guard, ast.IfExp):
-            return moves if _same_but_moves(guard.body, guard.orelse, moves) else None
+            return moves if switches.same_but_moves(guard.body, guard.orelse, moves) else None
         parent = self._world.scope_of(guard).file.parents[guard]
         if isinstance(parent, ast.If) and parent.orelse == [guard] and parent.col_offset == guard.col_offset:
             return None
         if guard.orelse:
-            return moves if _same_but_moves(guard.body, guard.orelse, moves) else None
-        for statement in guard.body:
-            match statement:
-                case ast.Expr(value=ast.Call() as call) if method_call(call, "cuda"):
-                    moves.append(call)
-                case ast.Assign(targets=[target]) if _same_but_moves(statement.value, target, moves):
-                    pass
-                case _:
-                    return None
-        return moves
+            return moves if switches.same_but_moves(guard.body, guard.orelse, moves) else None
+        return moves if all(switches.moves_only(each, moves) for each in guard.body) else None
 
     def _can_always_move(self, move: ast.Call, found: Switch) -> bool:
         """With the switch off the move will run too, and must then do nothing."""
@@ -163,20 +156,3 @@ class Moves:
             return None
         anchor = self._anchors.nearby(move, frozenset(targets))
         return anchor.device if anchor else None
-
-
-def _same_but_moves(moving: object, plain: object, moves: list[ast.Call]) -> bool:
-    """Whether two trees are equal once the `.cuda()` calls, which are collected, are taken from the first."""
-    if isinstance(moving, ast.Call) and (receiver := method_call(moving, "cuda")):
-        moves.append(moving)
-        return _same_but_moves(receiver, plain, moves)
-    if isinstance(moving, list) and isinstance(plain, list):
-        return len(moving) == len(plain) and all(
-            _same_but_moves(a, b, moves) for a, b in zip(moving, plain, strict=True)
-        )
-    if isinstance(moving, ast.AST) and type(moving) is type(plain):
-        fields = (name for name in moving._fields if name != "ctx")
-        return all(
-            _same_but_moves(getattr(moving, name, None), getattr(plain, name, None), moves) for name in fields
-        )
-    return not isinstance(moving, ast.AST) and type(moving) is type(plain) and moving == plain

@@ -21,6 +21,10 @@ def _strength(term: Term) -> int:
     return {Made: 0, Given: 3, Moved: 4}[type(term)]
 
 
+def is_on_device(ground: Terms) -> bool:
+    return Fixed.FOLLOWS in ground or any(isinstance(term, Moved) for term in ground)
+
+
 class Placement:
     """Placement in the program as it will be once `settled` sites and `moved` operands have their fixes."""
 
@@ -59,7 +63,13 @@ class Placement:
         foreign = [
             t for t in found if isinstance(t, Given) and self._world.scope_of(t.parameter) is not scope
         ]
-        return self._after_moves(found.difference(foreign) | self.ground(foreign)) if foreign else found
+        if not foreign:
+            return found
+        passed = self._after_moves(self.ground(foreign))
+        # What other callers passed there need not be what reaches this scope on any one run.
+        if any(isinstance(term, Made) for term in passed) and is_on_device(passed):
+            passed |= {Fixed.UNKNOWN}
+        return self._after_moves(found.difference(foreign) | passed)
 
     def of(self, operand: Operand, scope: Scope) -> Terms:
         found = self.terms(

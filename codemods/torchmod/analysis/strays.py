@@ -17,8 +17,8 @@ from .contacts import Contact, find_contacts
 from .devices import Devices
 from .flow.interpreter import Interpreter
 from .origins import ON_HOST, Fixed, Given, Made, Moved, Origins
-from .placement import Placement, Terms
-from .scopes import File, dotted, start
+from .placement import Placement, Terms, is_on_device
+from .scopes import File, Scope, dotted, start
 from .values import NOTHING, Object
 
 
@@ -53,6 +53,7 @@ class _Solver:
         self.evidence = self.world.evidence
         self.settled: dict[ast.expr, Origins] = {}
         self.moved: dict[ast.expr, Origins] = {}
+        self._by_scope: defaultdict[Scope, list[Contact]] = defaultdict(list)
         placement = Placement(self.world, {}, {})
         self.result = Strays(placement, find_contacts(self.world, placement))
 
@@ -112,17 +113,15 @@ class _Solver:
         placement = self.result.placement
         ground = placement.ground(terms)
         given = placement.ground(term for term in terms if isinstance(term, Given))
-        return Fixed.HOST not in terms and (self._is_on_device(ground) or Fixed.UNKNOWN in given)
-
-    @staticmethod
-    def _is_on_device(ground: Terms) -> bool:
-        return Fixed.FOLLOWS in ground or any(isinstance(term, Moved) for term in ground)
+        return Fixed.HOST not in terms and (is_on_device(ground) or Fixed.UNKNOWN in given)
 
     def _settle_round(self) -> bool:
         result = self.result
         anchors = Anchors(self.interpreter, self.devices, result.placement)
         by_site: defaultdict[ast.expr, list[Contact]] = defaultdict(list)
+        self._by_scope.clear()
         for contact in result.contacts:
+            self._by_scope[contact.scope].append(contact)
             for site in contact.sites:
                 by_site[site].append(contact)
         strays = {
@@ -144,14 +143,15 @@ class _Solver:
         for site, clashes in strays.items():
             for contact in clashes:
                 ground = result.placement.ground(contact.other)
-                if self._is_on_device(ground) and not self._move_operand(anchors, contact, by_site[site]):
-                    if any(isinstance(term, Moved) for term in ground):
-                        result.stuck.setdefault(site, contact)
+                is_left = is_on_device(ground) and not self._move_operand(anchors, contact, by_site[site])
+                if is_left and any(isinstance(term, Moved) for term in ground):
+                    result.stuck.setdefault(site, contact)
         return len(self.moved) > before
 
     def _is_stray(self, contact: Contact) -> bool:
         inside = contact.root.subject.node if contact.root else None
-        unsure = Fixed.UNKNOWN in contact.own or contact.other <= contact.own
+        shared = any(Made(site) in contact.other for site in contact.sites) and is_on_device(contact.own)
+        unsure = Fixed.UNKNOWN in contact.own or contact.other <= contact.own or shared
         return not (contact.subject.lenient or unsure or inside in self.moved) and self._is_off_host(
             contact.other
         )
@@ -173,8 +173,18 @@ class _Solver:
         return not self.aliasing.writes_through(site)
 
     def _anchor(self, anchors: Anchors, site: ast.expr, clashes: list[Contact]) -> Anchor | None:
-        targets = frozenset(
+        targets: Terms = frozenset(
             term for contact in clashes for term in contact.other if isinstance(term, Moved | Given | Fixed)
+        )
+        # A value that was moved to meet a parameter is where that parameter is.
+        scope = self.world.scope_of(site)
+        beside = (
+            c.other
+            for c in self._by_scope[scope]
+            if c.own <= targets and not (c.partner.lenient or c.subject.lenient)
+        )
+        targets = targets.union(
+            *(other for other in beside if all(isinstance(term, Given) for term in other))
         )
         self.result.targets[site] = targets
         return anchors.find(site, targets)

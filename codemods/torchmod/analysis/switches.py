@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from .flow.options import as_flag
 from .flow.world import World
-from .scopes import Scope, dotted
-from .values import NOTHING, Class, Flag, Foreign, Object, Package, Unknown
+from .scopes import Scope, dotted, method_call
+from .values import NOTHING, Class, Device, Flag, Foreign, Object, Package, TensorType, Unknown
 
 AVAILABILITY = "torch.cuda.is_available()"
 
@@ -65,6 +65,40 @@ def guarding(world: World, node: ast.AST) -> Switch | None:
     )
 
 
+def is_about_cuda(world: World, found: Switch) -> bool:
+    """Whether the test decides on CUDA itself, rather than on a feature that happens to use CUDA."""
+    file = world.scope_of(found.test).file
+    choice = next(each for each in file.ancestors(found.test) if isinstance(each, ast.If | ast.IfExp))
+    parts = [
+        each for side in (choice.body, choice.orelse) for each in (side if isinstance(side, list) else [side])
+    ]
+    values = [
+        world.evidence.values.get(
+            getattr(each, "value", each) if isinstance(each, ast.stmt) else each, NOTHING
+        )
+        for each in parts
+    ]
+    sides = {each.cuda for value in values for each in value.atoms if isinstance(each, TensorType | Device)}
+    if any(flag.checked for flag in world.evidence.values[found.test].each(Flag)) or len(sides) == 2:
+        return True
+    if isinstance(choice, ast.IfExp):
+        return same_but_moves(choice.body, choice.orelse, [])
+    if not world.placing.isdisjoint(choice.orelse):
+        return False
+    return any(moves_only(each, []) for each in choice.body) or same_but_moves(choice.body, choice.orelse, [])
+
+
+def moves_only(statement: ast.stmt, moves: list[ast.Call]) -> bool:
+    """Whether the statement is `x.cuda()` or `x = x.cuda()`. Its moves are collected."""
+    match statement:
+        case ast.Expr(value=ast.Call() as call) if method_call(call, "cuda"):
+            moves.append(call)
+            return True
+        case ast.Assign(targets=[target]):
+            return same_but_moves(statement.value, target, moves)
+    return False
+
+
 def roots(world: World, found: Switch) -> list[ast.Name]:
     """The variables that the switch reads."""
     names = (node for node in ast.walk(found.test) if isinstance(node, ast.Name))
@@ -94,12 +128,26 @@ def settings(world: World, found: Switch, scope: Scope) -> list[ast.AST] | None:
         static = {*owner_value.each(Package), *owner_value.each(Class)} & store.owner.atoms
         if store.scope is scope:
             nodes.append(store.target)
-        elif (
-            static
-            or store.owner.each(Unknown)
-            or any(site and world.scope_of(site) is not store.scope for site in sites)
-        ):
-            # A function's own definition is computed anew on every call, so it only misses its callees.
-            if not scope.is_function:
+        elif not scope.is_function:
+            # A definition inside a function is computed anew on each call; one at the top is not.
+            is_later = any(site and world.scope_of(site) is not store.scope for site in sites)
+            if static or is_later or store.owner.each(Unknown):
                 return None
     return [node for node in nodes if not isinstance(node, ast.arg)]
+
+
+def same_but_moves(moving: object, plain: object, moves: list[ast.Call]) -> bool:
+    """Whether two trees are equal once the `.cuda()` calls, which are collected, are taken from the first."""
+    if isinstance(moving, ast.Call) and (receiver := method_call(moving, "cuda")):
+        moves.append(moving)
+        return same_but_moves(receiver, plain, moves)
+    if isinstance(moving, list) and isinstance(plain, list):
+        return len(moving) == len(plain) and all(
+            same_but_moves(a, b, moves) for a, b in zip(moving, plain, strict=True)
+        )
+    if isinstance(moving, ast.AST) and type(moving) is type(plain):
+        fields = (name for name in moving._fields if name != "ctx")
+        return all(
+            same_but_moves(getattr(moving, name, None), getattr(plain, name, None), moves) for name in fields
+        )
+    return not isinstance(moving, ast.AST) and type(moving) is type(plain) and moving == plain

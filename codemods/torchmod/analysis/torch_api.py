@@ -167,7 +167,7 @@ WEIGHT_LAYERS = words("Linear Bilinear") | _dimensions("Conv ConvTranspose") | E
 """They always have a `weight`."""
 NORMS = words("LayerNorm GroupNorm PReLU") | _dimensions("BatchNorm")
 STATELESS = _dimensions(
-    "MaxPool AvgPool AdaptiveAvgPool AdaptiveMaxPool ReflectionPad ReplicationPad ZeroPad ConstantPad InstanceNorm"
+    "MaxPool AvgPool AdaptiveAvgPool AdaptiveMaxPool ReflectionPad ReplicationPad ZeroPad ConstantPad"
 ) | words(
     """ReLU ReLU6 LeakyReLU ELU SELU GELU SiLU Sigmoid LogSigmoid Tanh Hardtanh Softplus Softsign Softmax
     LogSoftmax Softmax2d Threshold Identity Flatten Upsample UpsamplingNearest2d UpsamplingBilinear2d
@@ -175,7 +175,7 @@ STATELESS = _dimensions(
 )
 COLLECTIONS = words("Sequential ModuleList ModuleDict ParameterList ParameterDict")
 WRAPPERS = words("DataParallel DistributedDataParallel")
-OPAQUE_LAYERS = words(
+OPAQUE_LAYERS = _dimensions("InstanceNorm") | words(
     """Module MultiheadAttention Transformer TransformerEncoder TransformerDecoder TransformerEncoderLayer
     TransformerDecoderLayer CTCLoss CosineSimilarity PairwiseDistance MaxUnpool2d"""
 )

@@ -11,7 +11,7 @@ def realign(old: str, new: str) -> list[tuple[int, int, str]]:
         return []
     before, after = continuations(old), continuations(new)
     starts = [0, *(match.end() for match in LINE_END.finditer(new))]
-    changes = []
+    changes: list[tuple[int, int, str]] = []
     for number, brackets in before.items():
         line = new_lines[number - 1]
         indent = len(line) - len(line.lstrip(" "))

@@ -123,7 +123,12 @@ def _additions(file: File, draft: Draft, spelling: Spelling) -> Iterator[Splice]
         after, node = definition.after, definition.scope.node
         if after is None:
             assert not isinstance(node, ast.Lambda)
-            yield statements.insert_before(draft, node.body[0], code)
+            is_top = node is file.source.tree
+            yield (
+                statements.insert_first(draft, code, apart=True)
+                if is_top
+                else statements.insert_before(draft, node.body[0], code)
+            )
         else:
             apart = node is file.source.tree and not isinstance(after, ast.Assign)
             yield statements.insert_after(draft, after, file.block(after), code, apart=apart)
@@ -153,7 +158,7 @@ def _import(draft: Draft, body: list[ast.stmt], code: str, needed_by: int) -> Sp
         return statements.insert_before(draft, own[0], code)
     if anchor := (own or leading):
         return statements.insert_after(draft, anchor[-1], body, code)
-    return statements.insert_before(draft, body[0], code)
+    return statements.insert_first(draft, code)
 
 
 def _realigned(old: Draft, new: Draft, changed: Collection[ast.AST]) -> Iterator[Splice]:

@@ -113,4 +113,4 @@ class Spelling:
             if all(isinstance(node, ast.alias) for node in nodes):
                 meanings = {self._facts.value(node) for node in nodes}
                 for foreign in meanings.pop().only(Foreign) if len(meanings) == 1 else ():
-                    yield foreign.name, name, nodes
+                    yield name, foreign.name, nodes

@@ -40,6 +40,19 @@ def insert_before(draft: Draft, statement: ast.stmt, code: str) -> Splice:
     return Splice(offset, offset, indent + code + draft.newline(statement.lineno))
 
 
+def insert_first(draft: Draft, code: str, *, apart: bool = False) -> Splice:
+    """Starts the file's code, below a comment that opens the file and above one that belongs to the code."""
+    first = draft.tree.body[0]
+    line = top = first_line(first)
+    while top > 1 and draft.lines.line(top - 1).startswith("#"):
+        top -= 1
+    offset, newline = draft.lines.start(top if top > 1 else line), draft.newline(line)
+    blank = (
+        0 if isinstance(first, ast.Import | ast.ImportFrom) else 1 + apart * hasattr(first, "decorator_list")
+    )
+    return Splice(offset, offset, code + newline * (1 + blank))
+
+
 def insert_after(
     draft: Draft, statement: ast.stmt, block: list[ast.stmt], code: str, *, apart: bool = False
 ) -> Splice:
@@ -66,7 +79,7 @@ def _comments_instead(draft: Draft, first: int, last: int, indent: str) -> Splic
     return Splice(start, end, "".join(indent + comment + draft.newline(first) for comment in kept))
 
 
-def remove(draft: Draft, block: list[ast.stmt], doomed: Collection[ast.stmt]) -> Iterator[Splice]:
+def remove(draft: Draft, block: list[ast.stmt], doomed: Collection[ast.AST]) -> Iterator[Splice]:
     """Deletes statements of one block. A block that would be empty keeps a `pass`."""
     staying = [each for each in block if each not in doomed]
     if not staying and block is not draft.tree.body:
@@ -102,7 +115,7 @@ def _cut_items(ranges: list[tuple[int, int]], stays: list[bool]) -> Iterator[Spl
 
 
 def remove_aliases(
-    draft: Draft, statement: ast.Import | ast.ImportFrom, doomed: Collection[ast.alias]
+    draft: Draft, statement: ast.Import | ast.ImportFrom, doomed: Collection[ast.AST]
 ) -> Iterator[Splice]:
     ranges = [draft.lines.range(alias) for alias in statement.names]
     for cut in _cut_items(ranges, [alias not in doomed for alias in statement.names]):

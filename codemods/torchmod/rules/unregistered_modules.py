@@ -34,7 +34,8 @@ def unregistered_modules(target: ast.Attribute, facts: Facts) -> Iterator[Fault]
     if not (found := facts.unregistered(target)):
         return
     node, name = found.containers[0]
-    message = f"`{target.attr}` hides its {'parameters' if name.startswith('Parameter') else 'layers'} from the module"
+    members = "parameters" if name.startswith("Parameter") else "layers"
+    message = f"`{target.attr}` hides its {members} from the module"
     if found.obstacle or any(facts.file(each) is not facts.file(target) for each, _ in found.containers):
         reason = found.obstacle or "part of it is built in another file"
         yield Fault(node, f"{message}, and {reason}; register them with `add_module` or `nn.{name}`")

@@ -186,7 +186,7 @@ def _loose_method(frame: Frame, node: ast.expr, receiver: Value, name: str, call
         atom for atom in unknowns if telling or (not atom.grad and name not in torch_api.SHARED_WITH_NUMPY)
     ]
     if telling:
-        frame.tensor(receiver.present)
+        frame.tensor(receiver.present, node)
     result = NOTHING
     if tensor := (Value(tensor=receiver.tensor) | value(*sure)).as_tensor():
         whole = receiver.is_tensor or (telling and not receiver.without(*unknowns).present.atoms)

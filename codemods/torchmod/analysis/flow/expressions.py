@@ -157,7 +157,7 @@ def _call(frame: Frame, node: ast.Call) -> Value:
 
 
 def _moved_in_place(frame: Frame, node: ast.Call, receiver: ast.expr, result: Value) -> None:
-    """A module moves in place. A tensor does not, so a bare move is noted as the rebinding it was meant as."""
+    """A module moves in place. A bare move of a tensor is noted as the rebinding that was meant."""
     before = frame.evidence.values[receiver]
     path = dotted(receiver)
     if not path or node not in frame.evidence.move_sources:
@@ -292,15 +292,24 @@ def narrow(frame: Frame, test: ast.expr, truth: bool) -> None:
             known = values[test.left]
             is_none = truth == isinstance(op, ast.Is)
             frame.refine(test.left, NONE if is_none else known.without(NONE_ATOM))
+        case ast.Compare(
+            left=ast.Call(args=[subject]) as call, ops=[ast.Eq() | ast.Is()], comparators=[kind]
+        ):
+            if truth and values[call.func].is_foreign("builtins.type") and _is_tensor_class(values[kind]):
+                frame.refine(subject, value(values[subject].as_tensor()))
         case ast.Call(args=[subject, *kinds]) if truth and _tests_for_tensor(
             values[test.func], [values[k] for k in kinds]
         ):
             frame.refine(subject, value(values[subject].as_tensor()))
 
 
+def _is_tensor_class(kind: Value) -> bool:
+    return kind.is_foreign("torch.Tensor", torch_api.VARIABLE)
+
+
 def _tests_for_tensor(function: Value, kinds: list[Value]) -> bool:
     if function.is_foreign("builtins.isinstance"):
-        return len(kinds) == 1 and kinds[0].is_foreign("torch.Tensor", torch_api.VARIABLE)
+        return len(kinds) == 1 and _is_tensor_class(kinds[0])
     return function.is_foreign("torch.is_tensor")
 
 

@@ -130,16 +130,17 @@ class Frame(ABC):
             operands = [Operand(None, arg.value.tensor.origins), Operand(None, ON_HOST)]
             self.meet(node, ("host", arg.node, key), operands)
 
-    def tensor(self, value: Value, *, proves: bool = True) -> Tensor | None:
+    def tensor(self, value: Value, node: ast.expr | None = None) -> Tensor | None:
         """The value as the tensor that its use shows it to be."""
-        if proves and not self.conditional and not value.tensor:
-            for atom in value.each(Unknown):
-                if (
-                    atom.intact
-                    and isinstance(atom.origin, Given)
-                    and atom.origin.parameter in self.scope.parameters
-                ):
-                    self.evidence.tensor_parameters.add(atom.origin.parameter)
+        if node and value.each(Unknown):
+            self.evidence.tensor_uses.add(node)
+        for atom in value.each(Unknown) if not self.conditional else ():
+            if (
+                atom.intact
+                and isinstance(atom.origin, Given)
+                and atom.origin.parameter in self.scope.parameters
+            ):
+                self.evidence.tensor_parameters.add(atom.origin.parameter)
         return value.as_tensor()
 
     def carries_grad(self, tensor: Tensor) -> bool:

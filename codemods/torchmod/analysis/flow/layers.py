@@ -111,7 +111,7 @@ def forward(frame: Frame, layer: str, module: Object, origins: Origins, call: Ca
         frame.escape(call.node, frame.heap.read(("attribute", key, "module")))
         return UNKNOWN
     if layer in torch_api.STATELESS:
-        given = frame.tensor(first.value)
+        given = frame.tensor(first.value, first.node)
         ranks = tensors.SOME if layer == "Flatten" else given.ranks if given else tensors.ANY
         return value(given and replace(given, ranks=ranks, roles=frozenset({"plain"})))
     if layer in torch_api.RECURRENT:
@@ -121,7 +121,7 @@ def forward(frame: Frame, layer: str, module: Object, origins: Origins, call: Ca
             call.node, (layer, key), [tensors.operand(first) if first.value.tensor else None, own]
         )
         return value(*(Unknown(origin) for origin in placed))
-    frame.tensor(first.value)
+    frame.tensor(first.value, first.node)
     if layer in torch_api.EMBEDDINGS:
         frame.exact_use(first.value)
     else:
@@ -146,7 +146,7 @@ def _run_recurrent(frame: Frame, layer: str, key: object, own: Operand, call: Ca
     hidden = value(_output(call, origins))
     final = tuple_of([hidden, hidden]) if layer.startswith("LSTM") else hidden
     if layer.endswith("Cell"):
-        frame.tensor(first.value)
+        frame.tensor(first.value, first.node)
         return final
     # A packed input gives a packed output.
     output = Value(frozenset([*packed, *(Unknown() for _ in first.value.each(Unknown))])).relocate(

@@ -126,9 +126,9 @@ def apply(frame: Frame, name: str, call: Call) -> Value | None:
     if name in _SEQUENCE_OPS:
         args = list(flatten(frame, first))
         for arg in args if isinstance(first.node, ast.List | ast.Tuple) else ():
-            frame.tensor(arg.value)
+            frame.tensor(arg.value, arg.node)
     else:
-        frame.tensor(first.value)
+        frame.tensor(first.value, first.node)
         # Of unknown arguments only the second is taken for an operand: the rest are dimensions and options.
         leading = torch_api.INDEX_ARGUMENT.get(name, 1)
         maybe = [call.get(leading)] if name not in ("max", "min", "median", "einsum") else []
@@ -246,7 +246,7 @@ def arithmetic(
             for atom in arg.value.each(Unknown)
         ):
             # The input of `forward` may be a tuple, a tree or None, but those take no part in arithmetic.
-            frame.tensor(arg.value)
+            frame.tensor(arg.value, arg.node)
     result = derive(frame, node, name, op, args, in_place=in_place)
     if result and not in_place:
         unsure = any(arg.value.each(Unknown) or arg.value.each(Array) for arg in args) and not op.dtype
@@ -285,7 +285,7 @@ def loss(frame: Frame, name: str, call: Call, extra: Sequence[Operand], reduced:
     scores, target = call.get(0, "input"), call.get(1, "target")
     given = [arg for arg in call.everything if arg.value.tensor or arg in (scores, target)]
     for arg in (scores, target):
-        frame.tensor(arg.value) if arg else None
+        frame.tensor(arg.value, arg.node) if arg else None
     origins = frame.meet(call.node, name, [*(operand(arg) for arg in given), *extra])
     single = scores and scores.value.tensor and "float32" in scores.value.tensor.dtypes
     if name in torch_api.EXACT_LOSSES | torch_api.PROMOTING_LOSSES and single:
