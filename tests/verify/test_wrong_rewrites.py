@@ -196,5 +196,5 @@ def test_a_move_that_strands_its_neighbour(tmp_path):
 def test_a_rewrite_that_hangs(tmp_path):
     wrong = Edit("Variable(torch.ones(1))", "[__import__('time').sleep(60)]")
     assert_caught(
-        verify(tmp_path, "x = Variable(torch.ones(1))", wrong, timeout=2), "did not finish within 2 s"
+        verify(tmp_path, "x = Variable(torch.ones(1))", wrong, timeout=4), "did not finish within 4 s"
     )
