@@ -1,65 +1,13 @@
-"""The entry point: the commands, and how every failure ends."""
+"""The entry point."""
 
 import sys
-import traceback
-from typing import Annotated
-
-import typer
-
-from torchmod import TorchmodError
-
-from . import commands
-from .apply import apply
-from .findings_text import print_error
-from .terminal import prepare_streams, say
-
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
-app.command()(apply)
-app.command()(commands.check)
-app.command()(commands.verify)
-app.command(context_settings={"allow_interspersed_args": False})(commands.run)
-app.command()(commands.rules)
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        say(sys.stdout, f"torchmod {version('torchmod')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _torchmod(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
-    """Rewrite legacy PyTorch code to run on any device, and verify each rewrite on CPU and CUDA.
-
-    \b
-      torchmod apply PATH --dry-run
-      torchmod apply PATH --verify --run "train.py --epochs 1"
-    """
 
 
 def main() -> None:
-    prepare_streams()
     try:
-        app(prog_name="torchmod")
+        # Loading takes long enough for a Ctrl-C to land in it.
+        from .app import run_app
+
+        run_app()
     except KeyboardInterrupt:
         sys.exit(130)
-    except (TorchmodError, OSError) as error:
-        print_error(str(error))
-        sys.exit(2)
-    except Exception:
-        # Left to Python this would exit with 1, which a script would take for findings.
-        traceback.print_exc()
-        print_error("this is a bug in torchmod; please report it with the traceback above")
-        sys.exit(2)

@@ -5,7 +5,7 @@ from typer.main import get_command
 
 import torchmod
 from torchmod.rules.registry import all_rules
-from torchmod_cli.main import app
+from torchmod_cli.app import app
 from torchmod_cli.rule_pages import reference
 
 DOCS = Path(__file__).parents[2] / "docs"
