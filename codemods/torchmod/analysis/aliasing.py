@@ -41,7 +41,8 @@ class Aliasing:
 
     def is_own_object(self, node: ast.expr) -> bool:
         """Whether nothing else uses this tensor object after the expression has been evaluated."""
-        return not self._lives(node, _same_object)
+        is_new = (isinstance(node, ast.Attribute) and node.attr == "data") or method_call(node, "detach")
+        return bool(is_new) or not self._lives(node, _same_object)
 
     def needs_own_object(self, wrapper: ast.Call, wrapped: ast.expr) -> bool:
         """Whether one side of `Variable(x)` is reshaped or given a gradient while the other lives."""

@@ -8,6 +8,8 @@ from .devices import Definition
 from .flow.names import is_public
 from .flow.world import World
 from .scopes import File, Scope
+from .torch_api import VARIABLE
+from .values import NOTHING
 
 
 def star_importers(file: File) -> list[File]:
@@ -73,3 +75,35 @@ def is_exported(world: World, file: File, name: str) -> bool:
     """Whether removing a global could break another file."""
     listed = any(node.value == name for node in file.all(ast.Constant))
     return listed or file.path.name == "__init__.py" or (file.scope, name) in world.evidence.exported
+
+
+def must_stay(world: World, file: File, name: str) -> bool:
+    """Whether a name that fixes have made unused is kept.
+
+    A `Variable` that comes from another file of the project is: that file's import would be next.
+    """
+    aliases = [each for each in file.scope.bindings.get(name, []) if isinstance(each, ast.alias)]
+    # Fixes in a file that star-imports this one may spell torch by this name.
+    is_lent = bool(file.star_importers) and any(
+        world.evidence.values.get(each, NOTHING).is_foreign("torch", "torch.nn") for each in aliases
+    )
+    return (
+        is_lent
+        or is_exported(world, file, name)
+        or any(_is_handed_on(world, file, alias) for alias in aliases)
+    )
+
+
+def _is_handed_on(world: World, file: File, alias: ast.alias) -> bool:
+    statement = file.parents[alias]
+    is_own = isinstance(statement, ast.ImportFrom) and world.project.locate(
+        file, statement.module or "", statement.level
+    )
+    return bool(is_own) and world.evidence.values.get(alias, NOTHING).is_foreign(VARIABLE)
+
+
+def is_dead(world: World, file: File, alias: ast.alias) -> bool:
+    """Whether nothing reads an import, nor could through a star import."""
+    name = alias.asname or alias.name
+    is_read = any(name in scope.reads for scope in file.scopes.values())
+    return not (is_read or file.star_importers or must_stay(world, file, name))

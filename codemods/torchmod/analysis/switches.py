@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .flow.options import as_flag
 from .flow.world import World
@@ -25,8 +25,19 @@ class Switch:
 
 def switch(world: World, test: ast.expr) -> Switch | None:
     """The test as a switch, if it is one that can be evaluated again somewhere else."""
-    flag = as_flag(world.evidence.values.get(test, NOTHING))
-    return Switch(test, flag) if flag and _is_pure(world, test) else None
+    held = world.evidence.values.get(test, NOTHING)
+    if not (flag := as_flag(held)) or not _is_pure(world, test):
+        return None
+    if held.each(Flag):
+        return Switch(test, flag)
+    # A constant is a switch only as a global. As an argument, it is whatever the next caller passes.
+    scope = world.scope_of(test)
+    names = [node for node in ast.walk(test) if isinstance(node, ast.Name)]
+    return (
+        Switch(test, replace(flag, checked=False))
+        if all(not scope.owner(each.id).parent for each in names)
+        else None
+    )
 
 
 def _is_pure(world: World, node: ast.expr) -> bool:

@@ -22,6 +22,10 @@ class Op:
     pair: bool = False
     """Along a dimension it returns values and indices."""
 
+    @property
+    def keeps_grad(self) -> bool:
+        return self.dtype in (None, "unknown", *FLOATS)
+
 
 def words(text: str) -> frozenset[str]:
     return frozenset(text.split())

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from enum import Enum
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -230,7 +231,7 @@ class Value:
         return bool(atoms := self.only(Foreign)) and all(atom.name in names for atom in atoms)
 
     def without(self, *atoms: Atom) -> "Value":
-        return Value(self.atoms.difference(atoms), self.tensor) if self.atoms.intersection(atoms) else self
+        return Value(self.atoms.difference(atoms), self.tensor) if atoms else self
 
     @property
     def present(self) -> "Value":
@@ -264,22 +265,21 @@ class Value:
 
     def relocate(self, move: Callable[[Origins], Origins]) -> "Value":
         """The same value with other origins."""
-        atoms: set[Atom] = set()
-        for atom in self.atoms:
-            if isinstance(atom, Unknown | Object):
-                atoms.update(replace(atom, origin=origin) for origin in move(frozenset({atom.origin})))
-            else:
-                atoms.add(atom)
-        return Value(
-            frozenset(atoms), self.tensor and replace(self.tensor, origins=move(self.tensor.origins))
-        )
+        placed = [atom for atom in self.atoms if isinstance(atom, (Unknown, Object))]
+        if not placed and not self.tensor:
+            return self
+        moved = (replace(atom, origin=origin) for atom in placed for origin in move(frozenset({atom.origin})))
+        tensor = self.tensor and replace(self.tensor, origins=move(self.tensor.origins))
+        return Value(self.atoms.difference(placed).union(moved), tensor)
 
 
 def value(*parts: Atom | Tensor | None) -> Value:
-    if len(parts) == 1:
-        part = parts[0]
-        return Value(tensor=part) if isinstance(part, Tensor | None) else Value(frozenset({part}))
-    atoms = frozenset(part for part in parts if not isinstance(part, Tensor | None))
+    if len(parts) < 2:
+        part = parts[0] if parts else None
+        if part is None:
+            return NOTHING
+        return Value(tensor=part) if isinstance(part, Tensor) else Value(frozenset({part}))
+    atoms = frozenset(part for part in parts if part is not None and not isinstance(part, Tensor))
     return Value(_widen(atoms)) | join(Value(tensor=part) for part in parts if isinstance(part, Tensor))
 
 
@@ -290,6 +290,7 @@ def join(values: Iterable[Value]) -> Value:
     return joined
 
 
+@lru_cache(maxsize=4096, typed=True)
 def constant(literal: bool | int | str | None) -> Value:
     kinds: dict[type, Plain] = {bool: Plain.BOOL, int: Plain.INT, str: Plain.TEXT}
     return value(Const(literal, kinds.get(type(literal), Plain.OTHER)))

@@ -44,7 +44,7 @@ def rewrite_file(
     draft = draft.splice(_realigned(original, draft, changed))
     draft = _edit_statements(draft, edits, changed)
     while unused := tidying.unused_bindings(
-        file.source.tree, draft, lambda name: naming.is_exported(facts.world, file, name)
+        file.source.tree, draft, lambda name: naming.must_stay(facts.world, file, name)
     ):
         draft = tidying.remove(draft, unused)
     if Counter(tokens.comments(original.text)) - Counter(tokens.comments(draft.text)):

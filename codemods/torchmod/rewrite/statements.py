@@ -94,6 +94,38 @@ def remove(draft: Draft, block: list[ast.stmt], doomed: Collection[ast.AST]) -> 
         yield from _cut_items(ranges, [each in staying for each in line])
 
 
+def close_gaps(draft: Draft, splices: list[Splice]) -> list[Splice]:
+    """Where whole lines go from between blank ones, or from the top of a block, so do the spare blanks."""
+    merged: list[Splice] = []
+    for each in sorted(splices, key=lambda each: each.start):
+        if (
+            merged
+            and not (each.text or merged[-1].text)
+            and not draft.text[merged[-1].end : each.start].strip("\r\n")
+        ):
+            each = Splice(merged.pop().start, each.end)
+        merged.append(each)
+    for index, each in enumerate(merged):
+        (first, column), (after, end_column) = (
+            draft.lines.position(each.start),
+            draft.lines.position(each.end),
+        )
+        if not (each.text or column or end_column):
+            above, below = _blank_run(draft, first - 1, -1), _blank_run(draft, after, 1)
+            opens = first == 1 or draft.lines.line(first - 1).rstrip().endswith(":")
+            merged[index] = Splice(
+                each.start, draft.lines.start(after + (below if opens else min(above, below)))
+            )
+    return merged
+
+
+def _blank_run(draft: Draft, line: int, step: int) -> int:
+    count = 0
+    while line + count * step > 0 and LINE_END.fullmatch(draft.lines.line(line + count * step)):
+        count += 1
+    return count
+
+
 def _logical_lines(draft: Draft, block: list[ast.stmt]) -> Iterator[list[ast.stmt]]:
     line: list[ast.stmt] = []
     for statement in block:

@@ -46,7 +46,7 @@ def remove(draft: Draft, doomed: Collection[ast.AST]) -> Draft:
         for each in block:
             if isinstance(each, ast.Import | ast.ImportFrom) and each not in gone:
                 splices += statements.remove_aliases(draft, each, gone)
-    return draft.splice(splices)
+    return draft.splice(statements.close_gaps(draft, splices))
 
 
 def self_assignments(draft: Draft, edited: Collection[int]) -> list[ast.stmt]:

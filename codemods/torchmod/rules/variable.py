@@ -13,6 +13,7 @@ the other lives. Anywhere else it becomes `x.detach()`, which is exact. `x = Var
 altogether, and so does the import once nothing uses it.
 
 `type(h) == Variable` has been false since PyTorch 0.4, so its fix changes which branch runs.
+The fix of `!=` is unsafe outside a recursion, because working code may rely on it being true.
 
 There is no fix for `volatile=True`, which needs a `torch.no_grad()` block around the code that
 uses the value, nor for a `Variable` that is passed around, subclassed or called with `*args`.
@@ -24,7 +25,7 @@ from collections.abc import Iterator
 from ..analysis import naming, torch_api
 from ..analysis.facts import Facts
 from ..analysis.scopes import argument, unpacks
-from ..analysis.values import Foreign, constant
+from ..analysis.values import Foreign
 from ..fixes import Edit, EditCall, Fault, Fix, Remove, Replace, Torch
 from .registry import rule
 
@@ -38,7 +39,8 @@ def variable(node: ast.Name | ast.Attribute | ast.alias, facts: Facts) -> Iterat
         return
     parent = facts.parent(node)
     if isinstance(node, ast.alias):
-        yield from _unused_import(node, facts)
+        if naming.is_dead(facts.world, facts.file(node), node):
+            yield Fault(node, "`Variable` is imported and never used", Fix((Remove(node),)))
     elif not facts.value(node).present.is_foreign(torch_api.VARIABLE):
         yield Fault(node, "this may be `Variable`, which is no longer needed; use the tensor itself")
     elif isinstance(parent, ast.Call) and parent.func is node:
@@ -55,15 +57,15 @@ def _call(call: ast.Call, facts: Facts) -> Fault:
     data, flag, volatile = (
         argument(call, *each) for each in [(0, "data"), (1, "requires_grad"), (2, "volatile")]
     )
-    if volatile and facts.value(volatile) != constant(False):
+    if volatile and not _is_literal(volatile, False):
         return Fault(call, "`volatile` has no effect any more; use the value inside `with torch.no_grad():`")
     known = len(call.args) + len(call.keywords) == sum(each is not None for each in (data, flag, volatile))
     if data is None or not known or unpacks(call) or not facts.value(data).as_tensor():
         return Fault(call, f"{_NEEDLESS}; use the tensor itself, with `.detach()` if it may carry a gradient")
     attached = facts.value(data).grad or facts.aliasing.is_changed(data, "grad")
     edits: tuple[Edit, ...]
-    if flag and facts.value(flag) != constant(False):
-        setting = () if facts.value(flag) == constant(True) else (flag,)
+    if flag and not _is_literal(flag, False):
+        setting = () if _is_literal(flag, True) else (flag,)
         if not setting and _takes_flag(data, facts):
             assert isinstance(data, ast.Call)
             edits = (EditCall(data, keywords=(("requires_grad", ("True",)),)), Replace(call, (data,)))
@@ -75,6 +77,11 @@ def _call(call: ast.Call, facts: Facts) -> Fault:
     else:
         edits = (Replace(call, (data,)),)
     return Fault(call, _NEEDLESS, Fix(edits))
+
+
+def _is_literal(node: ast.expr, truth: bool) -> bool:
+    """A variable stays in the code even if the project only ever gives it one value."""
+    return isinstance(node, ast.Constant) and node.value is truth
 
 
 def _takes_flag(data: ast.expr, facts: Facts) -> bool:
@@ -95,13 +102,18 @@ def _type_test(compare: ast.Compare, node: ast.expr, facts: Facts) -> Fault | No
             if facts.value(call.func).is_foreign("builtins.type"):
                 negation = "not " if isinstance(op, ast.NotEq | ast.IsNot) else ""
                 edit = Replace(compare, (f"{negation}isinstance(", subject, ", ", _TENSOR, ")"))
+                # Code that ran on 0.4 may rely on `!=` being true for tensors; a recursion then never ends.
+                scope = facts.scope(compare)
+                safe = not negation or any(
+                    each.caller is each.callee is scope for each in facts.evidence.invocations.values()
+                )
                 effect = (
                     "A test for `Variable` that no tensor passed any more now holds for every tensor again."
                 )
                 return Fault(
                     compare,
                     "the type of a tensor is never `Variable`",
-                    Fix((edit,), repairs=True, effect=effect),
+                    Fix((edit,), safe, repairs=True, effect=effect),
                 )
     return None
 
@@ -114,10 +126,3 @@ def _is_class_use(node: ast.expr, facts: Facts) -> bool:
         if child in (getattr(parent, "annotation", None), getattr(parent, "returns", None)):
             return True
     return False
-
-
-def _unused_import(alias: ast.alias, facts: Facts) -> Iterator[Fault]:
-    file, name = facts.file(alias), alias.asname or alias.name
-    is_read = any(name in scope.reads for scope in file.scopes.values())
-    if not is_read and not naming.is_exported(facts.world, file, name):
-        yield Fault(alias, "`Variable` is imported and never used", Fix((Remove(alias),)))

@@ -196,13 +196,9 @@ def _loose_method(frame: Frame, node: ast.expr, receiver: Value, name: str, call
             result |= INT if call.args else value(Plain.SIZE)
         elif name == "item":
             result |= FLOAT | INT
-        elif name.removesuffix("_") in torch_api.OPS and name not in frame.world.methods:
-            result |= value(
-                Unknown(
-                    atom.origin,
-                    name != "detach" and (atom.grad or any(a.value.grad for a in call.everything)),
-                )
-            )
+        elif (op := torch_api.OPS.get(name.removesuffix("_"))) and name not in frame.world.methods:
+            grad = op.keeps_grad and (atom.grad or any(arg.value.grad for arg in call.everything))
+            result |= value(Unknown(atom.origin, grad and name != "detach"))
         else:
             result |= unknown_call(frame, call)
     if name == "backward" and not call.get(0, "gradient") and not call.open_keywords:

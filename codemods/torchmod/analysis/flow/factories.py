@@ -10,7 +10,6 @@ from ..values import (
     ANY_DTYPE,
     NONE,
     Array,
-    Const,
     DType,
     Plain,
     Tensor,
@@ -154,7 +153,7 @@ def _finish(frame: Frame, call: Call, made: Tensor) -> Tensor:
 
 
 def _with_grad(frame: Frame, call: Call, made: Tensor, flag: Arg | None) -> Tensor:
-    if call.open_keywords or (flag and flag.value.without(Const(False, Plain.BOOL))):
+    if call.open_keywords or (flag and not (isinstance(flag.node, ast.Constant) and not flag.node.value)):
         frame.change(made, call.node, "grad")
         return replace(made, grad=True)
     return made

@@ -10,10 +10,13 @@ from ..scopes import FunctionNode, Scope
 from ..values import (
     NOTHING,
     UNKNOWN,
+    Atom,
     Class,
+    Const,
     Container,
     Function,
     Object,
+    Plain,
     Tuple,
     Unknown,
     Value,
@@ -153,15 +156,28 @@ def _match(frame: Frame, function: Scope, call: Call) -> dict[ast.arg, tuple[ast
 
 def _as_given(argument: Value, parameter: ast.arg, function: Scope) -> Value:
     """Inside a function, a value is wherever the caller's argument is, whoever the caller."""
-    inside = argument.without(*argument.each(Unknown)).relocate(lambda _: frozenset({Given(parameter)}))
-    if parameter is self_parameter(function):
-        objects = inside.each(Object)
-        inside = inside.without(*objects) | value(*(replace(each, site=None) for each in objects))
-    return inside | value(*(Unknown(Given(parameter), each.grad, True) for each in argument.each(Unknown)))
+    given, is_self = Given(parameter), parameter is self_parameter(function)
+    atoms: set[Atom] = set()
+    for atom in argument.atoms:
+        if isinstance(atom, Unknown):
+            atom = Unknown(given, atom.grad, intact=True)
+        elif isinstance(atom, Object):
+            atom = Object(atom.cls, None if is_self else atom.site, given)
+        elif (
+            isinstance(atom, Const)
+            and atom.kind in (Plain.INT, Plain.TEXT)
+            and "Tensor" not in str(atom.value)
+        ):
+            # Each new constant would run the function again, to no gain unless it names a tensor type.
+            atom = atom.kind
+        atoms.add(atom)
+    return Value(frozenset(atoms), argument.tensor and replace(argument.tensor, origins=frozenset({given})))
 
 
 def _as_returned(frame: Frame, result: Value, returned: Returned) -> Value:
     """Back in the caller, the function's origins are read against the arguments of this call."""
+    if not result.origins and not result.each(Tuple):
+        return result
     tuples, unknowns, objects = result.each(Tuple), result.each(Unknown), result.each(Object)
     frame.evidence.results[returned] = result.origins
 

@@ -32,15 +32,17 @@ def lookup(frame: Frame, node: ast.Name) -> Value:
     return value(Foreign(f"builtins.{name}")) if hasattr(builtins, name) else UNKNOWN
 
 
-def starred(frame: Frame, file: File, name: str, node: ast.AST, seen: tuple[File, ...] = ()) -> Value | None:
-    """What the file's star imports give this name; the last import wins."""
+def starred(
+    frame: Frame, file: File, name: str, node: ast.AST | None, seen: tuple[File, ...] = ()
+) -> Value | None:
+    """What the file's star imports give this name; the last import wins. `node` is what reads it."""
     for source in reversed(file.stars):
         if isinstance(source, str):
             if name in torch_api.STAR_EXPORTS.get(source, ()):
-                return foreign(f"{source}.{name}", node)
+                return foreign(f"{source}.{name}", node or file.source.tree.body[0])
         elif source not in seen and is_public(source, name):
             if name in source.scope.bindings:
-                return _global(frame, source.scope, name)
+                return _global(frame, source.scope, name, needed=node is not None)
             if (found := starred(frame, source, name, node, (*seen, file))) is not None:
                 return found
     return None
@@ -88,7 +90,7 @@ def run_import(frame: Frame, node: ast.Import | ast.ImportFrom) -> None:
         elif alias.name == "*":
             # It overrides what the file has bound so far.
             for name in [name for name in frame.env if "." not in name]:
-                frame.bind(name, frame.env[name] | (starred(frame, file, name, alias) or NOTHING))
+                frame.bind(name, frame.env[name] | (starred(frame, file, name, None) or NOTHING))
             continue
         else:
             if path := project.locate(file, node.module or "", node.level):
@@ -99,8 +101,8 @@ def run_import(frame: Frame, node: ast.Import | ast.ImportFrom) -> None:
         frame.evidence.values[alias] = imported
 
 
-def _global(frame: Frame, module: Scope, name: str) -> Value:
-    if module.file is not frame.scope.file:
+def _global(frame: Frame, module: Scope, name: str, *, needed: bool = True) -> Value:
+    if needed and module.file is not frame.scope.file:
         frame.evidence.exported.add((module, name))
     frame.heap.enter(module)
     return frame.heap.read(("name", module, name))

@@ -82,8 +82,7 @@ def derive(
     else:
         operands = (operand(arg, loose=loose, written=in_place and not i) for i, arg in enumerate(parts))
         origins = frame.meet(node, name, operands) or first.origins
-    integral = op.dtype is not None and op.dtype not in torch_api.FLOATS | {ANY_DTYPE}
-    grad = not integral and name != "detach" and any(frame.carries_grad(tensor) for tensor in tensors)
+    grad = op.keeps_grad and name != "detach" and any(frame.carries_grad(tensor) for tensor in tensors)
     if in_place:
         gains = any(
             arg.value.grad for arg in args[1:] if arg.value.tensor or name == "copy" or op.mixing != "none"
