@@ -7,9 +7,10 @@ from itertools import permutations
 
 from .evidence import Invocation, Operand
 from .flow.world import World
-from .origins import Given, Made, Moved
+from .origins import Fixed, Given, Made, Moved
 from .placement import Placement, Terms
 from .scopes import Scope
+from .switches import depends_on_caller
 from .values import Unknown
 
 
@@ -59,6 +60,13 @@ def _may_be_on_device(terms: Terms) -> bool:
 def _in_callers(
     world: World, placement: Placement, contact: Contact, parameter: ast.arg
 ) -> Iterator[Contact]:
+    # What a function moves for some of its callers says nothing about the others.
+    settled: Terms = frozenset(
+        term
+        for term in contact.other
+        if term in (Fixed.HOST, Fixed.BUILT)
+        or (isinstance(term, Moved) and not depends_on_caller(world, term.node))
+    )
     for call in placement.callers[contact.scope]:
         subject = _argument(world, call, parameter, contact.subject)
         own = placement.of(subject, call.caller)
@@ -67,8 +75,7 @@ def _in_callers(
             for t in contact.other
             if isinstance(t, Given) and t.parameter is not parameter
         ]
-        other: Terms = frozenset(term for term in contact.other if not isinstance(term, Given | Made))
-        other = other.union(*(placement.of(each, call.caller) for each in passed))
+        other = settled.union(*(placement.of(each, call.caller) for each in passed))
         partner = passed[0] if len(passed) == len(contact.other) == 1 else replace(contact.partner, node=None)
         if own and other and not (call.fallback and _may_be_on_device(other)):
             yield Contact(call.node, call.caller, subject, own, partner, other, contact.root or contact)

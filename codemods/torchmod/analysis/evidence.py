@@ -10,6 +10,9 @@ from .origins import Met, Origins, Returned
 from .scopes import Scope
 from .values import DType, Value
 
+Arguments = dict[ast.arg, tuple[ast.expr | None, Value]]
+"""What each parameter gets, and the expression for it if there is one."""
+
 
 @dataclass(frozen=True)
 class Operand:
@@ -42,7 +45,7 @@ class Invocation:
     node: ast.AST
     caller: Scope
     callee: Scope
-    arguments: dict[ast.arg, tuple[ast.expr | None, Value]]
+    arguments: Arguments
     fallback: bool
 
 

@@ -133,7 +133,13 @@ class Moves:
         receiver = method_call(move, "cuda")
         assert receiver
         held = self._values.get(receiver, NOTHING)
-        if held != held.present or Plain.STORAGE in held.atoms or any(self.own_cuda(receiver)):
+        is_parameter = held.tensor is not None and "parameter" in held.tensor.roles
+        if (
+            is_parameter
+            or held != held.present
+            or Plain.STORAGE in held.atoms
+            or any(self.own_cuda(receiver))
+        ):
             return False
         if move.args or any(keyword.arg in ("device", "device_id", None) for keyword in move.keywords):
             return False

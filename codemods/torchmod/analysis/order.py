@@ -63,6 +63,16 @@ class Order:
         is_left = start(use) > start(node) and any(first < end(each) < last for each in exits)
         return not is_left and not any(first <= end(each) < last for each in bindings)
 
+    def is_within(self, maker: Scope, user: Scope) -> bool:
+        """Whether what `maker` makes is the user's own: its, its class's, its file's or a callee's."""
+        if maker in user.outward() or (
+            maker.cls
+            and user.cls
+            and (maker.cls in self._world.order(user.cls) or user.cls in self._world.order(maker.cls))
+        ):
+            return True
+        return any(self._entries(call, user)[0] for call in self._callers[maker])
+
     def _find_entries(self, node: ast.AST, owner: Scope) -> tuple[list[ast.AST], bool]:
         """The nodes in `owner` that lead to this one, and whether it can also be reached otherwise."""
         entries: list[ast.AST] = []

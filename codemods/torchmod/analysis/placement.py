@@ -103,8 +103,12 @@ class Placement:
                 if function.name == "forward" and function.cls and self._world.layer(function.cls):
                     found.add(Fixed.FOLLOWS)
                 elif function in self._evidence.open_functions:
-                    is_new = function.name == "__init__" and each in function.positional[:1]
-                    found.add(Fixed.BUILT if is_new else Fixed.UNKNOWN)
+                    # A new module is on the host, and so is what a loader hands to a transform.
+                    on_host = function.name == "__init__" and each in function.positional[:1]
+                    on_host |= function.name == "__call__" and not (
+                        function.cls and self._world.layer(function.cls)
+                    )
+                    found.add(Fixed.BUILT if on_host else Fixed.UNKNOWN)
                 new = _EMPTY.union(*self.passed(each)) - found
                 found |= new
                 pending += [term.parameter for term in new if isinstance(term, Given)]

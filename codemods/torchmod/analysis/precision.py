@@ -39,6 +39,8 @@ def find_casts(world: World, editable: set[File]) -> Casts:
             casts.nodes.update(entries)
             if entries:
                 casts.groups.join(*entries)
+        elif len(wide) < len(use.dtypes):
+            continue  # Only some of what arrives here is float64, and the source does not say when.
         elif use.node:
             casts.nodes.add(use.node)
         elif use.crashes:

@@ -19,6 +19,7 @@ from .flow.interpreter import Interpreter
 from .origins import ON_HOST, Fixed, Given, Made, Moved, Origins
 from .placement import Placement, Terms, is_on_device
 from .scopes import File, Scope, dotted, start
+from .switches import depends_on_caller
 from .values import NOTHING, Object
 
 
@@ -127,7 +128,7 @@ class _Solver:
         strays = {
             site: found
             for site in sorted(by_site, key=start)
-            if (found := list(filter(self._is_stray, by_site[site])))
+            if (found := [each for each in by_site[site] if self._is_stray(site, each)])
         }
         before = len(self.settled)
         for site, clashes in strays.items():
@@ -144,17 +145,19 @@ class _Solver:
             for contact in clashes:
                 ground = result.placement.ground(contact.other)
                 is_left = is_on_device(ground) and not self._move_operand(anchors, contact, by_site[site])
-                if is_left and any(isinstance(term, Moved) for term in ground):
+                if is_left and self._is_sure(contact.other):
                     result.stuck.setdefault(site, contact)
         return len(self.moved) > before
 
-    def _is_stray(self, contact: Contact) -> bool:
+    def _is_stray(self, site: ast.expr, contact: Contact) -> bool:
         inside = contact.root.subject.node if contact.root else None
-        shared = any(Made(site) in contact.other for site in contact.sites) and is_on_device(contact.own)
-        unsure = Fixed.UNKNOWN in contact.own or contact.other <= contact.own or shared
-        return not (contact.subject.lenient or unsure or inside in self.moved) and self._is_off_host(
-            contact.other
-        )
+        shared = Made(site) in contact.other and is_on_device(contact.own)
+        if contact.subject.lenient or shared or Fixed.UNKNOWN in contact.own or inside in self.moved:
+            return False
+        if self.devices.order.is_within(self.world.scope_of(site), contact.scope):
+            return self._is_off_host(contact.other)
+        # It came in from a caller inside a container, and may meet there what another caller passed.
+        return self._is_sure(contact.other)
 
     def _can_make_elsewhere(self, site: ast.expr, contacts: list[Contact], clashes: list[Contact]) -> bool:
         scope = self.world.scope_of(site)
@@ -164,9 +167,6 @@ class _Solver:
             return False
         elsewhere = [contact for contact in clashes if contact.scope is not scope]
         if scope.name == "__init__" and scope.cls and self.world.layer(scope.cls) and elsewhere:
-            return False
-        # A tensor that reaches a function inside a container may meet there what another call passed.
-        if any(not isinstance(term, Made) for c in elsewhere for term in c.own) and not scope.cls:
             return False
         if any(self._is_pinned(contact.other) for contact in contacts if not contact.partner.lenient):
             return False
@@ -191,20 +191,25 @@ class _Solver:
 
     def _move_operand(self, anchors: Anchors, contact: Contact, others: list[Contact]) -> bool:
         """At the call if the callee has no use for the host tensor, and otherwise inside it."""
-        needs_host = any(
-            c.node is contact.node and c.subject.node is contact.subject.node and self._is_pinned(c.other)
-            for c in others
-        )
-        for place in [contact] * (not (needs_host and contact.root)) + (
-            [contact.root] if contact.root else []
+        if len(contact.sites) < len(contact.own) or any(isinstance(term, Made) for term in contact.other):
+            return False
+        same = (c for c in others if c.node is contact.node and c.subject.node is contact.subject.node)
+        places = [] if contact.root and any(self._is_pinned(c.other) for c in same) else [contact]
+        if (
+            (root := contact.root)
+            and len(root.own) == 1
+            and root.own.isdisjoint(root.other)
+            and self._is_sure(contact.other)
         ):
-            node = place.subject.node
+            places.append(root)
+        for place in places:
+            node, subject = place.subject.node, place.subject
             if node in self.moved:
                 return True
             if (
-                node is None
-                or place.subject.written
-                or place.subject.kind != "tensor"
+                not node
+                or subject.written
+                or subject.kind != "tensor"
                 or place.scope.file not in self.editable
             ):
                 continue
@@ -213,6 +218,14 @@ class _Solver:
                 self.result.operands[node], self.moved[node] = anchor, anchor.origins
                 return True
         return False
+
+    def _is_sure(self, terms: Terms) -> bool:
+        """Whether a value there is on the chosen device in every call that the program makes."""
+        ground = self.result.placement.ground(terms) - {Fixed.FOLLOWS}
+        moves = [term.node for term in ground if isinstance(term, Moved)]
+        return 0 < len(moves) == len(ground) and not any(
+            depends_on_caller(self.world, each) for each in moves
+        )
 
     def _model_anchor(self, contact: Contact) -> Anchor | None:
         """The device of the model that is being called."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from .flow.options import as_flag
 from .flow.world import World
-from .scopes import Scope, dotted, method_call
+from .scopes import Scope, dotted, end, method_call, start
 from .values import NOTHING, Class, Device, Flag, Foreign, Object, Package, TensorType, Unknown
 
 AVAILABILITY = "torch.cuda.is_available()"
@@ -74,6 +74,27 @@ def guarding(world: World, node: ast.AST) -> Switch | None:
     return next(
         (found for test, truth in conditions(world, node) if truth and (found := switch(world, test))), None
     )
+
+
+def depends_on_caller(world: World, move: ast.AST) -> bool:
+    """Whether a move happens only for some arguments, as in `if x.is_cuda:` or `if gpu >= 0:`."""
+    scope = world.scope_of(move)
+    exits = (
+        each
+        for each in scope.file.all(ast.Return)
+        if world.scope_of(each) is scope and end(each) < start(move)
+    )
+    tests = [
+        test for node in (move, *exits) for test, _ in conditions(world, node) if not switch(world, test)
+    ]
+    parameters = {each.arg for each in scope.parameters}
+    for node in (node for test in tests for node in ast.walk(test)):
+        is_whole = not isinstance(scope.file.parents.get(node), ast.Attribute)
+        if getattr(node, "attr", None) in ("is_cuda", "device", "get_device") or (
+            is_whole and dotted(node) in parameters
+        ):
+            return True
+    return False
 
 
 def is_about_cuda(world: World, found: Switch) -> bool:

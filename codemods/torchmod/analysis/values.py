@@ -63,7 +63,7 @@ class Unknown:
     grad: bool = True
     """False for a part of a loader's batch."""
     intact: bool = False
-    """It is the argument that `origin` names, and not something computed from it."""
+    """It is a tensor just if the argument that `origin` names is one: it is no mere part of that."""
 
 
 class Plain(Enum):

@@ -29,6 +29,7 @@ ExpressionEdits = Mapping[ast.expr, Sequence[Replace | EditCall]]
 
 @dataclass(frozen=True)
 class Edited:
+    old: Range
     text: str
     marks: dict[Hashable, Range]
     """Where each watched node is in `text`; for one that a fix swallowed, where that fix's result is."""
@@ -39,7 +40,8 @@ class Edited:
 def edit_expression(
     file: File, unit: ast.expr, edits: ExpressionEdits, watched: Sequence[ast.expr], spelling: Spelling
 ) -> Edited:
-    old = file.source.code(unit)
+    first, last = _bounds(file, unit)
+    old = file.source.text[first:last]
     try:
         editor = _Editor(file, unit, edits, spelling)
         module = editor.module.visit(editor)
@@ -52,7 +54,17 @@ def edit_expression(
         around = (each for each in (node, *file.ancestors(node)) if isinstance(each, ast.expr))
         marks[node] = next(ranges[new] for each in around if (new := editor.result(each)) in ranges)
     lost = Counter(tokens.comments(f"({old})")) - Counter(tokens.comments(f"({text})"))
-    return Edited(text, marks, list(lost.elements()))
+    return Edited((first, last), text, marks, list(lost.elements()))
+
+
+def _bounds(file: File, unit: ast.expr) -> Range:
+    """The expression with the parentheses that are its own, which `ast` leaves out."""
+    (first, last), parent = file.source.lines.range(unit), file.parents[unit]
+    is_enclosed = file.source.text[first - 1 : first] == "(" and file.source.text[last : last + 1] == ")"
+    is_argument = isinstance(parent, ast.ClassDef) or (
+        isinstance(parent, ast.Call) and unit is not parent.func
+    )
+    return (first - 1, last + 1) if is_enclosed and not is_argument else (first, last)
 
 
 def _ranges(module: cst.Module) -> dict[cst.CSTNode | None, Range]:
@@ -75,7 +87,8 @@ class _Editor(cst.CSTTransformer):
     def __init__(self, file: File, unit: ast.expr, edits: ExpressionEdits, spelling: Spelling) -> None:
         super().__init__()
         self._file, self._unit, self._spelling = file, unit, spelling
-        wrapped = mask(f"{_OPEN}{file.source.code(unit)})")
+        self._start, last = _bounds(file, unit)
+        wrapped = mask(f"{_OPEN}{file.source.text[self._start : last]})")
         self._was_masked = MASKED_ASYNC not in file.source.code(unit)
         _check_position(wrapped, unit)
         self.module = cst.parse_module(wrapped)
@@ -92,8 +105,7 @@ class _Editor(cst.CSTTransformer):
 
     def _concrete(self, node: ast.expr) -> cst.CSTNode:
         """The widest expression in the node's range: `ast` counts a tuple's parentheses, libcst may not."""
-        lines = self._file.source.lines
-        first, last = (offset - lines.range(self._unit)[0] for offset in lines.range(node))
+        first, last = (offset - self._start for offset in self._file.source.lines.range(node))
         inside = [(b - a, each) for each, (a, b) in self._ranges.items() if each and first <= a and b <= last]
         return max(inside, key=lambda pair: pair[0])[1]
 
@@ -154,8 +166,6 @@ class _Editor(cst.CSTTransformer):
     def _binds_tighter(self, node: ast.expr, new: cst.BaseExpression) -> bool:
         """Whether what surrounds the node would tear the new expression apart."""
         parent = self._file.parents[node]
-        if node is self._unit and self._has_parentheses(node):
-            return False
         is_head = node is getattr(parent, "func", None) or (
             isinstance(parent, ast.Subscript) and node is parent.value
         )
@@ -167,11 +177,6 @@ class _Editor(cst.CSTTransformer):
             or isinstance(parent, _TIGHT)
             or (isinstance(parent, _TIGHTER_THAN_CHOICE) and not is_arithmetic)
         )
-
-    def _has_parentheses(self, node: ast.expr) -> bool:
-        source = self._file.source
-        first, last = source.lines.range(node)
-        return source.text[first - 1 : first] == "(" and source.text[last : last + 1] == ")"
 
     def _edit_call(self, edit: EditCall, call: cst.BaseExpression) -> cst.BaseExpression:
         assert isinstance(call, cst.Call)

@@ -76,7 +76,7 @@ def _expression_splices(file: File, draft: Draft, edits: list[Edit], spelling: S
         edited = edit_expression(
             file, unit, {node: by_node[node] for node in inside if node in by_node}, inside, spelling
         )
-        first, last = draft.lines.range(unit)
+        first, last = edited.old
         statement = file.statement(unit)
         lead = ""
         if _needs_brackets(edited.text) and not tokens.depth_after(

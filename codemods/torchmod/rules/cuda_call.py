@@ -13,8 +13,9 @@ On the CPU `.to(device)` returns the same tensor where `.cuda()` made a copy, so
 `copy=True` if one side is changed in place while the other lives.
 
 A class with a `cuda()` of its own is left alone: it may have no `to()`, and `to()` would bypass
-it. The fix is unsafe where an instance of such a class may be the receiver, and where a GPU index
-may be something other than a number.
+it. The fix is unsafe where an instance of such a class may be the receiver, where a GPU index may
+be something other than a number, and for `self.w = nn.Parameter(t).cuda()`, which is a parameter
+only if the move does nothing.
 """
 
 import ast
@@ -62,10 +63,18 @@ def cuda_call(call: ast.Call, facts: Facts) -> Iterator[Fault]:
             Unguard(guard.node) if isinstance(guard.node, ast.If) else Replace(guard.node, (guard.node.body,))
         )
     doubt = f"; this may be a `{possible[0].name}`, which has its own `cuda()`" if possible else ""
+    if (tensor := facts.value(receiver).tensor) and "parameter" in tensor.roles and _is_stored(call, facts):
+        doubt = "; on CUDA the result is no longer a `Parameter`, so move the data first, or just the module"
     doubt = doubt or ("" if is_exact else "; its argument may not be a number")
     yield Fault(
         call, _MESSAGE + doubt, Fix(tuple(edits), not doubt, guard.node if guard else None, on_device=True)
     )
+
+
+def _is_stored(call: ast.Call, facts: Facts) -> bool:
+    """On an attribute, the same code would register a parameter on the CPU and not on CUDA."""
+    parent = facts.parent(call)
+    return isinstance(parent, ast.Assign) and any(isinstance(each, ast.Attribute) for each in parent.targets)
 
 
 def _is_torch(receiver: ast.expr, facts: Facts) -> bool:

@@ -22,6 +22,7 @@ from collections.abc import Iterator
 
 from ..analysis import torch_api
 from ..analysis.facts import Facts
+from ..analysis.flow.moves import tensor_types
 from ..analysis.scopes import argument, method_call
 from ..analysis.values import Array, Plain, TensorType
 from ..fixes import Code, Edit, EditCall, Fault, Fix, Replace, Torch, append
@@ -31,7 +32,7 @@ from .registry import rule
 @rule(ast.Call)
 def typed_constructor(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     callee = facts.value(call.func).present
-    types = callee.only(TensorType)
+    types = tensor_types(callee, call) if callee.each(TensorType) else []
     if not types and not callee.is_foreign("torch.Tensor"):
         if any(each.cuda for each in callee.each(TensorType)):
             yield Fault(

@@ -13,7 +13,7 @@ def torch_problem() -> str | None:
         importlib.import_module("torch")
     except Exception as error:
         if isinstance(error, ModuleNotFoundError) and error.name == "torch":
-            return "running code needs torch, which is not installed: pip install 'torchmod[verify]'"
+            return "running code needs torch, which is not installed: pip install torch numpy"
         return "torch cannot be imported: " + " ".join(str(error).split())
     return None
 

@@ -99,7 +99,7 @@ def _of_object(frame: Frame, node: ast.expr, instance: Object, name: str) -> Val
     elif instance.cls == options.NAMESPACE:
         return _option(frame, node, instance, name)
     elif name in ("weight", "bias") and layer in torch_api.WEIGHT_LAYERS | torch_api.NORMS:
-        found = value(layers.weight(frozenset({instance.origin}), node))
+        found = value(layers.weight(frame, frozenset({instance.origin}), node))
     elif name == "device" and torch_api.LIGHTNING_MODULES.intersection(world.foreign_bases(instance.cls)):
         return value(DeviceOf(instance.origin))
     if name in world.stored or not isinstance(instance.cls, Scope):

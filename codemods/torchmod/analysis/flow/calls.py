@@ -44,6 +44,8 @@ def call_value(frame: Frame, callee: Value, call: Call) -> Value:
         match atom:
             case Class():
                 result |= functions.construct(frame, atom.scope, call)
+            case Foreign(name="torch.Tensor") if callee.each(TensorType):
+                pass
             case Foreign():
                 result |= library.call(frame, atom.name, call)
             case Object():
@@ -198,7 +200,7 @@ def _loose_method(frame: Frame, node: ast.expr, receiver: Value, name: str, call
             result |= FLOAT | INT
         elif (op := torch_api.OPS.get(name.removesuffix("_"))) and name not in frame.world.methods:
             grad = op.keeps_grad and (atom.grad or any(arg.value.grad for arg in call.everything))
-            result |= value(Unknown(atom.origin, grad and name != "detach"))
+            result |= value(Unknown(atom.origin, grad and name != "detach", atom.intact and not op.pair))
         else:
             result |= unknown_call(frame, call)
     if name == "backward" and not call.get(0, "gradient") and not call.open_keywords:

@@ -4,10 +4,11 @@ import ast
 from dataclasses import replace
 
 from .. import torch_api
-from ..evidence import Invocation
+from ..evidence import Arguments, Invocation
 from ..origins import Fixed, Given, Origins, Returned
 from ..scopes import FunctionNode, Scope
 from ..values import (
+    ANY_DTYPE,
     NOTHING,
     UNKNOWN,
     Atom,
@@ -20,6 +21,7 @@ from ..values import (
     Tuple,
     Unknown,
     Value,
+    Wide,
     constant,
     join,
     value,
@@ -77,9 +79,8 @@ def invoke(frame: Frame, function: Scope, call: Call) -> Value:
     frame.forget()
     if function.is_generator:
         return value(Container("iterator", function.node))
-    return _as_returned(
-        frame, frame.heap.read(("result", function, None)), Returned(call.node, function.node, ())
-    )
+    result = _without_others_data(frame, frame.heap.read(("result", function, None)), arguments)
+    return _as_returned(frame, result, Returned(call.node, function.node, ()))
 
 
 def construct(frame: Frame, cls: Scope, call: Call) -> Value:
@@ -101,7 +102,7 @@ def enter(frame: Frame) -> None:
     assert isinstance(function.node, FunctionNode)
     is_open = bool(frame.heap.read(("open", function, None), optional=True))
     for parameter in function.parameters:
-        given = frame.heap.read(("parameter", parameter, None))
+        given = frame.heap.read(("parameter", parameter, None), optional=is_open)
         if is_open:
             given |= _as_given(_unknown_argument(frame, parameter), parameter, function)
             if frame.evidence.values.get(parameter.annotation or parameter, NOTHING).is_foreign(
@@ -127,7 +128,7 @@ def _unknown_argument(frame: Frame, parameter: ast.arg) -> Value:
     return UNKNOWN | frame.heap.read(("default", parameter, None), optional=True)
 
 
-def _match(frame: Frame, function: Scope, call: Call) -> dict[ast.arg, tuple[ast.expr | None, Value]]:
+def _match(frame: Frame, function: Scope, call: Call) -> Arguments:
     assert isinstance(function.node, FunctionNode)
     signature = function.node.args
     matched = dict(zip(function.positional, call.args, strict=False))
@@ -195,6 +196,19 @@ def _as_returned(frame: Frame, result: Value, returned: Returned) -> Value:
         )
         outside |= value(Tuple(tuple(_as_returned(frame, item, path) for item, path in paths)))
     return outside
+
+
+def _without_others_data(frame: Frame, result: Value, arguments: Arguments) -> Value:
+    """Float64 that another caller passed in does not come out of this call."""
+    if not result.tensor or not any(isinstance(each, Wide) for each in result.tensor.dtypes):
+        return result
+    everyone = join(frame.heap.peek(("parameter", parameter, None)) for parameter in arguments).tensor
+    own = join(given for _, given in arguments.values()).tensor
+    foreign = (everyone.dtypes if everyone else frozenset()) - (own.dtypes if own else frozenset())
+    dtypes = frozenset(
+        ANY_DTYPE if isinstance(each, Wide) and each in foreign else each for each in result.tensor.dtypes
+    )
+    return Value(result.atoms, replace(result.tensor, dtypes=dtypes))
 
 
 def _renamed(frame: Frame, instance: Object, returned: Returned) -> Object:

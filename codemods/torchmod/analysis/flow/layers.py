@@ -45,7 +45,9 @@ def register(frame: Frame, member: Value) -> Value:
     return member.without(*modules) | value(*(replace(atom, origin=Fixed.BUILT) for atom in modules))
 
 
-def weight(origins: Origins, site: ast.AST) -> Tensor:
+def weight(frame: Frame, origins: Origins, site: ast.AST) -> Tensor:
+    """A parameter that its layer already owns."""
+    frame.evidence.registered.add(site)
     return Tensor(
         origins, frozenset({"float32"}), tensors.SOME, frozenset({site}), roles=frozenset({"parameter"})
     )
@@ -199,7 +201,7 @@ def method(frame: Frame, module: Object, name: str, call: Call) -> Value | None:
             return value(module)
         case "parameters" | "named_parameters":
             frame.evidence.managed.add(module.site)
-            item = value(replace(weight(origins, call.node), ranks=tensors.ANY))
+            item = value(replace(weight(frame, origins, call.node), ranks=tensors.ANY))
             return containers.make(
                 frame, "iterator", call.node, item if name == "parameters" else tuple_of([TEXT, item])
             )

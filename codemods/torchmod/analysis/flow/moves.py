@@ -63,13 +63,18 @@ def dtypes(named: Value) -> frozenset[DType]:
 
 
 def tensor_types(named: Value, node: ast.AST) -> list[TensorType]:
-    """The legacy tensor types that a value names, as classes or as strings, if it names nothing else."""
+    """The legacy tensor types that a value names, as classes or as strings, if it names nothing else.
+
+    Beside a CUDA type, `torch.Tensor` is the float type of the host.
+    """
     found = []
     for atom in named.without(Plain.UNBOUND).atoms:
         if isinstance(atom, Const) and isinstance(atom.value, str):
             package, _, name = atom.value.rpartition(".")
             if package in ("torch", "torch.cuda") and name in torch_api.TENSOR_TYPES:
                 atom = TensorType(name, package == "torch.cuda", node)
+        elif atom == Foreign("torch.Tensor") and named.each(TensorType):
+            atom = TensorType("FloatTensor", False, node)
         if not isinstance(atom, TensorType):
             return []
         found.append(atom)

@@ -89,7 +89,8 @@ def plain(op: ast.operator, left: Atom, right: Atom) -> Value:
     if unknowns := [atom for atom in (left, right) if isinstance(atom, Unknown)]:
         grad = any(atom.grad for atom in unknowns)
         origins = {atom.origin for atom in unknowns}
-        return value(Unknown(origins.pop() if len(origins) == 1 else Fixed.UNKNOWN, grad))
+        intact = len(unknowns) == 1 and unknowns[0].intact
+        return value(Unknown(origins.pop() if len(origins) == 1 else Fixed.UNKNOWN, grad, intact))
     if all(kind in (Plain.INT, Plain.BOOL) for kind in kinds):
         return FLOAT if isinstance(op, ast.Div) else INT
     if all(kind in (Plain.INT, Plain.BOOL, Plain.FLOAT) for kind in kinds):
@@ -109,7 +110,13 @@ def compare(frame: Frame, node: ast.Compare, sides: list[Arg]) -> Value:
     result = tensors.arithmetic(frame, node, name, sides) if left.tensor or right.tensor else NOTHING
     if left.present.atoms and right.atoms and not right.is_tensor:
         atoms = [*left.atoms, *right.atoms]
-        result |= value(*(Unknown(atom.origin, grad=False) for atom in atoms if isinstance(atom, Unknown)))
+        result |= value(
+            *(
+                Unknown(atom.origin, False, atom.intact and not (left.each(Unknown) and right.each(Unknown)))
+                for atom in atoms
+                if isinstance(atom, Unknown)
+            )
+        )
         result |= value(*(replace(atom, dtype=ANY_DTYPE) for atom in atoms if isinstance(atom, Array)))
         result |= BOOL if not any(isinstance(atom, Unknown | Array) for atom in atoms) else NOTHING
     return result

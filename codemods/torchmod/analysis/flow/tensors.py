@@ -193,8 +193,14 @@ def _ranks(op: Op, name: str, call: Call, result: Tensor, args: Sequence[Arg]) -
             if not call.get(position, "dim", "axis") and not call.open_keywords:
                 return SCALAR
             keep = call.get(position + 1, "keepdim")
-            if keep is None and call.value(position, "dim", "axis").is_a(Plain.INT):
-                return shifted(result.ranks, -1)
+            if keep is None and (dimension := call.value(position, "dim", "axis")).is_a(Plain.INT):
+                # Only a tensor of two dimensions or more has a second one.
+                is_inner = bool(dimension.only(Const)) and all(
+                    each.value not in (0, -1) for each in dimension.each(Const)
+                )
+                return frozenset(
+                    SOME_RANK if is_inner and rank < 1 else rank for rank in shifted(result.ranks, -1)
+                )
             return result.ranks if keep and keep.value == value(Const(True, Plain.BOOL)) else ANY
     return ANY
 

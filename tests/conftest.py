@@ -1,0 +1,34 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("migrating")
+
+from migrating import Workspace  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def run_main():
+    """Runs a folder's main.py on "cpu" or "emulated" and returns what it printed."""
+    command = [sys.executable, str(Path(__file__).with_name("script_server.py"))]
+    environment = os.environ | {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"}
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
+    ) as server:
+
+        def run(folder, device):
+            print(json.dumps([str(folder), device]), file=server.stdin, flush=True)
+            status, output, errors = json.loads(server.stdout.readline())
+            assert status == 0, f"on {device}:\n{errors}"
+            return output
+
+        yield run
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    return Workspace(tmp_path)

@@ -1,0 +1,88 @@
+"""Every byte that a fix does not need to change stays."""
+
+import ast
+import itertools
+from pathlib import Path
+
+import pytest
+from migrating import DEVICE, undefined
+
+import torchmod
+
+TOP = "import torch\nfrom torch.autograd import Variable\n"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("x = Variable(  # why\n    torch.ones(1))", "# why\nx = torch.ones(1)"),
+        ("x = Variable(torch.ones(1)\n             .fill_(2))", "x = (torch.ones(1)\n     .fill_(2))"),
+        ("x = Variable(torch.ones(1,\n                        2))", "x = torch.ones(1,\n               2)"),
+        ("x = torch.ones(1)\nx = Variable(x)  # wrap", "x = torch.ones(1)\n# wrap"),
+        ("x = torch.ones(1); x = Variable(x); y = 1", "x = torch.ones(1); y = 1"),
+        ("x = (Variable(torch.ones(1) + 1)).t()", "x = (torch.ones(1) + 1).t()"),
+        ("x = -Variable(torch.ones(1) + 1) ** 2", "x = -(torch.ones(1) + 1) ** 2"),
+        ("x = Variable(Variable(torch.ones(1) + 1))[0]", "x = (torch.ones(1) + 1)[0]"),
+        ("é = 'é'; x = Variable(torch.ones(1))  # é", "é = 'é'; x = torch.ones(1)  # é"),
+        ("x = y \\\n    .cuda()", "x = y \\\n    .to(device)"),
+        ("x = f(Variable(torch.ones(1)), async=True)", "x = f(torch.ones(1), async=True)"),
+        (
+            "x = torch.cuda.LongTensor(\n    [1],  # one\n)",
+            "x = torch.tensor(\n    [1],\n    dtype=torch.long,\n    device=device,  # one\n)",
+        ),
+        (
+            "if torch.cuda.is_available():  # gpu\n    # first\n    a.cuda()\n\n    b.cuda()  # second",
+            "# gpu\n# first\na.to(device)\n\nb.to(device)  # second",
+        ),
+        ("def f():\n\tif torch.cuda.is_available():\n\t\ta.cuda()", "def f():\n\ta.to(device)"),
+    ],
+)
+def test_layout(workspace, before, after):
+    assert workspace.fix(before) == after
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_line_ends(workspace, newline):
+    before = f"{TOP}if torch.cuda.is_available():\n    y = y.cuda()\nx = Variable(torch.ones(1,\n  2))"
+    after = f"import torch\n\n{DEVICE}\n\ny = y.to(device)\nx = torch.ones(1,\n  2)"
+    (workspace.root / "main.py").write_bytes(before.replace("\n", newline).encode())
+    workspace.apply()
+    assert workspace.read() == after.replace("\n", newline)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("from torch.autograd import Variable, grad", "from torch.autograd import grad"),
+        ("from torch.autograd import grad, Variable  # both", "from torch.autograd import grad  # both"),
+        (
+            "from torch.autograd import (\n    Variable,  # old\n    grad,\n)",
+            "from torch.autograd import (\n    # old\n    grad,\n)",
+        ),
+        ("from torch.autograd import Variable  # old", "# old"),
+        ("import os; from torch.autograd import Variable", "import os"),
+    ],
+)
+def test_imports(workspace, before, after):
+    assert (
+        workspace.whole(f"import torch\n{before}\nx = Variable(torch.ones(1))\n")
+        == f"import torch\n{after}\nx = torch.ones(1)\n"
+    )
+
+
+def test_a_file_without_imports(workspace):
+    assert workspace.whole("#!/bin/python\ndef f(x):\n    return x.cuda()\n") == (
+        f"#!/bin/python\nimport torch\n\n{DEVICE}\n\n\ndef f(x):\n    return x.to(device)\n"
+    )
+
+
+def test_any_subset_of_groups_is_whole_and_knows_where_its_rewrites_are():
+    patch = torchmod.plan_patch(Path(__file__).parents[2] / "fixtures/cases/ternary-weights/before")
+    groups = list({each.group: each for each in patch.rewrites}.values())
+    for chosen in itertools.chain(*(itertools.combinations(groups, size) for size in range(len(groups) + 1))):
+        for file in patch.only(chosen).files:
+            nodes = [each for each in ast.walk(ast.parse(file.text)) if isinstance(each, ast.expr)]
+            spans = {(each.lineno, each.col_offset, each.end_lineno, each.end_col_offset) for each in nodes}
+            assert undefined(file.text) == set()
+            assert ("device =" in file.text) == ("to(device" in file.text)
+            assert {(s.line, s.column, s.end_line, s.end_column) for s in file.spans.values()} <= spans

@@ -1,0 +1,61 @@
+import pytest
+from migrating import module
+
+BARE = "x = torch.ones(2)\nx.cuda()"
+
+
+def test_alone_it_only_assigns(workspace):
+    assert workspace.fix(BARE, select=["discarded-move"]) == "x = torch.ones(2)\nx = x.cuda()"
+
+
+def test_with_all_rules_it_also_moves_to_the_device(workspace):
+    assert workspace.fix(BARE) == "x = torch.ones(2)\nx = x.to(device)"
+
+
+@pytest.mark.parametrize(
+    ("code", "after"),
+    [
+        ("x = torch.ones(2)\nx.to(d)\nprint(x)", "x = x.to(d)"),
+        ("x = torch.ones(2).to(d)\nx.cpu()\nx.numpy()", "x = x.cpu()"),
+        ("for x, _ in DataLoader(data):\n    x.cuda()\n    print(x)", "    x = x.to(device)"),
+        ("x = torch.ones(2)\nif torch.cuda.is_available():\n    x.cuda()", "\nx = x.to(device)"),
+        (
+            "class A:\n    def __init__(self):\n        self.t = torch.ones(2)\n        self.t.cuda()",
+            "self.t = self.t.to(device)",
+        ),
+    ],
+)
+def test_rebinds(workspace, code, after):
+    assert after in workspace.fix(code)
+
+
+@pytest.mark.parametrize(
+    ("code", "fix"),
+    [
+        (BARE + "\nx.numpy()", "unsafe"),
+        (BARE + "\nnn.Linear(2, 2)(x)", "unsafe"),
+        ("x = torch.ones(2)\nx.to(torch.float64)", "unsafe"),
+        ("x = torch.ones(2)\nsame = x\nx.cuda()\nx.add_(1)\nprint(same)", "unsafe"),
+        ("for x in [torch.ones(2)]:\n    x.cuda()", None),
+        ("x = torch.ones(2)\ndef f():\n    x.cuda()\n    return x", None),
+        ("xs = [torch.ones(2)]\nxs[0].cuda()", None),
+        ("x = torch.ones(2, requires_grad=True)\nx.cuda()", None),
+        (module("self.w = nn.Parameter(torch.ones(2))\nself.w.cuda()"), None),
+    ],
+)
+def test_doubts(workspace, code, fix):
+    assert workspace.findings(code, select=["discarded-move"]) == [("discarded-move", fix)]
+
+
+@pytest.mark.parametrize(
+    "code", ["net = nn.Linear(1, 1)\nnet.cuda()", "def f(thing):\n    thing.cuda()", "load().cuda()"]
+)
+def test_modules_and_unknown_receivers_stay(workspace, code):
+    assert workspace.findings(code, select=["discarded-move"]) == []
+
+
+def test_a_host_neighbour_moves_with_it_or_it_does_not_move(workspace, run_main):
+    code = BARE + "\nprint((x + torch.ones(2)).sum().item())"
+    assert workspace.findings(code, select=["discarded-move"]) == [("discarded-move", "unsafe")]
+    assert "x + torch.ones(2, device=device)" in workspace.fix(code)
+    assert run_main(workspace.root, "emulated") == "4.0\n"

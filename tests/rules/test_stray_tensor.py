@@ -1,0 +1,112 @@
+import pytest
+from migrating import module
+
+NET = "net = nn.Linear(2, 2).cuda()\n"
+
+
+@pytest.mark.parametrize(
+    ("forward", "after"),
+    [
+        ("return x + torch.zeros(2)", "x + torch.zeros(2, device=x.device)"),
+        ("return x * torch.from_numpy(np.ones(2))", "torch.from_numpy(np.ones(2)).to(x.device)"),
+        ("return torch.eye(3)[x.argmax(1).unsqueeze(0)]", "torch.eye(3, device=x.device)["),
+        (
+            "t = torch.zeros(2, 3)\nreturn t.scatter_(1, x.view(-1, 1).long(), 1)",
+            "t = torch.zeros(2, 3, device=x.device)",
+        ),
+        ("t = torch.ones(2)\nprint(t.numpy())\nreturn x + t", "return x + t.to(x.device)"),
+        ("t = torch.ones(2)\nplot(t)\nreturn x + (t - 1)", "return x + (t - 1).to(x.device)"),
+        ("t = torch.zeros(2)\nfor _ in range(2):\n    t = t + self.fc(x)", "torch.zeros(2, device="),
+        ("a, b = x\nreturn self.fc(a) + torch.ones(2)", "torch.ones(2, device=a.device)"),
+        (
+            "if x is None:\n    x = torch.ones(2)\nreturn self.fc(x)",
+            "torch.ones(2, device=self.fc.weight.device)",
+        ),
+        ("y = self.fc(x)\nx = x.cpu()\nreturn y + torch.ones(2)", "torch.ones(2, device=y.device)"),
+    ],
+)
+def test_in_a_module(workspace, forward, after):
+    assert after in workspace.fix(module("self.fc = nn.Linear(2, 2)", forward))
+
+
+@pytest.mark.parametrize(
+    ("code", "after"),
+    [
+        ("net(torch.ones(2))", "net(torch.ones(2, device=device))"),
+        ("for x, _ in DataLoader(data):\n    net(x)", "net(x.to(device))"),
+        (
+            "def run(m, x):\n    return m(x)\nrun(net, torch.ones(2))",
+            "run(net, torch.ones(2, device=device))",
+        ),
+        (
+            "loss = nn.CrossEntropyLoss(weight=torch.ones(2))\nloss(net(a), b)",
+            "nn.CrossEntropyLoss(weight=torch.ones(2, device=device))",
+        ),
+    ],
+)
+def test_in_a_script(workspace, code, after):
+    assert after in workspace.fix(NET + code)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        module(forward="return x * torch.tensor(2.0)"),
+        module(forward="return x.view(-1)[torch.arange(2)]"),
+        module(forward="out = torch.zeros(2)\nout[0] = x.sum()\nreturn out"),
+        module(forward="return x.view(-1).cpu() + torch.ones(2)"),
+        module("self.fc = nn.Linear(2, 2)\nself.fc.weight.data = torch.eye(2)"),
+        module("self.register_buffer('t', torch.ones(2))", "return x + self.t"),
+        "net = nn.Linear(2, 2)\nnet(torch.ones(2))",
+        "class Cutout:\n    def __call__(self, image):\n        return image.t() * torch.ones(2)",
+        "def like(x):\n    t = torch.ones(2)\n    if x.is_cuda:\n        t = t.to(d)\n    return t + x\n"
+        "like(torch.ones(2))",
+        "net = nn.Linear(2, 2)\nnet(torch.ones(2))\nnet.to(d)",
+        "net = nn.Linear(2, 2).to(d)\nnet.cpu()\nnet(torch.ones(2))",
+        "def back(m):\n    m.cpu()\nnet = nn.Linear(2, 2).to(d)\nback(net)\nnet(torch.ones(2))",
+        "net = nn.DataParallel(nn.Linear(2, 2)).to(d)\nnet(torch.ones(2, 2))",
+        "net, x = nn.Linear(2, 2), torch.ones(2)\nif on:\n    net.to(d)\n    x = x.to(d)\nnet(x)",
+        "net, x = nn.Linear(2, 2), torch.ones(2)\nif on:\n    net.to(d)\n"
+        "if on:\n    net(x.to(d))\nelse:\n    net(x)",
+        "loss = nn.CrossEntropyLoss(torch.ones(2)).to(d)\nloss(torch.ones(1, 2).to(d), y)",
+        "def add(x):\n    return x + torch.ones(2)\nadd(torch.zeros(2))",
+    ],
+)
+def test_host_tensors_that_are_right_stay(workspace, code):
+    assert workspace.findings(code) == []
+
+
+def test_a_helper_serves_host_and_device_callers(workspace, run_main):
+    code = """
+        def shift(x):
+            return x + torch.ones(2)
+        print(shift(torch.ones(2).cuda()).is_cuda == torch.cuda.is_available())
+        print((shift(torch.ones(2)) * torch.ones(2)).numpy())
+    """
+    assert "x + torch.ones(2, device=x.device)" in workspace.fix(code)
+    assert run_main(workspace.root, "emulated") == "True\n[2. 2.]\n"
+
+
+def test_lengths_that_the_callee_needs_on_the_host_are_moved_inside_it(workspace, run_main):
+    forward = "nn.utils.rnn.pack_padded_sequence(x, n)\nreturn x.sum(0).sum(1) / n"
+    code = (
+        module(forward=forward, parameters="x, n")
+        + "print(Net()(torch.ones(2, 2, 1).cuda(), torch.tensor([2, 1])).tolist())"
+    )
+    assert "/ n.to(x.device)" in workspace.fix(code)
+    assert run_main(workspace.root, "emulated") == "[1.0, 2.0]\n"
+
+
+def test_neighbours_move_as_one_group(workspace):
+    workspace.write(
+        main="import torch\ndef f(x):\n    a, b = torch.ones(2), torch.FloatTensor([1, 2])\n"
+        "    return (a + b) * x.view(-1).t()\n"
+    )
+    patch = workspace.apply()
+    assert [each.finding.rule for each in patch.rewrites] == ["stray-tensor", "typed-constructor"]
+    assert len({each.group for each in patch.rewrites}) == 1
+
+
+def test_a_tensor_that_cannot_be_moved_is_reported(workspace):
+    code = "total = torch.zeros(2)\ntotal += torch.ones(2).to(d)\ntotal.numpy()"
+    assert workspace.findings(code) == [("stray-tensor", None)]

@@ -1,0 +1,96 @@
+import pytest
+import torch
+from migrating import module
+
+from torchmod.analysis import torch_api
+
+FILLED = "self.layers = []\nfor _ in range(2):\n    self.layers.append(nn.Linear(2, 2))"
+
+
+@pytest.mark.parametrize(
+    ("init", "after"),
+    [
+        (FILLED, "self.layers = nn.ModuleList()"),
+        ("self.layers = list()\nself.layers += [nn.Linear(2, 2)]", "self.layers = nn.ModuleList()"),
+        (
+            "self.layers = [nn.Linear(2, 2), nn.ReLU()]",
+            "self.layers = nn.ModuleList([nn.Linear(2, 2), nn.ReLU()])",
+        ),
+        ("self.layers = [Net() for _ in a]", "self.layers = nn.ModuleList([Net() for _ in a])"),
+        (
+            "self.layers = [[nn.GRU(1, 1) for _ in a] for _ in b]",
+            "nn.ModuleList([nn.ModuleList([nn.GRU(1, 1) for _ in a]) for _ in b])",
+        ),
+        ("found = []\nfound.append(nn.Linear(2, 2))\nself.layers = found", "found = nn.ModuleList()"),
+        ('self.heads = {}\nself.heads["a"] = nn.Linear(2, 2)', "self.heads = nn.ModuleDict()"),
+        (
+            "self.gains = [nn.Parameter(torch.ones(1)) for _ in a]",
+            "self.gains = nn.ParameterList([nn.Parameter(",
+        ),
+    ],
+)
+def test_conversions(workspace, init, after):
+    assert after in workspace.fix(module(init))
+
+
+def test_a_helper_that_also_builds_registered_layers(workspace):
+    code = "def conv():\n    return nn.Conv2d(1, 1, 1)\n" + module(
+        "self.stem = conv()\nself.rest = [conv() for _ in a]"
+    )
+    assert "self.rest = nn.ModuleList([conv() for _ in a])" in workspace.fix(code)
+
+
+def test_the_fix_declares_its_effect(workspace):
+    workspace.write(main="from torch import nn\n" + module(FILLED))
+    [rewrite] = workspace.apply().rewrites
+    assert "strict=False" in rewrite.effect
+
+
+@pytest.mark.parametrize(
+    "init",
+    [
+        FILLED + "\nself.all = nn.Sequential(*self.layers)",
+        FILLED + "\nfor i, each in enumerate(self.layers):\n    self.add_module(str(i), each)",
+        "self.layers = []\nfor name in a:\n    each = nn.Linear(2, 2)\n"
+        "    setattr(self, name, each)\n    self.layers.append(each)",
+        "self.a = nn.Linear(2, 2)\nself.layers = [self.a, nn.Linear(2, 2)]",
+        "self.layers = [nn.Linear(2, 2), F.relu]",
+        "self.layers = [nn.ReLU(), nn.Tanh()]",
+        "self.a = nn.Linear(2, 2)\nself.shared = list(self.a.parameters())",
+        "self.sizes = [1, 2]",
+        "self.seen = []",
+    ],
+)
+def test_other_lists_stay(workspace, init):
+    assert workspace.findings(module(init)) == []
+
+
+@pytest.mark.parametrize(
+    ("init", "fix"),
+    [
+        ("self.teacher = [nn.Linear(2, 2)]", "unsafe"),
+        (FILLED + "\nself.extra = [list(each.parameters()) for each in self.layers]", "unsafe"),
+        ("self.heads = {k: nn.Linear(2, 2) for k in keys}", "unsafe"),
+        (FILLED + "\nself.layers.reverse()", None),
+        (FILLED + "\nboth = [first] + self.layers", None),
+        ('self.heads = {"train": nn.Linear(2, 2)}', None),
+        ("self.heads = {i: nn.Linear(2, 2) for i in range(2)}", None),
+        ('self.heads = {"a": nn.Linear(2, 2)}\nself.heads.get("b")', None),
+    ],
+)
+def test_doubts(workspace, init, fix):
+    assert workspace.findings(module(init)) == [("unregistered-modules", fix)]
+
+
+def test_a_plain_class_keeps_its_list(workspace):
+    assert (
+        workspace.findings(
+            "class A:\n    def __init__(self):\n        self.layers = [nn.Linear(1, 1), nn.Linear(1, 1)]"
+        )
+        == []
+    )
+
+
+def test_the_rejected_keys_are_those_that_torch_rejects():
+    public = {name for name in dir(torch.nn.ModuleDict()) if not name.startswith("_")}
+    assert public == torch_api.MODULE_ATTRIBUTES | torch_api.DICT_METHODS

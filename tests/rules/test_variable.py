@@ -1,0 +1,113 @@
+import pytest
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("batch = torch.ones(2)\nx = Variable(batch.cuda())", "batch = torch.ones(2)\nx = batch.to(device)"),
+        (
+            "for batch, _ in DataLoader(data):\n    x = Variable(batch.cuda())",
+            "for batch, _ in DataLoader(data):\n    x = batch.to(device)",
+        ),
+        (
+            "def f(batch):\n    return Variable(batch.cuda())",
+            "def f(batch):\n    return batch.to(device).detach()",
+        ),
+        (
+            "h = nn.Linear(1, 1)(torch.ones(1))\nv = Variable(h)",
+            "h = nn.Linear(1, 1)(torch.ones(1))\nv = h.detach()",
+        ),
+        ("def f(h):\n    return Variable(h.data)", "def f(h):\n    return h.data"),
+        ("def f(a, b):\n    return Variable(a + b)", "def f(a, b):\n    return (a + b).detach()"),
+        ("v = Variable(torch.ones(1) + 1) * 2", "v = (torch.ones(1) + 1) * 2"),
+        ("v = Variable(torch.ones(1) + 1)", "v = torch.ones(1) + 1"),
+        ("v = torch.autograd.Variable(data=torch.ones(1), requires_grad=False)", "v = torch.ones(1)"),
+        ("w = Variable(torch.randn(3), requires_grad=True)", "w = torch.randn(3, requires_grad=True)"),
+        ("w = Variable(2 * torch.randn(3), True)", "w = (2 * torch.randn(3)).requires_grad_()"),
+        (
+            "t = torch.ones(1)\nw = Variable(t, requires_grad=True)\nprint(t)",
+            "t = torch.ones(1)\nw = t.detach().requires_grad_()\nprint(t)",
+        ),
+        (
+            "def f(grad=False):\n    return Variable(torch.ones(1), requires_grad=grad)\nf()",
+            "def f(grad=False):\n    return torch.ones(1).requires_grad_(grad)\nf()",
+        ),
+        ("x = torch.ones(1)\nx = Variable(x)\nprint(x)", "x = torch.ones(1)\nprint(x)"),
+        ("x = torch.ones(1)\nif x:\n    x = Variable(x)\nprint(x)", "x = torch.ones(1)\nprint(x)"),
+        ("x = torch.ones(1)\nif f():\n    x = Variable(x)", "x = torch.ones(1)\nif f():\n    pass"),
+        ("def f(h):\n    return type(h) == Variable", "def f(h):\n    return isinstance(h, torch.Tensor)"),
+        (
+            "def f(h: Variable):\n    return isinstance(h, (Variable, list))",
+            "def f(h: torch.Tensor):\n    return isinstance(h, (torch.Tensor, list))",
+        ),
+        ("V = Variable\nx = V(torch.ones(1))", "x = torch.ones(1)"),
+    ],
+)
+def test_rewrites(workspace, before, after):
+    assert workspace.fix(before) == after
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "v.unsqueeze_(0)",
+        "v.requires_grad = True",
+        "v.requires_grad_()",
+        "v[0] = w.sum()",
+        "v += w",
+        "t.resize_(3)",
+        "grow(v)",
+    ],
+)
+def test_two_objects_stay_two_when_one_is_changed(workspace, change):
+    code = "def grow(a):\n    a.unsqueeze_(0)\nw = nn.Linear(1, 1).bias\nt = torch.ones(1)\nv = Variable(t)\n"
+    assert "v = t.detach()" in workspace.fix(f"{code}{change}\nprint(t, v)")
+
+
+def test_a_tensor_that_gains_a_gradient_through_another_name_is_detached(workspace):
+    code = "t = torch.zeros(1)\nsame = t\nsame[0] = nn.Linear(1, 1).bias.sum()\nv = Variable(t * 2)"
+    assert workspace.fix(code).endswith("v = (t * 2).detach()")
+
+
+def test_one_caller_with_a_gradient_is_enough(workspace):
+    code = "def wrap(t):\n    return Variable(t)\nwrap(torch.ones(1))\n"
+    assert "return t\n" in workspace.fix(code)
+    assert "return t.detach()" in workspace.fix(code + "wrap(nn.Linear(1, 1).bias)")
+    assert "return t.detach()" in workspace.fix(code + "list(map(wrap, things))")
+
+
+def test_a_caller_in_a_file_that_was_not_given_counts(workspace):
+    workspace.write(
+        helpers="import torch\ndef wrap(t):\n    return torch.autograd.Variable(t)\nwrap(torch.ones(1))\n",
+        main="import torch\nfrom helpers import wrap\nwrap(torch.nn.Linear(1, 1).bias)\n",
+    )
+    workspace.apply(workspace.root / "helpers.py")
+    assert "return t.detach()" in workspace.read("helpers")
+
+
+@pytest.mark.parametrize(
+    ("code", "fix"),
+    [
+        ("v = Variable(torch.ones(1), volatile=True)", None),
+        ("def f(*a):\n    return Variable(*a)", None),
+        ("vs = map(Variable, things)", None),
+        ("class Mine(Variable):\n    pass", None),
+        ("def f(x):\n    return type(x) != Variable", "unsafe"),
+        ("def f(x):\n    return [f(y) for y in x] if type(x) != Variable else x", "safe"),
+    ],
+)
+def test_what_is_not_safe_is_reported(workspace, code, fix):
+    assert workspace.findings(code) == [("variable", fix)]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import torch\nfrom tensorflow import Variable\nv = Variable(torch.ones(1))\n",
+        "import torch\nclass Variable:\n    pass\nv = Variable()\n",
+        "import torch\ndef f(Variable):\n    return Variable(torch.ones(1))\n",
+        "import torch\ntext = 'Variable(x)'  # Variable(x)\n",
+    ],
+)
+def test_other_variables_stay(workspace, code):
+    assert workspace.whole(code) == code
