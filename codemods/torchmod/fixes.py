@@ -3,7 +3,7 @@
 import ast
 from dataclasses import dataclass
 
-from .analysis.devices import Definition
+from .analysis.definitions import Definition
 from .sources.source import Located
 
 
@@ -49,6 +49,9 @@ class EditCall:
     """Arguments to put after the others."""
     rename: tuple[tuple[str, str], ...] = ()
     """Old and new names of keywords."""
+
+
+NON_BLOCKING = (("async", "non_blocking"),)
 
 
 @dataclass(frozen=True)

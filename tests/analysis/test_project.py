@@ -55,6 +55,7 @@ def test_separate_programs_do_not_affect_each_other(workspace):
     [
         "import main\nfrom main import *",
         "class A(A):\n    pass\nA().f()",
+        "class A(B):\n    def f(self):\n        if super().g(1):\n            return super().g().h()",
         "def f(x):\n    return f((x, x))\nf(1)",
         "a = []\na.append(a)\nfor b in a:\n    b(b)",
         "t = torch.ones(1)\nwhile t:\n    t = t.unsqueeze(0)",

@@ -11,6 +11,7 @@ IF_AVAILABLE = 'if torch.cuda.is_available() else "cpu"'
         ("x = y.cuda(async=True)", "x = y.to(device, non_blocking=True)"),
         ("x = y.cuda(non_blocking=fast)", "x = y.to(device, non_blocking=fast)"),
         ("x = y.cuda(None, True)", "x = y.to(device, non_blocking=True)"),
+        ("x.copy_(y, async=True)", "x.copy_(y, non_blocking=True)"),
         ("x = y.cuda(0)", "x = y.to(device)"),
         ("x = y.cuda(z.get_device())", "x = y.to(z.device)"),
         ("x = y.cuda(int(text))", f"x = y.to(int(text) {IF_AVAILABLE})"),
@@ -104,6 +105,7 @@ OWN = "class Batch:\n    def cuda(self):\n        return self\n"
         ("torch.load(path, map_location=lambda storage, _: storage.cuda(0))", [("cuda-call", None)]),
         ("def f(x, *a):\n    return x.cuda(*a)", [("cuda-call", None)]),
         (module("self.w = nn.Parameter(torch.ones(1)).cuda()"), [("cuda-call", "unsafe")]),
+        ("send(x, async=True)", [("cuda-call", None)]),
         ("import numba\nnumba.cuda()", []),
     ],
 )

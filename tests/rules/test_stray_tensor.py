@@ -32,6 +32,7 @@ def test_in_a_module(workspace, forward, after):
 @pytest.mark.parametrize(
     ("code", "after"),
     [
+        ("net(torch.tensor(observe()))", "net(torch.tensor(observe(), device=device))"),
         ("net(torch.ones(2))", "net(torch.ones(2, device=device))"),
         ("for x, _ in DataLoader(data):\n    net(x)", "net(x.to(device))"),
         (

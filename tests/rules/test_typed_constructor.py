@@ -76,6 +76,13 @@ def test_a_host_tensor_that_stays_there_is_left_alone(workspace, code):
     assert workspace.findings(code) == []
 
 
+def test_an_alias_on_any_switch_can_follow_what_it_meets(workspace):
+    forward = "T = torch.cuda.FloatTensor if x.is_cuda else torch.FloatTensor\nreturn x + T(2)"
+    assert workspace.fix(module(forward=forward)).endswith(
+        "x):\n        return x + torch.zeros(2, device=x.device)"
+    )
+
+
 def test_an_alias_on_an_unknown_switch_is_reported(workspace):
     code = "def f(on):\n    T = torch.cuda.FloatTensor if on else torch.FloatTensor\n    return T(2)"
     assert workspace.findings(code) == [("typed-constructor", None)]

@@ -4,13 +4,15 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from . import switches, torch_api
-from .devices import Definition, Devices
+from . import guards, switches, torch_api
+from .definitions import Definition
+from .devices import Devices
 from .flow.functions import self_parameter
 from .flow.interpreter import Interpreter
 from .origins import AS_BUILT, Fixed, Given, Made, Moved, Origins
 from .placement import Placement, Terms
 from .scopes import Scope, argument, dotted, method_call, start
+from .together import go_together
 from .values import NOTHING, Device, Object, TensorType, Unknown, Value
 
 
@@ -76,7 +78,7 @@ class Anchors:
         ):
             return True
         uses = (use for use in scope.reads.get(name, []) if use in evidence.tensor_uses)
-        return any(self._devices.order.go_together(node, use) for use in uses)
+        return any(go_together(scope, node, use) for use in uses)
 
     def _own_layer(self, node: ast.expr, scope: Scope, targets: Terms) -> Anchor | None:
         world, own = self._world, self_parameter(scope)
@@ -158,21 +160,17 @@ class Anchors:
         tests = [
             test for test, _ in switches.conditions(world, places[0]) if "__name__" not in ast.unparse(test)
         ]
-        if given is not None or (tests and not wanted) or (not wanted and self._is_skippable(move)):
+        if (
+            given is not None
+            or (tests and not wanted)
+            or (not wanted and guards.earlier_returns(world, move))
+        ):
             return None
         there = self._devices.at(move, wanted)
         here = self._devices.at(
             node, wanted if world.scope_of(places[0]).file is world.scope_of(node).file else None
         )
         return here.device if here.key == there.key == (wanted.key if wanted else there.key) else None
-
-    def _is_skippable(self, move: ast.expr) -> bool:
-        """Whether an earlier `return` may leave the function before the move."""
-        scope = self._world.scope_of(move)
-        return any(
-            self._world.scope_of(each) is scope and each.lineno < scope.file.statement(move).lineno
-            for each in scope.file.all(ast.Return)
-        )
 
     def _same_variable(self, node: ast.expr, given: ast.expr) -> str | None:
         """A device of which nothing is known can still be named where its variable means the same."""

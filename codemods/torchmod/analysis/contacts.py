@@ -7,10 +7,10 @@ from itertools import permutations
 
 from .evidence import Invocation, Operand
 from .flow.world import World
+from .guards import depends_on_caller
 from .origins import Fixed, Given, Made, Moved
 from .placement import Placement, Terms
 from .scopes import Scope
-from .switches import depends_on_caller
 from .values import Unknown
 
 
@@ -60,12 +60,11 @@ def _may_be_on_device(terms: Terms) -> bool:
 def _in_callers(
     world: World, placement: Placement, contact: Contact, parameter: ast.arg
 ) -> Iterator[Contact]:
-    # What a function moves for some of its callers says nothing about the others.
-    settled: Terms = frozenset(
-        term
-        for term in contact.other
-        if term in (Fixed.HOST, Fixed.BUILT)
-        or (isinstance(term, Moved) and not depends_on_caller(world, term.node))
+    # What a function moves, or keeps, for some of its callers says nothing about the others.
+    is_mixed = not contact.other.isdisjoint({Fixed.FOLLOWS, Fixed.UNKNOWN})
+    moves = [term for term in contact.other if isinstance(term, Moved) and not is_mixed]
+    settled = (contact.other & {Fixed.HOST, Fixed.BUILT}).union(
+        term for term in moves if not depends_on_caller(world, term.node)
     )
     for call in placement.callers[contact.scope]:
         subject = _argument(world, call, parameter, contact.subject)

@@ -6,25 +6,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
-from . import switches
+from . import guards, switches
+from .definitions import Definition, Definitions, is_main_guard
 from .flow.interpreter import Interpreter
 from .order import Order
-from .scopes import LOOPS, File, Scope, dotted, end, start
+from .scopes import File, Scope, start
 from .switches import AVAILABILITY, Switch
+from .torch_api import TENSOR_TYPES
 from .values import Device, Object, Value
-
-
-@dataclass(frozen=True)
-class Definition:
-    """`device = torch.device(...)`, to be written in `scope` after a statement, or first."""
-
-    scope: Scope
-    after: ast.stmt | None
-    switch: str | None = None
-    """The program's own test, as it is written."""
-    checked: bool = False
-    """Whether `switch` is enough, without asking for `is_available()` too."""
-    index: int | None = None
 
 
 @dataclass(frozen=True)
@@ -39,25 +28,16 @@ class Devices:
         self._interpreter = interpreter
         self._world = world = interpreter.world
         self.users: defaultdict[Definition, set[Scope]] = defaultdict(set)
-        self._selections = [
-            node
-            for file in world.files
-            for node in file.all(ast.Constant)
-            if node.value == "CUDA_VISIBLE_DEVICES"
-        ]
-        self._forks = any(
-            "multiprocessing" in name and name.endswith((".Process", ".Pool"))
-            for name in world.evidence.foreign_calls
-        )
         self._guards = cache(self._find_guards)
         self.order = Order(world)
+        self._definitions = Definitions(world, self.order)
 
     def at(self, node: ast.AST, wanted: Switch | None = None) -> Choice:
         """A device that is CUDA at least whenever `wanted` is on, and by default when there is no switch.
 
         Following a switch that is off by default would take to the CPU what ran on the GPU.
         """
-        wanted = wanted if wanted and switches.is_about_cuda(self._world, wanted) else None
+        wanted = wanted if wanted and guards.is_about_cuda(self._world, wanted) else None
         key = wanted.key if wanted else None
         held = list(self._existing(node))
         for choice, _ in held:
@@ -68,14 +48,14 @@ class Devices:
                 return choice
         for own in [*self._guards(self._world.scope_of(node).file), *([wanted] if wanted else [])]:
             if (own.key == key or own.flag.default) and (
-                definition := self._from_switch(node, own, own.key == key)
+                definition := self._definitions.from_switch(node, own, own.key == key)
             ):
                 return self._use(node, definition, own.key)
-        return self._use(node, self._automatic(node), AVAILABILITY)
+        return self._use(node, self._definitions.automatic(node), AVAILABILITY)
 
     def numbered(self, node: ast.AST, index: int) -> Definition:
         """A particular GPU, or the CPU where there is none."""
-        automatic = self._automatic(node)
+        automatic = self._definitions.automatic(node)
         definition = Definition(automatic.scope, automatic.after, index=index)
         self._use(node, definition, AVAILABILITY)
         return definition
@@ -148,114 +128,15 @@ class Devices:
             *(p for p, _ in file.enclosing(binding) if isinstance(p, ast.stmt)),
         ]
         # Two bindings are the branches of one choice; a single one under an `if` may be skipped.
-        last = [each for each in around if not _is_main_guard(each)][-1] if len(bindings) > 1 else around[0]
+        last = [each for each in around if not is_main_guard(each)][-1] if len(bindings) > 1 else around[0]
         return self.order.precedes(last, node)
 
     def _find_guards(self, file: File) -> list[Switch]:
         """The switches under which the file moves things, in order; a named one before a bare check."""
         world = self._world
-        typed = (node for node in file.all(ast.Attribute) if node.attr.endswith("Tensor"))
-        placed = (
-            node
-            for node in (*file.all(ast.Call), *typed)
-            if isinstance(node, ast.Attribute) or node in world.placing
-        )
-        found = (
-            each
-            for node in placed
-            if (each := switches.guarding(world, node)) and switches.is_about_cuda(world, each)
-        )
-        first = {
-            (self._world.scope_of(each.test), ast.unparse(each.test)): each for each in reversed(list(found))
-        }
-        return sorted(
-            first.values(), key=lambda each: (not switches.roots(self._world, each), start(each.test))
-        )
-
-    def _from_switch(self, node: ast.AST, own: Switch, is_wanted: bool) -> Definition | None:
-        world = self._world
-        if not switches.roots(world, own):
-            return self._automatic(node)
-        home = self._home(node)
-        for scope in dict.fromkeys([home.file.scope, home]):
-            nodes = switches.settings(world, own, scope)
-            if nodes is None or (scope is not home and self._is_late(node)):
-                continue
-            if scope.is_function and not is_wanted and world.scope_of(own.test) is not scope:
-                continue
-            after = self._after(scope, node, nodes)
-            # Wherever the program tests its switch, the switch is set, and so the definition has run.
-            if (
-                after is None
-                or self.order.precedes(after, node)
-                or (is_wanted and scope is not home and self.order.only_after(after, node))
-            ):
-                text = home.file.source.code(own.test)
-                text = ast.unparse(own.test) if "\n" in text or "\r" in text else text
-                return Definition(scope, after, text, own.flag.checked or own.flag.default is False)
-        return None
-
-    def _automatic(self, node: ast.AST) -> Definition:
-        home = self._home(node)
-        for scope in [home] if self._is_late(node) else [home.file.scope, home]:
-            after = self._after(scope, node, [])
-            if after is None or self.order.precedes(after, node):
-                return Definition(scope, after)
-        before = [each for each in _body(home) if end(each) <= start(node)]
-        return Definition(home, before[-1] if before else None)
-
-    def _home(self, node: ast.AST) -> Scope:
-        """The nearest scope that can take a new statement without changing what it defines."""
-        scopes = self._world.scope_of(node).outward()
-        return next(scope for scope in scopes if not isinstance(scope.node, ast.Lambda | ast.ClassDef))
-
-    def _is_late(self, node: ast.AST) -> bool:
-        """Asking for CUDA on import would come before the GPU is selected, or spoil it for a fork."""
-        module = self._world.scope_of(node).file.scope
-        return self._forks or any(self._world.scope_of(each) is not module for each in self._selections)
-
-    def _after(self, scope: Scope, node: ast.AST, settings: list[ast.AST]) -> ast.stmt | None:
-        file, body = scope.file, _body(scope)
-        selections = [each for each in self._selections if self._world.scope_of(each) is scope]
-        candidates = [file.statement(each) for each in (*settings, *selections)]
-        assert not isinstance(scope.node, ast.Lambda)
-        documented = ast.get_docstring(scope.node, clean=False) is not None
-        candidates += body[:documented]
-        for statement in body[documented:]:
-            if isinstance(statement, ast.FunctionDef | ast.ClassDef) or (
-                scope.is_function and not _is_preamble(statement)
-            ):
-                break
-            if not _is_preamble(statement) and any(
-                each in self._world.placing for each in ast.walk(statement)
-            ):
-                break
-            candidates += [statement] if _is_preamble(statement) else []
-        if not candidates:
-            return None
-        last = max(candidates, key=start)
-        # Out of any `if` that sets the switch, but not out of a block that also holds the use.
-        around = set(file.ancestors(node))
-        for parent, _ in file.enclosing(last):
-            if isinstance(parent, ast.stmt):
-                if _is_main_guard(parent) or (parent in around and not isinstance(parent, LOOPS)):
-                    break
-                last = parent
-        return last
-
-
-def _body(scope: Scope) -> list[ast.stmt]:
-    assert not isinstance(scope.node, ast.Lambda)
-    return scope.node.body
-
-
-def _is_preamble(statement: ast.stmt) -> bool:
-    """An import, a `global`, or a `try` around imports."""
-    if isinstance(statement, ast.Try):
-        return all(isinstance(each, ast.Import | ast.ImportFrom) for each in statement.body)
-    return isinstance(statement, ast.Import | ast.ImportFrom | ast.Global)
-
-
-def _is_main_guard(statement: ast.AST) -> bool:
-    test = statement.test if isinstance(statement, ast.If) else None
-    return isinstance(test, ast.Compare) and dotted(test.left) == "__name__"
+        nodes: list[ast.AST] = [node for node in file.all(ast.Call) if node in world.placing]
+        nodes += [node for node in file.all(ast.Attribute) if node.attr in TENSOR_TYPES]
+        around = filter(None, (switches.guarding(world, node) for node in nodes))
+        found = [each for each in around if guards.is_about_cuda(world, each)]
+        first = {(world.scope_of(each.test), ast.unparse(each.test)): each for each in reversed(found)}
+        return sorted(first.values(), key=lambda each: (not switches.roots(world, each), start(each.test)))

@@ -5,11 +5,12 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 
-from . import switches
+from . import guards, switches
 from .aliasing import Aliasing
 from .anchors import Anchors
 from .contacts import Contact
-from .devices import Definition, Devices
+from .definitions import Definition
+from .devices import Devices
 from .flow.world import World
 from .origins import Fixed, Given, Made, Moved
 from .placement import Terms
@@ -49,13 +50,15 @@ class Moves:
         """The same for a use of a tensor type, which may be CUDA only when a switch is on."""
         if all(each.cuda for each in types):
             return self.device(use)
+        if met := self._met(use):
+            return met
         found = [switches.guarding(self._world, each.node) for each in types if each.cuda]
         keys = {each and each.key for each in found}
         if len(keys) != 1 or not found[0]:
             return None
         is_near = self._world.scope_of(found[0].test).file is self._world.scope_of(use).file
         choice = self._devices.at(use, found[0] if is_near else None)
-        return self._met(use) or (choice.device if choice.key == found[0].key else None)
+        return choice.device if choice.key == found[0].key else None
 
     def where(self, node: ast.expr) -> Terms:
         return self._placement.terms(self._values.get(node, NOTHING).origins, self._world.scope_of(node))
@@ -120,13 +123,13 @@ class Moves:
         """The moves of a guard whose two branches are the same but for them."""
         moves: list[ast.Call] = []
         if isinstance(guard, ast.IfExp):
-            return moves if switches.same_but_moves(guard.body, guard.orelse, moves) else None
+            return moves if guards.same_but_moves(guard.body, guard.orelse, moves) else None
         parent = self._world.scope_of(guard).file.parents[guard]
         if isinstance(parent, ast.If) and parent.orelse == [guard] and parent.col_offset == guard.col_offset:
             return None
         if guard.orelse:
-            return moves if switches.same_but_moves(guard.body, guard.orelse, moves) else None
-        return moves if all(switches.moves_only(each, moves) for each in guard.body) else None
+            return moves if guards.same_but_moves(guard.body, guard.orelse, moves) else None
+        return moves if all(guards.moves_only(each, moves) for each in guard.body) else None
 
     def _can_always_move(self, move: ast.Call, found: Switch) -> bool:
         """With the switch off the move will run too, and must then do nothing."""

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain, count
 
-from .devices import Definition
+from .definitions import Definition
 from .flow.names import is_public
 from .flow.world import World
 from .scopes import File, Scope

@@ -5,19 +5,7 @@ from collections import defaultdict
 from functools import cache
 
 from .flow.world import World
-from .scopes import LOOPS, Scope, dotted, end, start
-
-_CHOICES = (
-    *LOOPS,
-    ast.If,
-    ast.IfExp,
-    ast.BoolOp,
-    ast.Try,
-    ast.Match,
-    ast.ListComp,
-    ast.GeneratorExp,
-    ast.DictComp,
-)
+from .scopes import Scope, dotted, end, start
 
 
 class Order:
@@ -44,24 +32,6 @@ class Order:
             )
             for entry in entries
         )
-
-    def go_together(self, node: ast.AST, use: ast.Name) -> bool:
-        """Whether `use` is evaluated whenever the node is, before or after it, on the same value."""
-        scope = self._world.scope_of(node)
-        file, around = scope.file, {node, *scope.file.ancestors(node)}
-        for parent, child in file.enclosing(use):
-            if child in around or (isinstance(child, ast.stmt) and not around.isdisjoint(file.block(child))):
-                break
-            if isinstance(parent, _CHOICES) and child not in (
-                getattr(parent, "test", None),
-                getattr(parent, "iter", None),
-            ):
-                return False
-        first, last = sorted([end(file.statement(node)), end(file.statement(use))])
-        exits = (each for kind in (ast.Return, ast.Continue, ast.Break) for each in file.nodes.get(kind, ()))
-        bindings = (file.statement(each) for each in scope.bindings[use.id] if not isinstance(each, ast.arg))
-        is_left = start(use) > start(node) and any(first < end(each) < last for each in exits)
-        return not is_left and not any(first <= end(each) < last for each in bindings)
 
     def is_within(self, maker: Scope, user: Scope) -> bool:
         """Whether what `maker` makes is the user's own: its, its class's, its file's or a callee's."""

@@ -16,10 +16,10 @@ from .anchors import Anchor, Anchors
 from .contacts import Contact, find_contacts
 from .devices import Devices
 from .flow.interpreter import Interpreter
+from .guards import depends_on_caller
 from .origins import ON_HOST, Fixed, Given, Made, Moved, Origins
 from .placement import Placement, Terms, is_on_device
 from .scopes import File, Scope, dotted, start
-from .switches import depends_on_caller
 from .values import NOTHING, Object
 
 

@@ -1,13 +1,13 @@
 """The program's own CUDA switches: `if args.cuda:` and the like, and where each gets its final value."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from .flow.options import as_flag
 from .flow.world import World
-from .scopes import Scope, dotted, end, method_call, start
-from .values import NOTHING, Class, Device, Flag, Foreign, Object, Package, TensorType, Unknown
+from .scopes import Scope, dotted
+from .values import NOTHING, Class, Flag, Foreign, Object, Package, Unknown
 
 AVAILABILITY = "torch.cuda.is_available()"
 
@@ -56,14 +56,15 @@ def _is_pure(world: World, node: ast.expr) -> bool:
     return isinstance(node, ast.Name)
 
 
+def branches(choice: ast.If | ast.IfExp) -> tuple[Sequence[ast.AST], Sequence[ast.AST]]:
+    return (choice.body, choice.orelse) if isinstance(choice, ast.If) else ([choice.body], [choice.orelse])
+
+
 def conditions(world: World, node: ast.AST) -> Iterator[tuple[ast.expr, bool]]:
     """The tests that decide whether the node runs, innermost first, and the outcome each must have."""
     for parent, child in world.scope_of(node).file.enclosing(node):
         if isinstance(parent, ast.If | ast.IfExp) and child is not parent.test:
-            test, truth = (
-                parent.test,
-                child is parent.body or (isinstance(parent.body, list) and child in parent.body),
-            )
+            test, truth = parent.test, child in branches(parent)[0]
             while not truth and isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
                 test, truth = test.operand, True
             yield test, truth
@@ -74,61 +75,6 @@ def guarding(world: World, node: ast.AST) -> Switch | None:
     return next(
         (found for test, truth in conditions(world, node) if truth and (found := switch(world, test))), None
     )
-
-
-def depends_on_caller(world: World, move: ast.AST) -> bool:
-    """Whether a move happens only for some arguments, as in `if x.is_cuda:` or `if gpu >= 0:`."""
-    scope = world.scope_of(move)
-    exits = (
-        each
-        for each in scope.file.all(ast.Return)
-        if world.scope_of(each) is scope and end(each) < start(move)
-    )
-    tests = [
-        test for node in (move, *exits) for test, _ in conditions(world, node) if not switch(world, test)
-    ]
-    parameters = {each.arg for each in scope.parameters}
-    for node in (node for test in tests for node in ast.walk(test)):
-        is_whole = not isinstance(scope.file.parents.get(node), ast.Attribute)
-        if getattr(node, "attr", None) in ("is_cuda", "device", "get_device") or (
-            is_whole and dotted(node) in parameters
-        ):
-            return True
-    return False
-
-
-def is_about_cuda(world: World, found: Switch) -> bool:
-    """Whether the test decides on CUDA itself, rather than on a feature that happens to use CUDA."""
-    file = world.scope_of(found.test).file
-    choice = next(each for each in file.ancestors(found.test) if isinstance(each, ast.If | ast.IfExp))
-    parts = [
-        each for side in (choice.body, choice.orelse) for each in (side if isinstance(side, list) else [side])
-    ]
-    values = [
-        world.evidence.values.get(
-            getattr(each, "value", each) if isinstance(each, ast.stmt) else each, NOTHING
-        )
-        for each in parts
-    ]
-    sides = {each.cuda for value in values for each in value.atoms if isinstance(each, TensorType | Device)}
-    if any(flag.checked for flag in world.evidence.values[found.test].each(Flag)) or len(sides) == 2:
-        return True
-    if isinstance(choice, ast.IfExp):
-        return same_but_moves(choice.body, choice.orelse, [])
-    if not world.placing.isdisjoint(choice.orelse):
-        return False
-    return any(moves_only(each, []) for each in choice.body) or same_but_moves(choice.body, choice.orelse, [])
-
-
-def moves_only(statement: ast.stmt, moves: list[ast.Call]) -> bool:
-    """Whether the statement is `x.cuda()` or `x = x.cuda()`. Its moves are collected."""
-    match statement:
-        case ast.Expr(value=ast.Call() as call) if method_call(call, "cuda"):
-            moves.append(call)
-            return True
-        case ast.Assign(targets=[target]):
-            return same_but_moves(statement.value, target, moves)
-    return False
 
 
 def roots(world: World, found: Switch) -> list[ast.Name]:
@@ -166,20 +112,3 @@ def settings(world: World, found: Switch, scope: Scope) -> list[ast.AST] | None:
             if static or is_later or store.owner.each(Unknown):
                 return None
     return [node for node in nodes if not isinstance(node, ast.arg)]
-
-
-def same_but_moves(moving: object, plain: object, moves: list[ast.Call]) -> bool:
-    """Whether two trees are equal once the `.cuda()` calls, which are collected, are taken from the first."""
-    if isinstance(moving, ast.Call) and (receiver := method_call(moving, "cuda")):
-        moves.append(moving)
-        return same_but_moves(receiver, plain, moves)
-    if isinstance(moving, list) and isinstance(plain, list):
-        return len(moving) == len(plain) and all(
-            same_but_moves(a, b, moves) for a, b in zip(moving, plain, strict=True)
-        )
-    if isinstance(moving, ast.AST) and type(moving) is type(plain):
-        fields = (name for name in moving._fields if name != "ctx")
-        return all(
-            same_but_moves(getattr(moving, name, None), getattr(plain, name, None), moves) for name in fields
-        )
-    return not isinstance(moving, ast.AST) and type(moving) is type(plain) and moving == plain

@@ -183,7 +183,7 @@ class _Editor(cst.CSTTransformer):
         written = sorted([*edit.node.args, *(keyword.value for keyword in edit.node.keywords)], key=start)
         # Arguments that an earlier edit of this call added come after the written ones.
         dropped = {index for index, node in enumerate(written) if node in edit.drop}
-        renamed = {("async" if old == MASKED_ASYNC else old): new for old, new in edit.rename}
+        renamed = dict(edit.rename)
         kept = [
             arg.with_changes(keyword=cst.Name(renamed[arg.keyword.value]), equal=_equals())
             if arg.keyword and arg.keyword.value in renamed

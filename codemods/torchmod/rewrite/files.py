@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 
 from ..analysis import naming
-from ..analysis.devices import Definition
+from ..analysis.definitions import Definition
 from ..analysis.facts import Facts
 from ..analysis.scopes import File, start
 from ..fixes import Edit, EditCall, Rebind, Remove, Replace, Unguard

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 from ..analysis import naming
-from ..analysis.devices import Definition
+from ..analysis.definitions import Definition
 from ..analysis.facts import Facts
 from ..analysis.flow.names import is_public
 from ..analysis.scopes import File, Scope, start

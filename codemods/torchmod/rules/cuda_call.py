@@ -6,6 +6,8 @@ y = y.cuda(async=True)       # y = y.to(device, non_blocking=True)
 mask = mask.cuda()           # mask = mask.to(x.device), where it then meets x
 ```
 
+`async=`, a syntax error since Python 3.7, is renamed in `copy_` and `type` too.
+
 An `if args.cuda:` that holds nothing but moves goes, and the device is defined from that switch.
 Any other guard stays. A GPU index is kept for machines that have a GPU.
 
@@ -25,7 +27,7 @@ from ..analysis import switches
 from ..analysis.facts import Facts
 from ..analysis.scopes import argument, method_call, unpacks
 from ..analysis.values import Const, Device, DeviceOf, Object, Plain, Unknown
-from ..fixes import Code, Edit, EditCall, Fault, Fix, Replace, Text, Torch, Unguard
+from ..fixes import NON_BLOCKING, Code, Edit, EditCall, Fault, Fix, Replace, Text, Torch, Unguard
 from ..sources.masking import MASKED_ASYNC
 from .registry import rule
 
@@ -36,6 +38,8 @@ _IF_AVAILABLE: Code = (" if ", Torch("cuda.is_available"), "() else ", Text("cpu
 @rule(ast.Call)
 def cuda_call(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     if not (receiver := method_call(call, "cuda")) or not _is_torch(receiver, facts):
+        if any(keyword.arg == MASKED_ASYNC for keyword in call.keywords):
+            yield _async(call)
         return
     known, possible = facts.moves.own_cuda(receiver)
     if known:
@@ -55,9 +59,7 @@ def cuda_call(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     if not guard and facts.moves.needs_copy(call, receiver):
         keywords.append(("copy", ("True",)))
     drop = tuple(each for each in (index, blocking) if each)
-    edits: list[Edit] = [
-        EditCall(call, None, "to", drop, (device,), tuple(keywords), ((MASKED_ASYNC, "non_blocking"),))
-    ]
+    edits: list[Edit] = [EditCall(call, None, "to", drop, (device,), tuple(keywords), NON_BLOCKING)]
     if guard:
         edits.append(
             Unguard(guard.node) if isinstance(guard.node, ast.If) else Replace(guard.node, (guard.node.body,))
@@ -69,6 +71,13 @@ def cuda_call(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     yield Fault(
         call, _MESSAGE + doubt, Fix(tuple(edits), not doubt, guard.node if guard else None, on_device=True)
     )
+
+
+def _async(call: ast.Call) -> Fault:
+    message = "`async` is a keyword since Python 3.7"
+    if method_call(call, "copy_", "type", "to"):
+        return Fault(call, message, Fix((EditCall(call, rename=NON_BLOCKING),)))
+    return Fault(call, f"{message}; rename the argument, as torch did to `non_blocking`")
 
 
 def _is_stored(call: ast.Call, facts: Facts) -> bool:

@@ -19,8 +19,7 @@ from ..analysis.facts import Facts
 from ..analysis.flow.moves import tensor_types
 from ..analysis.scopes import argument, method_call
 from ..analysis.values import TensorType
-from ..fixes import Code, EditCall, Fault, Fix, Torch
-from ..sources.masking import MASKED_ASYNC
+from ..fixes import NON_BLOCKING, Code, EditCall, Fault, Fix, Torch
 from .registry import rule
 
 _METHODS = {dtype: method for method, dtype in torch_api.CASTS.items()}
@@ -53,5 +52,5 @@ def typed_cast(call: ast.Call, facts: Facts) -> Iterator[Fault]:
         copies = on_cuda and len(types) == 1 and facts.moves.needs_copy(call, receiver)
         keywords: tuple[tuple[str, Code], ...] = (("copy", ("True",)),) if copies else ()
         arguments = ((device,), (Torch(dtype),))
-        edit = EditCall(call, None, "to", (named,), arguments, keywords, ((MASKED_ASYNC, "non_blocking"),))
+        edit = EditCall(call, None, "to", (named,), arguments, keywords, NON_BLOCKING)
     yield Fault(call, message, Fix((edit,), group=facts.strays.groups.find(call), on_device=True))

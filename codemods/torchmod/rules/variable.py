@@ -49,7 +49,7 @@ def variable(node: ast.Name | ast.Attribute | ast.alias, facts: Facts) -> Iterat
         yield fault
     elif _is_class_use(node, facts):
         yield Fault(node, "`Variable` is now `torch.Tensor`", Fix((Replace(node, (_TENSOR,)),)))
-    elif not isinstance(parent, ast.Assign):
+    elif not isinstance(parent, ast.Assign | ast.Attribute):
         yield Fault(node, f"{_NEEDLESS}; use the tensor itself, or `torch.Tensor` for its class")
 
 

@@ -231,7 +231,7 @@ def _tensor_method(frame: Frame, name: str, call: Call) -> Value:
                 call.node,
                 name,
                 [
-                    replace(o, lenient=True) if (o := tensors.operand(receiver)) else None,
+                    tensors.operand(Arg(None, receiver.value)),
                     tensors.operand(gradient, loose=True),
                 ],
             )

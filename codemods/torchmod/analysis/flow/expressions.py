@@ -144,7 +144,10 @@ def _call(frame: Frame, node: ast.Call) -> Value:
     if not isinstance(function, ast.Attribute):
         callee = evaluate(frame, function)
         return frame.call(callee, _arguments(frame, node))
+    frame.evidence.values[function] = NOTHING
     receiver = evaluate(frame, function.value)
+    if function.attr in moves.METHODS and frame.heap.read(("is tensor", function.value, None), optional=True):
+        receiver = frame.evidence.values[function.value] = value(receiver.as_tensor())
     call = _arguments(frame, node)
     if isinstance(function.value, ast.Call) and frame.evidence.values[function.value.func].is_foreign(
         "builtins.super"

@@ -14,6 +14,7 @@ from ..values import (
     Plain,
     Tensor,
     TensorType,
+    Unknown,
     Value,
     Wide,
     value,
@@ -32,7 +33,8 @@ def factory(frame: Frame, name: str, call: Call) -> Value:
     if name in ("tensor", "as_tensor"):
         data = call.value(0, "data")
         dtypes, ranks = entering(call.node, data), _data_rank(data)
-        if origins is None and (source := data.as_tensor()):
+        # Unknown data for `torch.tensor` is hardly ever a tensor, and giving it a device does no harm if so.
+        if origins is None and (source := data.as_tensor() if name == "as_tensor" else data.tensor):
             origins = source.origins
         elif origins is None and not data:
             origins = frozenset()
@@ -123,7 +125,9 @@ def entering(node: ast.expr, data: Value) -> frozenset[DType]:
 def _data_rank(data: Value) -> frozenset[int]:
     if data.is_a(Plain.INT, Plain.FLOAT, Plain.BOOL):
         return tensors.SCALAR
-    return tensors.SOME if data and not data.without(*data.sequences) else tensors.ANY
+    if data.each(Unknown):
+        return tensors.SCALAR | tensors.ANY
+    return tensors.ANY if data.without(*data.sequences) else tensors.SOME
 
 
 def _share(frame: Frame, call: Call, data: Value) -> None:

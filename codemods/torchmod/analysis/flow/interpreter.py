@@ -4,10 +4,12 @@ import ast
 from collections.abc import Sequence
 
 from ..project import Project
-from ..scopes import File, Scope
-from ..values import Value
+from ..scopes import File, Scope, method_call
+from ..together import go_together
+from ..values import BOOL, Value
 from . import attributes, calls, statements
 from .frame import Call, Env, Frame
+from .moves import METHODS
 from .world import World
 
 _GIVE_UP_ORDER = ("base", "name", "option", "attribute", "keys", "items", "result", "parameter")
@@ -36,6 +38,22 @@ class Interpreter:
                 self._settle()
         while any(heap.give_up(kind) for kind in _GIVE_UP_ORDER):
             self._settle()
+        self._learn_from_uses()
+
+    def _learn_from_uses(self) -> None:
+        """A bare `x.cuda()` is taken for a module's, until a use of `x` shows that it is a tensor's."""
+        world = self.world
+        for file in world.files:
+            for statement in file.all(ast.Expr):
+                if isinstance(name := method_call(statement.value, *METHODS), ast.Name):
+                    uses = (
+                        use
+                        for use in world.scope_of(name).reads[name.id]
+                        if use in world.evidence.tensor_uses
+                    )
+                    if any(go_together(world.scope_of(name), name, use) for use in uses):
+                        world.heap.write(("is tensor", name, None), BOOL)
+        self._settle()
 
     def variables(self, node: ast.AST) -> Env:
         """The variables of the node's scope as its statement begins."""

@@ -156,10 +156,8 @@ def _gradients(frame: Frame, call: Call, position: int) -> Value:
     if outputs and seeds:
         pairs = zip(tensors.flatten(frame, outputs), tensors.flatten(frame, seeds), strict=False)
         for index, (output, seed) in enumerate(pairs):
-            root = tensors.operand(output)
-            frame.meet(
-                call.node, index, [root and replace(root, lenient=True), tensors.operand(seed, loose=True)]
-            )
+            root = tensors.operand(Arg(None, output.value))
+            frame.meet(call.node, index, [root, tensors.operand(seed, loose=True)])
     inputs = call.get(1, "inputs")
     origins = (
         frozenset().union(*(arg.value.origins for arg in tensors.flatten(frame, inputs))) if inputs else None
