@@ -56,10 +56,10 @@ NON_BLOCKING = (("async", "non_blocking"),)
 
 @dataclass(frozen=True)
 class Rebind:
-    """Assigns the value of an expression statement to a target."""
+    """Assigns the value of an expression statement to one target or several."""
 
     node: ast.Expr
-    target: ast.expr
+    targets: tuple[ast.expr, ...]
 
 
 @dataclass(frozen=True)

@@ -43,8 +43,8 @@ def test_layout(workspace, before, after):
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_line_ends(workspace, newline):
-    before = f"{TOP}if torch.cuda.is_available():\n    y = y.cuda()\nx = Variable(torch.ones(1,\n  2))"
-    after = f"import torch\n\n{DEVICE}\n\ny = y.to(device)\nx = torch.ones(1,\n  2)"
+    before = f"{TOP}if torch.cuda.is_available():\n    y.cuda()\nx = Variable(torch.ones(1,\n  2))"
+    after = f"import torch\n\n{DEVICE}\n\ny.to(device)\nx = torch.ones(1,\n  2)"
     (workspace.root / "main.py").write_bytes(before.replace("\n", newline).encode())
     workspace.apply()
     assert workspace.read() == after.replace("\n", newline)

@@ -53,8 +53,7 @@ def test_the_fix_declares_its_effect(workspace):
         FILLED + "\nfor i, each in enumerate(self.layers):\n    self.add_module(str(i), each)",
         "self.layers = []\nfor name in a:\n    each = nn.Linear(2, 2)\n"
         "    setattr(self, name, each)\n    self.layers.append(each)",
-        "self.a = nn.Linear(2, 2)\nself.layers = [self.a, nn.Linear(2, 2)]",
-        "self.layers = [nn.Linear(2, 2), F.relu]",
+        "self.a = nn.Linear(2, 2)\nself.layers = [self.a, F.relu]",
         "self.layers = [nn.ReLU(), nn.Tanh()]",
         "self.a = nn.Linear(2, 2)\nself.shared = list(self.a.parameters())",
         "self.sizes = [1, 2]",

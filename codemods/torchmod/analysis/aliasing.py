@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable
 
 from .flow.moves import METHODS
 from .flow.world import World
-from .scopes import end, method_call, start
+from .order import Order
+from .scopes import dotted, end, method_call, start
 from .torch_api import DATA_LOADER
 from .values import NOTHING, Unknown
 
@@ -30,9 +31,15 @@ def _makes_leaf(change: ast.AST) -> bool:
     return name == "requires_grad_" or not name.endswith("_")
 
 
+def _base(node: ast.expr) -> str | None:
+    while isinstance(node, ast.Subscript):
+        node = node.value
+    return dotted(node)
+
+
 class Aliasing:
-    def __init__(self, world: World) -> None:
-        self._world = world
+    def __init__(self, world: World, order: Order) -> None:
+        self._world, self._order = world, order
         self._evidence = world.evidence
         self._sharers: defaultdict[ast.AST, list[ast.AST]] = defaultdict(list)
         for link, sources in self._evidence.shares.items():
@@ -58,6 +65,14 @@ class Aliasing:
         changes = self._changes(self._down([move], _same_memory)) + self._later_changes(
             move, moved, _same_memory
         )
+        if any(self._array_is_written(each) for each in self._up(self._storage(moved), _same_memory)):
+            return True
+        if self._evidence.values.get(moved, NOTHING).each(Unknown):
+            # Of an unknown source only this much shows: whether the code keeps it under a name.
+            is_kept = not isinstance(moved, ast.Name) or (
+                not self._is_replaced(moved) and self.is_read_later(moved)
+            )
+            return bool(changes) and is_kept and not isinstance(moved, ast.Call)
         return bool(changes) and self._lives(moved, _same_memory)
 
     def is_changed(self, node: ast.expr, *hows: str) -> bool:
@@ -77,10 +92,24 @@ class Aliasing:
         return not storage or len(holders) > 1 or any(isinstance(each, ast.arg) for each in storage)
 
     def writes_through(self, site: ast.expr) -> bool:
-        """Whether a tensor is changed in order to change the array or tensor that it was made from."""
+        """Whether a tensor relies on sharing memory with the array or tensor that it was made from."""
         borrowed = site in self._evidence.shares or (None, "array") in self._evidence.holders.get(site, ())
         is_cast = self._evidence.sites[site] == "cast"
-        return borrowed and not is_cast and any(how == "write" for _, how in self._changes([site]))
+        is_written = any(how == "write" for _, how in self._changes([site])) or self._array_is_written(site)
+        return borrowed and not is_cast and is_written
+
+    def _array_is_written(self, site: ast.AST) -> bool:
+        """Whether the array that a tensor was made from is changed afterwards."""
+        if not isinstance(site, ast.Call) or (None, "array") not in self._evidence.holders.get(site, ()):
+            return False
+        scope, path = self._world.scope_of(site), _base(site.args[0])
+        targets = [each for each in scope.file.all(ast.Subscript) if isinstance(each.ctx, ast.Store)]
+        changed = [*targets, *(each.target for each in scope.file.all(ast.AugAssign))]
+        same = (each for each in changed if path and _base(each) == path)
+        return any(
+            end(each) > end(site) if self._world.scope_of(each) is scope else "." in str(path)
+            for each in same
+        )
 
     def is_read_later(self, name: ast.Name) -> bool:
         """Whether the variable may be read again, before it is next assigned."""
@@ -133,18 +162,23 @@ class Aliasing:
         return [change for each in storage for change in self._evidence.changes.get(each, ())]
 
     def _later_changes(self, link: ast.Call, source: ast.expr, keep: Keep) -> list[tuple[ast.AST, str]]:
-        scope = self._world.scope_of(link)
-        file = scope.file
         made = [each for each in self._up(self._storage(source), keep) if each is not link]
-        # In a loop, an earlier line runs again on the same tensor unless the loop makes a new one.
-        repeats = {
-            loop for loop in file.loops(link) if not all(loop in file.ancestors(each) for each in made)
-        }
 
         def is_later(node: ast.AST) -> bool:
-            if self._world.scope_of(node) is not scope:
-                return all(self._world.scope_of(each) is not self._world.scope_of(node) for each in made)
-            return end(node) > end(link) or not repeats.isdisjoint(file.loops(node))
+            scope = self._world.scope_of(node)
+            file, entries = scope.file, self._order.entries(link, scope)
+            own = [each for each in made if self._world.scope_of(each) is scope]
+            if not entries:
+                return not own
+            # In a loop, an earlier line runs again on the same tensor unless the loop makes a new one.
+            repeats = {
+                loop
+                for loop in file.loops(node)
+                if not own or not all(loop in file.ancestors(each) for each in own)
+            }
+            return any(
+                end(node) > end(entry) or not repeats.isdisjoint(file.loops(entry)) for entry in entries
+            )
 
         return [change for change in self._changes(self._down(made, keep, avoid=link)) if is_later(change[0])]
 

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 from . import guards, switches, torch_api
 from .definitions import Definition
@@ -41,14 +42,26 @@ class Anchors:
             return Anchor(f"{path}.device", frozenset(targets))
         return chosen or self.nearby(node, targets) or self._chosen(node, targets)
 
-    def nearby(self, node: ast.expr, targets: Terms) -> Anchor | None:
+    def nearby(self, node: ast.expr, targets: Terms, *, exactly: bool = False) -> Anchor | None:
+        """Unless `exactly`, a parameter will do that every caller passes on the same device."""
         scope = self._world.scope_of(node)
-        targets |= {Given(each) for each in scope.parameters if self._always_at(each, targets)}
-        return next(self._tensors(node, scope, targets), None) or self._own_layer(node, scope, targets)
+        wider = targets | {
+            Given(each) for each in scope.parameters if not exactly and self._always_at(each, targets)
+        }
+        tensors = chain(self._tensors(node, scope, targets), self._tensors(node, scope, wider))
+        return next(tensors, None) or self._own_layer(node, scope, wider)
 
     def _always_at(self, parameter: ast.arg, targets: Terms) -> bool:
         passed = self._placement.passed(parameter)
-        return bool(passed) and all(terms and terms <= targets for terms in passed)
+        if not passed or not all(passed):
+            return False
+        # A program has one accelerator, whichever of its moves put a value there.
+        ground = self._placement.ground(targets) - {Fixed.FOLLOWS}
+        own = self._placement.ground({Given(parameter)}) - {Fixed.FOLLOWS}
+        is_sure = all(
+            isinstance(t, Moved) and not guards.depends_on_caller(self._world, t.node) for t in ground | own
+        )
+        return all(terms <= targets for terms in passed) or bool(ground and own and is_sure)
 
     def _tensors(self, node: ast.expr, scope: Scope, targets: Terms) -> Iterator[Anchor]:
         mentioned = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}

@@ -28,6 +28,10 @@ class Devices:
         self._interpreter = interpreter
         self._world = world = interpreter.world
         self.users: defaultdict[Definition, set[Scope]] = defaultdict(set)
+        self.is_selected = not world.evidence.foreign_calls.keys().isdisjoint(
+            {"torch.cuda.set_device", "torch.cuda.device"}
+        )
+        """Whether the program makes another GPU than the first the current one, or may."""
         self._guards = cache(self._find_guards)
         self.order = Order(world)
         self._definitions = Definitions(world, self.order)
@@ -71,7 +75,8 @@ class Devices:
     def _describe(self, held: Value) -> tuple[str, bool] | None:
         atoms = held.only(Device)
         gpus = [atom for atom in atoms if atom.cuda]
-        if not gpus or any(atom.indexed for atom in gpus):
+        is_first = any(getattr(atom.node, "value", None) == "cuda:0" for atom in gpus)
+        if not gpus or any(atom.indexed for atom in gpus) or (is_first and self.is_selected):
             return None
         if len(gpus) == len(atoms):
             # The bare string may as well be a label.

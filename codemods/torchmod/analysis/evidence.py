@@ -64,6 +64,7 @@ class AttributeStore:
     target: ast.Attribute
     scope: Scope
     owner: Value
+    node: ast.expr | None
     value: Value
 
 
@@ -122,6 +123,8 @@ class Evidence:
     """The sites of layers and parameters that a module owns, or may own."""
     managed: set[ast.AST | None] = field(default_factory=set)
     """The sites of layers whose parameters the program collects by hand."""
+    walked: set[Scope | str] = field(default_factory=set)
+    """The classes whose `children()` the program goes through."""
     renamed: defaultdict[ast.AST, set[ast.AST]] = field(default_factory=lambda: defaultdict(set))
     """For a call that returns new layers, the sites inside the function that built them."""
     container_uses: defaultdict[ast.AST, set[str]] = field(default_factory=lambda: defaultdict(set))

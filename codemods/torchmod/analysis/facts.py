@@ -6,12 +6,13 @@ from functools import cached_property
 
 from .aliasing import Aliasing
 from .anchors import Anchors
+from .conversion import Conversion, plan_conversion
 from .devices import Devices
 from .flow.interpreter import Interpreter
 from .moves import Moves
 from .precision import Casts, find_casts
 from .project import Project
-from .registration import Unregistered, find_unregistered
+from .registration import Hidden, find_hidden
 from .scopes import File, Scope
 from .strays import Strays, find_strays
 from .values import NOTHING, UNKNOWN, Value
@@ -24,7 +25,7 @@ class Facts:
         self.evidence = self.world.evidence
         self.editable = set(project.given).intersection(files)
         self.devices = Devices(self._interpreter)
-        self.aliasing = Aliasing(self.world)
+        self.aliasing = Aliasing(self.world, self.devices.order)
 
     def value(self, node: ast.AST | None) -> Value:
         return (self.evidence.values.get(node, NOTHING) if node else NOTHING) or UNKNOWN
@@ -38,9 +39,12 @@ class Facts:
     def parent(self, node: ast.AST) -> ast.AST:
         return self.file(node).parents[node]
 
-    def unregistered(self, target: ast.Attribute) -> Unregistered | None:
+    def hidden(self, target: ast.Attribute) -> Hidden | None:
         store = self.evidence.stores.get(target)
-        return find_unregistered(self.world, store) if store else None
+        return find_hidden(self.world, store) if store else None
+
+    def conversion(self, hidden: Hidden) -> Conversion:
+        return plan_conversion(self.world, self.strays.placement, hidden)
 
     @cached_property
     def strays(self) -> Strays:

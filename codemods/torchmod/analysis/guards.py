@@ -7,6 +7,7 @@ from .scopes import dotted, end, method_call, start
 from .switches import Switch, branches, conditions, switch
 from .values import NOTHING, Device, Flag, TensorType
 
+_LONGEST_PROBE = 3
 _PLACEMENT = ("is_cuda", "device", "get_device")
 
 
@@ -25,6 +26,18 @@ def depends_on_caller(world: World, move: ast.AST) -> bool:
         is_argument = dotted(node) in parameters and not isinstance(scope.file.parents[node], ast.Attribute)
         if is_argument or (isinstance(node, ast.Attribute) and node.attr in _PLACEMENT):
             return True
+    return False
+
+
+def is_probe(world: World, move: ast.AST) -> bool:
+    """Whether a move stands nearly alone in a `try`, whose handler is then the code for having no GPU."""
+    for parent, child in world.scope_of(move).file.enclosing(move):
+        if isinstance(parent, ast.Try) and child in parent.body:
+            is_short = len(parent.body) <= _LONGEST_PROBE and not hasattr(child, "body")
+            caught = [
+                each for each in parent.handlers if not each.type or dotted(each.type) != "KeyboardInterrupt"
+            ]
+            return is_short and any(not isinstance(each.body[-1], ast.Raise) for each in caught)
     return False
 
 

@@ -11,8 +11,9 @@ from .anchors import Anchors
 from .contacts import Contact
 from .definitions import Definition
 from .devices import Devices
+from .flow.functions import self_parameter
 from .flow.world import World
-from .origins import Fixed, Given, Made, Moved
+from .origins import ANYWHERE, NOWHERE, Fixed, Given, Made, Moved
 from .placement import Terms
 from .scopes import Scope, method_call
 from .strays import Strays
@@ -75,10 +76,13 @@ class Moves:
 
     def needs_copy(self, move: ast.Call, receiver: ast.expr) -> bool:
         """`.cuda()` copies a host tensor, but on the CPU `.to(device)` returns that very tensor."""
-        is_tensor = (
-            self._values.get(receiver, NOTHING).is_tensor and move not in self._world.evidence.discarded
+        held = self._values.get(receiver, NOTHING)
+        on_host = (held.is_tensor and self.is_on_host(receiver)) or held.origins == ANYWHERE
+        return (
+            on_host
+            and move not in self._world.evidence.discarded
+            and self._aliasing.needs_copy(move, receiver)
         )
-        return is_tensor and self.is_on_host(receiver) and self._aliasing.needs_copy(move, receiver)
 
     def own_cuda(self, receiver: ast.expr) -> tuple[list[Scope], list[Scope]]:
         """The classes with a `cuda()` of their own that the receiver is known to be, and that it may be."""
@@ -155,13 +159,23 @@ class Moves:
         result = self._values.get(move, NOTHING)
         if not scope.is_function or not result.is_tensor or move in self._world.evidence.discarded:
             return None
+        for test, truth in switches.conditions(self._world, move):
+            asked = (
+                test.value if truth and isinstance(test, ast.Attribute) and test.attr == "is_cuda" else None
+            )
+            if asked and (anchor := self._anchors.nearby(move, self.where(asked), exactly=True)):
+                return anchor.device
         targets: set[Given] = set()
         for contact in self._contacts[move]:
             if contact.scope is scope and not contact.partner.lenient and not contact.subject.lenient:
                 targets.update(term for term in contact.other if isinstance(term, Given))
+        source = self._placement.terms(self._world.evidence.move_sources.get(move, NOWHERE), scope)
+        if any(isinstance(term, Given) for term in source):
+            # An input that has to be moved is no reason to trust that the other inputs were.
+            targets = {term for term in targets if term.parameter is self_parameter(scope)}
         # Only a module's own weights, and tensors that callers keep on the device, say where CUDA is.
         ground = self._placement.ground(targets) - {Fixed.FOLLOWS, Fixed.UNKNOWN}
         if not targets or not all(isinstance(term, Moved) for term in ground):
             return None
-        anchor = self._anchors.nearby(move, frozenset(targets))
+        anchor = self._anchors.nearby(move, frozenset(targets), exactly=True)
         return anchor.device if anchor else None

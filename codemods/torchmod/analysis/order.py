@@ -33,6 +33,10 @@ class Order:
             for entry in entries
         )
 
+    def entries(self, node: ast.AST, scope: Scope) -> list[ast.AST]:
+        """The node itself if it is in this scope, and otherwise the calls there that lead to it."""
+        return self._entries(node, scope)[0]
+
     def is_within(self, maker: Scope, user: Scope) -> bool:
         """Whether what `maker` makes is the user's own: its, its class's, its file's or a callee's."""
         if maker in user.outward() or (
@@ -41,7 +45,7 @@ class Order:
             and (maker.cls in self._world.order(user.cls) or user.cls in self._world.order(maker.cls))
         ):
             return True
-        return any(self._entries(call, user)[0] for call in self._callers[maker])
+        return any(self.entries(call, user) for call in self._callers[maker])
 
     def _find_entries(self, node: ast.AST, owner: Scope) -> tuple[list[ast.AST], bool]:
         """The nodes in `owner` that lead to this one, and whether it can also be reached otherwise."""

@@ -223,6 +223,13 @@ def unpacks(call: ast.Call) -> bool:
     return any(isinstance(each, ast.Starred) for each in call.args) or any(not k.arg for k in call.keywords)
 
 
+def bare_calls(statement: ast.stmt) -> list[ast.expr]:
+    """What a statement such as `f()` or `f(), g()` computes and throws away."""
+    if not isinstance(statement, ast.Expr):
+        return []
+    return statement.value.elts if isinstance(statement.value, ast.Tuple) else [statement.value]
+
+
 def method_call(node: ast.AST | None, *names: str) -> ast.expr | None:
     """The receiver, if the node calls a method of one of these names."""
     if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr in names:

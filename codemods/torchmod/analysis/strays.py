@@ -19,7 +19,7 @@ from .flow.interpreter import Interpreter
 from .guards import depends_on_caller
 from .origins import ON_HOST, Fixed, Given, Made, Moved, Origins
 from .placement import Placement, Terms, is_on_device
-from .scopes import File, Scope, dotted, start
+from .scopes import File, Scope, bare_calls, dotted, start
 from .values import NOTHING, Object
 
 
@@ -38,6 +38,10 @@ class Strays:
     rebinds: set[ast.expr] = field(default_factory=set)
     """The discarded moves whose result can be kept without upsetting what follows."""
     groups: Partition[ast.AST] = field(default_factory=Partition)
+
+
+def _is_given(terms: Terms) -> bool:
+    return all(isinstance(term, Given) for term in terms)
 
 
 class _Solver:
@@ -67,6 +71,7 @@ class _Solver:
             self.settled[node] = (
                 self.evidence.discarded if node in result.rebinds else self.evidence.move_sources
             )[node]
+            result.groups.join(*bare_calls(self.world.scope_of(node).file.statement(node)))
         changed = bool(self.settled) or self._settle_round()
         while changed:
             result.placement = Placement(self.world, self.settled, self.moved)
@@ -132,8 +137,8 @@ class _Solver:
         }
         before = len(self.settled)
         for site, clashes in strays.items():
-            if self._can_make_elsewhere(site, by_site[site], clashes) and (
-                anchor := self._anchor(anchors, site, clashes)
+            if self._can_make_elsewhere(site, clashes) and (
+                anchor := self._anchor(anchors, site, by_site[site], clashes)
             ):
                 result.sites[site], self.settled[site] = anchor, anchor.origins
         if len(self.settled) > before:
@@ -159,7 +164,7 @@ class _Solver:
         # It came in from a caller inside a container, and may meet there what another caller passed.
         return self._is_sure(contact.other)
 
-    def _can_make_elsewhere(self, site: ast.expr, contacts: list[Contact], clashes: list[Contact]) -> bool:
+    def _can_make_elsewhere(self, site: ast.expr, clashes: list[Contact]) -> bool:
         scope = self.world.scope_of(site)
         if self.evidence.sites[site] in ("other", "discarded") or scope.file not in self.editable:
             return False
@@ -168,40 +173,42 @@ class _Solver:
         elsewhere = [contact for contact in clashes if contact.scope is not scope]
         if scope.name == "__init__" and scope.cls and self.world.layer(scope.cls) and elsewhere:
             return False
-        if any(self._is_pinned(contact.other) for contact in contacts if not contact.partner.lenient):
-            return False
         return not self.aliasing.writes_through(site)
 
-    def _anchor(self, anchors: Anchors, site: ast.expr, clashes: list[Contact]) -> Anchor | None:
-        targets: Terms = frozenset(
-            term for contact in clashes for term in contact.other if isinstance(term, Moved | Given | Fixed)
-        )
-        # A value that was moved to meet a parameter is where that parameter is.
+    def _anchor(
+        self, anchors: Anchors, site: ast.expr, contacts: list[Contact], clashes: list[Contact]
+    ) -> Anchor | None:
         scope = self.world.scope_of(site)
+        pins = [each for each in contacts if not each.partner.lenient and self._is_pinned(each.other)]
+        # Callers that need the result on the host pass host arguments, or the meeting would fail for them.
+        relative = [each for each in clashes if each.scope is scope and _is_given(each.other)]
+        if pins and (not relative or any(each.scope is scope for each in pins)):
+            return None
+        targets: Terms = frozenset(
+            t for each in (relative if pins else clashes) for t in each.other if not isinstance(t, Made)
+        )
+        # What fills the tensor is where it should be, and so is a parameter that a target was moved to meet.
+        near = [
+            each for each in self._by_scope[scope] if _is_given(each.other) and self._is_off_host(each.other)
+        ]
+        fills = (each.other for each in near if Made(site) in each.own and each.subject.lenient)
         beside = (
-            c.other
-            for c in self._by_scope[scope]
-            if c.own <= targets and not (c.partner.lenient or c.subject.lenient)
+            each.other
+            for each in near
+            if each.own <= targets and not (each.partner.lenient or each.subject.lenient)
         )
-        targets = targets.union(
-            *(other for other in beside if all(isinstance(term, Given) for term in other))
-        )
-        self.result.targets[site] = targets
-        return anchors.find(site, targets)
+        self.result.targets[site] = targets = targets.union(*fills, *beside)
+        return anchors.nearby(site, targets) if pins else anchors.find(site, targets)
 
     def _move_operand(self, anchors: Anchors, contact: Contact, others: list[Contact]) -> bool:
         """At the call if the callee has no use for the host tensor, and otherwise inside it."""
         if len(contact.sites) < len(contact.own) or any(isinstance(term, Made) for term in contact.other):
             return False
         same = (c for c in others if c.node is contact.node and c.subject.node is contact.subject.node)
-        places = [] if contact.root and any(self._is_pinned(c.other) for c in same) else [contact]
-        if (
-            (root := contact.root)
-            and len(root.own) == 1
-            and root.own.isdisjoint(root.other)
-            and self._is_sure(contact.other)
-        ):
-            places.append(root)
+        places = [contact]
+        if (root := contact.root) and any(self._is_pinned(each.other) for each in same):
+            is_plain = len(root.own) == 1 and root.own.isdisjoint(root.other)
+            places = [root] if is_plain and self._is_sure(contact.other) else []
         for place in places:
             node, subject = place.subject.node, place.subject
             if node in self.moved:

@@ -88,6 +88,7 @@ OPS = {
     **_ops("argmax argmin", Op("none", "reduce", "long")),
     **_ops("max min median", Op("loose", "reduce", pair=True)),
     **_ops("sort topk", Op("none", "same", pair=True)),
+    **_ops("affine_grid", Op("none", "some")),
     **_ops("dot dist trace", Op("strict", "scalar")),
     **_ops("matmul", Op("strict", "product")),
     **_ops(
@@ -175,6 +176,7 @@ STATELESS = _dimensions(
 ) | words(
     """ReLU ReLU6 LeakyReLU ELU SELU GELU SiLU Sigmoid LogSigmoid Tanh Hardtanh Softplus Softsign Softmax
     LogSoftmax Softmax2d Threshold Identity Flatten Upsample UpsamplingNearest2d UpsamplingBilinear2d
+    Mish Hardswish Hardsigmoid Hardshrink Softshrink Tanhshrink RReLU GLU LocalResponseNorm
     PixelShuffle Dropout Dropout1d Dropout2d Dropout3d AlphaDropout"""
 )
 COLLECTIONS = words("Sequential ModuleList ModuleDict ParameterList ParameterDict")
@@ -201,6 +203,9 @@ MODULE_ATTRIBUTES = words(
 DICT_METHODS = words("clear items keys pop update values")
 """With `MODULE_ATTRIBUTES`, the keys that a `ModuleDict` rejects."""
 
+DRAWS = words("sample rsample log_prob entropy")
+"""The methods of a distribution that give a tensor on its device."""
+AUTOGRAD_FUNCTIONS = words("torch.autograd.Function torch.autograd.function.Function")
 VARIABLE = "torch.autograd.Variable"
 DATA_LOADER = "torch.utils.data.DataLoader"
 DATASETS = frozenset(f"torch.utils.data.{name}" for name in ("Dataset", "IterableDataset", "TensorDataset"))
@@ -215,6 +220,7 @@ STAR_EXPORTS = {
     | words("Tensor from_numpy cat stack mm bmm matmul"),
     "torch.autograd": words("Variable Function grad"),
     "torch.cuda": frozenset(TENSOR_TYPES) | {"is_available"},
+    "torch.utils.data": words("DataLoader Dataset IterableDataset TensorDataset Subset random_split"),
     "torch.nn": LAYERS | {"Parameter"},
 }
 """The names of interest that `from ... import *` brings."""
@@ -224,7 +230,7 @@ _ALIASES = [
     for pattern, canonical in [
         (r"torch\.autograd\.variable\.Variable", VARIABLE),
         (r"torch\.nn\.(?:parameter|parallel|modules(?:\.[a-z_]+)?)\.([A-Z]\w+)", r"torch.nn.\1"),
-        (r"torch\.utils\.data\.(?:dataloader|dataset)\.([A-Z]\w+)", r"torch.utils.data.\1"),
+        (r"torch\.utils\.data\.(?:dataloader|dataset)\.(\w+)", r"torch.utils.data.\1"),
     ]
 ]
 
@@ -240,8 +246,8 @@ def canonical(name: str) -> str:
 def layer_name(name: str) -> str | None:
     """`Linear` for `torch.nn.Linear`; `Module` for a foreign module class that is not torch's own."""
     package, _, last = name.rpartition(".")
-    if package == "torch.nn" and last in LAYERS:
-        return last
+    if package == "torch.nn" and last[:1].isupper() and not last.endswith(("Parameter", "Buffer")):
+        return last if last in LAYERS else "Module"
     is_model = name.startswith("torchvision.models.") and re.match(
         r"(?i)(\w*net|vgg|inception)(?!.*weights)", last
     )

@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from .origins import ANYWHERE, NOWHERE, Fixed, Origin, Origins
+from .origins import ANYWHERE, NOWHERE, Fixed, Moved, Origin, Origins
 from .scopes import Scope
 
 T = TypeVar("T")
@@ -166,9 +166,9 @@ class Function:
 
 @dataclass(frozen=True, slots=True)
 class Container:
-    """A mutable collection or an iterator. The heap holds the items, under its site."""
+    """A mutable collection, an iterator or a named tuple. The heap holds the items, under its site."""
 
-    kind: Literal["list", "dict", "set", "iterator"]
+    kind: Literal["list", "dict", "set", "iterator", "record"]
     site: ast.AST
 
 
@@ -243,6 +243,11 @@ class Value:
         return [atom for atom in self.atoms if isinstance(atom, Container | Tuple)]
 
     @property
+    def numbers(self) -> "list[Atom]":
+        kinds = ((atom, atom.kind if isinstance(atom, Const) else atom) for atom in self.atoms)
+        return [atom for atom, kind in kinds if kind in (Plain.INT, Plain.FLOAT)]
+
+    @property
     def is_tensor(self) -> bool:
         return self.tensor is not None and not self.present.atoms
 
@@ -259,7 +264,8 @@ class Value:
         """The tensor that it must be, given that it is used as one."""
         tensor = self.tensor
         for atom in self.each(Unknown):
-            guess = Tensor(frozenset({atom.origin}), grad=atom.grad)
+            storage = frozenset({atom.origin.node} if isinstance(atom.origin, Moved) else ())
+            guess = Tensor(frozenset({atom.origin}), storage=storage, grad=atom.grad)
             tensor = tensor.merge(guess) if tensor else guess
         return tensor
 

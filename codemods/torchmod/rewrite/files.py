@@ -36,7 +36,7 @@ def rewrite_file(
     splices = list(_expression_splices(file, original, edits, spelling))
     rebinds = [edit for edit in edits if isinstance(edit, Rebind)]
     starts = [
-        Splice(at, at, f"{file.source.code(edit.target)} = ")
+        Splice(at, at, ", ".join(map(file.source.code, edit.targets)) + " = ")
         for edit in rebinds
         for at in file.source.lines.range(edit.node)[:1]
     ]

@@ -17,13 +17,13 @@ On the CPU `.to(device)` returns the same tensor where `.cuda()` made a copy, so
 A class with a `cuda()` of its own is left alone: it may have no `to()`, and `to()` would bypass
 it. The fix is unsafe where an instance of such a class may be the receiver, where a GPU index may
 be something other than a number, and for `self.w = nn.Parameter(t).cuda()`, which is a parameter
-only if the move does nothing.
+only if the move does nothing. There is none for a `.cuda()` that a `try` uses to detect the GPU.
 """
 
 import ast
 from collections.abc import Iterator
 
-from ..analysis import switches
+from ..analysis import guards, switches
 from ..analysis.facts import Facts
 from ..analysis.scopes import argument, method_call, unpacks
 from ..analysis.values import Const, Device, DeviceOf, Object, Plain, Unknown
@@ -40,6 +40,11 @@ def cuda_call(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     if not (receiver := method_call(call, "cuda")) or not _is_torch(receiver, facts):
         if any(keyword.arg == MASKED_ASYNC for keyword in call.keywords):
             yield _async(call)
+        return
+    if guards.is_probe(facts.world, call):
+        yield Fault(
+            call, f"{_MESSAGE}, which this `try` may rely on; test `torch.cuda.is_available()` instead"
+        )
         return
     known, possible = facts.moves.own_cuda(receiver)
     if known:
@@ -88,18 +93,20 @@ def _is_stored(call: ast.Call, facts: Facts) -> bool:
 
 def _is_torch(receiver: ast.expr, facts: Facts) -> bool:
     held = facts.value(receiver)
-    return bool(held.tensor or held.each(Unknown) or held.each(Object) or Plain.STORAGE in held.atoms)
+    return bool(
+        not held.present
+        or held.tensor
+        or held.each(Unknown)
+        or held.each(Object)
+        or Plain.STORAGE in held.atoms
+    )
 
 
 def _device(call: ast.Call, index: ast.expr | None, facts: Facts) -> tuple[Code, bool]:
     """The argument for `.to()`, and whether it surely means what the argument of `.cuda()` did."""
     held = facts.value(index)
     numbers = [each.value for each in held.only(Const)] if isinstance(index, ast.Constant) else []
-    selects = (
-        "torch.cuda.set_device" in facts.evidence.foreign_calls
-        or "torch.cuda.device" in facts.evidence.foreign_calls
-    )
-    if index is None or numbers == [None] or (numbers == [0] and not selects):
+    if index is None or numbers == [None] or (numbers == [0] and not facts.devices.is_selected):
         return (facts.moves.device(call),), True
     if numbers and isinstance(numbers[0], int):
         return (facts.devices.numbered(call, numbers[0]),), True

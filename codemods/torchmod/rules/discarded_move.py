@@ -4,19 +4,20 @@
 signal.cuda()                # signal = signal.cuda(); with cuda-call, signal = signal.to(device)
 ```
 
-Modules move in place and are left alone, as is any receiver that is not proved to be a tensor.
+Modules move in place and are left alone, as is a receiver that shows no sign of being a tensor.
 
-The fix is unsafe where the code that follows may rely on the tensor staying where it is, where it
-changes the tensor in place, and where the call also casts. There is no fix where assigning would
-not help: a loop variable, a global, an item of a sequence, or a tensor that is being trained.
+The fix is unsafe for an unknown loop variable that is only passed on, where the code that follows
+may rely on the tensor staying where it is or changes it in place, and where the call also casts.
+There is no fix where assigning would not help: a variable that is not read again, a global, an
+item of a sequence, or a tensor that is being trained.
 """
 
 import ast
 from collections.abc import Iterator
 
 from ..analysis.facts import Facts
-from ..analysis.scopes import method_call
-from ..analysis.values import Object
+from ..analysis.scopes import bare_calls, method_call, start
+from ..analysis.values import Object, Unknown
 from ..fixes import Fault, Fix, Rebind
 from .registry import rule
 
@@ -25,23 +26,46 @@ _MESSAGE = "the moved copy is thrown away"
 
 @rule(ast.Expr)
 def discarded_move(statement: ast.Expr, facts: Facts) -> Iterator[Fault]:
-    move = statement.value
-    if not (receiver := method_call(move, "cuda", "cpu", "to")) or not facts.value(move).is_tensor:
+    calls = bare_calls(statement)
+    moves = [(move, each) for move in calls if (each := method_call(move, "cuda", "cpu", "to"))]
+    lost = [(move, each) for move, each in moves if facts.value(move).is_tensor or _may_be_batch(each, facts)]
+    if not lost:
         return
-    if obstacle := _obstacle(move, receiver, facts):
-        yield Fault(move, f"{_MESSAGE}; {obstacle}")
+    first = lost[0][0]
+    obstacles = (_obstacle(move, each, facts) for move, each in moves)
+    if obstacle := next(filter(None, obstacles), "assign its result" if len(moves) < len(calls) else None):
+        yield Fault(first, f"{_MESSAGE}; {obstacle}")
         return
+    edit = Rebind(statement, tuple(each for _, each in moves))
+    safe = all(_is_harmless(move, each, facts) for move, each in lost)
+    yield Fault(
+        first,
+        _MESSAGE,
+        Fix((edit,), safe, facts.strays.groups.find(first), on_device=not method_call(first, "cpu")),
+    )
+
+
+def _is_harmless(move: ast.expr, receiver: ast.expr, facts: Facts) -> bool:
     before, after = facts.value(receiver).as_tensor(), facts.value(move).tensor
     casts = before is not None and after is not None and before.dtypes != after.dtypes
     shared = facts.aliasing.is_changed(receiver, "write", "reshape") and facts.aliasing.has_other_holder(
         receiver
     )
-    safe = move in facts.strays.rebinds and not casts and not shared
-    group = facts.strays.groups.find(move)
-    yield Fault(
-        move,
-        _MESSAGE,
-        Fix((Rebind(statement, receiver),), safe, group, on_device=not method_call(move, "cpu")),
+    return move in facts.strays.rebinds and not casts and not shared
+
+
+def _may_be_batch(receiver: ast.expr, facts: Facts) -> bool:
+    """An unknown loop variable that is then only handed to calls, and never called or looked into."""
+    if not isinstance(receiver, ast.Name) or not facts.value(receiver).only(Unknown):
+        return False
+    scope, file = facts.scope(receiver), facts.file(receiver)
+    bindings = scope.bindings.get(receiver.id, [])
+    later = [each for each in scope.reads[receiver.id] if start(each) > start(receiver)]
+    is_passed = all(each in getattr(facts.parent(each), "args", ()) for each in later)
+    return (
+        bool(later and bindings)
+        and is_passed
+        and all(isinstance(file.statement(each), ast.For) for each in bindings)
     )
 
 

@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ..analysis.facts import Facts
+from ..analysis.flow.attributes import with_members
 from ..analysis.scopes import dotted, method_call, start
 from ..analysis.values import ANY_RANK, Unknown
 from ..fixes import Fault, Fix, Replace
@@ -27,7 +28,7 @@ def scalar_index(node: ast.Subscript, facts: Facts) -> Iterator[Fault]:
     if not is_first or not isinstance(node.ctx, ast.Load):
         return
     tensor, through_data = _strip(node.value, facts)
-    held = facts.value(tensor).present
+    held = with_members(facts.value(tensor))
     if held.without(*held.each(Unknown)).atoms or not (found := held.as_tensor()):
         return
     fix = Fix((Replace(node, (tensor, ".item()")),), repairs=True)

@@ -20,7 +20,7 @@ cannot be followed.
 import ast
 from collections.abc import Iterator
 
-from ..analysis import torch_api
+from ..analysis import guards, torch_api
 from ..analysis.facts import Facts
 from ..analysis.flow.moves import tensor_types
 from ..analysis.scopes import argument, method_call
@@ -45,6 +45,8 @@ def typed_constructor(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     given = argument(call, None, "device")
     if given:
         device: Code | None = (given,)
+    elif (on_cuda or move) and guards.is_probe(facts.world, call):
+        device = None
     elif on_cuda or move:
         found = facts.moves.device(move) if move else facts.moves.device_of_type(call, types)
         device = (found,) if found else None

@@ -11,9 +11,10 @@ The fix adds keys to `state_dict()` and parameters to the optimizer, so training
 checkpoint still loads with `load_state_dict(state, strict=False)`.
 
 Layers that are registered another way (`add_module`, `setattr`, a later `Sequential`) are left
-alone, as are containers that also hold anything else. The fix is unsafe where the layers may be
-hidden on purpose, or the program collects their parameters by hand. There is none where the
-container is used in a way that torch's does not support, or has a key that it rejects.
+alone. The fix is unsafe where the layers may be hidden on purpose, where some are registered
+already, and where the program collects their parameters or goes through `children()` by hand.
+There is none where the container also holds something else, is used in a way that torch's does
+not support, or has a key that it rejects.
 """
 
 import ast
@@ -31,15 +32,15 @@ _EFFECT = (
 
 @rule(ast.Attribute)
 def unregistered_modules(target: ast.Attribute, facts: Facts) -> Iterator[Fault]:
-    if not (found := facts.unregistered(target)):
+    if not (hidden := facts.hidden(target)):
         return
-    node, name = found.containers[0]
-    members = "parameters" if name.startswith("Parameter") else "layers"
+    members = "parameters" if all(each.is_parameter for each in hidden.members) else "layers"
     message = f"`{target.attr}` hides its {members} from the module"
-    if found.obstacle or any(facts.file(each) is not facts.file(target) for each, _ in found.containers):
-        reason = found.obstacle or "part of it is built in another file"
-        yield Fault(node, f"{message}, and {reason}; register them with `add_module` or `nn.{name}`")
+    found = facts.conversion(hidden)
+    if found.obstacle:
+        yield Fault(hidden.node, f"{message}, and {found.obstacle}; register each with `setattr`")
         return
+    node = found.containers[0][0]
     edits = tuple(
         Replace(each, (Torch(f"nn.{cls}"), "(", *([] if _is_empty(each) else [each]), ")"))
         for each, cls in found.containers

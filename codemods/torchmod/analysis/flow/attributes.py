@@ -35,11 +35,15 @@ from . import arrays, containers, functions, layers, loaders, names, options, te
 from .frame import ANY_KEY, Arg, Call, Frame
 from .world import heap_key
 
+_ANYTHING = "<any attribute>"
+
 
 def load(frame: Frame, node: ast.expr, owner: Value, name: str) -> Value:
     found = _of_tensor(frame, node, owner.tensor, name) if owner.tensor else NOTHING
-    for atom in owner.present.atoms:
+    for atom in with_members(owner).atoms:
         match atom:
+            case Container(kind="record"):
+                found |= containers.held(frame, atom.site)
             case Foreign():
                 found |= names.foreign(f"{atom.name}.{name}", node)
             case Package():
@@ -62,6 +66,11 @@ def load(frame: Frame, node: ast.expr, owner: Value, name: str) -> Value:
     return found
 
 
+def with_members(owner: Value) -> Value:
+    """`total = 0` has become a tensor by the time that a tensor's attribute is read from it."""
+    return owner.present.without(*owner.numbers) if owner.tensor else owner.present
+
+
 def _of_tensor(frame: Frame, node: ast.expr, tensor: Tensor, name: str) -> Value:
     plain = replace(tensor, roles=frozenset({"plain"}))
     match name:
@@ -82,8 +91,8 @@ def _of_tensor(frame: Frame, node: ast.expr, tensor: Tensor, name: str) -> Value
 def _of_unknown(frame: Frame, unknown: Unknown, name: str) -> Value:
     if name == "data":
         return value(Unknown(unknown.origin, grad=False))
-    if name == "is_cuda":
-        frame.tensor(value(unknown))
+    if name in ("weight", "bias", "grad") and unknown.grad:
+        return value(Unknown(unknown.origin))
     if name == "device" and unknown.origin is not Fixed.UNKNOWN:
         return value(DeviceOf(unknown.origin))
     return value(Plain.SHAPE) if name == "shape" else UNKNOWN
@@ -97,11 +106,15 @@ def _of_object(frame: Frame, node: ast.expr, instance: Object, name: str) -> Val
         getters = [each for each in found.each(Function) if functions.decorated_with(each.scope, "property")]
         found = frame.call(value(*getters), Call(node)) if getters else found
     elif instance.cls == options.NAMESPACE:
-        return _option(frame, node, instance, name)
+        return _option(frame, node, instance, name) | frame.heap.read(
+            ("attribute", key, _ANYTHING), optional=True
+        )
     elif name in ("weight", "bias") and layer in torch_api.WEIGHT_LAYERS | torch_api.NORMS:
         found = value(layers.weight(frame, frozenset({instance.origin}), node))
     elif name == "device" and torch_api.LIGHTNING_MODULES.intersection(world.foreign_bases(instance.cls)):
         return value(DeviceOf(instance.origin))
+    if frame.heap.read(("attribute", key, _ANYTHING), optional=True):
+        found = (found or NOTHING) | UNKNOWN
     if name in world.stored or not isinstance(instance.cls, Scope):
         stored = frame.heap.read(
             ("attribute", key, name), optional=found is not None or name not in world.stored
@@ -134,12 +147,23 @@ def load_named(frame: Frame, call: Call) -> Value:
     owner, named = call.value(0), call.value(1).only(Const)
     if named:
         return join(load(frame, call.node, owner, str(atom.value)) for atom in named) | call.value(2)
+    if owner.is_foreign("torch.nn"):
+        return value(Foreign("torch.nn.Module"))
     for instance in owner.each(Object) if call.value(1) else ():
         frame.escape(call.node, frame.heap.read(("attribute", heap_key(instance), ANY_KEY), optional=True))
     return UNKNOWN if call.value(1) else NOTHING
 
 
+def overwrite(frame: Frame, owner: Value) -> None:
+    """Attributes are set whose names are not known, as by `vars(args).update(...)`."""
+    frame.forget()
+    for instance in owner.each(Object):
+        frame.heap.write(("attribute", heap_key(instance), _ANYTHING), UNKNOWN)
+
+
 def store_named(frame: Frame, owner: Value, name: Value, item: Value, node: ast.AST) -> None:
+    if name and not name.only(Const):
+        overwrite(frame, value(*(each for each in owner.each(Object) if not frame.world.layer(each.cls))))
     for atom in owner.present.atoms:
         if isinstance(atom, Object):
             is_module = frame.world.layer(atom.cls)
@@ -156,7 +180,7 @@ def store_named(frame: Frame, owner: Value, name: Value, item: Value, node: ast.
 
 
 def store(frame: Frame, target: ast.Attribute, owner: Value, item: Arg) -> None:
-    frame.evidence.stores[target] = AttributeStore(target, frame.scope, owner, item.value)
+    frame.evidence.stores[target] = AttributeStore(target, frame.scope, owner, item.node, item.value)
     if target.attr in ("data", "grad", "requires_grad") and (tensor := owner.as_tensor()):
         _store_on_tensor(frame, target, tensor, item)
         owner = owner.without(*owner.each(Unknown))
@@ -181,6 +205,10 @@ def _store_on_tensor(frame: Frame, target: ast.Attribute, tensor: Tensor, item: 
         return
     frame.change(tensor, target, "reshape")
     new = item.value.tensor
+    if new and (tensor.grad or "parameter" in tensor.roles):
+        # An optimizer will write to the new data, and the layer takes on its dtype.
+        frame.change(new, target, "write")
+        frame.note_precision(new.dtypes)
     if new and "parameter" not in tensor.roles and any(isinstance(origin, Moved) for origin in new.origins):
         frame.refine(target.value, value(replace(tensor, origins=new.origins)))
     elif new:
@@ -204,7 +232,10 @@ def subscript(frame: Frame, node: ast.Subscript, owner: Value, key: Value) -> Va
                 found |= value(atom) if is_slice else layers.members(frame, atom)
             case Array():
                 frame.pin(node, Arg(None, key))
-                found |= value(atom)
+                is_part = atom.kind == "frame" or any(
+                    isinstance(each, ast.Slice) for each in ast.walk(node.slice)
+                )
+                found |= value(atom) if is_part else containers.plain_items(atom)
             case Plain.SIZE | Plain.SHAPE | Plain.INTS if is_slice:
                 found |= value(atom)
             case _:
@@ -225,6 +256,11 @@ def store_item(frame: Frame, target: ast.Subscript, owner: Value, key: Value, it
     if tensor := owner.tensor:
         tensors.index(frame, target, tensor, stored=item)
         frame.change(tensor, target, "write")
+        if source := tensors.operand(item):
+            # A copy may cross devices, but it shows where the target would best be.
+            frame.meet(
+                target, "fill", [Operand(None, tensor.origins, lenient=True), replace(source, lenient=True)]
+            )
         if item.value.grad:
             frame.change(tensor, target, "grad")
     for atom in owner.present.atoms:

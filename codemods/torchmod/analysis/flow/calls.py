@@ -26,6 +26,7 @@ from ..values import (
     Object,
     Package,
     Plain,
+    Tensor,
     TensorType,
     Unknown,
     Value,
@@ -55,6 +56,11 @@ def call_value(frame: Frame, callee: Value, call: Call) -> Value:
                 if method is not None:
                     own += method.each(Function)
                     result |= unknown_call(frame, call) if method.each(Unknown) else NOTHING
+                elif (
+                    _is_autograd(frame, atom.cls)
+                    and (forward := functions.method(frame, atom, "forward")) is not None
+                ):
+                    result |= _with_graph(call_value(frame, forward, call))
                 elif layer:
                     builtin_layers[layer, heap_key(atom)].append(atom)
                 else:
@@ -83,6 +89,16 @@ def call_value(frame: Frame, callee: Value, call: Call) -> Value:
     return result
 
 
+def _is_autograd(frame: Frame, cls: Scope | str) -> bool:
+    return bool(torch_api.AUTOGRAD_FUNCTIONS.intersection(frame.world.foreign_bases(cls)))
+
+
+def _with_graph(result: Value) -> Value:
+    """Whatever its `forward` does, the result of an autograd function may carry a gradient."""
+    tensor = value(result.tensor and replace(result.tensor, grad=True))
+    return tensor | (UNKNOWN if result.atoms else NOTHING)
+
+
 def unknown_call(frame: Frame, call: Call) -> Value:
     for arg in call.everything:
         frame.escape(call.node, arg.value)
@@ -93,8 +109,11 @@ def call_method(frame: Frame, function: ast.Attribute, receiver: Value, call: Ca
     name = function.attr
     result = callee = NOTHING
     movable = Value(tensor=receiver.tensor)
-    for atom in receiver.present.atoms:
+    for atom in attributes.with_members(receiver).atoms:
         match atom:
+            case Class() if name == "apply" and _is_autograd(frame, atom.scope):
+                forward = attributes.load(frame, function, value(atom), "forward")
+                result |= _with_graph(call_value(frame, forward, call.after(Arg(None, UNKNOWN))))
             case Unknown() if name in moves.METHODS:
                 movable |= value(atom)
                 _open_methods(frame, name)
@@ -159,6 +178,13 @@ def _object_method(frame: Frame, instance: Object, name: str, call: Call) -> Val
     """A method of a foreign class; None where the attribute is to be looked up and called."""
     if instance.cls == options.PARSER:
         return options.parser_method(frame, instance, name, call)
+    if instance.cls == library.DISTRIBUTION and name in torch_api.DRAWS:
+        own = Operand(None, frozenset({instance.origin}), "module")
+        return value(
+            Tensor(
+                frame.meet(call.node, instance, [own, *map(tensors.operand, call.args[: name == "log_prob"])])
+            )
+        )
     if instance.cls in arrays.GENERATORS:
         return arrays.function(frame, f"numpy.random.{name}", call)
     if not _inherits(frame, instance, name):

@@ -7,10 +7,12 @@ from typing import Literal
 
 from .. import torch_api
 from ..values import (
+    ANY_DTYPE,
     BOOL,
     FLOAT,
     INT,
     NONE,
+    NONE_ATOM,
     NOTHING,
     OTHER,
     TEXT,
@@ -29,7 +31,7 @@ from ..values import (
 )
 from .frame import ANY_KEY, Call, Frame
 
-Kind = Literal["list", "dict", "set", "iterator"]
+Kind = Literal["list", "dict", "set", "iterator", "record"]
 RESULTS = {
     **dict.fromkeys(torch_api.words("len int ord id hash"), INT),
     **dict.fromkeys(torch_api.words("str repr format chr"), TEXT),
@@ -73,7 +75,11 @@ def part_of(atom: Unknown) -> Value:
 
 def method(frame: Frame, container: Container, name: str, call: Call) -> Value:
     site = container.site
-    frame.evidence.container_uses[site].add(name)
+    # An insertion counted from the front asks no more of a container than `append` does.
+    is_append = name == "insert" and all(
+        isinstance(a.value, int) and a.value >= 0 for a in call.value(0).only(Const) or [NONE_ATOM]
+    )
+    frame.evidence.container_uses[site].add("append" if is_append else name)
     match name:
         case "append" | "add" | "appendleft":
             put(frame, site, call.value(0))
@@ -124,7 +130,7 @@ def fill_dict(frame: Frame, site: Hashable, call: Call) -> None:
 
 
 def builtin(frame: Frame, name: str, call: Call) -> Value | None:
-    """The result of a builtin or a `collections` type; None if it is not one that is followed."""
+    """The result of a builtin, or of its like in the standard library; None if it is not followed."""
 
     def items(position: int) -> Value:
         return frame.iterate(call.value(position), call.node)
@@ -156,6 +162,14 @@ def builtin(frame: Frame, name: str, call: Call) -> Value | None:
             return items(0) | call.value(1)
         case "min" | "max" if not call.keywords:
             return items(0) if len(call.args) == 1 else join(arg.value for arg in call.everything)
+        case "sample" | "choices":
+            return make(frame, "list", call.node, items(0))
+        case "choice":
+            return items(0)
+        case "shuffle":
+            for container in call.value(0).each(Container):
+                frame.evidence.container_uses[container.site].add(name)
+            return NONE
         case "abs":
             return call.value(0)
         case "round":
@@ -177,7 +191,8 @@ def plain_items(atom: object) -> Value:
         case Unknown():
             return part_of(atom)
         case Array(kind="ndarray"):
-            return value(atom)
+            # One element of an array of integers is an integer.
+            return value(atom) | (INT if atom.dtype == ANY_DTYPE else NOTHING)
         case Plain.SIZE | Plain.SHAPE | Plain.INTS:
             return INT
         case Plain.TEXT | Const(kind=Plain.TEXT):

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from .. import torch_api
 from ..origins import Made
-from ..scopes import FunctionNode, dotted
+from ..scopes import FunctionNode, bare_calls, dotted
 from ..values import (
     BOOL,
     FLOAT,
@@ -153,6 +153,9 @@ def _call(frame: Frame, node: ast.Call) -> Value:
         "builtins.super"
     ):
         return calls.call_super(frame, function, call)
+    match function:
+        case ast.Attribute(ast.Attribute(owner, "__dict__") | ast.Call(ast.Name("vars"), [owner]), "update"):
+            attributes.overwrite(frame, frame.evidence.values[owner])
     result = calls.call_method(frame, function, receiver, call)
     if function.attr in moves.METHODS:
         _moved_in_place(frame, node, function.value, result)
@@ -166,7 +169,7 @@ def _moved_in_place(frame: Frame, node: ast.Call, receiver: ast.expr, result: Va
     if not path or node not in frame.evidence.move_sources:
         return
     after = Value(frozenset(atom for atom in result.atoms if isinstance(atom, Object | Unknown)))
-    is_bare = isinstance(frame.scope.file.parents[node], ast.Expr)
+    is_bare = node in bare_calls(frame.scope.file.statement(node))
     if is_bare and result.tensor and frame.evidence.sites.get(node) != "cast":
         frame.evidence.discarded[node] = result.tensor.origins
         frame.evidence.sites[node] = "discarded"

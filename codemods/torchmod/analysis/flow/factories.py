@@ -32,7 +32,12 @@ def factory(frame: Frame, name: str, call: Call) -> Value:
     origins = _requested(frame, call)
     if name in ("tensor", "as_tensor"):
         data = call.value(0, "data")
-        dtypes, ranks = entering(call.node, data), _data_rank(data)
+        dtypes, ranks = (
+            entering(
+                call.node, data.without(*data.sequences) | frame.iterate(value(*data.sequences), call.node)
+            ),
+            _data_rank(data),
+        )
         # Unknown data for `torch.tensor` is hardly ever a tensor, and giving it a device does no harm if so.
         if origins is None and (source := data.as_tensor() if name == "as_tensor" else data.tensor):
             origins = source.origins
@@ -104,7 +109,7 @@ def variable(frame: Frame, call: Call) -> Value:
 def parameter(frame: Frame, call: Call) -> Value:
     data = call.value(0, "data").as_tensor() or Tensor(frozenset(), frozenset(), frozenset())
     frame.evidence.shares[call.node] = data.storage
-    frame.evidence.wanted_wide.update(data.dtypes)
+    frame.note_precision(data.dtypes)
     made = Tensor(AS_BUILT, data.dtypes, data.ranks, frozenset({call.node}), roles=frozenset({"parameter"}))
     frame.change(made, call.node, "grad")
     return value(made)

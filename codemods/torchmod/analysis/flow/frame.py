@@ -9,7 +9,7 @@ from typing import Literal
 from ..evidence import FloatUse, Meeting, Operand, SiteKind
 from ..origins import ANYWHERE, AS_BUILT, ON_HOST, Given, Made, Met, Origins
 from ..scopes import Scope, dotted
-from ..values import BOOL, UNKNOWN, Container, Function, Object, Tensor, Tuple, Unknown, Value
+from ..values import BOOL, UNKNOWN, Container, DType, Function, Object, Tensor, Tuple, Unknown, Value, Wide
 from .world import World
 
 Env = dict[str, Value]
@@ -157,6 +157,12 @@ class Frame(ABC):
     def float_use(self, node: ast.AST, key: Hashable, arg: Arg | None, *, crashes: bool = True) -> None:
         if arg and arg.value.tensor:
             self.evidence.float_uses[node, key] = FloatUse(arg.node, arg.value.tensor.dtypes, crashes)
+
+    def note_precision(self, dtypes: frozenset[DType]) -> None:
+        """Weights are given these dtypes."""
+        self.evidence.other_precision |= any(
+            isinstance(each, Wide) or each in ("float64", "float16") for each in dtypes
+        )
 
     def exact_use(self, value: Value) -> None:
         """The value is used where a cast to float32 could lose something or raise."""

@@ -9,6 +9,7 @@ from ..origins import Fixed, Given, Origins, Returned
 from ..scopes import FunctionNode, Scope
 from ..values import (
     ANY_DTYPE,
+    BOOL,
     NOTHING,
     UNKNOWN,
     Atom,
@@ -77,6 +78,10 @@ def invoke(frame: Frame, function: Scope, call: Call) -> Value:
         frame.heap.write(("parameter", parameter, None), _as_given(given, parameter, function))
     frame.heap.enter(function)
     frame.forget()
+    for parameter, (_, given) in arguments.items():
+        if given.tensor and frame.heap.read(("grad", parameter, None), optional=True):
+            for storage in given.tensor.storage:
+                frame.heap.write(("grad", storage, None), BOOL)
     if function.is_generator:
         return value(Container("iterator", function.node))
     result = _without_others_data(frame, frame.heap.read(("result", function, None)), arguments)

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Sequence
 
 from ..project import Project
-from ..scopes import File, Scope, method_call
+from ..scopes import File, Scope, bare_calls, method_call
 from ..together import go_together
 from ..values import BOOL, Value
 from . import attributes, calls, statements
@@ -44,8 +44,8 @@ class Interpreter:
         """A bare `x.cuda()` is taken for a module's, until a use of `x` shows that it is a tensor's."""
         world = self.world
         for file in world.files:
-            for statement in file.all(ast.Expr):
-                if isinstance(name := method_call(statement.value, *METHODS), ast.Name):
+            for call in (call for statement in file.all(ast.Expr) for call in bare_calls(statement)):
+                if isinstance(name := method_call(call, *METHODS), ast.Name):
                     uses = (
                         use
                         for use in world.scope_of(name).reads[name.id]

@@ -72,6 +72,8 @@ def build(frame: Frame, name: str, layer: str, call: Call) -> Value:
         if device := call.get(None, "device"):
             origins = moves.destination(call.node, device.value) or origins
         frame.evidence.other_precision |= "dtype" in call.keywords
+        if layer in torch_api.STATELESS and any(arg.value == constant(True) for arg in call.everything):
+            frame.heap.write(("attribute", call.node, "inplace"), BOOL)
     return value(*(Object(name, call.node, origin) for origin in origins))
 
 
@@ -104,16 +106,19 @@ def forward(frame: Frame, layer: str, module: Object, origins: Origins, call: Ca
     if layer in torch_api.LOSSES:
         known = frame.heap.read(("attribute", key, _REDUCED)).only(Const)
         weighted = frame.heap.read(("attribute", key, _WEIGHTED), optional=True)
-        reduced = bool(known[0].value) if len(known) == 1 else None
+        is_reset = frame.heap.read(("attribute", key, "reduction"), optional=True)
+        reduced = bool(known[0].value) if len(known) == 1 and not is_reset else None
         return tensors.loss(frame, torch_api.LOSSES[layer], call, [own] if weighted else [], reduced)
     if layer == "Sequential":
         return _run_sequence(frame, module, origins, call, first)
     if layer in torch_api.WRAPPERS:
         # It moves its inputs itself, so what the wrapped module gets is not what was passed.
-        frame.escape(call.node, frame.heap.read(("attribute", key, "module")))
-        return UNKNOWN
+        frame.escape(call.node, wrapped := frame.heap.read(("attribute", key, "module")))
+        return value(*(Unknown(origin) for origin in origins | wrapped.origins))
     if layer in torch_api.STATELESS:
         given = frame.tensor(first.value, first.node)
+        if given and frame.heap.read(("attribute", key, "inplace"), optional=True):
+            frame.change(given, call.node, "write")
         ranks = tensors.SOME if layer == "Flatten" else given.ranks if given else tensors.ANY
         return value(given and replace(given, ranks=ranks, roles=frozenset({"plain"})))
     if layer in torch_api.RECURRENT:
@@ -222,7 +227,23 @@ def method(frame: Frame, module: Object, name: str, call: Call) -> Value | None:
             return containers.make(
                 frame, "iterator", call.node, item if name == "values" else tuple_of([TEXT, item])
             )
-        case "zero_grad" | "state_dict" | "load_state_dict" | "flatten_parameters":
+        case "modules" | "children" | "named_modules" | "named_children":
+            if name.endswith("children"):
+                frame.evidence.walked.add(module.cls)
+            item = value(Unknown(module.origin))
+            return containers.make(
+                frame, "iterator", call.node, tuple_of([TEXT, item]) if "named" in name else item
+            )
+        case "state_dict":
+            saved = replace(
+                weight(frame, origins, call.node),
+                dtypes=Tensor().dtypes,
+                ranks=tensors.ANY,
+                roles=Tensor().roles,
+            )
+            containers.put(frame, call.node, value(saved), TEXT)
+            return value(Container("dict", call.node))
+        case "zero_grad" | "load_state_dict" | "flatten_parameters":
             return UNKNOWN
     return None
 
@@ -246,6 +267,6 @@ def pack(frame: Frame, call: Call) -> Value:
     return value(*(Object(PACKED, None, origin) for origin in (series.origins if series else ())))
 
 
-def unpack(call: Call) -> Value:
-    lengths = Tensor(frozenset({Fixed.HOST}), frozenset({"long"}), frozenset({1}), grad=False)
+def unpack(frame: Frame, call: Call) -> Value:
+    lengths = Tensor(frame.site(call.node, "other"), frozenset({"long"}), frozenset({1}), grad=False)
     return tuple_of([value(_output(call, call.value(0, "sequence").origins)), value(lengths)])

@@ -12,6 +12,7 @@ from ..values import (
     OTHER,
     UNKNOWN,
     Container,
+    Foreign,
     Function,
     Object,
     Plain,
@@ -24,10 +25,16 @@ from ..values import (
 from . import arrays, attributes, containers, factories, layers, loaders, moves, operators, options, tensors
 from .frame import Arg, Call, Frame
 
-_COLLECTIONS = torch_api.words("collections.OrderedDict collections.deque itertools.cycle tqdm.tqdm")
+DISTRIBUTION = "torch.distributions.Distribution"
+_RECORD = "collections.namedtuple()"
+_COLLECTIONS = torch_api.words(
+    """collections.OrderedDict collections.deque itertools.cycle tqdm.tqdm random.sample random.choices
+    random.choice random.shuffle"""
+)
 _OBJECTS = arrays.GENERATORS | {options.PARSER}
 _RESULTS = {
     "torch.cuda.is_available": options.AVAILABLE,
+    "collections.namedtuple": value(Foreign(_RECORD)),
     "torch.Size": value(Plain.SIZE),
     "torch.is_tensor": BOOL,
     "torch.save": NONE,
@@ -53,6 +60,8 @@ def call(frame: Frame, name: str, call: Call) -> Value:
         result = arrays.function(frame, name, call)
     elif result is None and (package == "builtins" or name in _COLLECTIONS):
         result = _builtin(frame, short, call)
+    elif name == _RECORD:
+        result = containers.make(frame, "record", call.node, join(arg.value for arg in call.everything))
     elif package == "math":
         result = result or FLOAT
     elif name in ("copy.copy", "copy.deepcopy"):
@@ -106,12 +115,24 @@ def _torch(frame: Frame, name: str, package: str, short: str, call: Call) -> Val
             return moves.device(call)
         case torch_api.DATA_LOADER:
             return loaders.data_loader(frame, call)
+        case "torch.utils.data.Subset":
+            return call.value(0, "dataset")
+        case "torch.utils.data.random_split":
+            return containers.make(frame, "list", call.node, call.value(0, "dataset"))
+        case "torch.nn.utils.rnn.pad_sequence":
+            return tensors.apply(frame, "stack", Call(call.node, call.args[:1]))
+        case "torch.nn.utils.weight_norm" | "torch.nn.utils.spectral_norm":
+            # Its `weight` is computed from other parameters now, and no longer follows the module.
+            plain = [each for each in call.value(0, "module").each(Object) if isinstance(each.cls, str)]
+            return call.value(0, "module").without(*plain) | value(
+                *(replace(each, cls="torch.nn.Module") for each in plain)
+            )
         case loaders.TENSOR_DATASET:
             return loaders.tensor_dataset(frame, call)
         case "torch.nn.utils.rnn.pack_padded_sequence":
             return layers.pack(frame, call)
         case "torch.nn.utils.rnn.pad_packed_sequence":
-            return layers.unpack(call)
+            return layers.unpack(frame, call)
         case "torch.autograd.grad" | "torch.autograd.backward":
             return _gradients(frame, call, 2 if short == "grad" else 1)
         case "torch.load":
@@ -121,6 +142,9 @@ def _torch(frame: Frame, name: str, package: str, short: str, call: Call) -> Val
                     Call(call.node, (Arg(None, value(Plain.STORAGE)), Arg(None, OTHER))),
                 )
             return UNKNOWN
+    if package.startswith("torch.distributions") and short[:1].isupper():
+        origins = frame.meet(call.node, name, (tensors.operand(arg, loose=True) for arg in call.everything))
+        return value(*(Object(DISTRIBUTION, None, origin) for origin in origins)) or None
     if package == "torch.nn.init":
         if tensor := call.value(0, "tensor").tensor:
             frame.change(tensor, call.node, "write")
@@ -140,6 +164,11 @@ def _operation(frame: Frame, name: str, call: Call) -> Value | None:
         return tensors.loss(frame, name, call, [], tensors.reduction(call, 3))
     if name in torch_api.SPLITS:
         return split(frame, name, call)
+    if name in ("equal", "allclose"):
+        frame.meet(call.node, name, map(tensors.operand, call.args[:2]))
+        return BOOL
+    if name == "normal" and call.value(0, "mean").is_tensor:
+        return tensors.apply(frame, "add", Call(call.node, tuple(call.everything)))
     # As functions, these take numbers and sizes where the methods take a tensor.
     return None if name in ("normal", "random", "uniform") else tensors.apply(frame, name, call)
 

@@ -83,7 +83,12 @@ def _each_part(
                 )
             )
         elif collated and (isinstance(atom, Array) or value(atom).is_a(Plain.INT, Plain.FLOAT)):
-            dtype: DType = atom.dtype if isinstance(atom, Array) else ANY_DTYPE
+            dtype: DType = (
+                atom.dtype if isinstance(atom, Array) else Wide() if atom is Plain.FLOAT else ANY_DTYPE
+            )
+            if dtype == Wide():
+                # It enters torch inside the loader, where no cast can go.
+                frame.evidence.wanted_wide.add(dtype := Wide(node))
             origins = frame.site(node, "other")
             parts.append(
                 value(Tensor(origins, frozenset({dtype}), tensors.SOME, frozenset({node}), grad=False))
@@ -115,5 +120,9 @@ def mark_entry(frame: Frame, node: ast.expr, data: Value) -> Value:
     cls = frame.scope.cls
     if not cls or not frame.world.definer(cls, "__getitem__") or frame.world.layer(cls):
         return data
-    wide = [atom for atom in data.each(Array) if atom.dtype == Wide() and atom.kind == "ndarray"]
+    wide = [atom for atom in data.each(Array) if isinstance(atom.dtype, Wide) and atom.kind == "ndarray"]
+    if isinstance(node, ast.Subscript) and not isinstance(node.slice, ast.Tuple | ast.Slice):
+        # A whole row is cast with its array.
+        wide = [atom for atom in wide if atom.dtype == Wide()]
+    frame.evidence.wanted_wide.update(atom.dtype for atom in wide if atom.dtype != Wide(node))
     return data.without(*wide) | value(Array("ndarray", Wide(node))) if wide else data

@@ -65,7 +65,7 @@ def dtypes(named: Value) -> frozenset[DType]:
 def tensor_types(named: Value, node: ast.AST) -> list[TensorType]:
     """The legacy tensor types that a value names, as classes or as strings, if it names nothing else.
 
-    Beside a CUDA type, `torch.Tensor` is the float type of the host.
+    `torch.Tensor` counts as the float type of the host.
     """
     found = []
     for atom in named.without(Plain.UNBOUND).atoms:
@@ -73,7 +73,7 @@ def tensor_types(named: Value, node: ast.AST) -> list[TensorType]:
             package, _, name = atom.value.rpartition(".")
             if package in ("torch", "torch.cuda") and name in torch_api.TENSOR_TYPES:
                 atom = TensorType(name, package == "torch.cuda", node)
-        elif atom == Foreign("torch.Tensor") and named.each(TensorType):
+        elif atom == Foreign("torch.Tensor"):
             atom = TensorType("FloatTensor", False, node)
         if not isinstance(atom, TensorType):
             return []
@@ -88,7 +88,9 @@ def move(frame: Frame, receiver: Value, name: str, call: Call) -> Value:
     if not all(arg.value for arg in call.everything):
         return Value()
     origins, cast = _request(frame, name, call)
-    batch = [atom for atom in receiver.each(Unknown) if not atom.grad]
+    # Modules are hardly ever cast to a host type, and a loader's batch holds none.
+    is_host_cast = frame.evidence.sites.get(call.node) == "cast"
+    batch = [atom for atom in receiver.each(Unknown) if is_host_cast or not atom.grad]
     tensor = (Value(tensor=receiver.tensor) | value(*batch)).as_tensor()
     others = Value(receiver.without(*batch).atoms)
     if cast and cast != {"float32"} and (others.each(Object) or (others and ANY_DTYPE not in cast)):

@@ -29,7 +29,10 @@ def lookup(frame: Frame, node: ast.Name) -> Value:
         return frame.heap.read(("name", owner, name))
     if (found := starred(frame, owner.file, name, node)) is not None:
         return found
-    return value(Foreign(f"builtins.{name}")) if hasattr(builtins, name) else UNKNOWN
+    if hasattr(builtins, name):
+        return value(Foreign(f"builtins.{name}"))
+    is_foreign_star = any(isinstance(source, str) for source in owner.file.stars)
+    return value(Plain.UNBOUND) if name in owner.bindings and not is_foreign_star else UNKNOWN
 
 
 def starred(

@@ -14,6 +14,7 @@ from ..values import (
     SOME_RANK,
     Array,
     Const,
+    Container,
     DType,
     Plain,
     Tensor,
@@ -55,6 +56,8 @@ def flatten(frame: Frame, arg: Arg) -> Iterator[Arg]:
     sequences = arg.value.sequences
     if rest := arg.value.without(*sequences):
         yield Arg(None if sequences else arg.node, rest)
+    for container in arg.value.each(Container):
+        frame.evidence.container_uses[container.site].add("operator")
     for sequence in sequences:
         items = (
             sequence.items
@@ -116,8 +119,8 @@ def _promoted(tensors: Sequence[Tensor], name: str) -> frozenset[DType]:
 
 def apply(frame: Frame, name: str, call: Call) -> Value | None:
     """A listed operation, with the tensor as the call's first argument. None if it is not listed."""
-    in_place = name.endswith("_")
-    name = name.removesuffix("_") if in_place else name
+    in_place = name.endswith("_") or call.value(None, "inplace") == value(Const(True, Plain.BOOL))
+    name = name.removesuffix("_")
     first = call.get(0, "input", "tensors")
     if not (op := torch_api.OPS.get(name)) or not first:
         return None
@@ -268,6 +271,9 @@ def index(frame: Frame, node: ast.Subscript, base: Tensor, *, stored: Arg | None
     fancy = [key.tensor for key in keys if key.tensor and key.tensor.ranks != SCALAR]
     for key in keys:
         frame.exact_use(key)
+    if len(parts) > 1:
+        # Columns that are taken apart may not all be meant for float32.
+        frame.exact_use(value(base))
     whole = frame.evidence.values.get(node.value, Value()).is_tensor
     operands = [Operand(node.value if whole else None, base.origins, written=stored is not None)]
     if stored is None:
