@@ -96,7 +96,7 @@ def _print_text(
         # In a dry run stdout holds the patch and nothing else.
         print_verification(sys.stderr if base else sys.stdout, verification)
         say(sys.stderr)
-    print_summary(patch, dry_run=base is not None, verified=verification is not None)
+    print_summary(patch, dry_run=base is not None, verification=verification)
     if errors:
         say(sys.stderr)
         print_errors(errors)

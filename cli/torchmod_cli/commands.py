@@ -87,7 +87,6 @@ def run(
 
     The script runs in place, as it would with python, and torchmod exits as it does.
     """
-    require_torch()
     raise typer.Exit(run_script(Path(script), args or [], device.value if device else None))
 
 

@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from torchmod import Patch
+from torchmod import Patch, Verification
 from torchmod.sources.diffing import unified_diff
 
 from .findings_text import place, print_finding
@@ -31,11 +31,11 @@ def print_diff(patch: Patch, base: Path) -> None:
             say(sys.stdout, (line.removesuffix("\r"), _LINE_STYLES.get(line[:1], "")), wrap=False)
 
 
-def print_summary(patch: Patch, *, dry_run: bool, verified: bool) -> None:
+def print_summary(patch: Patch, *, dry_run: bool, verification: Verification | None) -> None:
     """What the patch changes, what that does to results, and every finding that it leaves."""
     _print_changes(patch, dry_run=dry_run)
     _print_effects(patch)
-    _print_left(patch, verified=verified)
+    _print_left(patch, verification)
 
 
 def _print_changes(patch: Patch, *, dry_run: bool) -> None:
@@ -65,20 +65,22 @@ def _print_effects(patch: Patch) -> None:
         say(sys.stderr, (f"{where}:", "bold"), f" {effect}", indent=2, hang=4)
 
 
-def _print_left(patch: Patch, *, verified: bool) -> None:
+def _print_left(patch: Patch, verification: Verification | None) -> None:
     left = patch.left
     if not left:
         return
     say(sys.stderr)
     say(sys.stderr, (f"{count(len(left), 'finding')} left:", "bold yellow"))
+    verdicts = verification.verdicts.items() if verification else ()
+    failed = {rewrite.finding for rewrite, verdict in verdicts if verdict == "failed"}
     for finding in left:
-        tag = (" [fix withheld]", "red") if finding.fix == "safe" else None
-        print_finding(sys.stderr, finding, tag=tag, indent=2)
-    if any(finding.fix == "unsafe" for finding in left):
+        tag = " [fix failed]" if finding in failed else " [fix withheld]" if finding.fix == "safe" else None
+        print_finding(sys.stderr, finding, tag=(tag, "red") if tag else None, indent=2)
+    if any(finding.fix == "unsafe" and finding not in failed for finding in left):
         advice = (
             "An unsafe fix is made only when a run confirms it. For one that was not run, "
             "add a --run that reaches it, or pass --unsafe-fixes."
-            if verified
+            if verification
             else "An unsafe fix is likely right, but the source does not prove it. Make those that a run "
             'confirms with --verify --run "SCRIPT", or all of them with --unsafe-fixes.'
         )

@@ -1,11 +1,11 @@
 """What the commands that execute the user's code have in common."""
 
-import importlib.util
 import signal
 import sys
 from pathlib import Path
 
 from torchmod import Patch, TorchmodError, Verification, verify_patch
+from torchmod.runtime.prerequisites import missing_torch
 from torchmod.sources.diffing import common_folder
 from torchmod.verify import DEFAULT_STEPS, DEFAULT_TIMEOUT
 
@@ -15,8 +15,8 @@ from .terminal import say
 
 def require_torch() -> None:
     """Said before a large project is analysed, not after."""
-    if importlib.util.find_spec("torch") is None:
-        raise TorchmodError("running your code needs PyTorch in this environment: pip install torch numpy")
+    if problem := missing_torch():
+        raise TorchmodError(problem)
 
 
 def verify_with_progress(

@@ -91,7 +91,9 @@ def test_the_summary_gives_effects_and_everything_left(project, capsys):
         ]
     )
     rewrite = Rewrite(fixed, 0, Span(4, 8, 4, 10), effect="These layers now train.")
-    print_summary(Patch((rewrite,), (), (fixed, unsafe, by_hand), (), tuple), dry_run=False, verified=False)
+    print_summary(
+        Patch((rewrite,), (), (fixed, unsafe, by_hand), (), tuple), dry_run=False, verification=None
+    )
     summary = capsys.readouterr().err
     assert "  model.py:4: These layers now train.\n" in summary
     assert (

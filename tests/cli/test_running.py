@@ -45,6 +45,13 @@ def test_a_crash_exits_1_and_names_the_line(cli):
     assert "Verification failed" in outcome.out
 
 
+def test_a_missing_torch_is_told_before_the_project_is_read(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    outcome = cli("verify", "no-such-folder")
+    assert outcome.code == 2
+    assert outcome.err == "error: running code needs torch, which is not installed: pip install torch numpy\n"
+
+
 def test_nothing_to_run_exits_1(cli):
     outcome = cli("verify", *EMULATED)
     assert outcome.code == 1
@@ -63,6 +70,7 @@ def test_apply_writes_only_what_verification_approved(cli, monkeypatch):
     assert outcome.code == 1
     assert "Verification failed" in outcome.out
     assert "No file was changed." in outcome.err
+    assert outcome.err.count("[fix failed]") == 2
     assert Path("train.py").read_bytes() == before
 
 

@@ -9,7 +9,8 @@ from types import SimpleNamespace
 from verify.planting import TRAINING, plant, write
 
 from torchmod.verify.interpreter import ENTRY, runtime_command
-from torchmod.verify.runs import Runner, parse_script, scratch_folder
+from torchmod.verify.runs import Runner, scratch_folder
+from torchmod.verify.scripts import parse_script
 
 
 def test_python_3_10_reads_every_module():
@@ -28,5 +29,5 @@ def test_a_job_runs_in_a_process_of_its_own(tmp_path):
     with scratch_folder() as scratch:
         runner = Runner(SimpleNamespace(run=run), scratch, tmp_path, (), None, 60, lambda _: None)
         trace = runner.run(parse_script("main.py", tmp_path), patch, "reference", patch).trace
-    assert trace.ending == ("finished", None, True)
+    assert trace.ending[:3] == ("finished", None, True)
     assert len(trace.channels["main", "parameters"]) == 4

@@ -48,6 +48,18 @@ def test_a_failing_unsafe_fix_does_not_cost_the_others(tmp_path):
     assert verdicts(result) == ["verified", "failed", "verified"]
     assert approved(result) == [True, False, True]
     assert "torch.FloatTensor([1, 2])" in result.approved.files[0].text
+    assert reason(result).endswith("\nit passes without the unsafe rewrites that are withheld")
+    assert result.notes[-1] == "Only unsafe rewrites failed. The rest of the patch was run again, and passed."
+
+
+def test_a_crash_that_goes_away_with_an_unsafe_fix_was_caused_by_it(tmp_path):
+    """The line broke the same rule in the original, so the crash looks like the original's own."""
+    code = "a, b = torch.ones(2), torch.zeros(2)\nprint(a + torch.full((2,), 3.0).cuda(), b + torch.ones(2))"
+    repair = Edit("a + torch.full((2,), 3.0).cuda()", "a.to(device) + 3", on_device=True)
+    stray = Edit("torch.zeros(2)", "torch.zeros(2, device=device)", on_device=True, unsafe=True)
+    result = verify(tmp_path, code, repair, stray)
+    assert "no rewrite caused" not in reason(result)
+    assert (verdicts(result), approved(result)) == (["verified", "failed"], [True, False])
 
 
 def test_an_unsafe_fix_whose_fault_shows_elsewhere(tmp_path):

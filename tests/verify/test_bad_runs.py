@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
-from verify.planting import approved, move, plant, reason, verdicts, verify, write
+from verify.planting import Edit, approved, move, plant, reason, verdicts, verify, write
 
 from torchmod.errors import TorchmodError
 from torchmod.verify import mirror, verify_patch
@@ -39,6 +39,22 @@ def is_gone(pid):
     [
         ("input('name? ')", "main.py:6: EOFError: EOF when reading a line (a verified script has no stdin)"),
         ("import sys; sys.exit(3)", "main.py:6: sys.exit(3)"),
+        (
+            "import argparse; argparse.ArgumentParser().parse_args(['--bad'])",
+            "sys.exit(2), after printing 'main.py: error: unrecognized arguments: --bad'",
+        ),
+        (
+            "import threading; threading.Thread(target=lambda: x + torch.ones(2)).start()",
+            "crashed at main.py:6: RuntimeError: Expected all tensors",
+        ),
+        (
+            "import multiprocessing as mp; mp.get_context('fork').Process(target=lambda: 1 / 0).start()",
+            "crashed at main.py:6: ZeroDivisionError",
+        ),
+        (
+            "try: print(x + torch.ones(2))\nexcept RuntimeError: pass",
+            "failed at main.py:6, and the script caught it: Expected all tensors",
+        ),
         ("import os; os._exit(4)", "the process exited with code 4"),
         ("import os; os.kill(os.getpid(), 11)", "the process was killed: Segmentation fault"),
     ],
@@ -48,6 +64,28 @@ def test_a_script_that_ends_badly_blames_no_rewrite(tmp_path, code, evidence):
     assert result.fixtures[0].status == "failed"
     assert evidence in reason(result)
     assert (verdicts(result), approved(result)) == (["not-run"], [True])
+
+
+def test_an_error_on_cuda_that_the_script_recovers_from_is_noted(tmp_path):
+    result = verify(
+        tmp_path, START + "try: y = x.numpy()\nexcept TypeError: y = x.cpu().numpy()\nprint(y)", MOVE
+    )
+    assert result.passed
+    assert result.notes[0].startswith("main.py meets an error on CUDA at main.py:6, and catches it")
+
+
+def test_one_script_does_not_see_what_another_wrote(tmp_path):
+    write(tmp_path, "torch.load('x.pt')", "evaluate.py")
+    result = verify(tmp_path, START + "torch.save(x, 'x.pt')", MOVE, run=["main.py", "evaluate.py"])
+    assert [fixture.status for fixture in result.fixtures] == ["passed", "failed"]
+    assert "No script sees what another has written." in result.notes[0]
+
+
+def test_added_lines_do_not_shift_the_line_that_is_named(tmp_path):
+    added = Edit("start = 0", "start = 0\n\nhome = device\n")
+    code = "start = 0\nundefined(torch.ones(2).cuda())\nprint(torch.ones(3).cuda())\n"
+    result = verify(tmp_path, code, added, MOVE, move("torch.ones(3).cuda()"))
+    assert "crashed at main.py:6: NameError" in reason(result)
 
 
 def test_an_exit_with_success_is_the_end_of_the_script(tmp_path):
@@ -88,6 +126,8 @@ def test_ctrl_c_leaves_no_process_and_no_scratch_folder(tmp_path):
         f"import os, time\nprint(os.getpid(), file=open({str(pid)!r}, 'w'))\ntime.sleep(99)",
     )
     code = (
+        # A test run in the background inherits an ignored SIGINT.
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
         "from torchmod.rewrite.patch import Patch; from torchmod.verify import verify_patch;"
         "verify_patch(Patch((), (), (), (), lambda _: ()), 'project', run=['main.py'])"
     )
@@ -132,6 +172,22 @@ def test_the_users_files_are_never_touched(tmp_path, monkeypatch):
     assert snapshot(tmp_path) == before
 
 
+def test_folders_around_the_project_are_readable_and_safe_even_by_a_resolved_path(tmp_path):
+    for name in ("data/best.pt", "code/runs/best.pt"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text("old")
+    code = """
+    import os, pathlib
+    x = torch.ones(2).cuda()
+    for folder in (pathlib.Path("../runs").resolve(), os.path.realpath("../../data")):
+        assert open(f"{folder}/best.pt").read() == "old"
+        torch.save(x, f"{folder}/best.pt")
+    """
+    result = verify(tmp_path / "code/src", code, MOVE)
+    assert result.passed, reason(result)
+    assert [path.read_text() for path in tmp_path.rglob("best.pt")] == ["old", "old"]
+
+
 def test_a_write_to_the_project_by_its_absolute_path_is_refused(tmp_path):
     (tmp_path / "best.pt").write_text("old")
     result = verify(tmp_path, START + f"torch.save(x, {str(tmp_path / 'best.pt')!r})", MOVE)
@@ -165,6 +221,7 @@ def test_pythonpath_leads_to_the_scratch_copy_and_a_hidden_gpu_does_not_hide_the
     [
         ({"run": ["train.py --epochs 1"]}, "train.py: no such script"),
         ({"run": ["main.py 'open"]}, "no closing quotation"),
+        ({"run": ["python -m main"]}, "-m: a command must start with a Python file"),
         ({"run": [" "]}, "must name a script"),
         ({"steps": 0}, "at least 1"),
         ({"timeout": 0}, "more than 0"),
@@ -177,7 +234,7 @@ def test_bad_arguments(tmp_path, options, message):
 
 def test_a_torch_that_cannot_be_used(tmp_path, monkeypatch):
     write(tmp_path, START)
-    Path(tmp_path, "torch.py").write_text("raise ModuleNotFoundError(name='torch')")
+    Path(tmp_path, "torch.py").write_text("raise OSError('libcudart.so:\\nno such file')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    with pytest.raises(TorchmodError, match=r"^running code needs torch.*\[verify\]'$"):
+    with pytest.raises(TorchmodError, match=r"^torch cannot be imported: libcudart\.so: no such file$"):
         verify_patch(plant(tmp_path, MOVE), tmp_path, run=["main.py"])

@@ -294,3 +294,35 @@ def test_lambdas_and_generators_have_run_only_once_they_are_used(tmp_path):
         Edit("(Variable(t) for t in pair)", "(t for t in pair)"),
     ]
     assert_passes(verify(tmp_path, code, *edits), "verified", "not-run", "verified", "not-run")
+
+
+def test_the_calendar_is_the_same_in_every_run(tmp_path):
+    code = """
+    import datetime, pickle, time
+    x = torch.ones(2).cuda()
+    began, now = time.time(), datetime.datetime.now()
+    time.sleep(0.01)
+    assert 0 < now.timestamp() - began < 0.02 and pickle.loads(pickle.dumps(now)) == now
+    assert type(now) is datetime.datetime and time.strftime("%Y", time.gmtime(0)) == "1970"
+    time.strftime("%S"), time.localtime(), time.ctime(), time.asctime(), datetime.datetime.utcnow()
+    assert round((time.time() - began - 0.01) / 0.0125) == 7
+    torch.save({"x": x, "run": f"{now:%b%d_%f}", "seed": now.microsecond}, "out.pt")
+    """
+    result = verify(tmp_path, code, move("torch.ones(2).cuda()"))
+    assert_passes(result, "verified")
+    assert not result.notes
+
+
+def test_hard_coded_cuda_that_shows_in_the_text_of_the_scripts_own_logger(tmp_path):
+    code = """
+    import sys
+    class Tee:
+        console, file = sys.stdout, open("log.txt", "w")
+        def write(self, text):
+            self.console.write(text), self.file.write(text)
+    sys.stdout = Tee()
+    x = torch.ones(2).cuda()
+    print(x.is_cuda)
+    print("step", 1, x.type())
+    """
+    assert_passes(verify(tmp_path, code, move("torch.ones(2).cuda()")), "verified")

@@ -198,3 +198,10 @@ def test_a_rewrite_that_hangs(tmp_path):
     assert_caught(
         verify(tmp_path, "x = Variable(torch.ones(1))", wrong, timeout=4), "did not finish within 4 s"
     )
+
+
+def test_a_new_fault_on_a_line_that_had_another(tmp_path):
+    code = "a, b = torch.ones(2), torch.zeros(2)\nprint(a + torch.ones(1).to(device), b.numpy())"
+    repair = Edit("torch.ones(2)", "torch.ones(2, device=device)", on_device=True)
+    wrong = Edit("torch.zeros(2)", "torch.zeros(2, device=device)", on_device=True)
+    assert_caught(verify(tmp_path, code, repair, wrong), "can't convert cuda:0 device type tensor to numpy")

@@ -1,12 +1,14 @@
 """Keeps a run's writes inside its scratch tree. It prevents accidents and is no sandbox."""
 
 import errno
+import functools
 import os
 import sys
 import threading
 from typing import Any
 
 from .links import is_within, make_private
+from .script import RUNTIME
 
 _CHANGES_FILE = {"os.truncate", "os.chmod", "os.chown", "os.utime", "os.rmdir", "shutil.rmtree"}
 # For each event that changes a folder's entries: the positions of each path and of its `dir_fd`.
@@ -30,6 +32,7 @@ class Guard:
 
     def install(self) -> None:
         sys.addaudithook(self._audit)
+        self._keep_resolved_paths_inside()
 
     def before_write(self, path: object, *, content: bool = True) -> None:
         if isinstance(path, str | bytes | os.PathLike):
@@ -37,6 +40,18 @@ class Guard:
             self._privatise(name, content=content)
             self._refuse_original(os.path.realpath(name))
             self.written.add(os.path.realpath(name))
+
+    def _keep_resolved_paths_inside(self) -> None:
+        """`Path("../runs").resolve()` would follow one of our links, and give the user's own folder."""
+        realpath = os.path.realpath
+
+        @functools.wraps(realpath)
+        def resolve(path: Any, **options: Any) -> Any:
+            real, given = realpath(path, **options), os.path.abspath(path)
+            leaves = is_within(os.fsdecode(given), self.tree) and not is_within(os.fsdecode(real), self.tree)
+            return given if leaves and not sys._getframe(1).f_code.co_filename.startswith(RUNTIME) else real
+
+        os.path.realpath = resolve  # type: ignore[assignment]
 
     def _audit(self, event: str, args: tuple[Any, ...]) -> None:
         if event not in _EVENTS or getattr(self._state, "busy", False) or isinstance(args[0], int):

@@ -10,6 +10,7 @@ import threading
 import torch
 
 from . import conditions, printing, training
+from .clock import fix_clock
 from .devices import emulate, hide_gpus
 from .emulator import Emulator
 from .guard import Guard
@@ -19,8 +20,9 @@ from .probes import Probes
 from .recorder import Recorder
 from .records import Device, Job, Tolerated
 from .script import run_as_main
-from .seeding import fix_clock, seed_everything
+from .seeding import seed_everything
 from .summaries import Summariser
+from .workers import watch_workers
 
 
 def main(request: str) -> None:
@@ -36,6 +38,7 @@ def main(request: str) -> None:
     try:
         run_as_main(job.script, job.args)
     except BaseException as error:
+        recorder.exited = isinstance(error, SystemExit)
         if not isinstance(error, SystemExit) or error.code not in (None, 0):
             crash = recorder.places.crash(error)
     if os.getpid() != process:
@@ -75,6 +78,7 @@ def _prepare(job: Job) -> Recorder:
     training.watch_steps(recorder, job.steps)
     training.watch_saves(recorder, guard)
     printing.watch_printing(recorder)
+    watch_workers(recorder)
     fix_clock(places, job.clock)
     seed_everything()
     guard.install()
@@ -95,4 +99,4 @@ def _choose(device: Device) -> Emulator | None:
 def _record_mismatches(emulator: Emulator, recorder: Recorder) -> None:
     for mismatch in emulator.mismatches:
         if place := recorder.places.place(mismatch.file or "<unknown>", mismatch.line or 0):
-            recorder.write(Tolerated(place))
+            recorder.write(Tolerated(place, mismatch.message))

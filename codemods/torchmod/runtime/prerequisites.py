@@ -1,10 +1,17 @@
 """Whether this interpreter can run the user's code: it needs torch, and may have a GPU."""
 
-import importlib
+import importlib.util
 import subprocess
 import sys
 
 NO_GPU = "torch finds no CUDA device here; choose the emulated one"
+
+
+def missing_torch() -> str | None:
+    """Says so if torch is not installed, without importing it."""
+    if importlib.util.find_spec("torch") is None:
+        return "running code needs torch, which is not installed: pip install torch numpy"
+    return None
 
 
 def torch_problem() -> str | None:
@@ -12,9 +19,7 @@ def torch_problem() -> str | None:
     try:
         importlib.import_module("torch")
     except Exception as error:
-        if isinstance(error, ModuleNotFoundError) and error.name == "torch":
-            return "running code needs torch, which is not installed: pip install torch numpy"
-        return "torch cannot be imported: " + " ".join(str(error).split())
+        return missing_torch() or "torch cannot be imported: " + " ".join(str(error).split())
     return None
 
 

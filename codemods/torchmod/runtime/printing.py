@@ -9,14 +9,19 @@ import logging
 import os
 import re
 import sys
+from types import FrameType
 
 from .guard import Guard
 from .links import is_within
 from .recorder import Recorder
 
 MAX_FILE_SIZE = 4 << 20
+_REMEMBERED = 2000
 _PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".gif")
 _ASKS_DEVICE = re.compile(r"(is|use|has|no)_(cuda|gpu|cpu)|cuda\.\w+\(|get_device|\.cuda\b(?!\()|\.device\b")
+_PASSES_TEXT_ON = re.compile(r"write|print|(^|_)log(_|$)")
+_about_device: set[str] = set()
+"""The lines that were printed about the device, which a log file may repeat."""
 
 
 class _Stream(io.TextIOWrapper):
@@ -26,8 +31,10 @@ class _Stream(io.TextIOWrapper):
         super().__init__(io.FileIO(fd, "w", closefd=False), "utf-8", "replace")
         self._recorder = recorder
         self._pieces: list[str] = []
+        self._line = ""
 
     def write(self, text: str) -> int:
+        self._remember_last_line(text)
         # What libraries put on stderr or redraw in place is warnings and progress bars.
         if self._recorder.places.owns(sys._getframe(1)) or (self.fileno() == 1 and "\r" not in text):
             self._pieces.append(text)
@@ -38,6 +45,12 @@ class _Stream(io.TextIOWrapper):
     def finish_message(self) -> None:
         message, self._pieces = "".join(self._pieces), []
         _record(self._recorder, message)
+
+    def _remember_last_line(self, text: str) -> None:
+        """A script that exits with an error code has usually just said why, as argparse does."""
+        recent = self._line + text[-_REMEMBERED:]
+        self._line = recent.rpartition("\n")[2][-_REMEMBERED:]
+        self._recorder.last_line = recent.strip().rpartition("\n")[2] or self._recorder.last_line
 
 
 def watch_printing(recorder: Recorder) -> None:
@@ -71,11 +84,21 @@ def record_files(recorder: Recorder, guard: Guard) -> None:
         elif b"\0" not in data:
             with contextlib.suppress(UnicodeDecodeError):
                 for line in data.decode().splitlines():
-                    recorder.text(channel, line)
+                    recorder.text(channel, line, about_device=line.strip() in _about_device)
 
 
 def _record(recorder: Recorder, message: str) -> None:
     if message.strip():
-        frame = recorder.places.frame()
-        code = linecache.getline(frame.f_code.co_filename, frame.f_lineno) if frame else ""
-        recorder.text("printed", message, about_device=bool(_ASKS_DEVICE.search(code)))
+        about_device = _asks_device(recorder.places.frame())
+        if about_device:
+            _about_device.update(line.strip() for line in message.splitlines())
+        recorder.text("printed", message, about_device=about_device)
+
+
+def _asks_device(frame: FrameType | None) -> bool:
+    """Looks past the script's own logger, or its stand-in for stdout, to the line that made the text."""
+    while frame is not None:
+        if _ASKS_DEVICE.search(linecache.getline(frame.f_code.co_filename, frame.f_lineno)):
+            return True
+        frame = frame.f_back if _PASSES_TEXT_ON.search(frame.f_code.co_name) else None
+    return False

@@ -20,6 +20,7 @@ class Recorder:
     ) -> None:
         self.places, self.summariser = places, summariser
         self.before_end: list[Callable[[], None]] = []
+        self.exited, self.last_line = False, ""
         self._folder, self._used_cuda = folder, used_cuda
         self._open(MAIN)
         os.register_at_fork(before=self._count_fork, after_in_child=self._open_in_child)
@@ -46,7 +47,9 @@ class Recorder:
             self._size = 0
             while self.before_end:
                 self.before_end.pop()()
-            os.write(self._file, pickle.dumps(Ending(how, crash, self._used_cuda()), 4))
+            last_line = self.last_line.replace(self.places.tree, "")[:400]
+            ending = Ending(how, crash, self._used_cuda(), self.exited, last_line)
+            os.write(self._file, pickle.dumps(ending, 4))
         finally:
             os._exit(0)
 

@@ -93,9 +93,11 @@ class Moved(NamedTuple):
 
 
 class Tolerated(NamedTuple):
-    """Only a reference run gets past this line."""
+    """An error that the run got past: a reference run by its tolerance, any other by catching it."""
 
     place: Place
+    message: str = ""
+    """What CUDA says there; empty for a legacy idiom."""
 
 
 class Crash(NamedTuple):
@@ -107,11 +109,15 @@ class Crash(NamedTuple):
 
 
 class Ending(NamedTuple):
-    """The last record of the first process."""
+    """The last record of the first process, or of a child that crashed."""
 
     how: Literal["finished", "steps", "full", "crashed", "timeout", "misloaded"]
     crash: Crash | None = None
     used_cuda: bool = False
+    exited: bool = False
+    """It ended by `sys.exit`."""
+    last_line: str = ""
+    """The last line that it printed, on either stream."""
 
 
 Record = Event | Moved | Tolerated | Ending

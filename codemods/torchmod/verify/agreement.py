@@ -4,8 +4,8 @@ from ..rewrite.patch import Patch, Rewrite
 from ..runtime.records import Device
 from .comparison import Comparison, Difference, compare, compare_first_values
 from .messages import Strictness, find_noise
-from .reference import choose_reference
-from .runs import Run, Runner, Script
+from .runs import Run, Runner
+from .scripts import Script
 
 
 class NotDeterministic(Exception):
@@ -18,9 +18,9 @@ class NotDeterministic(Exception):
 class Agreement:
     """Holds each run of a patch against the reference. It makes more runs only to explain a difference."""
 
-    def __init__(self, runner: Runner, script: Script, patch: Patch) -> None:
+    def __init__(self, runner: Runner, script: Script, patch: Patch, reference: Run) -> None:
         self._runner, self._script, self._patch = runner, script, patch
-        self.reference = choose_reference(runner, script, patch)
+        self.reference = reference
         self.original = self._run(patch.only(()), "reference")
         self.matched: dict[Device, frozenset[Rewrite]] = {}
         """The rewrites whose values were compared and agreed, by the device of the run."""

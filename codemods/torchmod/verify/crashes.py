@@ -4,13 +4,15 @@ import os
 
 from ..rewrite.patch import Rewrite
 from ..runtime.instrument import contains
-from .runs import Run, Runner, Script
+from ..runtime.records import Place, Tolerated
+from .runs import Run, Runner
+from .scripts import Script
 from .sites import code_at, code_of, extent, file_of, original_lines
 
 
 def describe_crash(runner: Runner, run: Run) -> str:
     """The predicate of a sentence about the run."""
-    how, crash, _ = run.trace.ending
+    how, crash = run.trace.ending[:2]
     if crash is None:
         return f"did not finish within {runner.timeout:g} s (see --timeout and --steps)"
     where = runner.at(crash.place, run.patch)
@@ -18,24 +20,33 @@ def describe_crash(runner: Runner, run: Run) -> str:
         module = os.path.relpath(crash.error, runner.root)
         return f"loaded {module} from the original folder{where}, so its rewrites could not be run"
     hint = " (a verified script has no stdin)" if crash.error.startswith(("EOFError: EOF", "BdbQuit")) else ""
-    return f"crashed{where}: {crash.error}{hint}"
+    return f"crashed{where}: {crash.error}{hint}{last_words(run)}"
+
+
+def last_words(run: Run) -> str:
+    """An exit code alone says little."""
+    ending = run.trace.ending
+    return f", after printing {ending.last_line!r}" if ending.exited and ending.last_line else ""
+
+
+def caught_error(reference: Run, run: Run) -> Tolerated | None:
+    """An error of CUDA's that the script caught, and that the original meets as well."""
+    caught = run.trace.tolerated if run.trace.survived else ()
+    return next((e for e in caught if _was_tolerated(reference, run, e.place, e.message)), None)
 
 
 def is_caused_by_patch(runner: Runner, script: Script, reference: Run, run: Run) -> bool:
     """A fault that the patch left as it was is not one that it caused."""
-    how, crash, _ = run.trace.ending
+    how, crash = run.trace.ending[:2]
     if not run.patch.rewrites or how == "misloaded":
         return False
     if crash is None:
         return reference.trace.survived and reference.trace.seconds < runner.timeout / 2
     if "invalid device ordinal" in crash.error:
         return run.device != "real"
-    tolerated = {
-        line for place in reference.trace.tolerated for line in original_lines(place, reference.patch)
-    }
-    was_tolerated = crash.place is not None and not tolerated.isdisjoint(
-        original_lines(crash.place, run.patch)
-    )
+    # Where the run itself broke a rule of CUDA's, the reference must have broken the same one.
+    rule = next((e.message for e in reversed(run.trace.tolerated) if e.place == crash.place), None)
+    was_tolerated = crash.place is not None and _was_tolerated(reference, run, crash.place, rule)
     if was_tolerated and run.device != "cpu" and "cuda" in crash.error.lower():
         return False
     original = runner.run(script, run.patch.only(()), run.device, run.patch)
@@ -64,6 +75,16 @@ def crashed_rewrite(run: Run) -> Rewrite | None:
         if failing not in code_of(rewrite, run.patch)[0]
     ]
     return min(around, key=lambda rewrite: len(code_of(rewrite, run.patch)[1]), default=None)
+
+
+def _was_tolerated(reference: Run, run: Run, place: Place, message: str | None) -> bool:
+    """The first words of a message name the rule; the rest names devices, which a rewrite may swap."""
+    lines = set(original_lines(place, run.patch))
+    return any(
+        not lines.isdisjoint(original_lines(error.place, reference.patch))
+        for error in reference.trace.tolerated
+        if message is None or error.message.split()[:2] == message.split()[:2]
+    )
 
 
 def _same_crash(first: Run, second: Run) -> bool:

@@ -15,6 +15,8 @@ LARGE_FILE = 8 << 20
 LARGE_FOLDER = 1000
 MAX_BYTES = 256 << 20
 MAX_ENTRIES = 5000
+LEVELS_AROUND = 2
+"""Scripts reach for `../data` and `../../data`."""
 _CACHES = {"__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
 
 
@@ -39,8 +41,8 @@ def build_mirror(tree: Path, project: Path, root: Path, files: Iterable[FilePatc
     for folder in (root, *root.parents):
         if folder.is_relative_to(project):
             copier.copy(folder)
-    if project != project.parent:
-        for entry in _entries(project.parent)[:LARGE_FOLDER]:
+    for folder in project.parents[:LEVELS_AROUND]:
+        for entry in _entries(folder)[:LARGE_FOLDER]:
             if not os.path.lexists(link := mirrored(tree, Path(entry.path))):
                 link.symlink_to(entry.path)
     for file in files:

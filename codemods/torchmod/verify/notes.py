@@ -1,10 +1,12 @@
 """What a passing run leaves out, in sentences for the user."""
 
 import re
+import shlex
 from collections.abc import Iterator
 
 from .agreement import Agreement
-from .runs import Run, Runner, Script
+from .runs import Run, Runner
+from .scripts import Script
 
 _OPTION = re.compile(r"""(?:add_argument|option)\(\s*(?:["']-\w["']\s*,\s*)?["'](--?[\w-]+)["']""")
 _ABOUT_DEVICE = re.compile("cuda|gpu|device", re.IGNORECASE)
@@ -20,6 +22,12 @@ def run_notes(runner: Runner, script: Script, cuda_run: Run, agreement: Agreemen
         yield f"{name} was stopped when its record was full; a shorter run would reach its end."
     if not ending.used_cuda:
         yield f"{name} placed nothing on CUDA, so it shows nothing about devices.{_advice(script, cuda_run)}"
+    if script.cpu_args != script.args:
+        command = shlex.join([script.path.name, *script.cpu_args])
+        yield f"{name} asks for CUDA, so on the CPU it was run as {command}."
+    for error in cuda_run.trace.tolerated[:1]:
+        at = runner.at(error.place, cuda_run.patch)
+        yield f"{name} meets an error on CUDA{at}, and catches it: {error.message}"
     if agreement.noisy:
         yield f"{name} prints or writes text that changes from run to run; that was not compared."
     if agreement.device_dependent:
@@ -27,6 +35,8 @@ def run_notes(runner: Runner, script: Script, cuda_run: Run, agreement: Agreemen
             f"{name} computes other values when it finds no GPU, as the original does; "
             "on each device it was compared with the original."
         )
+        if agreement.reference.patch.rewrites:
+            yield f"{name} cannot confirm the fixes that the original needs, as its devices do not agree."
 
 
 def _advice(script: Script, run: Run) -> str:

@@ -4,7 +4,8 @@ from collections.abc import Callable, Collection, Sequence
 
 from ..rewrite.patch import Patch
 from .comparison import compare
-from .runs import Run, Runner, Script
+from .runs import Run, Runner
+from .scripts import Script
 
 
 def choose_reference(runner: Runner, script: Script, patch: Patch) -> Run:

@@ -1,7 +1,6 @@
 """Runs one script with any part of a patch on any device."""
 
 import os
-import shlex
 import shutil
 import tempfile
 import time
@@ -16,6 +15,7 @@ from ..rewrite.patch import Patch, Rewrite
 from ..runtime.records import Device, Job, Place, Range
 from .interpreter import Server, run_environment
 from .mirror import build_mirror, mirrored, project_of
+from .scripts import Script
 from .sites import extent, original_lines, probe_spans
 from .traces import Trace, read_trace
 
@@ -27,32 +27,6 @@ _LABELS: dict[Device, str] = {
     "emulated": "emulated cuda run",
     "real": "cuda run",
 }
-
-
-@dataclass(frozen=True)
-class Script:
-    """A command of `--run`."""
-
-    name: str
-    path: Path
-    args: tuple[str, ...]
-
-
-def parse_script(command: str, root: Path) -> Script:
-    try:
-        words = shlex.split(command)
-    except ValueError as error:
-        raise TorchmodError(f"cannot read the command {command!r}: {str(error).lower()}") from None
-    if words[1:] and words[0] in ("python", "python3"):
-        del words[0]
-    if not words:
-        raise TorchmodError('a command must name a script, as in "train.py --epochs 1"')
-    path = root / words[0]
-    if not path.is_file():
-        raise TorchmodError(f"{words[0]}: no such script in {root}")
-    if not path.resolve().is_relative_to(project_of(root)):
-        raise TorchmodError(f"{words[0]}: the script lies outside {project_of(root)}")
-    return Script(command, path.resolve(), tuple(words[1:]))
 
 
 @dataclass(frozen=True)
@@ -97,10 +71,11 @@ class Runner:
             probes[str(mirrored(tree, file.source.path.resolve()))] = [
                 (self.probes[rewrite], extent(span)) for rewrite, span in spans if rewrite in self.probes
             ]
-        key = (script, frozenset(patch.rewrites), device, repr(probes), attempt)
+        job = self._job(script, device, probes, against)
+        key = (script.path, tuple(job.args), frozenset(patch.rewrites), device, repr(probes), attempt)
         if key not in self._traces:
             self.progress(f"{script.name}: {_LABELS[device]}")
-            self._traces[key] = self._record(self._job(script, device, probes, against), patch)
+            self._traces[key] = self._record(job, patch)
         return Run(patch, device, self._traces[key])
 
     def at(self, place: Place | None, patch: Patch) -> str:
@@ -115,9 +90,10 @@ class Runner:
     ) -> Job:
         tree, project = self.scratch / "tree", project_of(self.root)
         cwd = str(mirrored(tree, self.root))
+        args = script.cpu_args if device in ("cpu", "cpu-reference") else script.args
         return Job(
             script=os.path.relpath(script.path, self.root),
-            args=[_redirected(arg, project, tree) for arg in script.args],
+            args=[_redirected(arg, project, tree) for arg in args],
             cwd=cwd,
             environment=run_environment() | {"PWD": cwd, "TMPDIR": str(self.scratch / "tmp")},
             device=device,

@@ -1,5 +1,6 @@
 """Where the probes go, so that the same value is read before and after a rewrite."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import astuple
@@ -56,13 +57,21 @@ def original_lines(place: Place, patch: Patch) -> list[Place]:
     file = file_of(patch, place.path)
     if file is None or file.text == file.source.text:
         return [place]
-    before, after = ([line.strip() for line in LINE_END.split(t)] for t in (file.source.text, file.text))
-    for _, start, end, new_start, new_end in SequenceMatcher(None, before, after, False).get_opcodes():
-        if new_start < place.line <= new_end:
+    # Blank lines are left out: those around an added line would pair up with unrelated ones.
+    before, after = (
+        [(number, line.strip()) for number, line in enumerate(LINE_END.split(text), 1) if line.strip()]
+        for text in (file.source.text, file.text)
+    )
+    index = bisect_left(after, (place.line, ""))
+    matcher = SequenceMatcher(None, [line for _, line in before], [line for _, line in after], False)
+    for _, start, end, new_start, new_end in matcher.get_opcodes():
+        if new_start <= index < new_end:
             if end - start == new_end - new_start:
-                return [Place(place.path, start + place.line - new_start)]
-            lines = sorted(range(start, end), key=lambda n: -_likeness(before[n], after[place.line - 1]))
-            return [Place(place.path, line + 1) for line in lines or [start]]
+                return [Place(place.path, before[start + index - new_start][0])]
+            # An added line is told as the one that follows it.
+            lines = before[start:end] or before[start : start + 1] or before[-1:]
+            lines.sort(key=lambda line: -_likeness(line[1], after[index][1]))
+            return [Place(place.path, number) for number, _ in lines]
     return [place]
 
 

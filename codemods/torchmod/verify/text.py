@@ -8,6 +8,7 @@ _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _TOKEN = re.compile(rf"{_NUMBER}|\w+")
 _REPR = re.compile(
     r"device='[^']*'|grad_fn=<[^>]*>|requires_grad=True|dtype=[\w.]+|\b(?:tensor|array|np\.[a-z]+\d*)(?=\()"
+    r"|(?<=torch\.)cuda\.(?=\w+Tensor)"
 )
 _INCIDENTAL = re.compile(
     "|".join([

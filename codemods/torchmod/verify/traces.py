@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..runtime import records
-from ..runtime.records import MAIN, Crash, Ending, Event, Moved, Place, Record, Tolerated
+from ..runtime.records import MAIN, Crash, Ending, Event, Moved, Record, Tolerated
 
 Channel = tuple[str, str]
 """The process and the name."""
@@ -23,7 +23,7 @@ Events = Sequence[tuple[int, Event]]
 class Trace:
     channels: Mapping[Channel, Events]
     ending: Ending
-    tolerated: frozenset[Place]
+    tolerated: tuple[Tolerated, ...]
     reached: frozenset[int]
     """The probes that ran."""
     on_cuda: frozenset[int]
@@ -40,6 +40,10 @@ class Trace:
         return self.ending.how in ("finished", "steps")
 
     @property
+    def ran_model(self) -> bool:
+        return any(name in ("output", "loss") for _, name in self.channels)
+
+    @property
     def progress(self) -> int:
         """A measure of how far it got that does not depend on which rewrites were applied."""
         return sum(len(events) for (_, name), events in self.channels.items() if probe_of(name) is None)
@@ -52,7 +56,7 @@ def probe_of(channel_name: str) -> int | None:
 
 def read_trace(folder: Path, exit_code: int | None, seconds: float) -> Trace:
     channels: dict[Channel, list[tuple[int, Event]]] = defaultdict(list)
-    tolerated, on_cuda, ending = set(), set(), None
+    tolerated, on_cuda, ending, child_crash = [], set(), None, None
     for file in sorted(folder.iterdir()):
         for position, record in enumerate(_records(file)):
             if isinstance(record, Event):
@@ -60,19 +64,22 @@ def read_trace(folder: Path, exit_code: int | None, seconds: float) -> Trace:
             elif isinstance(record, Moved):
                 on_cuda.add(record.probe)
             elif isinstance(record, Tolerated):
-                tolerated.add(record.place)
+                tolerated.append(record)
             elif record.how == "misloaded" or (file.name == MAIN and ending is None):
                 ending = record
+            elif record.how == "crashed" and file.name != MAIN:
+                child_crash = child_crash or record.crash
     ending = ending or _sudden_ending(exit_code, channels)
+    if child_crash and ending.how != "misloaded":
+        # Whatever became of the first process after that, even a hang, follows from it.
+        ending = Ending("crashed", child_crash, ending.used_cuda)
     reached = set()
     for (_, name), events in channels.items():
         if (probe := probe_of(name)) is not None:
             reached.add(probe)
             if any(ending.used_cuda if event.cuda is None else event.cuda for _, event in events):
                 on_cuda.add(probe)
-    return Trace(
-        dict(channels), ending, frozenset(tolerated), frozenset(reached), frozenset(on_cuda), seconds
-    )
+    return Trace(dict(channels), ending, tuple(tolerated), frozenset(reached), frozenset(on_cuda), seconds)
 
 
 def _sudden_ending(exit_code: int | None, channels: Mapping[Channel, Events]) -> Ending:

@@ -6,11 +6,16 @@ from dataclasses import dataclass, field
 from ..rewrite.patch import Patch, Rewrite
 from ..runtime.records import Device
 from .agreement import Agreement, NotDeterministic
-from .crashes import crashed_rewrite, describe_crash, is_caused_by_patch
+from .crashes import caught_error, crashed_rewrite, describe_crash, is_caused_by_patch, last_words
 from .notes import run_notes
+from .reference import choose_reference
 from .results import Fixture, Status, Verdict
-from .runs import Run, Runner, Script
+from .runs import Run, Runner
+from .scripts import Script
 from .values import only_nans
+from .without_gpu import adapt_to_cpu, gave_up
+
+NOT_CAUSED = "; no rewrite caused this"
 
 
 @dataclass(frozen=True)
@@ -27,22 +32,23 @@ class Trial:
 
 
 def try_patch(runner: Runner, script: Script, patch: Patch, *, real: bool) -> Trial:
+    reference = choose_reference(runner, script, patch)
+    if reference.trace.ending.how in ("timeout", "misloaded"):
+        reason = f"the reference run {describe_crash(runner, reference)}"
+        return Trial(Fixture(script.name, "failed", reason), frozenset())
+    judge = _Judge(runner, adapt_to_cpu(runner, script, patch, reference), patch, reference)
     # A real GPU is run as well as the emulated one, whose numbers stay comparable through training.
-    return _Judge(runner, script, patch).judge(("emulated", "cpu", "real") if real else ("emulated", "cpu"))
+    return judge.judge(("emulated", "cpu", "real") if real else ("emulated", "cpu"))
 
 
 class _Judge:
-    def __init__(self, runner: Runner, script: Script, patch: Patch) -> None:
+    def __init__(self, runner: Runner, script: Script, patch: Patch, reference: Run) -> None:
         self.runner, self.script, self.patch = runner, script, patch
-        self.agreement = Agreement(runner, script, patch)
-        self.reference = self.agreement.reference
+        self.agreement = Agreement(runner, script, patch, reference)
+        self.reference = reference
         self.runs: dict[Device, Run] = {}
 
     def judge(self, devices: tuple[Device, ...]) -> Trial:
-        if self.reference.trace.ending.how in ("timeout", "misloaded"):
-            return self._unproven(
-                "failed", f"the reference run {describe_crash(self.runner, self.reference)}"
-            )
         failures = []
         for device in devices:
             self.runs[device] = self.runner.run(self.script, self.patch, device, self.patch)
@@ -55,6 +61,9 @@ class _Judge:
         if not self.reference.trace.survived:
             crash = describe_crash(self.runner, self.reference)
             return self._unproven("skipped", f"there is nothing to compare with: the original {crash}")
+        if gave_up(self.runs["cpu"], self.runs["emulated"]):
+            said = last_words(self.runs["cpu"])
+            return self._unproven("failed", f"the cpu run ended without doing the work of the cuda run{said}")
         if reason := self._nan_reason():
             return self._unproven("skipped", reason)
         notes = tuple(run_notes(self.runner, self.script, self.runs["emulated"], self.agreement))
@@ -70,6 +79,9 @@ class _Judge:
                 evidence = f"in a second run of the original{at}, {unstable.difference.description}"
                 return self._unproven("skipped", f"not deterministic: {evidence}")
             difference = None
+        if difference and not difference.rewrite and (caught := caught_error(self.reference, run)):
+            at = self.runner.at(caught.place, run.patch)
+            return self._not_caused(f"the {run.label} failed{at}, and the script caught it: {caught.message}")
         if difference:
             at = self.runner.at(difference.place, run.patch)
             reason = f"in the {run.label}{at}, {difference.description}"
@@ -82,8 +94,8 @@ class _Judge:
         reason = f"the {run.label} {crash}"
         if is_caused_by_patch(self.runner, self.script, self.reference, run):
             return self._blamed(reason, crashed_rewrite(run))
-        if self.patch.rewrites and run.trace.ending.how == "crashed":
-            reason = f"{reason.rstrip('.!')}; no rewrite caused this"
+        if run.trace.ending.how == "crashed":
+            return self._not_caused(reason)
         return self._unproven("failed", reason)
 
     def _confirmed(self) -> dict[Rewrite, Verdict]:
@@ -124,6 +136,9 @@ class _Judge:
 
     def _unproven(self, status: Status, reason: str) -> Trial:
         return Trial(Fixture(self.script.name, status, reason), self._reached())
+
+    def _not_caused(self, reason: str) -> Trial:
+        return self._unproven("failed", reason.rstrip(".!") + NOT_CAUSED if self.patch.rewrites else reason)
 
     def _blamed(self, reason: str, suspect: Rewrite | None) -> Trial:
         fixture = Fixture(self.script.name, "failed", reason)

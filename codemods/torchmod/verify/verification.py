@@ -1,6 +1,7 @@
 """Verifies a patch against its fixtures, and decides what may be written."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -9,11 +10,13 @@ from ..rewrite.patch import Patch, Rewrite
 from ..runtime.prerequisites import NO_GPU
 from .interpreter import borrowed_server
 from .results import Fixture, Verdict, Verification
-from .runs import Runner, parse_script, scratch_folder
-from .trial import Trial, try_patch
+from .runs import Runner, scratch_folder
+from .scripts import parse_script
+from .trial import NOT_CAUSED, Trial, try_patch
 
 DEFAULT_STEPS = 50
 DEFAULT_TIMEOUT = 300.0
+_PASSES_WITHOUT = "it passes without the unsafe rewrites that are withheld"
 
 Round = Callable[[Patch], list[Trial]]
 """Puts a patch through every fixture."""
@@ -95,12 +98,24 @@ def _settle(
         # Even a fix that never ran can matter: `async=` anywhere stops its file from loading.
         current = current.only(r for r in current.rewrites if r.group not in dropped)
         rounds.append(put_through(current))
+        for index, retry in enumerate(rounds[-1]):
+            if cured := _cured(trials[index], retry):
+                trials[index] = cured
+                failed |= dropped & _reached([cured]) or dropped
     verdicts: dict[Rewrite, Verdict] = {
         rewrite: "failed" if rewrite.group in failed else confirmed.get(rewrite, "not-run")
         for rewrite in patch.rewrites
     }
     fixtures = tuple(_reported(history) for history in zip(*rounds, strict=True))
     return Verification(cuda, fixtures, verdicts, _notes(patch, current, rounds[-1], verdicts), current)
+
+
+def _cured(trial: Trial, retry: Trial) -> Trial | None:
+    """A crash that looked like the original's own was the patch's after all, if less of it passes."""
+    reason = trial.fixture.reason or ""
+    if not reason.endswith(NOT_CAUSED) or retry.fixture.status != "passed":
+        return None
+    return replace(trial, blamed=True, fixture=replace(trial.fixture, reason=reason.removesuffix(NOT_CAUSED)))
 
 
 def _groups(rewrites: Iterable[Rewrite]) -> set[int]:
@@ -133,6 +148,8 @@ def _confirmed(trials: Sequence[Trial]) -> dict[Rewrite, Verdict]:
 def _reported(history: Sequence[Trial]) -> Fixture:
     """A failure stays on the record when a retry without some fixes passes."""
     for trial in reversed(history):
+        if trial.blamed and history[-1].fixture.status == "passed":
+            return replace(trial.fixture, reason=f"{trial.fixture.reason}\n{_PASSES_WITHOUT}")
         if trial.blamed:
             return trial.fixture
     return next((trial for trial in history if trial.fixture.status != "passed"), history[-1]).fixture
@@ -144,6 +161,9 @@ def _notes(
     notes = [note for trial in trials for note in trial.notes]
     if not trials:
         notes.append('Nothing was run. Name a script with --run, as in --run "train.py --epochs 1".')
+    if any("FileNotFoundError" in (trial.fixture.reason or "") for trial in trials):
+        alone = " No script sees what another has written." if len(trials) > 1 else ""
+        notes.append(f"Each run starts in a fresh copy of the folder that --run is relative to.{alone}")
     if any(trial.blamed for trial in trials):
         notes.append("The whole patch is withheld, because a rewrite changes what the program does.")
     elif withheld := len(patch.rewrites) - len(approved.rewrites):
@@ -152,4 +172,6 @@ def _notes(
             if count:
                 subject = "An unsafe rewrite" if count == 1 else f"{count} unsafe rewrites"
                 notes.append(f"{subject} that {why} {'is' if count == 1 else 'are'} withheld.")
+        if failed and approved.rewrites and all(trial.fixture.status == "passed" for trial in trials):
+            notes.append("Only unsafe rewrites failed. The rest of the patch was run again, and passed.")
     return tuple(notes)

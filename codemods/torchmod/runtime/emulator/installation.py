@@ -38,7 +38,7 @@ class Emulator:
 
     @property
     def mismatches(self) -> list[Mismatch]:
-        """The distinct errors that a tolerant run went past, in the order first met."""
+        """The distinct errors, whether raised or tolerated, in the order first met."""
         return list(process.mismatches)
 
     def holds(self, tensor: torch.Tensor) -> bool:

@@ -1,4 +1,4 @@
-"""The one place where a broken rule becomes an error (strict) or a record (tolerant)."""
+"""The one place where a broken rule is recorded, and on a strict device becomes an error."""
 
 from __future__ import annotations
 
@@ -14,11 +14,7 @@ _reported: weakref.WeakSet[Tag] = weakref.WeakSet()
 def refuse(message: str, stray: Tag | None = None, error: type[Exception] = RuntimeError) -> None:
     """Raise what CUDA would raise. In a tolerant run this returns, and the caller carries on."""
     origin = stray.origin if stray else None
-    if process.strict:
-        if stray and origin:
-            message += f"\nThe {device_name(stray.device)} tensor comes from {origin.file}:{origin.number}."
-        raise error(message)
-    if stray:
+    if stray and not process.strict:
         # A mixed forward operation is mixed again in backward, which tells the user nothing new.
         if thread.in_engine and stray in _reported:
             return
@@ -26,6 +22,10 @@ def refuse(message: str, stray: Tag | None = None, error: type[Exception] = Runt
     file, line = user_line() or (None, None)
     origin_file, origin_line = origin or (None, None)
     process.mismatches[Mismatch(message, file, line, origin_file, origin_line)] = None
+    if process.strict:
+        if stray and origin:
+            message += f"\nThe {device_name(stray.device)} tensor comes from {origin.file}:{origin.number}."
+        raise error(message)
 
 
 def mixed_devices(one: int, other: int) -> str:

@@ -14,7 +14,7 @@ HOST = -1
 
 @dataclass(frozen=True)
 class Mismatch:
-    """An error that a tolerant run went past: where it failed, and where the stray tensor was made."""
+    """A broken rule of CUDA's: where it failed, and where the stray tensor was made."""
 
     message: str
     file: str | None

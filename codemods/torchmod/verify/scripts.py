@@ -1,0 +1,56 @@
+"""A command of `--run`, and the switches with which it asks for CUDA."""
+
+import re
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import TorchmodError
+from .mirror import project_of
+
+_EXAMPLE = 'as in "train.py --epochs 1"'
+_SWITCH = re.compile(r"--?(?!no|disable)([a-z]+[-_]?)?(cuda|gpus?)([-_]?(ids?|devices?))?", re.IGNORECASE)
+_SWITCH_VALUE = re.compile(r"[\d,]+|true|yes|on", re.IGNORECASE)
+_CUDA_DEVICE = re.compile(r"(^|(?<==))cuda(:\d+)?$")
+
+
+@dataclass(frozen=True)
+class Script:
+    name: str
+    path: Path
+    args: tuple[str, ...]
+    cpu_args: tuple[str, ...]
+    """The arguments for a machine with no GPU."""
+
+
+def parse_script(command: str, root: Path) -> Script:
+    try:
+        words = shlex.split(command)
+    except ValueError as error:
+        raise TorchmodError(f"cannot read the command {command!r}: {str(error).lower()}") from None
+    if words[1:] and re.fullmatch(r"python[\d.]*", words[0]):
+        del words[0]
+    if not words:
+        raise TorchmodError(f"a command must name a script, {_EXAMPLE}")
+    path = root / words[0]
+    if path.suffix == ".sh" or (not path.is_file() and not words[0].endswith(".py")):
+        raise TorchmodError(f"{words[0]}: a command must start with a Python file in {root}, {_EXAMPLE}")
+    if not path.is_file():
+        raise TorchmodError(f"{words[0]}: no such script in {root}")
+    if not path.resolve().is_relative_to(project_of(root)):
+        raise TorchmodError(f"{words[0]}: the script lies outside {project_of(root)}")
+    return Script(command, path.resolve(), tuple(words[1:]), tuple(words[1:]))
+
+
+def without_cuda(args: tuple[str, ...]) -> tuple[str, ...]:
+    """Leaves out `--cuda`, `--use-gpu true` and `--gpu 0`, and turns `--device cuda` into `--device cpu`."""
+    kept = []
+    after_switch = False
+    for argument in args:
+        is_switch = _SWITCH.fullmatch(argument.partition("=")[0]) is not None
+        if not is_switch and not (after_switch and _SWITCH_VALUE.fullmatch(argument)):
+            kept.append(_CUDA_DEVICE.sub("cpu", argument))
+            after_switch = False
+        elif is_switch:
+            after_switch = "=" not in argument
+    return tuple(kept)
