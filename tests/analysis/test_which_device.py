@@ -160,3 +160,14 @@ def test_an_objects_own_device_is_used(workspace):
     code = f"import torch\nclass A:\n    def __init__(self):\n        self.{DEVICE}\n"
     code += "    def f(self, y):\n        return y.cuda()\n"
     assert workspace.whole(code) == code.replace("y.cuda()", "y.to(self.device)")
+
+
+@pytest.mark.parametrize("change", ["vars(args).update(saved)", "setattr(args, key, False)"])
+def test_a_switch_that_may_be_overwritten_keeps_its_guard(workspace, change):
+    code = parser('"--cuda", action="store_true"') + f"{change}\nif args.cuda:\n    net.cuda()\n"
+    assert workspace.whole(code).endswith("if args.cuda:\n    net.to(device)\n")
+
+
+def test_the_first_gpu_is_not_the_current_one_once_another_is_selected(workspace):
+    code = 'import torch\ntorch.cuda.set_device(1)\ndevice = torch.device("cuda:0")\nx = y.cuda()\n'
+    assert "y.to(torch_device)" in workspace.whole(code)

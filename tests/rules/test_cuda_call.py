@@ -79,6 +79,9 @@ def test_layers_say_nothing_before_the_module_is_moved(workspace):
         ("y += 1\nprint(x)", True),
         ("x.zero_()\nprint(y)", True),
         ("y.requires_grad_()\nprint(x)", True),
+        ("F.relu(y, inplace=True)\nprint(x)", True),
+        ("nn.ReLU(True)(y)\nprint(x)", True),
+        ("nn.Linear(2, 2).bias.data = y\nprint(x)", True),
         ("y.mul_(2)", False),
         ("print(x, y * 2)", False),
     ],
@@ -105,9 +108,28 @@ OWN = "class Batch:\n    def cuda(self):\n        return self\n"
         ("torch.load(path, map_location=lambda storage, _: storage.cuda(0))", [("cuda-call", None)]),
         ("def f(x, *a):\n    return x.cuda(*a)", [("cuda-call", None)]),
         (module("self.w = nn.Parameter(torch.ones(1)).cuda()"), [("cuda-call", "unsafe")]),
+        ("try:\n    net.cuda()\nexcept Exception:\n    gpu = False", [("cuda-call", None)]),
+        ("try:\n    net.cuda()\nexcept KeyboardInterrupt:\n    pass", [("cuda-call", "safe")]),
         ("send(x, async=True)", [("cuda-call", None)]),
         ("import numba\nnumba.cuda()", []),
     ],
 )
 def test_receivers_that_may_have_no_to(workspace, code, found):
     assert workspace.findings(code) == found
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "def put(t):\n    return t.cuda()\nx = torch.ones(2)\nfor i in a:\n    x[i] = 0\n    keep(put(x))",
+        "data = load()\ny = data[:2].cuda()\ny.div_(2)",
+        "a = np.ones(2)\ny = torch.from_numpy(a).cuda()\na[0] = 7",
+    ],
+)
+def test_a_copy_is_kept_across_helpers_and_arrays(workspace, code):
+    assert ".to(device, copy=True)" in workspace.fix(code)
+
+
+def test_a_move_under_is_cuda_follows_that_tensor(workspace):
+    code = module(forward="h = torch.zeros(2)\nif x.is_cuda:\n    h = h.cuda()\nreturn x + h")
+    assert "h = torch.zeros(2)\n        if x.is_cuda:\n            h = h.to(x.device)" in workspace.fix(code)

@@ -17,6 +17,7 @@ def test_with_all_rules_it_also_moves_to_the_device(workspace):
     [
         ("x = torch.ones(2)\nx.to(d)\nprint(x)", "x = x.to(d)"),
         (module("self.fc = nn.Linear(2, 2)", "x.cuda()\nreturn self.fc(x)"), "x = x.to(device)"),
+        ("x, y = torch.ones(2), torch.ones(2)\nx.cuda(), y.cuda()", "x, y = x.to(device), y.to(device)"),
         ("x = torch.ones(2).to(d)\nx.cpu()\nx.numpy()", "x = x.cpu()"),
         ("for x, _ in DataLoader(data):\n    x.cuda()\n    print(x)", "    x = x.to(device)"),
         ("x = torch.ones(2)\nif torch.cuda.is_available():\n    x.cuda()", "\nx = x.to(device)"),
@@ -34,6 +35,8 @@ def test_rebinds(workspace, code, after):
     ("code", "fix"),
     [
         (BARE + "\nx.numpy()", "unsafe"),
+        (BARE + "\ntorch.save(x, path)", "unsafe"),
+        ("for y in things:\n    y.cuda()\n    score(y)", "unsafe"),
         (BARE + "\nnn.Linear(2, 2)(torch.ones(2)).backward(x)", "unsafe"),
         (BARE + "\nnn.Linear(2, 2)(x)", "unsafe"),
         ("x = torch.ones(2)\nx.to(torch.float64)", "unsafe"),

@@ -8,6 +8,8 @@ NET = "import pandas as pd\nnet = nn.Sequential(nn.Linear(2, 2), nn.ReLU())\n"
     [
         ("net(torch.from_numpy(np.random.rand(3, 2)))", "torch.from_numpy(np.random.rand(3, 2)).float()"),
         ("x = torch.tensor(pd.read_csv(p).iloc[:, :2].values)\nnet(x[:2] * 2)", ".values).float()"),
+        ("net(torch.from_numpy(np.ones(2).astype(np.uint8) / 255))", "/ 255).float())"),
+        ("for x, _ in DataLoader(list(zip(np.ones((2, 2)), b))):\n    net(x)", "net(x.float())"),
         (
             "x = torch.as_tensor(np.loadtxt(p))\nfor (b,) in DataLoader(TensorDataset(x)):\n    net(b)",
             "np.loadtxt(p)).float()",
@@ -43,6 +45,7 @@ def test_labels_are_not_cast(workspace):
     "code",
     [
         "net.double()\nnet(torch.from_numpy(np.ones(2)))",
+        "net[0].weight.data = torch.from_numpy(np.ones((2, 2)))\nnet(torch.from_numpy(np.ones(2)))",
         "net.to(torch.float64)\nnet(torch.from_numpy(np.ones(2)))",
         "torch.set_default_dtype(torch.float64)\nnet(torch.from_numpy(np.ones(2)))",
         "net(torch.from_numpy(np.ones(2)).float())",
@@ -56,3 +59,18 @@ def test_labels_are_not_cast(workspace):
 )
 def test_other_data_stays(workspace, code):
     assert workspace.findings(NET + code) == []
+
+
+def test_columns_that_reach_no_layer_keep_their_precision(workspace):
+    code = """
+class D(Dataset):
+    def __init__(self):
+        self.rows = pd.read_csv(p).values
+    def __getitem__(self, i):
+        return self.rows[i, 1:], self.rows[i, 0]
+for x, key in DataLoader(D()):
+    net(x)
+"""
+    text = workspace.fix(NET + code)
+    assert 'return self.rows[i, 1:].astype("float32"), self.rows[i, 0]' in text
+    assert text.count("astype") == 1

@@ -33,6 +33,19 @@ def test_in_a_module(workspace, forward, after):
     ("code", "after"),
     [
         ("net(torch.tensor(observe()))", "net(torch.tensor(observe(), device=device))"),
+        ("a = np.ones(2, np.float32)\nt = torch.from_numpy(a)\na[0] = 2\nnet(t)", "net(t.to(device))"),
+        ("F.mse_loss(nn.DataParallel(net)(a), torch.ones(2))", "torch.ones(2, device=device)"),
+        ("torch.distributions.Normal(net(a), torch.ones(2))", "torch.ones(2, device=device)"),
+        ("for m in net.modules():\n    m.weight.data = torch.eye(2)", "torch.eye(2, device=device)"),
+        (
+            "for i in a:\n    h = torch.ones(2) if i else h.data\n    h = net(h)",
+            "torch.ones(2, device=device)",
+        ),
+        (
+            "import collections, random\nStep = collections.namedtuple('Step', 's')\n"
+            "memory = [Step(torch.ones(1, 2))]\nnet(torch.cat(Step(*zip(*random.sample(memory, 1))).s))",
+            "torch.ones(1, 2, device=device)",
+        ),
         ("net(torch.ones(2))", "net(torch.ones(2, device=device))"),
         ("for x, _ in DataLoader(data):\n    net(x)", "net(x.to(device))"),
         (

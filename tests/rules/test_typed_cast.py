@@ -45,3 +45,14 @@ def test_other_casts_stay(workspace, code):
 def test_an_alias_of_two_dtypes_is_reported(workspace):
     code = "kind = torch.cuda.HalfTensor if small else torch.cuda.FloatTensor\ny = x.type(kind)"
     assert workspace.findings(code) == [("typed-cast", None)]
+
+
+def test_a_cast_inside_an_autograd_function(workspace):
+    code = """
+class Sign(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, w):
+        return (w > 0).type(torch.Tensor)
+"""
+    code += module("self.w = nn.Parameter(torch.ones(2, 2))", "return F.linear(x, Sign.apply(self.w))")
+    assert "return (w > 0).float()" in workspace.fix(code)

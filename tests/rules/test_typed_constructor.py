@@ -34,6 +34,7 @@ def test_a_host_constructor_follows_what_it_meets(workspace, forward, after):
         ("torch.cuda.FloatTensor(torch.ones(2).shape)", "torch.zeros(torch.ones(2).shape, device=device)"),
         ("torch.cuda.FloatTensor(np.ones(2).shape)", f"torch.tensor(np.ones(2).shape, {FLOAT})"),
         ("torch.cuda.FloatTensor(a.shape)", "torch.FloatTensor(a.shape).to(device)"),
+        ("torch.cuda.FloatTensor(np.arange(3)[1])", "torch.FloatTensor(np.arange(3)[1]).to(device)"),
         ("torch.cuda.FloatTensor(a)", "torch.FloatTensor(a).to(device)"),
         ("torch.cuda.FloatTensor((2, 3))", f"torch.tensor((2, 3), {FLOAT})"),
         ("torch.FloatTensor([a]).cuda()", f"torch.tensor([a], {FLOAT})"),
@@ -93,3 +94,10 @@ def test_cuda_call_alone_leaves_the_constructor(workspace):
         workspace.fix("t = torch.FloatTensor([1]).cuda()", select=["cuda-call"])
         == "t = torch.FloatTensor([1]).to(device)"
     )
+
+
+def test_a_buffer_follows_what_fills_it(workspace):
+    forward = "out = torch.FloatTensor(2, 2)\nout[0] = self.fc(x)\nreturn out"
+    code = module("self.fc = nn.Linear(2, 2)", forward)
+    code += "F.mse_loss(Net().to(d)(a.to(d)), b.to(d))\nNet()(torch.ones(2))"
+    assert "out = torch.zeros(2, 2, device=x.device)" in workspace.fix(code)

@@ -21,6 +21,10 @@ FILLED = "self.layers = []\nfor _ in range(2):\n    self.layers.append(nn.Linear
             "self.layers = [[nn.GRU(1, 1) for _ in a] for _ in b]",
             "nn.ModuleList([nn.ModuleList([nn.GRU(1, 1) for _ in a]) for _ in b])",
         ),
+        ("self.a, self.b = [nn.Mish(), nn.Fold(1, 1)], []", "self.a, self.b = nn.ModuleList(["),
+        ("self.act = nn.ReLU()\n" + FILLED + "\n    self.layers.insert(0, self.act)", "nn.ModuleList()"),
+        ("self.layers = [nn.utils.weight_norm(nn.Linear(2, 2)) for _ in a]", "nn.ModuleList(["),
+        ('self.heads = {"h%d" % i: nn.Linear(2, 2) for i in range(2)}', "nn.ModuleDict({"),
         ("found = []\nfound.append(nn.Linear(2, 2))\nself.layers = found", "found = nn.ModuleList()"),
         ('self.heads = {}\nself.heads["a"] = nn.Linear(2, 2)', "self.heads = nn.ModuleDict()"),
         (
@@ -67,6 +71,16 @@ def test_other_lists_stay(workspace, init):
 @pytest.mark.parametrize(
     ("init", "fix"),
     [
+        ("self.a = nn.Linear(2, 2)\nself.layers = [self.a, nn.Linear(2, 2)]", "unsafe"),
+        (FILLED + "\nfor each in self.children():\n    each.weight.data.zero_()", "unsafe"),
+        ("self.cells = [nn.Bilinear(self, 1, 1) for _ in a]", "unsafe"),
+        ("self.heads = {str(rate): nn.Linear(2, 2) for rate in (0.5, 1.0)}", "unsafe"),
+        (FILLED + "\nself.layers.pop()", None),
+        (FILLED + "\nself.layers.insert(-1, nn.ReLU())", None),
+        (FILLED + "\nimport random\nrandom.sample(self.layers, 1)", None),
+        ("self.w = [nn.Parameter(torch.ones(1)) for _ in a]\ntorch.stack(self.w)", None),
+        ("self.layers = [nn.Linear(2, 2), F.relu]", None),
+        ("self.layers = [(nn.Linear(2, 2), nn.ReLU()) for _ in a]", None),
         ("self.teacher = [nn.Linear(2, 2)]", "unsafe"),
         (FILLED + "\nself.extra = [list(each.parameters()) for each in self.layers]", "unsafe"),
         ("self.heads = {k: nn.Linear(2, 2) for k in keys}", "unsafe"),
@@ -93,3 +107,8 @@ def test_a_plain_class_keeps_its_list(workspace):
 def test_the_rejected_keys_are_those_that_torch_rejects():
     public = {name for name in dir(torch.nn.ModuleDict()) if not name.startswith("_")}
     assert public == torch_api.MODULE_ATTRIBUTES | torch_api.DICT_METHODS
+
+
+def test_layers_that_are_fed_from_the_host_may_be_there_on_purpose(workspace):
+    code = module("self.tables = [nn.Embedding(9, 2) for _ in a]", "return self.tables[0](x).to(d)")
+    assert workspace.findings(code + "Net().to(d)(torch.tensor([1]))") == [("unregistered-modules", "unsafe")]

@@ -111,3 +111,15 @@ def test_what_is_not_safe_is_reported(workspace, code, fix):
 )
 def test_other_variables_stay(workspace, code):
     assert workspace.whole(code) == code
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "def fill(buffer):\n    buffer[0] = w\nt = torch.zeros(2)\nfill(t)\nv = Variable(t * 2)",
+        "[part] = torch.utils.data.random_split(TensorDataset(w), [2])\n"
+        "for (t,) in DataLoader(part):\n    v = Variable(t * 2)",
+    ],
+)
+def test_a_gradient_is_followed_through_callees_and_datasets(workspace, code):
+    assert workspace.fix("w = nn.Linear(2, 2)(torch.ones(2))\n" + code).endswith("v = (t * 2).detach()")

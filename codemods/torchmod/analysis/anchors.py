@@ -180,9 +180,7 @@ class Anchors:
         ):
             return None
         there = self._devices.at(move, wanted)
-        here = self._devices.at(
-            node, wanted if world.scope_of(places[0]).file is world.scope_of(node).file else None
-        )
+        here = self._devices.at(node, wanted)
         return here.device if here.key == there.key == (wanted.key if wanted else there.key) else None
 
     def _same_variable(self, node: ast.expr, given: ast.expr) -> str | None:

@@ -50,7 +50,9 @@ class Devices:
         for choice, by_default in held:
             if by_default:
                 return choice
-        for own in [*self._guards(self._world.scope_of(node).file), *([wanted] if wanted else [])]:
+        file = self._world.scope_of(node).file
+        own_file = [wanted] if wanted and self._world.scope_of(wanted.test).file is file else []
+        for own in [*self._guards(file), *own_file]:
             if (own.key == key or own.flag.default) and (
                 definition := self._definitions.from_switch(node, own, own.key == key)
             ):

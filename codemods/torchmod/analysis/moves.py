@@ -35,7 +35,6 @@ class Moves:
     ) -> None:
         self._world, self._devices, self._aliasing, self._anchors = world, devices, aliasing, anchors
         self._values = world.evidence.values
-        self._strays = strays
         self._placement = strays.placement
         self._contacts: defaultdict[ast.expr, list[Contact]] = defaultdict(list)
         for contact in strays.contacts:
@@ -57,18 +56,11 @@ class Moves:
         keys = {each and each.key for each in found}
         if len(keys) != 1 or not found[0]:
             return None
-        is_near = self._world.scope_of(found[0].test).file is self._world.scope_of(use).file
-        choice = self._devices.at(use, found[0] if is_near else None)
+        choice = self._devices.at(use, found[0])
         return choice.device if choice.key == found[0].key else None
 
     def where(self, node: ast.expr) -> Terms:
         return self._placement.terms(self._values.get(node, NOTHING).origins, self._world.scope_of(node))
-
-    def is_in_place(self, cast: ast.Call, receiver: ast.expr) -> bool:
-        """Whether the receiver of a host cast is already where the result has to be."""
-        where = self.where(receiver)
-        is_placed = all(isinstance(term, Given | Moved) for term in where)
-        return is_placed and not where.isdisjoint(self.where(cast) | self._strays.targets[cast])
 
     def is_on_host(self, node: ast.expr) -> bool:
         ground = self._placement.ground(self.where(node)) - {Fixed.FOLLOWS}

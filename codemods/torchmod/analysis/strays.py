@@ -20,6 +20,7 @@ from .guards import depends_on_caller
 from .origins import ON_HOST, Fixed, Given, Made, Moved, Origins
 from .placement import Placement, Terms, is_on_device
 from .scopes import File, Scope, bare_calls, dotted, start
+from .switches import conditions
 from .values import NOTHING, Object
 
 
@@ -29,8 +30,8 @@ class Strays:
     contacts: list[Contact]
     sites: dict[ast.expr, Anchor] = field(default_factory=dict)
     """Where to make a tensor."""
-    targets: dict[ast.expr, Terms] = field(default_factory=dict)
-    """What each of those tensors meets."""
+    casts: set[ast.expr] = field(default_factory=set)
+    """Casts to a host type whose result is to stay where their receiver is."""
     operands: dict[ast.expr, Anchor] = field(default_factory=dict)
     """Where to move an operand."""
     stuck: dict[ast.expr, Contact] = field(default_factory=dict)
@@ -59,7 +60,13 @@ class _Solver:
         self.settled: dict[ast.expr, Origins] = {}
         self.moved: dict[ast.expr, Origins] = {}
         self._by_scope: defaultdict[Scope, list[Contact]] = defaultdict(list)
+        self._by_site: defaultdict[ast.expr, list[Contact]] = defaultdict(list)
         placement = Placement(self.world, {}, {})
+        moves = (move for move in self.evidence.move_sources if any(conditions(self.world, move)))
+        sources = (
+            placement.terms(self.evidence.move_sources[each], self.world.scope_of(each)) for each in moves
+        )
+        self._guarded = {term.node for terms in sources for term in terms if isinstance(term, Made)}
         self.result = Strays(placement, find_contacts(self.world, placement))
 
     def solve(self) -> Strays:
@@ -77,7 +84,7 @@ class _Solver:
             result.placement = Placement(self.world, self.settled, self.moved)
             result.contacts = find_contacts(self.world, result.placement)
             changed = self._settle_round()
-        fixed = result.sites.keys() | result.rebinds | result.stuck.keys()
+        fixed = result.sites.keys() | result.casts | result.rebinds | result.stuck.keys()
         for contact in original:
             both = [
                 term.node
@@ -122,41 +129,42 @@ class _Solver:
         return Fixed.HOST not in terms and (is_on_device(ground) or Fixed.UNKNOWN in given)
 
     def _settle_round(self) -> bool:
+        """Fixes the tensors that are stray now, and says whether there were any to fix."""
         result = self.result
         anchors = Anchors(self.interpreter, self.devices, result.placement)
-        by_site: defaultdict[ast.expr, list[Contact]] = defaultdict(list)
         self._by_scope.clear()
+        self._by_site.clear()
         for contact in result.contacts:
             self._by_scope[contact.scope].append(contact)
             for site in contact.sites:
-                by_site[site].append(contact)
-        strays = {
-            site: found
-            for site in sorted(by_site, key=start)
-            if (found := [each for each in by_site[site] if self._is_stray(site, each)])
-        }
-        before = len(self.settled)
+                self._by_site[site].append(contact)
+        found = (
+            (site, [c for c in self._by_site[site] if self._is_stray(site, c)])
+            for site in sorted(self._by_site, key=start)
+        )
+        strays = {site: clashes for site, clashes in found if clashes}
+        before = len(self.settled) + len(self.moved)
         for site, clashes in strays.items():
-            if self._can_make_elsewhere(site, clashes) and (
-                anchor := self._anchor(anchors, site, by_site[site], clashes)
-            ):
-                result.sites[site], self.settled[site] = anchor, anchor.origins
-        if len(self.settled) > before:
-            return True
+            if self._can_make_elsewhere(site, clashes):
+                self._make_elsewhere(anchors, site, clashes)
         # Operands come last: a site that has no anchor yet may get one from a neighbour's fix.
-        before = len(self.moved)
-        result.stuck.clear()
-        for site, clashes in strays.items():
-            for contact in clashes:
-                ground = result.placement.ground(contact.other)
-                is_left = is_on_device(ground) and not self._move_operand(anchors, contact, by_site[site])
-                if is_left and self._is_sure(contact.other):
+        if len(self.settled) + len(self.moved) == before:
+            result.stuck.clear()
+            for site, contact in ((site, each) for site, clashes in strays.items() for each in clashes):
+                is_needed = is_on_device(result.placement.ground(contact.other))
+                if (
+                    is_needed
+                    and not self._move_operand(anchors, site, contact)
+                    and self._is_sure(contact.other)
+                ):
                     result.stuck.setdefault(site, contact)
-        return len(self.moved) > before
+        return len(self.settled) + len(self.moved) > before
 
     def _is_stray(self, site: ast.expr, contact: Contact) -> bool:
         inside = contact.root.subject.node if contact.root else None
         shared = Made(site) in contact.other and is_on_device(contact.own)
+        # `if x.is_cuda: h = h.to(x.device)` has already seen to it.
+        shared |= site in self._guarded and len(contact.own) > len(contact.sites)
         if contact.subject.lenient or shared or Fixed.UNKNOWN in contact.own or inside in self.moved:
             return False
         if self.devices.order.is_within(self.world.scope_of(site), contact.scope):
@@ -175,15 +183,15 @@ class _Solver:
             return False
         return not self.aliasing.writes_through(site)
 
-    def _anchor(
-        self, anchors: Anchors, site: ast.expr, contacts: list[Contact], clashes: list[Contact]
-    ) -> Anchor | None:
+    def _make_elsewhere(self, anchors: Anchors, site: ast.expr, clashes: list[Contact]) -> None:
         scope = self.world.scope_of(site)
-        pins = [each for each in contacts if not each.partner.lenient and self._is_pinned(each.other)]
+        pins = [
+            each for each in self._by_site[site] if not each.partner.lenient and self._is_pinned(each.other)
+        ]
         # Callers that need the result on the host pass host arguments, or the meeting would fail for them.
         relative = [each for each in clashes if each.scope is scope and _is_given(each.other)]
         if pins and (not relative or any(each.scope is scope for each in pins)):
-            return None
+            return
         targets: Terms = frozenset(
             t for each in (relative if pins else clashes) for t in each.other if not isinstance(t, Made)
         )
@@ -197,14 +205,33 @@ class _Solver:
             for each in near
             if each.own <= targets and not (each.partner.lenient or each.subject.lenient)
         )
-        self.result.targets[site] = targets = targets.union(*fills, *beside)
-        return anchors.nearby(site, targets) if pins else anchors.find(site, targets)
+        targets = targets.union(*fills, *beside)
+        if self.evidence.sites[site] == "cast" and (source := self._source_in_place(site, targets)):
+            self.result.casts.add(site)
+            self.settled[site] = frozenset(source)
+        elif anchor := anchors.nearby(site, targets) if pins else anchors.find(site, targets):
+            self.result.sites[site], self.settled[site] = anchor, anchor.origins
 
-    def _move_operand(self, anchors: Anchors, contact: Contact, others: list[Contact]) -> bool:
+    def _source_in_place(self, cast: ast.expr, targets: Terms) -> Terms | None:
+        """Where the receiver of a host cast is, if the result can simply stay there."""
+        placement = self.result.placement
+        source = placement.terms(self.evidence.move_sources[cast], self.world.scope_of(cast))
+        ground = placement.ground(source)
+        is_placed = all(isinstance(term, Given | Moved) for term in source)
+        follows = is_on_device(ground) and not any(
+            isinstance(term, Made) or term is Fixed.HOST for term in ground
+        )
+        return source if is_placed and (follows or not source.isdisjoint(targets)) else None
+
+    def _move_operand(self, anchors: Anchors, site: ast.expr, contact: Contact) -> bool:
         """At the call if the callee has no use for the host tensor, and otherwise inside it."""
         if len(contact.sites) < len(contact.own) or any(isinstance(term, Made) for term in contact.other):
             return False
-        same = (c for c in others if c.node is contact.node and c.subject.node is contact.subject.node)
+        same = (
+            c
+            for c in self._by_site[site]
+            if c.node is contact.node and c.subject.node is contact.subject.node
+        )
         places = [contact]
         if (root := contact.root) and any(self._is_pinned(each.other) for each in same):
             is_plain = len(root.own) == 1 and root.own.isdisjoint(root.other)

@@ -17,6 +17,7 @@ SOME_RANK = -1
 """At least one dimension."""
 ANY_RANK = -2
 ANY_DTYPE = "unknown"
+INTEGER = "some integer type"
 _MOST_CONSTANTS = 6
 _DEEPEST_TUPLE = 3
 

@@ -83,7 +83,7 @@ def _obstacle(move: ast.expr, receiver: ast.expr, facts: Facts) -> str | None:
     if receiver.id not in scope.bindings and receiver.id not in scope.declared:
         return f"`{receiver.id}` belongs to an outer scope, so assign the result there"
     is_own = any(
-        isinstance(facts.parent(each), ast.Assign | ast.AnnAssign)
+        isinstance(scope.file.statement(each), ast.Assign | ast.AnnAssign)
         for each in scope.bindings.get(receiver.id, [])
     )
     if not is_own and receiver.id not in scope.declared and not facts.aliasing.is_read_later(receiver):

@@ -28,19 +28,12 @@ _MESSAGE = "this host tensor meets one that may be on another device"
 @rule(ast.expr)
 def stray_tensor(node: ast.expr, facts: Facts) -> Iterator[Fault]:
     strays = facts.strays
-    kind = facts.evidence.sites.get(node)
-    edit: Edit | None = None
-    if anchor := strays.operands.get(node):
-        edit = append(node, ".to(", anchor.device, ")")
-    elif (anchor := strays.sites.get(node)) and kind in ("factory", "random", "array"):
-        assert isinstance(node, ast.Call)
-        is_plain = kind != "array" and not _is_tied_to_host(node)
-        edit = (
-            EditCall(node, keywords=(("device", (anchor.device,)),))
-            if is_plain
-            else append(node, ".to(", anchor.device, ")")
-        )
-    if edit:
+    kind, made = facts.evidence.sites.get(node), strays.sites.get(node)
+    # Constructors and casts have rules of their own.
+    if anchor := strays.operands.get(node) or (made if kind in ("factory", "random", "array") else None):
+        edit: Edit = append(node, ".to(", anchor.device, ")")
+        if anchor is made and kind != "array" and isinstance(node, ast.Call) and not _is_tied_to_host(node):
+            edit = EditCall(node, keywords=(("device", (anchor.device,)),))
         yield Fault(node, _MESSAGE, Fix((edit,), group=strays.groups.find(node), on_device=True))
     elif contact := strays.stuck.get(node):
         where = f"line {getattr(contact.node, 'lineno', 0)}"

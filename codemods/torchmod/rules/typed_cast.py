@@ -32,8 +32,8 @@ def typed_cast(call: ast.Call, facts: Facts) -> Iterator[Fault]:
         return
     types = tensor_types(facts.value(named), named)
     on_cuda = any(each.cuda for each in types or facts.value(named).each(TensorType))
-    anchor = facts.strays.sites.get(call)
-    if not on_cuda and not anchor:
+    anchor, stays = facts.strays.sites.get(call), call in facts.strays.casts
+    if not (on_cuda or anchor or stays):
         return
     message = (
         "this cast needs a GPU"
@@ -41,16 +41,17 @@ def typed_cast(call: ast.Call, facts: Facts) -> Iterator[Fault]:
         else "this cast also moves to the host, away from what the result meets"
     )
     dtypes = {torch_api.TENSOR_TYPES[each.name] for each in types}
-    device = anchor.device if anchor else facts.moves.device_of_type(call, types) if types else None
-    if device is None or len(dtypes) != 1 or len(call.args) > 1:
+    device = (
+        anchor.device if anchor else facts.moves.device_of_type(call, types) if on_cuda and types else None
+    )
+    if len(dtypes) != 1 or len(call.args) > 1 or (device is None and (call.keywords or not stays)):
         yield Fault(call, f"{message}; use `.to(device, dtype)`")
         return
     dtype = dtypes.pop()
-    if anchor and len(call.args) + len(call.keywords) == 1 and facts.moves.is_in_place(call, receiver):
+    if device is None:
         edit = EditCall(call, method=_METHODS[dtype], drop=(named,))
     else:
         copies = on_cuda and len(types) == 1 and facts.moves.needs_copy(call, receiver)
         keywords: tuple[tuple[str, Code], ...] = (("copy", ("True",)),) if copies else ()
-        arguments = ((device,), (Torch(dtype),))
-        edit = EditCall(call, None, "to", (named,), arguments, keywords, NON_BLOCKING)
+        edit = EditCall(call, None, "to", (named,), ((device,), (Torch(dtype),)), keywords, NON_BLOCKING)
     yield Fault(call, message, Fix((edit,), group=facts.strays.groups.find(call), on_device=True))

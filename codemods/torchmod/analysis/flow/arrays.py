@@ -6,6 +6,7 @@ from ..torch_api import words
 from ..values import (
     ANY_DTYPE,
     INT,
+    INTEGER,
     UNKNOWN,
     Array,
     Const,
@@ -45,6 +46,7 @@ _NAMED: dict[str, DType] = {
     "float": Wide(),
     "double": Wide(),
 }
+_NAMED |= dict.fromkeys(words("int uint8 int8 int16 int32 int64"), INTEGER)
 GENERATORS = words("numpy.random.RandomState numpy.random.default_rng")
 
 

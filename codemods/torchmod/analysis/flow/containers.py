@@ -11,6 +11,7 @@ from ..values import (
     BOOL,
     FLOAT,
     INT,
+    INTEGER,
     NONE,
     NONE_ATOM,
     NOTHING,
@@ -135,7 +136,7 @@ def builtin(frame: Frame, name: str, call: Call) -> Value | None:
     def items(position: int) -> Value:
         return frame.iterate(call.value(position), call.node)
 
-    if name in ("isinstance", "sorted"):
+    if name in ("isinstance", "sorted", "sample", "shuffle"):
         for container in call.value(0).each(Container):
             frame.evidence.container_uses[container.site].add(name)
     if name in RESULTS:
@@ -167,8 +168,6 @@ def builtin(frame: Frame, name: str, call: Call) -> Value | None:
         case "choice":
             return items(0)
         case "shuffle":
-            for container in call.value(0).each(Container):
-                frame.evidence.container_uses[container.site].add(name)
             return NONE
         case "abs":
             return call.value(0)
@@ -192,7 +191,7 @@ def plain_items(atom: object) -> Value:
             return part_of(atom)
         case Array(kind="ndarray"):
             # One element of an array of integers is an integer.
-            return value(atom) | (INT if atom.dtype == ANY_DTYPE else NOTHING)
+            return value(atom) | (INT if atom.dtype in (ANY_DTYPE, INTEGER) else NOTHING)
         case Plain.SIZE | Plain.SHAPE | Plain.INTS:
             return INT
         case Plain.TEXT | Const(kind=Plain.TEXT):

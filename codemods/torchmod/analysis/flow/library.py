@@ -37,7 +37,6 @@ _RESULTS = {
     "collections.namedtuple": value(Foreign(_RECORD)),
     "torch.Size": value(Plain.SIZE),
     "torch.is_tensor": BOOL,
-    "torch.save": NONE,
     "builtins.type": UNKNOWN,
     "builtins.super": UNKNOWN,
     "torch.cuda.current_device": INT,
@@ -135,6 +134,11 @@ def _torch(frame: Frame, name: str, package: str, short: str, call: Call) -> Val
             return layers.unpack(frame, call)
         case "torch.autograd.grad" | "torch.autograd.backward":
             return _gradients(frame, call, 2 if short == "grad" else 1)
+        case "torch.save":
+            # Whoever loads a tensor finds it on the device that it was saved from.
+            for index, item in enumerate(tensors.flatten(frame, call.get(0, "obj") or Arg(None, NONE))):
+                frame.pin(call.node, item, index)
+            return NONE
         case "torch.load":
             if mapper := call.get(1, "map_location"):
                 frame.call(

@@ -9,6 +9,7 @@ from ..values import (
     BOOL,
     FLOAT,
     INT,
+    INTEGER,
     NOTHING,
     TEXT,
     UNKNOWN,
@@ -75,6 +76,9 @@ def plain(op: ast.operator, left: Atom, right: Atom) -> Value:
     ]
     if arrays := [atom for atom in (left, right) if isinstance(atom, Array)]:
         wide = any(isinstance(atom.dtype, Wide) for atom in arrays)
+        wide |= {atom.dtype for atom in arrays} == {INTEGER} and (
+            isinstance(op, ast.Div) or Plain.FLOAT in kinds
+        )
         known = (
             len({atom.dtype for atom in arrays}) == 1
             and arrays[0].dtype == "float32"
