@@ -110,6 +110,8 @@ OWN = "class Batch:\n    def cuda(self):\n        return self\n"
         (module("self.w = nn.Parameter(torch.ones(1)).cuda()"), [("cuda-call", "unsafe")]),
         ("try:\n    net.cuda()\nexcept Exception:\n    gpu = False", [("cuda-call", None)]),
         ("try:\n    net.cuda()\nexcept KeyboardInterrupt:\n    pass", [("cuda-call", "safe")]),
+        ("from zoo import pretrained\npretrained.cuda()", [("cuda-call", "safe")]),
+        ("torch.Tensor.cuda(x)", [("cuda-call", None)]),
         ("send(x, async=True)", [("cuda-call", None)]),
         ("import numba\nnumba.cuda()", []),
     ],

@@ -18,7 +18,7 @@ from .placement import Terms
 from .scopes import Scope, method_call
 from .strays import Strays
 from .switches import Switch
-from .values import NOTHING, Object, Plain, TensorType, Unknown
+from .values import NOTHING, Class, Foreign, Object, Package, Plain, TensorType, Unknown
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,17 @@ class Moves:
             and move not in self._world.evidence.discarded
             and self._aliasing.needs_copy(move, receiver)
         )
+
+    def is_other_cuda(self, receiver: ast.expr) -> bool:
+        """Whether `cuda` is a function of some package, or a method of a class that is no module."""
+        held = self._values.get(receiver, NOTHING).present
+        packages = [each for each in held.each(Foreign) if "." not in each.name]
+        plain = [
+            each
+            for each in held.each(Object)
+            if self._world.definer(each.cls, "cuda") and not self._world.layer(each.cls)
+        ]
+        return bool(held) and not held.without(*packages, *plain, *held.each(Package), *held.each(Class))
 
     def own_cuda(self, receiver: ast.expr) -> tuple[list[Scope], list[Scope]]:
         """The classes with a `cuda()` of their own that the receiver is known to be, and that it may be."""

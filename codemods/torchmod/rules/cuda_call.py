@@ -26,7 +26,7 @@ from collections.abc import Iterator
 from ..analysis import guards, switches
 from ..analysis.facts import Facts
 from ..analysis.scopes import argument, method_call, unpacks
-from ..analysis.values import Const, Device, DeviceOf, Object, Plain, Unknown
+from ..analysis.values import Const, Device, DeviceOf, Plain
 from ..fixes import NON_BLOCKING, Code, Edit, EditCall, Fault, Fix, Replace, Text, Torch, Unguard
 from ..sources.masking import MASKED_ASYNC
 from .registry import rule
@@ -37,26 +37,29 @@ _IF_AVAILABLE: Code = (" if ", Torch("cuda.is_available"), "() else ", Text("cpu
 
 @rule(ast.Call)
 def cuda_call(call: ast.Call, facts: Facts) -> Iterator[Fault]:
-    if not (receiver := method_call(call, "cuda")) or not _is_torch(receiver, facts):
+    receiver = method_call(call, "cuda")
+    if not receiver or facts.moves.is_other_cuda(receiver):
         if any(keyword.arg == MASKED_ASYNC for keyword in call.keywords):
             yield _async(call)
-        return
+    elif obstacle := _obstacle(call, receiver, facts):
+        yield Fault(call, f"{_MESSAGE}; {obstacle}")
+    else:
+        yield _moved(call, receiver, facts)
+
+
+def _obstacle(call: ast.Call, receiver: ast.expr, facts: Facts) -> str | None:
+    held = facts.value(receiver)
     if guards.is_probe(facts.world, call):
-        yield Fault(
-            call, f"{_MESSAGE}, which this `try` may rely on; test `torch.cuda.is_available()` instead"
-        )
-        return
-    known, possible = facts.moves.own_cuda(receiver)
-    if known:
-        if any(facts.world.layer(cls) for cls in known) or facts.value(receiver).tensor:
-            yield Fault(
-                call,
-                f"`{known[0].name}` has a `cuda()` of its own, which `.to()` would bypass; give it a `to()`",
-            )
-        return
-    if unpacks(call) or len(call.args) > 2 or Plain.STORAGE in facts.value(receiver).atoms:
-        yield Fault(call, f"{_MESSAGE}; pass a device to `.to()`, or as `map_location`")
-        return
+        return "this `try` may rely on that, so test `torch.cuda.is_available()` instead"
+    if known := facts.moves.own_cuda(receiver)[0]:
+        return f"`.to()` would bypass the `cuda()` of `{known[0].name}`, so override `to()` there too"
+    is_unbound = held.is_foreign("torch.Tensor", "torch.nn.Module")
+    if unpacks(call) or len(call.args) > 2 or is_unbound or Plain.STORAGE in held.atoms:
+        return "pass a device to `.to()`, or as `map_location`"
+    return None
+
+
+def _moved(call: ast.Call, receiver: ast.expr, facts: Facts) -> Fault:
     index, blocking = argument(call, 0, "device", "device_id"), argument(call, 1)
     guard = facts.moves.guard(call)
     device, is_exact = ((guard.device,), True) if guard else _device(call, index, facts)
@@ -65,17 +68,20 @@ def cuda_call(call: ast.Call, facts: Facts) -> Iterator[Fault]:
         keywords.append(("copy", ("True",)))
     drop = tuple(each for each in (index, blocking) if each)
     edits: list[Edit] = [EditCall(call, None, "to", drop, (device,), tuple(keywords), NON_BLOCKING)]
-    if guard:
-        edits.append(
-            Unguard(guard.node) if isinstance(guard.node, ast.If) else Replace(guard.node, (guard.node.body,))
-        )
-    doubt = f"; this may be a `{possible[0].name}`, which has its own `cuda()`" if possible else ""
-    if (tensor := facts.value(receiver).tensor) and "parameter" in tensor.roles and _is_stored(call, facts):
-        doubt = "; on CUDA the result is no longer a `Parameter`, so move the data first, or just the module"
-    doubt = doubt or ("" if is_exact else "; its argument may not be a number")
-    yield Fault(
-        call, _MESSAGE + doubt, Fix(tuple(edits), not doubt, guard.node if guard else None, on_device=True)
-    )
+    if around := guard and guard.node:
+        edits.append(Unguard(around) if isinstance(around, ast.If) else Replace(around, (around.body,)))
+    doubt = _doubt(call, receiver, facts) if is_exact else "its argument may not be a number"
+    fix = Fix(tuple(edits), not doubt, around, on_device=True)
+    return Fault(call, f"{_MESSAGE}; {doubt}" if doubt else _MESSAGE, fix)
+
+
+def _doubt(call: ast.Call, receiver: ast.expr, facts: Facts) -> str | None:
+    if possible := facts.moves.own_cuda(receiver)[1]:
+        return f"this may be a `{possible[0].name}`, which has its own `cuda()`"
+    tensor, targets = facts.value(receiver).tensor, getattr(facts.parent(call), "targets", ())
+    if tensor and "parameter" in tensor.roles and any(isinstance(each, ast.Attribute) for each in targets):
+        return "on CUDA the result is no longer a `Parameter`, so move the data first, or just the module"
+    return None
 
 
 def _async(call: ast.Call) -> Fault:
@@ -83,23 +89,6 @@ def _async(call: ast.Call) -> Fault:
     if method_call(call, "copy_", "type", "to"):
         return Fault(call, message, Fix((EditCall(call, rename=NON_BLOCKING),)))
     return Fault(call, f"{message}; rename the argument, as torch did to `non_blocking`")
-
-
-def _is_stored(call: ast.Call, facts: Facts) -> bool:
-    """On an attribute, the same code would register a parameter on the CPU and not on CUDA."""
-    parent = facts.parent(call)
-    return isinstance(parent, ast.Assign) and any(isinstance(each, ast.Attribute) for each in parent.targets)
-
-
-def _is_torch(receiver: ast.expr, facts: Facts) -> bool:
-    held = facts.value(receiver)
-    return bool(
-        not held.present
-        or held.tensor
-        or held.each(Unknown)
-        or held.each(Object)
-        or Plain.STORAGE in held.atoms
-    )
 
 
 def _device(call: ast.Call, index: ast.expr | None, facts: Facts) -> tuple[Code, bool]:
@@ -118,6 +107,5 @@ def _device(call: ast.Call, index: ast.expr | None, facts: Facts) -> tuple[Code,
     is_tested = any(ast.dump(test.left) == ast.dump(index) for test in tests)
     if held.is_a(Plain.INT) or is_tested or not held.without(*held.each(Device), *held.each(DeviceOf)):
         return (index, *_IF_AVAILABLE), True
-    return (Torch("device"), "(", Text("cuda"), ", ", index, ")", *_IF_AVAILABLE), held.present.is_a(
-        Plain.INT
-    )
+    numbered = (Torch("device"), "(", Text("cuda"), ", ", index, ")")
+    return (*numbered, *_IF_AVAILABLE), held.present.is_a(Plain.INT)

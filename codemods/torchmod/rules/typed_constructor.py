@@ -19,6 +19,7 @@ cannot be followed.
 
 import ast
 from collections.abc import Iterator
+from typing import Literal
 
 from ..analysis import guards, torch_api
 from ..analysis.facts import Facts
@@ -66,10 +67,10 @@ def typed_constructor(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     fix = Fix(
         tuple(edits), group=facts.strays.groups.find(call), covers=(move,) if move else (), on_device=True
     )
-    yield Fault(move or (filled if filled and _kind(call, facts) == "shape" else call), message, fix)
+    yield Fault(move or filled or call, message, fix)
 
 
-def _kind(call: ast.Call, facts: Facts) -> str | None:
+def _kind(call: ast.Call, facts: Facts) -> Literal["shape", "data"] | None:
     """Whether the arguments are a `shape` or `data`, if the source tells."""
     if len(call.args) != 1 or isinstance(call.args[0], ast.Starred):
         spread = len(call.args) == 1 and not facts.value(call.args[0]).is_a(Plain.INT)

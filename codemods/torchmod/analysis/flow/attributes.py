@@ -33,6 +33,7 @@ from ..values import (
 )
 from . import arrays, containers, functions, layers, loaders, names, options, tensors
 from .frame import ANY_KEY, Arg, Call, Frame
+from .ranks import shifted
 from .world import heap_key
 
 _ANYTHING = "<any attribute>"
@@ -278,9 +279,7 @@ def store_item(frame: Frame, target: ast.Subscript, owner: Value, key: Value, it
 
 def iterate(frame: Frame, iterable: Value, node: ast.expr) -> Value:
     tensor = iterable.tensor
-    items = value(
-        tensor and replace(tensor, ranks=tensors.shifted(tensor.ranks, -1), roles=frozenset({"plain"}))
-    )
+    items = value(tensor and replace(tensor, ranks=shifted(tensor.ranks, -1), roles=frozenset({"plain"})))
     for atom in iterable.atoms:
         if isinstance(atom, Container):
             items |= frame.heap.read(("keys" if atom.kind == "dict" else "items", atom.site, None))

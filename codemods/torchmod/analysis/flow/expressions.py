@@ -6,14 +6,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import pairwise
 
-from .. import torch_api
-from ..origins import Made
-from ..scopes import FunctionNode, bare_calls, dotted
+from ..scopes import FunctionNode, dotted
 from ..values import (
     BOOL,
     FLOAT,
     NONE,
-    NONE_ATOM,
     NOTHING,
     OTHER,
     TEXT,
@@ -23,10 +20,8 @@ from ..values import (
     Device,
     Flag,
     Function,
-    Object,
     Plain,
     Tuple,
-    Unknown,
     Value,
     constant,
     join,
@@ -35,7 +30,7 @@ from ..values import (
 )
 from . import attributes, calls, containers, loaders, moves, names, operators, options
 from .frame import Arg, Call, Frame, merge
-from .world import heap_key
+from .narrowing import narrow
 
 
 def evaluate(frame: Frame, node: ast.expr) -> Value:
@@ -158,33 +153,8 @@ def _call(frame: Frame, node: ast.Call) -> Value:
             attributes.overwrite(frame, frame.evidence.values[owner])
     result = calls.call_method(frame, function, receiver, call)
     if function.attr in moves.METHODS:
-        _moved_in_place(frame, node, function.value, result)
+        moves.note_in_place(frame, node, function.value, result)
     return result
-
-
-def _moved_in_place(frame: Frame, node: ast.Call, receiver: ast.expr, result: Value) -> None:
-    """A module moves in place. A bare move of a tensor is noted as the rebinding that was meant."""
-    before = frame.evidence.values[receiver]
-    path = dotted(receiver)
-    if not path or node not in frame.evidence.move_sources:
-        return
-    after = Value(frozenset(atom for atom in result.atoms if isinstance(atom, Object | Unknown)))
-    is_bare = node in bare_calls(frame.scope.file.statement(node))
-    if is_bare and result.tensor and frame.evidence.sites.get(node) != "cast":
-        frame.evidence.discarded[node] = result.tensor.origins
-        frame.evidence.sites[node] = "discarded"
-        after |= value(replace(before.as_tensor() or result.tensor, origins=frozenset({Made(node)})))
-    elif before.tensor or (not is_bare and not before.each(Object)):
-        return
-    if isinstance(receiver, ast.Attribute):
-        owner = frame.evidence.values[receiver.value]
-        for instance in owner.each(Object):
-            frame.heap.write(("attribute", heap_key(instance), receiver.attr), after)
-        frame.refine(receiver, after)
-    elif path in frame.env:
-        frame.bind(path, after | value(*(before.atoms - before.present.atoms)))
-    else:
-        frame.heap.write(("name", frame.scope.owner(path), path), after)
 
 
 def _arguments(frame: Frame, node: ast.Call) -> Call:
@@ -283,40 +253,6 @@ def _conditional(frame: Frame, node: ast.IfExp) -> Value:
     if results == [constant(True), constant(False)] and (not test or test.each(Flag)):
         return test
     return join(results)
-
-
-def narrow(frame: Frame, test: ast.expr, truth: bool) -> None:
-    """Uses what the outcome of a test says about a variable."""
-    values = frame.evidence.values
-    match test:
-        case ast.UnaryOp(op=ast.Not()):
-            narrow(frame, test.operand, not truth)
-        case ast.BoolOp() if truth == isinstance(test.op, ast.And):
-            for part in test.values:
-                narrow(frame, part, truth)
-        case ast.Compare(ops=[ast.Is() | ast.IsNot() as op], comparators=[ast.Constant(value=None)]):
-            known = values[test.left]
-            is_none = truth == isinstance(op, ast.Is)
-            frame.refine(test.left, NONE if is_none else known.without(NONE_ATOM))
-        case ast.Compare(
-            left=ast.Call(args=[subject]) as call, ops=[ast.Eq() | ast.Is()], comparators=[kind]
-        ):
-            if truth and values[call.func].is_foreign("builtins.type") and _is_tensor_class(values[kind]):
-                frame.refine(subject, value(values[subject].as_tensor()))
-        case ast.Call(args=[subject, *kinds]) if truth and _tests_for_tensor(
-            values[test.func], [values[k] for k in kinds]
-        ):
-            frame.refine(subject, value(values[subject].as_tensor()))
-
-
-def _is_tensor_class(kind: Value) -> bool:
-    return kind.is_foreign("torch.Tensor", torch_api.VARIABLE)
-
-
-def _tests_for_tensor(function: Value, kinds: list[Value]) -> bool:
-    if function.is_foreign("builtins.isinstance"):
-        return len(kinds) == 1 and _is_tensor_class(kinds[0])
-    return function.is_foreign("torch.is_tensor")
 
 
 def assign(frame: Frame, target: ast.expr, item: Arg, *, transient: bool = False) -> None:

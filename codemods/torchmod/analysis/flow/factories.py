@@ -19,8 +19,9 @@ from ..values import (
     Wide,
     value,
 )
-from . import moves, tensors
+from . import moves
 from .frame import Arg, Call, Frame
+from .ranks import ANY, SCALAR, SOME, shape_rank
 
 _FLOAT_FACTORIES = torch_api.words("zeros ones empty eye rand randn linspace logspace")
 _SIZED_FACTORIES = torch_api.words("zeros ones empty rand randn full")
@@ -46,9 +47,9 @@ def factory(frame: Frame, name: str, call: Call) -> Value:
     else:
         floats = name in _FLOAT_FACTORIES and not frame.world.changes_defaults
         dtypes = frozenset({"float32" if floats else ANY_DTYPE})
-        ranks = tensors.SOME
+        ranks = SOME
         if name in _SIZED_FACTORIES:
-            ranks = tensors.shape_rank(Call(call.node, call.args[:1]) if name == "full" else call)
+            ranks = shape_rank(Call(call.node, call.args[:1]) if name == "full" else call)
     origins = frame.site(call.node, kind) if origins is None else origins
     made = _finish(frame, call, Tensor(origins, dtypes, ranks, frozenset({call.node}), grad=False))
     if name == "as_tensor":
@@ -62,9 +63,9 @@ def like(frame: Frame, name: str, call: Call) -> Value:
     if not (model := frame.tensor(call.value(0, "input"))):
         return Value()
     rest = replace(call, args=call.args[1:])
-    ranks = model.ranks if name.endswith("_like") else tensors.ANY
+    ranks = model.ranks if name.endswith("_like") else ANY
     if name in ("new_zeros", "new_ones", "new_empty") or (name == "new" and len(rest.args) > 1):
-        ranks = tensors.shape_rank(rest)
+        ranks = shape_rank(rest)
     origins = _requested(frame, call) or model.origins
     # `x.new(t)` is a view of `t`.
     grad = name == "new" and bool(rest.value(0).tensor) and rest.value(0).grad
@@ -80,7 +81,7 @@ def constructor(frame: Frame, types: list[TensorType], call: Call) -> Value:
         origins = frozenset({Moved(call.node)}) if on_cuda else frame.site(call.node, "constructor")
     default = ANY_DTYPE if frame.world.changes_defaults or first.tensor else "float32"
     dtypes = frozenset[DType](torch_api.TENSOR_TYPES[each.name] for each in types) or frozenset({default})
-    ranks = frozenset({len(call.args)}) if len(call.args) > 1 or first.is_a(Plain.INT) else tensors.SOME
+    ranks = frozenset({len(call.args)}) if len(call.args) > 1 or first.is_a(Plain.INT) else SOME
     _share(frame, call, first)
     grad = len(call.args) == 1 and first.tensor is not None and frame.carries_grad(first.tensor)
     return value(
@@ -93,9 +94,7 @@ def constructor(frame: Frame, types: list[TensorType], call: Call) -> Value:
 def from_numpy(frame: Frame, call: Call) -> Value:
     _share(frame, call, call.value(0))
     origins = frame.site(call.node, "array")
-    return value(
-        Tensor(origins, entering(call.node, call.value(0)), tensors.ANY, frozenset({call.node}), grad=False)
-    )
+    return value(Tensor(origins, entering(call.node, call.value(0)), ANY, frozenset({call.node}), grad=False))
 
 
 def variable(frame: Frame, call: Call) -> Value:
@@ -129,10 +128,10 @@ def entering(node: ast.expr, data: Value) -> frozenset[DType]:
 
 def _data_rank(data: Value) -> frozenset[int]:
     if data.is_a(Plain.INT, Plain.FLOAT, Plain.BOOL):
-        return tensors.SCALAR
+        return SCALAR
     if data.each(Unknown):
-        return tensors.SCALAR | tensors.ANY
-    return tensors.ANY if data.without(*data.sequences) else tensors.SOME
+        return SCALAR | ANY
+    return ANY if data.without(*data.sequences) else SOME
 
 
 def _share(frame: Frame, call: Call, data: Value) -> None:

@@ -23,8 +23,9 @@ from ..values import (
     tuple_of,
     value,
 )
-from . import containers, moves, tensors
+from . import containers, losses, moves, tensors
 from .frame import ANY_KEY, Arg, Call, Frame
+from .ranks import ANY, SOME
 from .world import heap_key
 
 PACKED = "torch.nn.utils.rnn.PackedSequence"
@@ -48,9 +49,7 @@ def register(frame: Frame, member: Value) -> Value:
 def weight(frame: Frame, origins: Origins, site: ast.AST) -> Tensor:
     """A parameter that its layer already owns."""
     frame.evidence.registered.add(site)
-    return Tensor(
-        origins, frozenset({"float32"}), tensors.SOME, frozenset({site}), roles=frozenset({"parameter"})
-    )
+    return Tensor(origins, frozenset({"float32"}), SOME, frozenset({site}), roles=frozenset({"parameter"}))
 
 
 def build(frame: Frame, name: str, layer: str, call: Call) -> Value:
@@ -61,7 +60,7 @@ def build(frame: Frame, name: str, layer: str, call: Call) -> Value:
         frame.heap.write(("attribute", call.node, "module"), call.value(0, "module"))
         register(frame, call.value(0, "module"))
     elif layer in torch_api.LOSSES:
-        reduced = tensors.reduction(call, 1)
+        reduced = losses.reduction(call, 1)
         frame.heap.write(("attribute", call.node, _REDUCED), BOOL if reduced is None else constant(reduced))
         if weights := join(arg.value for arg in call.everything).tensor:
             frame.heap.write(("attribute", call.node, _WEIGHTED), BOOL)
@@ -108,7 +107,7 @@ def forward(frame: Frame, layer: str, module: Object, origins: Origins, call: Ca
         weighted = frame.heap.read(("attribute", key, _WEIGHTED), optional=True)
         is_reset = frame.heap.read(("attribute", key, "reduction"), optional=True)
         reduced = bool(known[0].value) if len(known) == 1 and not is_reset else None
-        return tensors.loss(frame, torch_api.LOSSES[layer], call, [own] if weighted else [], reduced)
+        return losses.loss(frame, torch_api.LOSSES[layer], call, [own] if weighted else [], reduced)
     if layer == "Sequential":
         return _run_sequence(frame, module, origins, call, first)
     if layer in torch_api.WRAPPERS:
@@ -119,7 +118,7 @@ def forward(frame: Frame, layer: str, module: Object, origins: Origins, call: Ca
         given = frame.tensor(first.value, first.node)
         if given and frame.heap.read(("attribute", key, "inplace"), optional=True):
             frame.change(given, call.node, "write")
-        ranks = tensors.SOME if layer == "Flatten" else given.ranks if given else tensors.ANY
+        ranks = SOME if layer == "Flatten" else given.ranks if given else ANY
         return value(given and replace(given, ranks=ranks, roles=frozenset({"plain"})))
     if layer in torch_api.RECURRENT:
         return _run_recurrent(frame, layer, (layer, key), own, call, first)
@@ -139,7 +138,7 @@ def forward(frame: Frame, layer: str, module: Object, origins: Origins, call: Ca
 
 
 def _output(call: Call, origins: Origins) -> Tensor:
-    return Tensor(origins, frozenset({"float32"}), tensors.SOME, frozenset({call.node}))
+    return Tensor(origins, frozenset({"float32"}), SOME, frozenset({call.node}))
 
 
 def _run_recurrent(frame: Frame, layer: str, key: object, own: Operand, call: Call, first: Arg) -> Value:
@@ -206,7 +205,7 @@ def method(frame: Frame, module: Object, name: str, call: Call) -> Value | None:
             return value(module)
         case "parameters" | "named_parameters":
             frame.evidence.managed.add(module.site)
-            item = value(replace(weight(frame, origins, call.node), ranks=tensors.ANY))
+            item = value(replace(weight(frame, origins, call.node), ranks=ANY))
             return containers.make(
                 frame, "iterator", call.node, item if name == "parameters" else tuple_of([TEXT, item])
             )
@@ -238,7 +237,7 @@ def method(frame: Frame, module: Object, name: str, call: Call) -> Value | None:
             saved = replace(
                 weight(frame, origins, call.node),
                 dtypes=Tensor().dtypes,
-                ranks=tensors.ANY,
+                ranks=ANY,
                 roles=Tensor().roles,
             )
             containers.put(frame, call.node, value(saved), TEXT)

@@ -22,8 +22,21 @@ from ..values import (
     join,
     value,
 )
-from . import arrays, attributes, containers, factories, layers, loaders, moves, operators, options, tensors
+from . import (
+    arrays,
+    attributes,
+    containers,
+    factories,
+    layers,
+    loaders,
+    losses,
+    moves,
+    operators,
+    options,
+    tensors,
+)
 from .frame import Arg, Call, Frame
+from .ranks import shifted
 
 DISTRIBUTION = "torch.distributions.Distribution"
 _RECORD = "collections.namedtuple()"
@@ -165,7 +178,7 @@ def _operation(frame: Frame, name: str, call: Call) -> Value | None:
     if name in torch_api.LIKE_FACTORIES:
         return factories.like(frame, name, call)
     if name in torch_api.LOSSES.values():
-        return tensors.loss(frame, name, call, [], tensors.reduction(call, 3))
+        return losses.loss(frame, name, call, [], losses.reduction(call, 3))
     if name in torch_api.SPLITS:
         return split(frame, name, call)
     if name in ("equal", "allclose"):
@@ -180,7 +193,7 @@ def _operation(frame: Frame, name: str, call: Call) -> Value | None:
 def split(frame: Frame, name: str, call: Call) -> Value:
     whole = frame.tensor(call.value(0, "input", "tensor"))
     fewer = -1 if name == "unbind" else 0
-    part = whole and replace(whole, ranks=tensors.shifted(whole.ranks, fewer), roles=frozenset({"plain"}))
+    part = whole and replace(whole, ranks=shifted(whole.ranks, fewer), roles=frozenset({"plain"}))
     return containers.make(frame, "list", call.node, value(part))
 
 

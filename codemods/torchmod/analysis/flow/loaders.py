@@ -23,15 +23,16 @@ from ..values import (
     tuple_of,
     value,
 )
-from . import containers, functions, tensors
+from . import containers, functions
 from .frame import Arg, Call, Frame
+from .ranks import ANY, SOME, shifted
 
 TENSOR_DATASET = "torch.utils.data.TensorDataset"
 
 
 def tensor_dataset(frame: Frame, call: Call) -> Value:
     columns = [arg.value.as_tensor() for arg in call.everything]
-    rows = [value(column and replace(column, ranks=tensors.shifted(column.ranks, -1))) for column in columns]
+    rows = [value(column and replace(column, ranks=shifted(column.ranks, -1))) for column in columns]
     frame.heap.write(("items", call.node, None), UNKNOWN if call.rest is not None else tuple_of(rows))
     return value(Object(TENSOR_DATASET, call.node))
 
@@ -41,7 +42,7 @@ def data_loader(frame: Frame, call: Call) -> Value:
     frame.heap.write(("attribute", call.node, "dataset"), dataset)
     sample = join(_sample(frame, atom, call.node) for atom in dataset.present.atoms)
     if dataset.tensor:
-        sample |= value(replace(dataset.tensor, ranks=tensors.ANY))
+        sample |= value(replace(dataset.tensor, ranks=ANY))
     if (collate := call.get(None, "collate_fn")) and collate.value != NONE:
         samples = containers.make(frame, "list", collate.node or call.node, sample)
         batch = frame.call(collate.value.present, Call(call.node, (Arg(None, samples),)))
@@ -70,7 +71,7 @@ def _each_part(
     parts = []
     if tensor := sample.tensor:
         frame.pin(node, Arg(None, sample), path)
-        ranks = tensors.shifted(tensor.ranks, 1) if collated else tensor.ranks
+        ranks = shifted(tensor.ranks, 1) if collated else tensor.ranks
         # What an unknown transform or file gave the dataset is data, though the analysis cannot prove it.
         grad = bool(tensor.storage) and frame.carries_grad(tensor) and ANY_DTYPE not in tensor.dtypes
         parts.append(value(Tensor(tensor.origins, tensor.dtypes, ranks, frozenset({node}), grad)))
@@ -90,9 +91,7 @@ def _each_part(
                 # It enters torch inside the loader, where no cast can go.
                 frame.evidence.wanted_wide.add(dtype := Wide(node))
             origins = frame.site(node, "other")
-            parts.append(
-                value(Tensor(origins, frozenset({dtype}), tensors.SOME, frozenset({node}), grad=False))
-            )
+            parts.append(value(Tensor(origins, frozenset({dtype}), SOME, frozenset({node}), grad=False)))
         elif isinstance(atom, Container) and collated and len(path) < 3:
             parts.append(_collated_container(frame, atom, node, path))
         elif isinstance(atom, Unknown):

@@ -4,7 +4,8 @@ import ast
 from dataclasses import replace
 
 from .. import torch_api
-from ..origins import ON_HOST, Moved, Origins
+from ..origins import ON_HOST, Made, Moved, Origins
+from ..scopes import bare_calls, dotted
 from ..values import (
     ANY_DTYPE,
     TEXT,
@@ -22,6 +23,7 @@ from ..values import (
     value,
 )
 from .frame import Call, Frame
+from .world import heap_key
 
 METHODS = torch_api.words("cuda cpu to type type_as")
 
@@ -116,6 +118,31 @@ def move(frame: Frame, receiver: Value, name: str, call: Call) -> Value:
             roles=frozenset({"plain"}),
         )
     return others | value(tensor)
+
+
+def note_in_place(frame: Frame, node: ast.Call, receiver: ast.expr, result: Value) -> None:
+    """A module moves in place. A bare move of a tensor is noted as the rebinding that was meant."""
+    before = frame.evidence.values[receiver]
+    path = dotted(receiver)
+    if not path or node not in frame.evidence.move_sources:
+        return
+    after = Value(frozenset(atom for atom in result.atoms if isinstance(atom, Object | Unknown)))
+    is_bare = node in bare_calls(frame.scope.file.statement(node))
+    if is_bare and result.tensor and frame.evidence.sites.get(node) != "cast":
+        frame.evidence.discarded[node] = result.tensor.origins
+        frame.evidence.sites[node] = "discarded"
+        after |= value(replace(before.as_tensor() or result.tensor, origins=frozenset({Made(node)})))
+    elif before.tensor or (not is_bare and not before.each(Object)):
+        return
+    if isinstance(receiver, ast.Attribute):
+        owner = frame.evidence.values[receiver.value]
+        for instance in owner.each(Object):
+            frame.heap.write(("attribute", heap_key(instance), receiver.attr), after)
+        frame.refine(receiver, after)
+    elif path in frame.env:
+        frame.bind(path, after | value(*(before.atoms - before.present.atoms)))
+    else:
+        frame.heap.write(("name", frame.scope.owner(path), path), after)
 
 
 def _request(frame: Frame, name: str, call: Call) -> tuple[Origins | None, frozenset[DType]]:

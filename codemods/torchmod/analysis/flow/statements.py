@@ -6,8 +6,9 @@ from functools import reduce
 
 from ..values import NONE, UNKNOWN, Class, Foreign, Plain, Value, value
 from . import functions, names, operators, options
-from .expressions import assign, define, evaluate, narrow, returned
+from .expressions import assign, define, evaluate, returned
 from .frame import Arg, Env, Frame, merge
+from .narrowing import narrow
 
 _UNBOUND = value(Plain.UNBOUND)
 _TRANSPARENT = ("builtins.", "torch.no_grad", "torch.enable_grad", "abc.", "dataclasses.", "overrides.")

@@ -10,7 +10,6 @@ from ..origins import Fixed
 from ..torch_api import Op
 from ..values import (
     ANY_DTYPE,
-    ANY_RANK,
     SOME_RANK,
     Array,
     Const,
@@ -26,11 +25,8 @@ from ..values import (
     value,
 )
 from .frame import Arg, Call, Frame
+from .ranks import ANY, SCALAR, broadcast, of_result, shifted
 
-_HIGHEST_RANK = 6
-SCALAR = frozenset({0})
-SOME = frozenset({SOME_RANK})
-ANY = frozenset({ANY_RANK})
 _SEQUENCE_OPS = torch_api.words("cat concat stack hstack vstack")
 
 
@@ -145,7 +141,9 @@ def apply(frame: Frame, name: str, call: Call) -> Value | None:
         result = replace(result, dtypes=frozenset({ANY_DTYPE}))
     along = call.get(1, "dim", "axis")
     elementwise = op.pair and along is not None and op.rank == "reduce" and along.value.tensor is not None
-    result = replace(result, ranks=broadcast(args) if elementwise else _ranks(op, name, call, result, args))
+    result = replace(
+        result, ranks=broadcast(args) if elementwise else of_result(op, name, call, result, args)
+    )
     if in_place:
         frame.refine(first.node, first.value.without(*first.value.each(Unknown)) | value(result))
     if op.pair and not elementwise and (along or op.rank == "same"):
@@ -170,73 +168,6 @@ def _note_dtypes(frame: Frame, name: str, call: Call, first: Arg) -> None:
                 frame.float_use(call.node, index, one)
             elif other.value:
                 frame.exact_use(one.value)
-
-
-def _ranks(op: Op, name: str, call: Call, result: Tensor, args: Sequence[Arg]) -> frozenset[int]:
-    match op.rank:
-        case "same":
-            return result.ranks
-        case "broadcast":
-            return broadcast(args)
-        case "scalar":
-            return SCALAR
-        case "some":
-            return SOME
-        case "more":
-            return shifted(result.ranks, 1)
-        case "like":
-            return other.ranks if (other := call.value(1, "other").tensor) else ANY
-        case "shape":
-            return shape_rank(replace(call, args=call.args[1:]))
-        case "product":
-            known = [arg.value.tensor.ranks for arg in args if arg.value.tensor]
-            return SOME if any(ranks and min(ranks) > 1 for ranks in known) else ANY
-        case "reduce":
-            position = 2 if name == "norm" else 1
-            if not call.get(position, "dim", "axis") and not call.open_keywords:
-                return SCALAR
-            keep = call.get(position + 1, "keepdim")
-            if keep is None and (dimension := call.value(position, "dim", "axis")).is_a(Plain.INT):
-                # Only a tensor of two dimensions or more has a second one.
-                is_inner = bool(dimension.only(Const)) and all(
-                    each.value not in (0, -1) for each in dimension.each(Const)
-                )
-                return frozenset(
-                    SOME_RANK if is_inner and rank < 1 else rank for rank in shifted(result.ranks, -1)
-                )
-            return result.ranks if keep and keep.value == value(Const(True, Plain.BOOL)) else ANY
-    return ANY
-
-
-def shape_rank(call: Call) -> frozenset[int]:
-    """The rank of a tensor whose sizes are the call's positional arguments."""
-    if call.rest is not None:
-        return SOME if call.args else ANY
-    shape = call.value(0, "size")
-    if len(call.args) > 1 or shape.is_a(Plain.INT):
-        return frozenset({len(call.args)})
-    return frozenset(len(each.items) for each in shape.only(Tuple)) or (ANY if shape else frozenset())
-
-
-def shifted(ranks: frozenset[int], by: int) -> frozenset[int]:
-    def shift(rank: int) -> int:
-        if rank >= 0:
-            return SOME_RANK if rank + by > _HIGHEST_RANK else max(rank + by, 0)
-        return SOME_RANK if by > 0 else rank if by == 0 else ANY_RANK
-
-    return frozenset(map(shift, ranks))
-
-
-def broadcast(args: Sequence[Arg]) -> frozenset[int]:
-    def larger(a: int, b: int) -> int:
-        return max(a, b) if min(a, b) >= 0 else ANY_RANK if {a, b} <= {0, ANY_RANK} else SOME_RANK
-
-    ranks = SCALAR
-    for arg in args:
-        own = arg.value.tensor.ranks if arg.value.tensor else frozenset()
-        own |= {ANY_RANK if isinstance(atom, Unknown | Array) else 0 for atom in arg.value.present.atoms}
-        ranks = frozenset(larger(a, b) for a in ranks for b in own)
-    return ranks
 
 
 def arithmetic(
@@ -289,36 +220,3 @@ def index(frame: Frame, node: ast.Subscript, base: Tensor, *, stored: Arg | None
         ranks = frozenset(rank if rank > 0 else SOME_RANK for rank in ranks)
     storage = frozenset({node}) if fancy else base.storage
     return Tensor(origins, base.dtypes, ranks, storage, frame.carries_grad(base))
-
-
-def loss(frame: Frame, name: str, call: Call, extra: Sequence[Operand], reduced: bool | None) -> Value:
-    """A loss function; `reduced` says whether it gives one number, if that is known."""
-    scores, target = call.get(0, "input"), call.get(1, "target")
-    given = [arg for arg in call.everything if arg.value.tensor or arg in (scores, target)]
-    for arg in (scores, target):
-        frame.tensor(arg.value, arg.node) if arg else None
-    origins = frame.meet(call.node, name, [*(operand(arg) for arg in given), *extra])
-    single = scores and scores.value.tensor and "float32" in scores.value.tensor.dtypes
-    if name in torch_api.EXACT_LOSSES | torch_api.PROMOTING_LOSSES and single:
-        frame.float_use(call.node, name, target, crashes=name in torch_api.EXACT_LOSSES)
-    elif name in torch_api.CLASS_LOSSES and target:
-        frame.exact_use(target.value)
-    ranks = SCALAR if reduced else ANY if reduced is None else SOME
-    return value(Tensor(origins or Tensor().origins, ranks=ranks, storage=frozenset({call.node})))
-
-
-def reduction(call: Call, positional: int) -> bool | None:
-    """Whether a loss with these options gives one number; `positional` counts what comes before them."""
-    reduce, how = call.get(None, "reduce"), call.get(None, "reduction")
-    if call.open_keywords or call.rest or len(call.args) > positional + 1:
-        return None
-    options = [
-        atom.value
-        for arg in (reduce, how)
-        if arg
-        for atom in arg.value.only(Const) or [Const(None, Plain.OTHER)]
-    ]
-    if None in options:
-        return None
-    kinds = {option not in ("none", False) for option in options}
-    return None if len(kinds) > 1 else False not in kinds
