@@ -8,7 +8,7 @@ import typer
 
 from torchmod import TorchmodError
 
-from . import commands
+from . import commands, verify_commands
 from .apply import apply
 from .findings_text import print_error
 from .terminal import prepare_streams, say
@@ -22,8 +22,8 @@ app = typer.Typer(
 )
 app.command()(apply)
 app.command()(commands.check)
-app.command()(commands.verify)
-app.command(context_settings={"allow_interspersed_args": False})(commands.run)
+app.command()(verify_commands.verify)
+app.command(context_settings={"allow_interspersed_args": False})(verify_commands.run)
 app.command()(commands.rules)
 
 

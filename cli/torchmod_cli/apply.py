@@ -11,11 +11,12 @@ from torchmod.api import write_what_can_be
 from torchmod.sources.diffing import diff_base
 from torchmod.sources.discovery import discover
 
-from . import options
+from . import options, verify_options
 from .findings_text import print_errors, print_no_files
 from .json_output import errors_json, patch_json, print_json, verification_json
-from .patch_text import diff_bytes, print_diff, print_summary
+from .patch_text import diff_bytes, print_diff
 from .running import require_torch, verify_with_progress
+from .summary_text import print_summary
 from .terminal import say
 from .verification_text import print_verification
 
@@ -39,12 +40,13 @@ def apply(
     select: options.Select = None,
     ignore: options.Ignore = None,
     exclude: options.Exclude = None,
+    target: options.TargetChoice = options.Target.cuda,
     output: options.OutputFormat = options.Format.text,
     verify: Verify = False,
-    run: options.Run = None,
-    cuda: options.CudaChoice = None,
-    steps: options.Steps = None,
-    timeout: options.Timeout = None,
+    run: verify_options.Run = None,
+    cuda: verify_options.CudaChoice = None,
+    steps: verify_options.Steps = None,
+    timeout: verify_options.Timeout = None,
 ) -> None:
     """Rewrite files in place, or show the diff."""
     if verify:
@@ -59,6 +61,7 @@ def apply(
         select=options.selected(select),
         ignore=options.rule_names(ignore),
         exclude=exclude or (),
+        target=target.value,
         unsafe_fixes=unsafe_fixes or verify,
     )
     errors = patch.errors

@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from torchmod import TorchmodError
-from torchmod.verify import DEFAULT_STEPS, DEFAULT_TIMEOUT
 
 
 class Format(StrEnum):
@@ -14,16 +13,9 @@ class Format(StrEnum):
     json = "json"
 
 
-class Cuda(StrEnum):
-    auto = "auto"
-    real = "real"
-    emulated = "emulated"
-
-
-class Device(StrEnum):
-    cpu = "cpu"
+class Target(StrEnum):
     cuda = "cuda"
-    emulated = "emulated"
+    accelerator = "accelerator"
 
 
 Paths = Annotated[
@@ -42,33 +34,11 @@ Exclude = Annotated[
     list[str] | None,
     typer.Option("--exclude", metavar="GLOB", help="Skip what this gitignore pattern matches. Repeatable."),
 ]
+TargetChoice = Annotated[
+    Target,
+    typer.Option("--target", help="What new code runs on: CUDA, or any accelerator (MPS, XPU; torch 2.6+)."),
+]
 OutputFormat = Annotated[Format, typer.Option("--format", help="How to print the results.")]
-Run = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--run",
-        metavar="COMMAND",
-        help='A script and its arguments, relative to PATH: "train.py --epochs 1". Repeatable.',
-    ),
-]
-CudaChoice = Annotated[
-    Cuda | None,
-    typer.Option("--cuda", help="The CUDA device. [default: auto, a real GPU if there is one]"),
-]
-Steps = Annotated[
-    int | None,
-    typer.Option(
-        "--steps",
-        metavar="N",
-        help=f"Stop each run after this many optimizer steps. [default: {DEFAULT_STEPS}]",
-    ),
-]
-Timeout = Annotated[
-    float | None,
-    typer.Option(
-        "--timeout", metavar="SECONDS", help=f"The time limit of each run. [default: {DEFAULT_TIMEOUT:g}]"
-    ),
-]
 
 
 def rule_names(values: list[str] | None) -> list[str]:

@@ -9,8 +9,8 @@ from torchmod.runtime.prerequisites import missing_torch
 from torchmod.sources.diffing import common_folder
 from torchmod.verify import DEFAULT_STEPS, DEFAULT_TIMEOUT
 
-from .options import Cuda
 from .terminal import say
+from .verify_options import Cuda
 
 
 def require_torch() -> None:

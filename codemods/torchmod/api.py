@@ -4,9 +4,10 @@ import os
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 from .engine import check, plan
-from .errors import FileError
+from .errors import FileError, TorchmodError
 from .findings import Report
 from .rewrite.patch import Patch
 from .rules.registry import choose
@@ -23,6 +24,7 @@ def check_paths(
     select: Iterable[str] | None = None,
     ignore: Iterable[str] = (),
     exclude: Iterable[str] = (),
+    target: Literal["cuda", "accelerator"] = "cuda",
 ) -> Report:
     """The findings in these files and folders. Changes nothing and runs none of their code.
 
@@ -31,7 +33,7 @@ def check_paths(
     """
     rules = choose(None if select is None else _names(select), _names(ignore))
     found = discover(_paths(paths), _names(exclude))
-    report = check(found.files, rules)
+    report = check(found.files, rules, _target(target))
     return replace(report, errors=found.errors + report.errors)
 
 
@@ -41,6 +43,7 @@ def plan_patch(
     select: Iterable[str] | None = None,
     ignore: Iterable[str] = (),
     exclude: Iterable[str] = (),
+    target: Literal["cuda", "accelerator"] = "cuda",
     unsafe_fixes: bool = False,
 ) -> Patch:
     """The rewrites for these files and folders, in memory. The arguments are those of `check_paths`.
@@ -49,7 +52,7 @@ def plan_patch(
     """
     rules = choose(None if select is None else _names(select), _names(ignore))
     found = discover(_paths(paths), _names(exclude))
-    patch = plan(found.files, rules, unsafe_fixes=unsafe_fixes)
+    patch = plan(found.files, rules, _target(target), unsafe_fixes=unsafe_fixes)
     return replace(patch, errors=found.errors + patch.errors)
 
 
@@ -72,6 +75,12 @@ def write_what_can_be(patch: Patch) -> tuple[Patch, tuple[FileError, ...]]:
         # A refused file that no rewrite claims leaves no way to tell what depends on it.
         patch = patch.only(r for r in patch.rewrites if withheld and r.group not in withheld)
     return patch, tuple(sorted(errors.values(), key=lambda error: error.path))
+
+
+def _target(name: str) -> str:
+    if name not in ("cuda", "accelerator"):
+        raise TorchmodError(f"unknown target {name!r}; it is either cuda or accelerator")
+    return name
 
 
 def _paths(paths: Paths) -> Iterable[str | os.PathLike[str]]:

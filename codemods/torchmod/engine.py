@@ -38,14 +38,14 @@ def _room_to_work() -> Iterator[None]:
 
 
 @_room_to_work()
-def check(paths: Sequence[Path], rules: Sequence[Rule]) -> Report:
-    found = survey(paths, rules)
+def check(paths: Sequence[Path], rules: Sequence[Rule], target: str) -> Report:
+    found = survey(paths, rules, target)
     return Report(tuple(each.finding() for each in found.faults), tuple(found.errors), found.file_count)
 
 
 @_room_to_work()
-def plan(paths: Sequence[Path], rules: Sequence[Rule], *, unsafe_fixes: bool) -> Patch:
-    found = survey(paths, rules)
+def plan(paths: Sequence[Path], rules: Sequence[Rule], target: str, *, unsafe_fixes: bool) -> Patch:
+    found = survey(paths, rules, target)
     faults, errors = found.faults, found.errors
     while True:
         planner = _Planner(faults, unsafe_fixes)

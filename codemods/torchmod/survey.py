@@ -48,14 +48,14 @@ class Survey:
     file_count: int
 
 
-def survey(paths: Sequence[Path], rules: Sequence[Rule]) -> Survey:
+def survey(paths: Sequence[Path], rules: Sequence[Rule], target: str) -> Survey:
     project = Project(paths)
     errors, faults = list(project.errors), []
     for files in project.programs():
         if not any(_mentions_torch(file) for file in files):
             continue
         try:
-            faults += _selected(list(_faults(Facts(project, files))), rules)
+            faults += _selected(list(_faults(Facts(project, files, target))), rules)
         except Exception as error:  # One program that defeats the analysis must not stop the others.
             reason = f"torchmod failed to analyse it, which is a bug ({type(error).__name__}: {error})"
             errors += [FileError(file.path, reason) for file in files if file in project.given]

@@ -31,6 +31,7 @@ def test_methods_that_prove_a_tensor_belong_to_nothing_else():
     assert {name for name in torch_api.ONLY_TENSORS if any(hasattr(each, name) for each in others)} == set()
 
 
+@pytest.mark.filterwarnings("ignore:non-inplace resize")
 def test_methods_without_arguments_give_the_listed_rank_dtype_and_memory():
     source, checked = torch.rand(2, 2) + torch.eye(2), 0
     for name, op in torch_api.OPS.items():

@@ -7,7 +7,7 @@ import pytest
 
 from torchmod import Finding, Patch, Rewrite
 from torchmod.sources.source import Span
-from torchmod_cli.patch_text import print_summary
+from torchmod_cli.summary_text import print_summary
 
 
 def test_apply_writes_once(cli):

@@ -19,7 +19,8 @@ from .values import NOTHING, UNKNOWN, Value
 
 
 class Facts:
-    def __init__(self, project: Project, files: Sequence[File]) -> None:
+    def __init__(self, project: Project, files: Sequence[File], target: str) -> None:
+        self.target = target
         self._interpreter = Interpreter(project, files)
         self.world = self._interpreter.world
         self.evidence = self.world.evidence

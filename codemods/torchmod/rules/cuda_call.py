@@ -68,7 +68,8 @@ def _moved(call: ast.Call, receiver: ast.expr, facts: Facts) -> Fault:
         keywords.append(("copy", ("True",)))
     drop = tuple(each for each in (index, blocking) if each)
     edits: list[Edit] = [EditCall(call, None, "to", drop, (device,), tuple(keywords), NON_BLOCKING)]
-    if around := guard and guard.node:
+    around = guard.node if guard else None
+    if around:
         edits.append(Unguard(around) if isinstance(around, ast.If) else Replace(around, (around.body,)))
     doubt = _doubt(call, receiver, facts) if is_exact else "its argument may not be a number"
     fix = Fix(tuple(edits), not doubt, around, on_device=True)

@@ -1,0 +1,48 @@
+"""The options of the commands that run code."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from torchmod.verify import DEFAULT_STEPS, DEFAULT_TIMEOUT
+
+
+class Cuda(StrEnum):
+    auto = "auto"
+    real = "real"
+    emulated = "emulated"
+
+
+class Device(StrEnum):
+    cpu = "cpu"
+    cuda = "cuda"
+    emulated = "emulated"
+
+
+Run = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--run",
+        metavar="COMMAND",
+        help='A script and its arguments, relative to PATH: "train.py --epochs 1". Repeatable.',
+    ),
+]
+CudaChoice = Annotated[
+    Cuda | None,
+    typer.Option("--cuda", help="The CUDA device. [default: auto, a real GPU if there is one]"),
+]
+Steps = Annotated[
+    int | None,
+    typer.Option(
+        "--steps",
+        metavar="N",
+        help=f"Stop each run after this many optimizer steps. [default: {DEFAULT_STEPS}]",
+    ),
+]
+Timeout = Annotated[
+    float | None,
+    typer.Option(
+        "--timeout", metavar="SECONDS", help=f"The time limit of each run. [default: {DEFAULT_TIMEOUT:g}]"
+    ),
+]
