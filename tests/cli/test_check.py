@@ -33,7 +33,7 @@ def test_no_files_is_not_called_clean(cli, command):
 
 
 def test_json_has_the_promised_keys_and_an_unreadable_file_exits_2(cli):
-    Path("old.py").write_text("import torch\nprint 'hello'\n")
+    Path("old.py").write_text("import torch\nprint('hello'\n")
     outcome = cli("check", "--format", "json", "--select", "variable")
     document = json.loads(outcome.out)
     (finding,), (error,) = document["findings"], document["errors"]
@@ -41,7 +41,7 @@ def test_json_has_the_promised_keys_and_an_unreadable_file_exits_2(cli):
     assert finding.pop("message")
     assert finding == {"rule": "variable", "path": "train.py", "line": 5, "column": 5, "fix": "safe"}
     assert (error["path"], error["line"]) == ("old.py", 2)
-    assert "Python 2" in error["message"]
+    assert "syntax error" in error["message"]
     assert outcome.err.startswith("error: old.py:2: ")
 
 

@@ -54,7 +54,8 @@ def test_the_text_keeps_async_and_the_tree_masks_it(read):
     ("data", "line", "cause"),
     [
         (b"a = 1\nb = (\n", 2, "syntax error: '(' was never closed"),
-        (b"if a:\n\tb\n        c\n", 3, "tabs"),
+        (b"print 'old'\nb = 1 1\n", 2, "syntax error"),
+        (b"a = 1\ndef first[T](items): ]\n", 2, "run torchmod with that newer Python"),
         (b"a = 1\r\nb = '\0'\r\n", 2, "NUL byte"),
         (b"a\nb\n\xe9 = 1\n", 3, "byte 0xe9 is not valid utf-8"),
         (b"# caf\xe9\n", 1, "byte 0xe9 is not valid utf-8"),
@@ -64,11 +65,6 @@ def test_the_text_keeps_async_and_the_tree_masks_it(read):
         (b"\xef\xbb\xbf# coding: latin-1\n", 1, "byte order mark"),
         ("a = 1\n".encode("utf-16"), 1, "UTF-16"),
         (b"# coding: cp932\n# \x87\x90\n", 1, "would change other bytes"),
-        (b"a = 1\nprint 'loss', a\n", 2, "Python 2"),
-        (b"raise ValueError, 'no'\n", 1, "Python 2"),
-        (b"a = 10L\n", 1, "Python 2"),
-        (b"os.chmod(f, 0755)\n", 1, "Python 2"),
-        (b"a = ur'x'\n", 1, "Python 2"),
     ],
 )
 def test_a_refusal_names_line_and_cause(read, data, line, cause):

@@ -4,21 +4,14 @@
 """
 
 import re
+from collections.abc import Iterable
+
+from .lexing import COMMENT, STRING
 
 MASKED_ASYNC = "asyn_"
 
-# `tokenize` would refuse fragments, and differs between Python versions on broken code.
 _TOKEN = re.compile(
-    r"""
-      \#[^\r\n]*
-    | \"\"\"(?:[^"\\]++|\\.|"(?!""))*+\"\"\"
-    | '''(?:[^'\\]++|\\.|'(?!''))*+'''
-    | "(?:[^"\\\r\n]++|\\\r\n|\\.)*+"
-    | '(?:[^'\\\r\n]++|\\\r\n|\\.)*+'
-    | (?P<open>[(\[{])
-    | (?P<close>[)\]}])
-    | (?P<word>\basync\b)
-    """,
+    rf"{COMMENT} | {STRING} | (?P<open>[(\[{{]) | (?P<close>[)\]}}]) | (?P<word>\basync\b)",
     re.VERBOSE | re.DOTALL,
 )
 _ASYNC_STATEMENT = re.compile(r"(?:[ \t\f]|\\(?:\r\n?|\n))++(?:def|for|with)\b")
@@ -32,8 +25,8 @@ def mask(text: str) -> str:
     """
     if "async" not in text:
         return text
-    pieces = []
-    copied = brackets = 0
+    masks = []
+    brackets = 0
     for token in _TOKEN.finditer(text):
         if token.lastgroup == "open":
             brackets += 1
@@ -42,6 +35,21 @@ def mask(text: str) -> str:
         elif token.lastgroup == "word":
             keyword = _ASYNC_COMPREHENSION if brackets else _ASYNC_STATEMENT
             if not keyword.match(text, token.end()):
-                pieces += [text[copied : token.start()], MASKED_ASYNC]
-                copied = token.end()
+                masks.append((token.start(), MASKED_ASYNC))
+    return overwrite(text, masks)
+
+
+def overwrite(text: str, masks: Iterable[tuple[int, str]]) -> str:
+    """The text with each of these strings written over it from its offset. Of two that overlap, the first."""
+    pieces = []
+    copied = 0
+    for offset, new in sorted(masks):
+        if offset >= copied:
+            pieces += [text[copied:offset], new]
+            copied = offset + len(new)
     return "".join([*pieces, text[copied:]])
+
+
+def blank(text: str) -> str:
+    """Spaces in place of all but the line ends."""
+    return re.sub(r"[^\r\n]", " ", text)

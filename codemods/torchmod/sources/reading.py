@@ -5,33 +5,11 @@ import codecs
 import re
 import stat
 import tokenize
-import warnings
 from pathlib import Path
 
 from ..errors import FileError
-from .depth import too_deep
-from .masking import mask
-from .source import Lines, Source
-
-_TOO_DEEP = "the code is nested too deeply to analyse"
-
-_PYTHON_2_MESSAGES = (
-    "Missing parentheses in call to",
-    "multiple exception types must be parenthesized",
-    "leading zeros in decimal integer literals",
-)
-_PYTHON_2_LINE = re.compile(
-    r"""
-      (?:^|[:;])\s*(?:print|exec)(?:\s+[\w\[{]|\s*["'])
-    | ^\s*raise\s+[\w.]+\s*,
-    | ^\s*except\s+[\w.]+\s*,\s*\w+\s*:
-    | \blambda\s*\(
-    | \bur["']
-    | \b\d+L\b
-    | \s<>\s
-    """,
-    re.VERBOSE,
-)
+from .parsing import explain, parse_code, refusal
+from .source import Source
 
 
 def read_source(path: Path) -> Source | FileError:
@@ -48,46 +26,34 @@ def read_source(path: Path) -> Source | FileError:
     except SyntaxError as error:
         return FileError(path, error.msg, error.lineno)
     try:
-        return Source(path, data, encoding, text, parse(text))
+        parsed = parse_code(text)
     except SyntaxError as error:
-        return FileError(path, _explain(error, text), error.lineno or None)
+        return FileError(path, explain(error, text), error.lineno or None)
+    return Source(path, data, encoding, text, parsed.tree, parsed.is_python2)
 
 
 def parse(text: str) -> ast.Module:
-    """The tree of the masked text. Raises `SyntaxError`, also for a tree too deep to recurse over."""
-    if "\0" in text:
-        raise _refusal("a NUL byte is not valid in Python", Lines(text).position(text.index("\0"))[0])
-    try:
-        with warnings.catch_warnings():
-            # Old code is full of "\d" and `is 0`, which are not what the user came about.
-            warnings.simplefilter("ignore")
-            tree = ast.parse(mask(text))
-    except (RecursionError, MemoryError):  # The parser reports a full stack as a MemoryError.
-        raise _refusal(_TOO_DEEP, None) from None
-    except ValueError as error:
-        raise _refusal(str(error), None) from None
-    if (line := too_deep(tree)) is not None:
-        raise _refusal(_TOO_DEEP, line)
-    return tree
+    """The tree of any `Source.text`. Raises `SyntaxError`, also for a tree too deep to recurse over."""
+    return parse_code(text).tree
 
 
 def _decode(data: bytes) -> tuple[str, str]:
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise _refusal("the file is UTF-16, which Python cannot read; save it as UTF-8", 1)
+        raise refusal("the file is UTF-16, which Python cannot read; save it as UTF-8", 1)
     encoding = _declared_encoding(data)
     try:
         text = data.decode(encoding)
         same = text.encode(encoding) == data
     except UnicodeDecodeError as error:
-        raise _refusal(
+        raise refusal(
             f"byte 0x{error.object[error.start]:02x} is not valid {encoding.removesuffix('-sig')}; "
             "declare the file's encoding or save it as UTF-8",
             len(error.object[: error.start + 1].splitlines()),
         ) from None
     except (LookupError, UnicodeError):
-        raise _refusal(f"{encoding} is not an encoding that Python source can have", 1) from None
+        raise refusal(f"{encoding} is not an encoding that Python source can have", 1) from None
     if not same:
-        raise _refusal(f"writing it back as {encoding} would change other bytes; save it as UTF-8", 1)
+        raise refusal(f"writing it back as {encoding} would change other bytes; save it as UTF-8", 1)
     return encoding, text
 
 
@@ -100,18 +66,4 @@ def _declared_encoding(data: bytes) -> str:
         return tokenize.detect_encoding(lambda: unread.pop(0) if unread else b"")[0]
     except SyntaxError as error:
         cause = "the file starts with a UTF-8 byte order mark but declares another encoding"
-        raise _refusal(cause if bom else error.msg, len(header) - len(unread)) from None
-
-
-def _explain(error: SyntaxError, text: str) -> str:
-    if error.filename is None:
-        return error.msg
-    line = Lines(text).line(error.lineno) if error.lineno else ""
-    if error.msg.startswith(_PYTHON_2_MESSAGES) or _PYTHON_2_LINE.search(line):
-        return f"this looks like Python 2; convert it to Python 3 first ({error.msg})"
-    return f"syntax error: {error.msg}"
-
-
-def _refusal(message: str, line: int | None) -> SyntaxError:
-    """An error of our own: unlike the parser's, it has no file name and needs no explaining."""
-    return SyntaxError(message, (None, line, None, None))
+        raise refusal(cause if bom else error.msg, len(header) - len(unread)) from None

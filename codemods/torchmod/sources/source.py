@@ -66,6 +66,7 @@ class Source:
     encoding: str
     text: str = field(repr=False)
     tree: ast.Module = field(repr=False)
+    is_python2: bool = False
 
     @cached_property
     def lines(self) -> Lines:

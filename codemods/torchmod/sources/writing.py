@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from ..errors import FileError
-from .reading import parse
+from .parsing import parse_code
 from .source import Source
 
 
@@ -36,7 +36,7 @@ def write_sources(texts: Mapping[Source, str]) -> tuple[FileError, ...]:
 def _text_error(source: Source, text: str) -> FileError | None:
     try:
         text.encode(source.encoding)
-        parse(text)
+        parse_code(text, python2=source.is_python2)
     except UnicodeError:
         return FileError(source.path, f"not written: the new text cannot be saved as {source.encoding}")
     except SyntaxError as error:
