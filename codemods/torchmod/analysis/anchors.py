@@ -149,7 +149,8 @@ class Anchors:
 
     def _same_device(self, node: ast.expr, move: ast.expr) -> str | Definition | None:
         world, values = self._world, self._world.evidence.values
-        assert isinstance(move, ast.Call)
+        if move in world.seen or not isinstance(move, ast.Call):
+            return self._devices.at(node).device
         given = argument(move, 0 if method_call(move, "to", "cuda") else None, "device")
         if given is not None and method_call(move, "cuda") is None:
             held = values.get(given, NOTHING)

@@ -1,7 +1,7 @@
 """Everything that is known about one program, as the rules ask for it."""
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from .aliasing import Aliasing
@@ -10,6 +10,7 @@ from .conversion import Conversion, plan_conversion
 from .devices import Devices
 from .flow.interpreter import Interpreter
 from .moves import Moves
+from .observed import Observed, Place, Seen, questions
 from .precision import Casts, find_casts
 from .project import Project
 from .registration import Hidden, find_hidden
@@ -19,14 +20,36 @@ from .values import NOTHING, UNKNOWN, Value
 
 
 class Facts:
-    def __init__(self, project: Project, files: Sequence[File], target: str) -> None:
+    def __init__(
+        self,
+        project: Project,
+        files: Sequence[File],
+        target: str,
+        seen: Mapping[ast.expr, frozenset[Seen]] | None = None,
+    ) -> None:
         self.target = target
-        self._interpreter = Interpreter(project, files)
+        self._interpreter = Interpreter(project, files, seen or {})
         self.world = self._interpreter.world
         self.evidence = self.world.evidence
         self.editable = set(project.given).intersection(files)
         self.devices = Devices(self._interpreter)
         self.aliasing = Aliasing(self.world, self.devices.order)
+
+    @cached_property
+    def questions(self) -> dict[Place, ast.expr]:
+        """The expressions whose values a run could tell."""
+        return dict(questions(self.evidence, self.editable))
+
+    def informed(self, observed: Observed) -> "Facts | None":
+        """The facts once a run has answered some of the questions; None if it answered none."""
+        asked = self.questions.items() if observed else ()
+        seen = {node: observed[place] for place, node in asked if observed.get(place)}
+        if not seen:
+            return None
+        informed = Facts(self.world.project, self.world.files, self.target, seen)
+        # Fixes from both will share one file, and so its definitions.
+        informed.devices.users = self.devices.users
+        return informed
 
     def value(self, node: ast.AST | None) -> Value:
         return (self.evidence.values.get(node, NOTHING) if node else NOTHING) or UNKNOWN

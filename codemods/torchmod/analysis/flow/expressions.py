@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import pairwise
 
+from ..observed import value_seen
 from ..scopes import FunctionNode, dotted
 from ..values import (
     BOOL,
@@ -22,6 +23,7 @@ from ..values import (
     Function,
     Plain,
     Tuple,
+    Unknown,
     Value,
     constant,
     join,
@@ -34,7 +36,10 @@ from .narrowing import narrow
 
 
 def evaluate(frame: Frame, node: ast.expr) -> Value:
-    result = frame.evidence.values[node] = _evaluate(frame, node)
+    result = _evaluate(frame, node)
+    if node in frame.world.seen and (unknowns := result.each(Unknown)):
+        result = result.without(*unknowns) | value_seen(frame.evidence, node, frame.world.seen[node])
+    frame.evidence.values[node] = result
     return result
 
 

@@ -1,8 +1,9 @@
 """Runs a whole program: its modules first, then whatever they never call."""
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from ..observed import Seen
 from ..project import Project
 from ..scopes import File, Scope, bare_calls, method_call
 from ..together import go_together
@@ -25,8 +26,12 @@ class _Frame(Frame):
 
 
 class Interpreter:
-    def __init__(self, project: Project, files: Sequence[File]) -> None:
-        self.world = World(project, files, lambda scope: statements.run_scope(_Frame(self.world, scope)))
+    def __init__(
+        self, project: Project, files: Sequence[File], seen: Mapping[ast.expr, frozenset[Seen]]
+    ) -> None:
+        self.world = World(
+            project, files, lambda scope: statements.run_scope(_Frame(self.world, scope)), seen
+        )
         self._snapshots: dict[Scope, dict[ast.AST, Env]] = {}
         heap = self.world.heap
         for file in files:

@@ -2,11 +2,12 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from .. import torch_api
 from ..evidence import Evidence
 from ..heap import Heap
+from ..observed import Seen
 from ..project import Project
 from ..scopes import File, Scope
 from ..values import Atom, Class, Foreign, Object
@@ -16,7 +17,14 @@ _SETTERS = torch_api.words("setattr register_buffer register_parameter register_
 
 
 class World:
-    def __init__(self, project: Project, files: Sequence[File], run: Callable[[Scope], None]) -> None:
+    def __init__(
+        self,
+        project: Project,
+        files: Sequence[File],
+        run: Callable[[Scope], None],
+        seen: Mapping[ast.expr, frozenset[Seen]],
+    ) -> None:
+        self.seen = seen
         self.project = project
         self.files = files
         self.heap = Heap(run)
