@@ -23,7 +23,7 @@ def test_the_public_names():
     assert {name: callable(getattr(torchmod, name)) for name in torchmod.__all__} == dict.fromkeys(
         [
             *("check_paths", "plan_patch", "verify_patch", "write_patch", "TorchmodError"),
-            *("FileError", "Finding", "Fixture", "Patch", "Report", "Rewrite", "Verification"),
+            *("FileError", "Finding", "Fixture", "Note", "Patch", "Report", "Rewrite", "Verification"),
         ],
         True,
     )

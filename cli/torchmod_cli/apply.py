@@ -40,7 +40,7 @@ def apply(
     select: options.Select = None,
     ignore: options.Ignore = None,
     exclude: options.Exclude = None,
-    target: options.TargetChoice = options.Target.cuda,
+    target: options.TargetOption = None,
     output: options.OutputFormat = options.Format.text,
     verify: Verify = False,
     run: verify_options.Run = None,
@@ -61,7 +61,7 @@ def apply(
         select=options.selected(select),
         ignore=options.rule_names(ignore),
         exclude=exclude or (),
-        target=target.value,
+        target=target.value if target else None,
         unsafe_fixes=unsafe_fixes or verify,
     )
     errors = patch.errors

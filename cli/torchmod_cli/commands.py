@@ -17,7 +17,7 @@ def check(
     select: options.Select = None,
     ignore: options.Ignore = None,
     exclude: options.Exclude = None,
-    target: options.TargetChoice = options.Target.cuda,
+    target: options.TargetOption = None,
     output: options.OutputFormat = options.Format.text,
 ) -> None:
     """List what is wrong, without changing or running anything."""
@@ -26,7 +26,7 @@ def check(
         select=options.selected(select),
         ignore=options.rule_names(ignore),
         exclude=exclude or (),
-        target=target.value,
+        target=target.value if target else None,
     )
     if output is options.Format.json:
         print_json(report_json(report))

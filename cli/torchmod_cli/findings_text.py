@@ -1,14 +1,15 @@
 """Findings and file errors, as text."""
 
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import TextIO
 
-from torchmod import FileError, Finding, Report
+from torchmod import FileError, Finding, Note, Report
 
 from .terminal import Part, count, say, shown_path
 
+_NAMED_PLACES = 5
 _FIX_TAGS: dict[str | None, Part] = {
     "safe": (" [safe fix]", "green"),
     "unsafe": (" [unsafe fix]", "yellow"),
@@ -19,6 +20,7 @@ _FIX_TAGS: dict[str | None, Part] = {
 def print_report(report: Report) -> None:
     for finding in report.findings:
         print_finding(sys.stdout, finding)
+    print_notes(report.notes)
     print_errors(report.errors)
     _print_totals(report)
 
@@ -52,7 +54,7 @@ def _print_totals(report: Report) -> None:
 def print_finding(stream: TextIO, finding: Finding, *, tag: Part | None = None, indent: int = 0) -> None:
     say(
         stream,
-        (f"{shown_path(finding.path)}:{finding.line}:{finding.column}:", "bold"),
+        (f"{place(finding)}:{finding.column}:", "bold"),
         (f" {finding.rule}:", "cyan"),
         f" {finding.message}",
         tag or _FIX_TAGS[finding.fix],
@@ -63,13 +65,24 @@ def print_finding(stream: TextIO, finding: Finding, *, tag: Part | None = None, 
 
 def print_errors(errors: Iterable[FileError]) -> None:
     for error in errors:
-        line = f":{error.line}" if error.line else ""
-        print_error(f"{shown_path(error.path)}{line}: {error.message}")
+        print_error(f"{place(error)}: {error.message}")
+
+
+def print_notes(notes: Iterable[Note]) -> None:
+    """One line for each thing to say, however many files it is true of."""
+    places: defaultdict[str, list[str]] = defaultdict(list)
+    for note in notes:
+        places[note.message].append(place(note))
+    for message, found in places.items():
+        more = f" and {len(found) - _NAMED_PLACES} more" if len(found) > _NAMED_PLACES else ""
+        say(sys.stderr, ("note:", "bold yellow"), f" {', '.join(found[:_NAMED_PLACES])}{more}: {message}")
 
 
 def print_error(message: str) -> None:
     say(sys.stderr, ("error:", "bold red"), f" {message}")
 
 
-def place(finding: Finding) -> str:
-    return f"{shown_path(finding.path)}:{finding.line}"
+def place(about: Finding | FileError | Note) -> str:
+    """As in `train.py:12` or `demo.ipynb:cell 3:12`."""
+    cell, line = f":cell {about.cell}" if about.cell else "", f":{about.line}" if about.line else ""
+    return shown_path(about.path) + cell + line

@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Iterable
 
-from torchmod import FileError, Finding, Patch, Report, Verification
+from torchmod import FileError, Finding, Note, Patch, Report, Verification
 
 from .terminal import shown_path, write
 
@@ -16,13 +16,16 @@ def print_json(document: Json) -> None:
 
 
 def report_json(report: Report) -> Json:
-    return {"findings": [_finding(finding) for finding in report.findings], **errors_json(report.errors)}
+    findings = [finding_json(finding) for finding in report.findings]
+    return {"findings": findings, **errors_json(report.errors), **notes_json(report.notes)}
 
 
 def patch_json(patch: Patch) -> Json:
     return {
-        "rewrites": [{**_finding(rewrite.finding), "effect": rewrite.effect} for rewrite in patch.rewrites],
-        "findings": [_finding(finding) for finding in patch.left],
+        "rewrites": [
+            {**finding_json(rewrite.finding), "effect": rewrite.effect} for rewrite in patch.rewrites
+        ],
+        "findings": [finding_json(finding) for finding in patch.left],
     }
 
 
@@ -35,7 +38,7 @@ def verification_json(verification: Verification) -> Json:
             for fixture in verification.fixtures
         ],
         "rewrites": [
-            {**_finding(rewrite.finding), "verdict": verdict}
+            {**finding_json(rewrite.finding), "verdict": verdict}
             for rewrite, verdict in verification.verdicts.items()
         ],
         "notes": list(verification.notes),
@@ -43,13 +46,23 @@ def verification_json(verification: Verification) -> Json:
 
 
 def errors_json(errors: Iterable[FileError]) -> Json:
-    return {"errors": [{"path": shown_path(e.path), "line": e.line, "message": e.message} for e in errors]}
+    return {"errors": [_remark(error) for error in errors]}
 
 
-def _finding(finding: Finding) -> Json:
+def notes_json(notes: Iterable[Note]) -> Json:
+    return {"notes": [_remark(note) for note in notes]}
+
+
+def _remark(remark: FileError | Note) -> Json:
+    cell = {"cell": remark.cell} if remark.cell else {}
+    return {"path": shown_path(remark.path), **cell, "line": remark.line, "message": remark.message}
+
+
+def finding_json(finding: Finding) -> Json:
     return {
         "rule": finding.rule,
         "path": shown_path(finding.path),
+        **({"cell": finding.cell} if finding.cell else {}),
         "line": finding.line,
         "column": finding.column,
         "message": finding.message,

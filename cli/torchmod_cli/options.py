@@ -34,9 +34,13 @@ Exclude = Annotated[
     list[str] | None,
     typer.Option("--exclude", metavar="GLOB", help="Skip what this gitignore pattern matches. Repeatable."),
 ]
-TargetChoice = Annotated[
-    Target,
-    typer.Option("--target", help="What new code runs on: CUDA, or any accelerator (MPS, XPU; torch 2.6+)."),
+TargetChoice = Annotated[Target, typer.Option("--target")]
+TargetOption = Annotated[
+    Target | None,
+    typer.Option(
+        "--target",
+        help="What new code runs on: CUDA, or any accelerator (MPS, XPU; torch 2.6+). [default: cuda]",
+    ),
 ]
 OutputFormat = Annotated[Format, typer.Option("--format", help="How to print the results.")]
 

@@ -5,7 +5,7 @@ The names in `__all__` are the public API. Everything else in the package is pri
 
 from .api import check_paths, plan_patch, verify_patch, write_patch
 from .errors import FileError, TorchmodError
-from .findings import Finding, Report
+from .findings import Finding, Note, Report
 from .rewrite.patch import Patch, Rewrite
 from .verify import Fixture, Verification
 
@@ -13,6 +13,7 @@ __all__ = [
     "FileError",
     "Finding",
     "Fixture",
+    "Note",
     "Patch",
     "Report",
     "Rewrite",

@@ -2,20 +2,17 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
+from . import verify
 from .engine import check, plan
-from .errors import FileError, TorchmodError
+from .errors import FileError
 from .findings import Report
 from .rewrite.patch import Patch
-from .rules.registry import choose
-from .sources.discovery import discover
+from .selection import Paths, Selection
+from .settings import settings_for
 from .sources.writing import write_sources
-from .verify import verify_patch as verify_patch
-
-Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 
 def check_paths(
@@ -24,17 +21,15 @@ def check_paths(
     select: Iterable[str] | None = None,
     ignore: Iterable[str] = (),
     exclude: Iterable[str] = (),
-    target: Literal["cuda", "accelerator"] = "cuda",
+    target: Literal["cuda", "accelerator"] | None = None,
 ) -> Report:
     """The findings in these files and folders. Changes nothing and runs none of their code.
 
-    `select` and `ignore` name rules; `exclude` holds gitignore patterns. A file that cannot be read is
-    listed in the report's `errors`. Raises `TorchmodError` for a missing path or an unknown rule.
+    `select` and `ignore` name rules; `exclude` holds gitignore patterns. They and `target` go on top of
+    the project's settings. A file that cannot be read is listed in the report's `errors`. Raises
+    `TorchmodError` for a missing path, an unknown rule or bad settings.
     """
-    rules = choose(None if select is None else _names(select), _names(ignore))
-    found = discover(_paths(paths), _names(exclude))
-    report = check(found.files, rules, _target(target))
-    return replace(report, errors=found.errors + report.errors)
+    return check(Selection(paths, select=select, ignore=ignore, exclude=exclude, target=target))
 
 
 def plan_patch(
@@ -43,17 +38,32 @@ def plan_patch(
     select: Iterable[str] | None = None,
     ignore: Iterable[str] = (),
     exclude: Iterable[str] = (),
-    target: Literal["cuda", "accelerator"] = "cuda",
+    target: Literal["cuda", "accelerator"] | None = None,
     unsafe_fixes: bool = False,
 ) -> Patch:
     """The rewrites for these files and folders, in memory. The arguments are those of `check_paths`.
 
     With `unsafe_fixes` it also holds the fixes that are likely right but that the source does not prove.
     """
-    rules = choose(None if select is None else _names(select), _names(ignore))
-    found = discover(_paths(paths), _names(exclude))
-    patch = plan(found.files, rules, _target(target), unsafe_fixes=unsafe_fixes)
-    return replace(patch, errors=found.errors + patch.errors)
+    selection = Selection(paths, select=select, ignore=ignore, exclude=exclude, target=target)
+    return plan(selection, unsafe_fixes=unsafe_fixes)
+
+
+def verify_patch(patch: Patch, root: str | os.PathLike[str], **options: Any) -> verify.Verification:
+    """Runs the code in scratch copies of the folder `root`, with and without the patch.
+
+    The options are `run`, `cuda`, `python`, `steps`, `timeout`, `synthetic_data`, `unsafe_fixes` and
+    `progress`. One that is not given comes from the project's settings, whose commands start in their
+    own folder. Raises `TorchmodError` if a script, torch or the GPU that was asked for is missing.
+    """
+    root = Path(root).resolve()
+    settings = settings_for(root)
+    if settings.run and not options.get("run"):
+        root, options["run"] = settings.folder, settings.run
+    stored = {
+        name: getattr(settings, name) for name in ("cuda", "python", "steps", "timeout", "synthetic_data")
+    }
+    return verify.verify_patch(patch, root, **{k: v for k, v in stored.items() if v is not None} | options)
 
 
 def write_patch(patch: Patch) -> tuple[FileError, ...]:
@@ -73,20 +83,8 @@ def write_what_can_be(patch: Patch) -> tuple[Patch, tuple[FileError, ...]]:
         errors = {error.path: error for error in refused} | errors
         withheld = {rewrite.group for rewrite in patch.rewrites if rewrite.finding.path in paths}
         # A refused file that no rewrite claims leaves no way to tell what depends on it.
-        patch = patch.only(r for r in patch.rewrites if withheld and r.group not in withheld)
+        is_claimed = withheld or any(rewrite.finding.path in paths for rewrite in patch.silenced)
+        silenced = [r for r in patch.silenced if is_claimed and r.finding.path not in paths]
+        patch = patch.only(r for r in patch.rewrites if is_claimed and r.group not in withheld)
+        patch = patch.silencing(silenced)
     return patch, tuple(sorted(errors.values(), key=lambda error: error.path))
-
-
-def _target(name: str) -> str:
-    if name not in ("cuda", "accelerator"):
-        raise TorchmodError(f"unknown target {name!r}; it is either cuda or accelerator")
-    return name
-
-
-def _paths(paths: Paths) -> Iterable[str | os.PathLike[str]]:
-    return [paths] if isinstance(paths, str | os.PathLike) else paths
-
-
-def _names(names: Iterable[str]) -> tuple[str, ...]:
-    """A lone string is one name, not its letters."""
-    return (names,) if isinstance(names, str) else tuple(names)

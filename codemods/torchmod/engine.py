@@ -3,20 +3,21 @@
 import gc
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 
 from .analysis.naming import name_definitions
+from .analysis.observed import Observed
 from .analysis.scopes import File
 from .errors import FileError
 from .findings import Report
 from .rewrite.draft import EditError
 from .rewrite.patch import FilePatch, Patch, Rewrite
-from .rules.registry import Rule
-from .sources.source import Span
+from .selection import Selection
+from .sources.source import Located, Span
+from .sources.suppressions import add_suppressions
 from .survey import Spotted, survey
 
 _RECURSION_LIMIT = 20_000
@@ -38,21 +39,30 @@ def _room_to_work() -> Iterator[None]:
 
 
 @_room_to_work()
-def check(paths: Sequence[Path], rules: Sequence[Rule], target: str) -> Report:
-    found = survey(paths, rules, target)
-    return Report(tuple(each.finding() for each in found.faults), tuple(found.errors), found.file_count)
+def check(selection: Selection) -> Report:
+    found = survey(selection, {})
+    findings = tuple(each.finding() for each in found.faults)
+    return Report(findings, tuple(found.errors), len(found.files), tuple(found.notes))
 
 
 @_room_to_work()
-def plan(paths: Sequence[Path], rules: Sequence[Rule], target: str, *, unsafe_fixes: bool) -> Patch:
-    found = survey(paths, rules, target)
+def plan(selection: Selection, *, unsafe_fixes: bool, observed: Observed | None = None) -> Patch:
+    found = survey(selection, observed or {})
     faults, errors = found.faults, found.errors
     while True:
         planner = _Planner(faults, unsafe_fixes)
         rewrites = tuple(planner.rewrites)
         if not (failures := dict(planner.failures())):
             return Patch(
-                rewrites, planner.render(frozenset(rewrites)), planner.findings, tuple(errors), planner.render
+                rewrites,
+                planner.render(frozenset(rewrites)),
+                planner.findings,
+                tuple(errors),
+                planner.render,
+                paths=tuple(file.path for file in found.files),
+                notes=tuple(found.notes),
+                questions=lambda: [place for facts in found.programs for place in facts.questions],
+                replan=lambda seen: plan(selection, unsafe_fixes=True, observed=seen),
             )
         errors += [
             FileError(file.path, f"left unchanged, because {error}")
@@ -79,6 +89,10 @@ def _unfixed(spotted: Spotted, error: EditError) -> Spotted:
     )
 
 
+def _witness(spotted: Spotted) -> Located:
+    return spotted.fault.node
+
+
 class _Planner:
     def __init__(self, faults: list[Spotted], unsafe_fixes: bool) -> None:
         self.findings = tuple(each.finding() for each in faults)
@@ -89,7 +103,7 @@ class _Planner:
             if (fix := spotted.fault.fix) and (fix.safe or unsafe_fixes):
                 group = groups.setdefault(spotted.group, len(groups))
                 rewrite = Rewrite(
-                    finding, group, Span.of(spotted.fault.node), fix.on_device, fix.repairs, fix.effect
+                    finding, group, Span.of(_witness(spotted)), fix.on_device, fix.repairs, fix.effect
                 )
                 self.rewrites[rewrite] = spotted
                 self._by_file[spotted.file].append(rewrite)
@@ -101,29 +115,38 @@ class _Planner:
     def failures(self) -> Iterator[tuple[File, EditError]]:
         for file, rewrites in self._by_file.items():
             try:
-                self._file_patch(file, frozenset(rewrites))
+                self._file_patch(file, frozenset(rewrites), frozenset())
             except EditError as error:
                 yield file, error
 
     @_room_to_work()
-    def render(self, chosen: frozenset[Rewrite]) -> tuple[FilePatch, ...]:
+    def render(
+        self, chosen: frozenset[Rewrite], silenced: frozenset[Rewrite] = frozenset()
+    ) -> tuple[FilePatch, ...]:
         return tuple(
-            self._file_patch(file, chosen.intersection(rewrites)) for file, rewrites in self._by_file.items()
+            self._file_patch(file, chosen.intersection(rewrites), silenced.intersection(rewrites))
+            for file, rewrites in self._by_file.items()
         )
 
-    def _render_file(self, file: File, chosen: frozenset[Rewrite]) -> FilePatch:
+    def _render_file(self, file: File, chosen: frozenset[Rewrite], silenced: frozenset[Rewrite]) -> FilePatch:
         from .rewrite.files import rewrite_file  # This loads libcst, which `check` does without.
 
         planned = {rewrite: self.rewrites[rewrite] for rewrite in self._by_file[file]}
         facts = next(iter(planned.values())).facts
         fixes = [each.fault.fix for rewrite, each in planned.items() if rewrite in chosen]
         edits = [edit for fix in fixes if fix for edit in fix.edits]
-        draft = rewrite_file(
-            file, edits, [each.fault.node for each in planned.values()], facts, self._names[facts]
-        )
-        marks = {rewrite: draft.marks.get(each.fault.node) for rewrite, each in planned.items()}
+        # Without its cover a fault would be reported, so it is silenced too.
+        quiet = [one for r in silenced for one in (planned[r], *planned[r].covered) if one.file is file]
+        watched = [*map(_witness, planned.values()), *(each.fault.node for each in quiet)]
+        draft = rewrite_file(file, edits, watched, facts, self._names[facts])
+        marks = {rewrite: draft.marks.get(_witness(each)) for rewrite, each in planned.items()}
+        comments = [
+            (draft.lines.position(mark[0])[0], each.rule.name)
+            for each in quiet
+            if (mark := draft.marks.get(each.fault.node))
+        ]
         return FilePatch(
             file.source,
-            draft.text,
+            add_suppressions(draft.text, comments) if comments else draft.text,
             {rewrite: mark and draft.lines.span(*mark) for rewrite, mark in marks.items()},
         )

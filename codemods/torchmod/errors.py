@@ -1,6 +1,8 @@
 """The ways torchmod reports bad input."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 
 
@@ -15,3 +17,13 @@ class FileError:
     path: Path
     message: str
     line: int | None = None
+    cell: int | None = None
+    """In a notebook: the cell, counted from 1, in which `line` is."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> str:
+    """Says that a name is unknown, with the nearest known one or else all of them."""
+    names = list(known)
+    close = get_close_matches(name, names, n=1)
+    hint = f"did you mean {close[0]}?" if close else f"the {kind}s are {', '.join(names)}"
+    return f"unknown {kind} {name!r}; {hint}"

@@ -1,17 +1,22 @@
 """Runs the rules over a project, and decides which of their fixes stand together and are safe."""
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
+from functools import cache
 
 from .analysis.facts import Facts
+from .analysis.observed import Observed
 from .analysis.project import Project
 from .analysis.scopes import File, start
 from .errors import FileError
-from .findings import Finding
-from .fixes import EditCall, Fault
+from .findings import Finding, Note
+from .fixes import EditCall, Fault, Rebind
+from .reporting import column_of, excerpt, notes_on
 from .rules.registry import Rule, all_rules
+from .selection import Selection
+from .sources.suppressions import find_suppressions
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,22 +27,28 @@ class Spotted:
     file: File
     fault: Fault
     facts: Facts
+    is_observed: bool = False
+    """Only a run showed it, and it stands apart from the groups that the source alone gives."""
+    covered: tuple["Spotted", ...] = ()
+    """The faults that are not reported, because the fix of this one does away with them."""
 
     @property
     def group(self) -> object:
         fault = self.fault
-        return (fault.fix.group if fault.fix else fault.group) or self
+        return (self.is_observed, (fault.fix.group if fault.fix else fault.group) or self)
 
     def finding(self) -> Finding:
-        node, fix, lines = self.fault.node, self.fault.fix, self.file.source.lines
-        column = lines.range(node)[0] - lines.start(node.lineno) + 1
+        node, fix, source = self.fault.node, self.fault.fix, self.file.source
+        cell, line = source.locate(node.lineno)
         return Finding(
             self.rule.name,
             self.file.path,
-            node.lineno,
-            column,
+            line,
+            column_of(source, source.lines.range(node)[0]),
             self.fault.message,
             None if fix is None else "safe" if fix.safe else "unsafe",
+            cell,
+            excerpt(self.file, node),
         )
 
 
@@ -45,22 +56,42 @@ class Spotted:
 class Survey:
     faults: list[Spotted]
     errors: list[FileError]
-    file_count: int
+    notes: list[Note]
+    files: list[File]
+    """The given ones that could be read."""
+    programs: list[Facts]
 
 
-def survey(paths: Sequence[Path], rules: Sequence[Rule], target: str) -> Survey:
-    project = Project(paths)
-    errors, faults = list(project.errors), []
+def survey(selection: Selection, observed: Observed) -> Survey:
+    project = Project(selection.files, selection.contents)
+    suppressions = {file: list(find_suppressions(file.source.text)) for file in project.given}
+    notes = [note for file, found in suppressions.items() for note in notes_on(file.source, found)]
+    rules = cache(selection.rules)
+
+    def is_wanted(each: Spotted) -> bool:
+        silenced = (one.silences(each.rule.name, each.fault.node.lineno) for one in suppressions[each.file])
+        return each.rule in rules(each.file.path) and not any(silenced)
+
+    errors, faults, programs = [*selection.errors, *project.errors], [], []
     for files in project.programs():
         if not any(_mentions_torch(file) for file in files):
             continue
+        given = [file for file in files if file in suppressions]
         try:
-            faults += _selected(list(_faults(Facts(project, files, target))), rules)
+            programs.append(facts := Facts(project, files, selection.target(given[0].path)))
+            spotted = list(_faults(facts))
+            if informed := facts.informed(observed):
+                spotted = _with_evidence(spotted, informed)
+            faults += _selected([_unless_displayed(each) for each in spotted], is_wanted)
         except Exception as error:  # One program that defeats the analysis must not stop the others.
-            reason = f"torchmod failed to analyse it, which is a bug ({type(error).__name__}: {error})"
-            errors += [FileError(file.path, reason) for file in files if file in project.given]
+            reason = (
+                "there is not enough memory to analyse it with the files that it imports"
+                if isinstance(error, MemoryError)
+                else f"torchmod failed to analyse it, which is a bug ({type(error).__name__}: {error})"
+            )
+            errors += [FileError(file.path, reason) for file in given]
     faults.sort(key=lambda each: (each.file.path, start(each.fault.node), each.rule.name))
-    return Survey(faults, errors, len(project.given))
+    return Survey(faults, errors, notes, project.given, programs)
 
 
 def _mentions_torch(file: File) -> bool:
@@ -79,26 +110,61 @@ def _faults(facts: Facts) -> Iterator[Spotted]:
             )
 
 
-def _selected(faults: list[Spotted], rules: Sequence[Rule]) -> list[Spotted]:
-    chosen = [each for each in faults if each.rule in rules]
-    covered = {node for each in chosen if each.fault.fix for node in each.fault.fix.covers}
+def _with_evidence(proven: list[Spotted], informed: Facts) -> list[Spotted]:
+    """Adds, as unsafe, the fixes that follow only once a run has answered what the source leaves open."""
+    fixed = {(each.rule, each.fault.node) for each in proven if each.fault.fix}
+    added = [
+        replace(_unsafe(each, "a run showed this"), is_observed=True)
+        for each in _faults(informed)
+        if each.fault.fix and (each.rule, each.fault.node) not in fixed
+    ]
+    replaced = {(each.rule, each.fault.node) for each in added}
+    kept = [replace(each, facts=informed) for each in proven if (each.rule, each.fault.node) not in replaced]
+    return kept + added
+
+
+def _unless_displayed(spotted: Spotted) -> Spotted:
+    """The value that ends a notebook's cell is not thrown away."""
+    edits = spotted.fault.fix.edits if spotted.fault.fix else ()
+    if any(isinstance(edit, Rebind) and spotted.file.source.shows(edit.node) for edit in edits):
+        return _unsafe(spotted, "but it ends its cell, so it may be there to be displayed")
+    return spotted
+
+
+def _selected(faults: list[Spotted], is_wanted: Callable[[Spotted], bool]) -> list[Spotted]:
+    chosen = {each: None for each in faults if is_wanted(each)}
+    covers = {node: each for each in chosen if (fix := each.fault.fix) and fix.safe for node in fix.covers}
+    covered: defaultdict[Spotted, list[Spotted]] = defaultdict(list)
+    standing = []
+    for each in faults:
+        if cover := next((covers[node] for node in _coverable(each.fault) if node in covers), None):
+            covered[cover] += [each] * (each in chosen)
+        else:
+            standing.append(each)
     incomplete = {
-        each.group
-        for each in faults
-        if each.rule not in rules or not (each.fault.fix and each.fault.fix.safe)
+        each.group for each in standing if each not in chosen or not (each.fault.fix and each.fault.fix.safe)
     }
-    kept = [each for each in chosen if not _is_covered(each.fault, covered)]
-    return [_doubted(each) if each.group in incomplete else each for each in kept]
+    return [
+        replace(_doubted(each) if each.group in incomplete else each, covered=tuple(covered[each]))
+        for each in standing
+        if each in chosen
+    ]
 
 
-def _is_covered(fault: Fault, covered: set[ast.AST]) -> bool:
-    edits = fault.fix.edits if fault.fix else ()
-    return any(isinstance(edit, EditCall) and edit.node in covered for edit in edits)
+def _coverable(fault: Fault) -> list[ast.AST]:
+    """The nodes by which another fix can make this fault go."""
+    edits, own = (fault.fix.edits, fault.fix.covers) if fault.fix else ((), ())
+    calls = [edit.node for edit in edits if isinstance(edit, EditCall)]
+    return [node for node in (fault.node, *calls) if node not in own]
 
 
 def _doubted(spotted: Spotted) -> Spotted:
-    fault = spotted.fault
-    if not fault.fix or not fault.fix.safe:
+    if not spotted.fault.fix or not spotted.fault.fix.safe:
         return spotted
-    message = f"{fault.message}; its fix depends on another that is unsafe, missing or not selected"
-    return replace(spotted, fault=replace(fault, message=message, fix=replace(fault.fix, safe=False)))
+    return _unsafe(spotted, "its fix depends on another that is unsafe, missing, ignored or not selected")
+
+
+def _unsafe(spotted: Spotted, why: str) -> Spotted:
+    fault = spotted.fault
+    fix = fault.fix and replace(fault.fix, safe=False)
+    return replace(spotted, fault=replace(fault, message=f"{fault.message}; {why}", fix=fix))

@@ -4,12 +4,14 @@ import ast
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ..errors import FileError
 from ..partition import Partition
 from ..sources.discovery import discover
+from ..sources.ignoring import repository_root
+from ..sources.limits import MAX_NOTEBOOK
 from ..sources.reading import read_source
 from .scopes import File
 
@@ -21,14 +23,15 @@ _LEVELS_UP = 3
 class Project:
     """Reads the given files and their neighbours. Only the given ones are ever edited."""
 
-    def __init__(self, paths: Sequence[Path]) -> None:
+    def __init__(self, paths: Sequence[Path], contents: Mapping[Path, bytes] | None = None) -> None:
+        """`contents` holds those of the given files that are not to be read from disk."""
         self.files: dict[Path, File] = {}
         self.errors: list[FileError] = []
         self._unreadable: set[Path] = set()
         self._located: dict[tuple[Path, str, int], Path | None] = {}
         self._imports: dict[File, list[File]] = {}
         for path in paths:
-            if isinstance(source := read_source(path), FileError):
+            if isinstance(source := read_source(path, (contents or {}).get(path)), FileError):
                 self.errors.append(source)
                 self._unreadable.add(path)
             else:
@@ -128,17 +131,13 @@ def _import_root(folder: Path) -> Path:
     return folder
 
 
-def _repository(folder: Path) -> Path | None:
-    return next((each for each in (folder, *folder.parents) if os.path.exists(each / ".git")), None)
-
-
 def _roots(folder: Path, name: str, level: int) -> list[Path]:
     if level:
         return [folder, *folder.parents][level - 1 : level]
     top = name.partition(".")[0]
     if top in FOREIGN:
         return []
-    root, repository = _import_root(folder), _repository(folder)
+    root, repository = _import_root(folder), repository_root(folder)
     above = [each for each in root.parents[:_LEVELS_UP] if not repository or each.is_relative_to(repository)]
     return [each for each in (root, folder, *above) if _holds_code(find_module(each, top))]
 
@@ -155,19 +154,21 @@ def _neighbours(paths: Sequence[Path]) -> set[Path]:
     found: set[Path] = set()
     for folder in {path.parent for path in paths}:
         root = _import_root(folder)
-        if repository := _repository(folder):
+        if repository := repository_root(folder):
             trees.add(repository)
         elif root != folder:
             trees.add(root / folder.relative_to(root).parts[0])
-        found.update(root.glob("*.py"))
+        found.update(root.glob("*.py"), root.glob("*.ipynb"))
     return found | set(discover(trees).files)
 
 
 def _import_words(path: Path) -> set[bytes]:
     """The words on the file's import lines."""
     try:
-        data = path.read_bytes() if path.is_file() else b""
+        data = path.read_bytes() if path.is_file() and path.stat().st_size <= MAX_NOTEBOOK else b""
     except OSError:
         return set()
+    if path.suffix == ".ipynb":
+        data = data.replace(b"\\n", b"\n")
     lines = re.findall(rb"\b(?:from|import)\s[^\r\n(]*(?:\([^)]*)?", data)
     return set(re.findall(rb"[\w\x80-\xff]+", b" ".join(lines)))

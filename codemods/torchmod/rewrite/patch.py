@@ -1,10 +1,12 @@
 """A patch: the new text of each file, and where each rewrite stands in it."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
+from ..analysis.observed import Observed, Place
 from ..errors import FileError
-from ..findings import Finding
+from ..findings import Finding, Note
 from ..sources.source import Source, Span
 
 
@@ -48,7 +50,17 @@ class Patch:
     findings: tuple[Finding, ...]
     """Every finding, fixed by this patch or not."""
     errors: tuple[FileError, ...]
-    render: Callable[[frozenset[Rewrite]], tuple[FilePatch, ...]] = field(repr=False, compare=False)
+    render: Callable[..., tuple[FilePatch, ...]] = field(repr=False, compare=False)
+    """Takes the set of rewrites to make and, if there are any, the set to silence."""
+    paths: tuple[Path, ...] = ()
+    """The files that it was planned for and that could be read, with a finding or not."""
+    notes: tuple[Note, ...] = ()
+    silenced: tuple[Rewrite, ...] = ()
+    """Rewrites that are not made, and whose findings get an ignore comment."""
+    questions: Callable[[], Collection[Place]] = field(default=tuple, repr=False, compare=False)
+    """The expressions whose values a run could tell."""
+    replan: Callable[[Observed], "Patch"] | None = field(default=None, repr=False, compare=False)
+    """The same plan, with unsafe fixes, given what a run saw. None for a patch that was not planned."""
 
     @property
     def changed(self) -> tuple[FilePatch, ...]:
@@ -56,12 +68,19 @@ class Patch:
 
     @property
     def left(self) -> tuple[Finding, ...]:
-        """The findings that this patch does not fix."""
-        fixed = {id(rewrite.finding) for rewrite in self.rewrites}
+        """The findings that this patch neither fixes nor silences."""
+        fixed = {id(rewrite.finding) for rewrite in (*self.rewrites, *self.silenced)}
         return tuple(finding for finding in self.findings if id(finding) not in fixed)
 
     def only(self, rewrites: Iterable[Rewrite]) -> "Patch":
         """The patch that holds just the groups of these rewrites."""
         groups = {rewrite.group for rewrite in rewrites}
         kept = tuple(rewrite for rewrite in self.rewrites if rewrite.group in groups)
-        return replace(self, rewrites=kept, files=self.render(frozenset(kept)))
+        return replace(self, rewrites=kept, files=self.render(frozenset(kept)), silenced=())
+
+    def silencing(self, rewrites: Iterable[Rewrite]) -> "Patch":
+        """This patch, and ignore comments for these rewrites, which it does not hold."""
+        if not (silenced := tuple(rewrites)):
+            return self
+        files = self.render(frozenset(self.rewrites), frozenset(silenced))
+        return replace(self, files=files, silenced=silenced)

@@ -4,10 +4,12 @@ import difflib
 import io
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from pathlib import Path
 
 from .ignoring import repository_root
+from .notebook import Notebook
 from .source import Source
 
 _NEEDS_QUOTES = re.compile(rb'[\x00-\x1f\x7f"\\]')
@@ -44,13 +46,24 @@ def unified_diff(source: Source, text: str, base: Path) -> bytes:
     lines = difflib.diff_bytes(
         difflib.unified_diff,
         _git_lines(source.data),
-        _git_lines(text.encode(source.encoding)),
+        _git_lines(source.encode(text)),
         _header_name(b"a/" + name),
         _header_name(b"b/" + name),
     )
+    if isinstance(source, Notebook):
+        lines = _with_cells(list(lines), source)
     return b"".join(
         line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines
     )
+
+
+def _with_cells(lines: list[bytes], notebook: Notebook) -> Iterator[bytes]:
+    """Names the cell of each hunk's first change, in the place where git names a function."""
+    for index, line in enumerate(lines):
+        if hunk := re.match(rb"@@ -(\d+)", line):
+            context = sum(1 for _ in takewhile(lambda each: each.startswith(b" "), lines[index + 1 :]))
+            line = line[:-1] + b" cell %d\n" % notebook.cell_stored_on(int(hunk[1]) + context)
+        yield line
 
 
 def _git_lines(data: bytes) -> list[bytes]:

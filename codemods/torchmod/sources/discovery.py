@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import FileError, TorchmodError
-from .ignoring import Ignores, enclosing_ignores, excludes, folder_ignores, is_ignored
+from .ignoring import Ignores, enclosing_ignores, excludes, folder_ignores, is_ignored, matches
 
+_SUFFIXES = (".py", ".ipynb")
 _SKIPPED_NAMES = frozenset({"__pycache__", "node_modules", "site-packages", "dist-packages"})
 
 
@@ -20,7 +21,7 @@ class Discovery:
 
 
 def discover(paths: Iterable[str | os.PathLike[str]], exclude: Iterable[str] = ()) -> Discovery:
-    """The `*.py` files under each folder, and every file named outright, as `Discovery(files, errors)`.
+    """The Python files and notebooks under each folder, and every file named outright.
 
     Below a named folder this skips hidden folders, environments, links to folders and what git
     ignores. `exclude` holds gitignore patterns, and also applies to files named outright.
@@ -31,8 +32,7 @@ def discover(paths: Iterable[str | os.PathLike[str]], exclude: Iterable[str] = (
     for path in [_locate(path) for path in paths]:
         is_folder = path.is_dir()
         excluded = excludes(patterns, path if is_folder else path.parent)
-        excluded_above = any(is_ignored(parent, excluded, folder=True) for parent in path.parents)
-        if not excluded_above and not is_ignored(path, excluded, folder=is_folder):
+        if not matches(path, excluded):
             found += _search(path, excluded) if is_folder else [path]
     # A file that is also reached through a link goes by its own name.
     files = sorted((item for item in found if isinstance(item, Path)), key=lambda p: (os.path.islink(p), p))
@@ -82,7 +82,7 @@ def _walk(root: Path, outer: Ignores | None, excluded: Ignores) -> Iterator[Path
             continue
         if ignores is not None:
             ignores += folder_ignores(folder)
-        for name, is_folder in sorted(entry for entry in entries if entry[1] or entry[0].endswith(".py")):
+        for name, is_folder in sorted(entry for entry in entries if entry[1] or entry[0].endswith(_SUFFIXES)):
             path = folder / name
             if is_ignored(path, excluded, folder=is_folder):
                 continue

@@ -30,6 +30,14 @@ def is_ignored(path: Path, ignores: Ignores, *, folder: bool) -> bool:
     return False
 
 
+def matches(path: Path, ignores: Ignores) -> bool:
+    """Whether the patterns ignore this path, or a folder above it."""
+    return bool(ignores) and (
+        any(is_ignored(parent, ignores, folder=True) for parent in path.parents)
+        or is_ignored(path, ignores, folder=os.path.isdir(path))
+    )
+
+
 def repository_root(folder: Path) -> Path | None:
     """The top of the git work tree that holds this folder."""
     return next((above for above in (folder, *folder.parents) if os.path.exists(above / ".git")), None)
@@ -51,17 +59,31 @@ def enclosing_ignores(folder: Path) -> Ignores:
 
 def excludes(patterns: Iterable[str], root: Path) -> Ignores:
     """The user's patterns, which may start from the current folder, from `root`, or be absolute."""
-    lines = [f"/{pattern[2:]}" if pattern.startswith("./") else pattern for pattern in patterns]
+    lines = _from_here(patterns)
     if not lines:
         return ()
-    for line in lines:
-        if not _is_pattern(line):
-            raise TorchmodError(f"not a valid pattern to exclude: {line}")
+    check_patterns(lines)
     spec = _spec(lines)
     # What the shell completes for a folder elsewhere, such as ../project/tests, is a path.
     paths = [Path(os.path.realpath(line)) for line in lines if "/" in line]
     inside = [f"/{path.relative_to(root).as_posix()}" for path in paths if root in path.parents]
     return ((root, _spec(inside)), (Path.cwd(), spec), (root, spec))
+
+
+def anchored(patterns: Iterable[str], folder: Path) -> Ignores:
+    """Patterns that start from this folder."""
+    lines = _from_here(patterns)
+    return ((folder, _spec(lines)),) if lines else ()
+
+
+def check_patterns(patterns: Iterable[str]) -> None:
+    for pattern in patterns:
+        if not _is_pattern(pattern):
+            raise TorchmodError(f"not a valid pattern to exclude: {pattern}")
+
+
+def _from_here(patterns: Iterable[str]) -> list[str]:
+    return [f"/{pattern[2:]}" if pattern.startswith("./") else pattern for pattern in patterns]
 
 
 def _read(base: Path, file: Path) -> Ignores:

@@ -7,7 +7,7 @@ import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 
-from .depth import too_deep
+from .limits import too_deep
 from .masking import mask
 from .python2 import parse_python2, prints_to_file
 from .source import Lines

@@ -1,4 +1,4 @@
-"""Reads a Python file, or says on which line and why it cannot be read."""
+"""Reads a Python file or a notebook, or says on which line and why it cannot be read."""
 
 import ast
 import codecs
@@ -8,19 +8,36 @@ import tokenize
 from pathlib import Path
 
 from ..errors import FileError
+from .cells import has_cells, parse_cells
+from .limits import code_too_large, notebook_too_large
+from .notebook import read_notebook
 from .parsing import explain, parse_code, refusal
 from .source import Source
 
 
-def read_source(path: Path) -> Source | FileError:
-    """The file as a `Source` whose text, encoded again, gives exactly the bytes that were read."""
+def read_source(path: Path, data: bytes | None = None) -> Source | FileError:
+    """The file as a `Source` whose text, encoded again, gives exactly the bytes that were read.
+
+    With `data`, that is taken for the file's content.
+    """
     try:
         # Opening a pipe or a device could wait for ever.
-        if not stat.S_ISREG(path.stat().st_mode):
+        if data is None and not stat.S_ISREG(path.stat().st_mode):
             return FileError(path, "cannot be read: not a regular file")
-        data = path.read_bytes()
+        is_notebook = path.suffix == ".ipynb"
+        too_large = notebook_too_large if is_notebook else code_too_large
+        if problem := too_large(path.stat().st_size if data is None else len(data)):
+            return FileError(path, problem)
+        return (read_notebook if is_notebook else _read_python)(
+            path, path.read_bytes() if data is None else data
+        )
     except OSError as error:
         return FileError(path, f"cannot be read: {error.strerror or error}")
+    except MemoryError:
+        return FileError(path, "there is not enough memory to read it; leave it out with --exclude")
+
+
+def _read_python(path: Path, data: bytes) -> Source | FileError:
     try:
         encoding, text = _decode(data)
     except SyntaxError as error:
@@ -32,9 +49,9 @@ def read_source(path: Path) -> Source | FileError:
     return Source(path, data, encoding, text, parsed.tree, parsed.is_python2)
 
 
-def parse(text: str) -> ast.Module:
+def parse(text: str, *, python2: bool = True) -> ast.Module:
     """The tree of any `Source.text`. Raises `SyntaxError`, also for a tree too deep to recurse over."""
-    return parse_code(text).tree
+    return (parse_cells if has_cells(text) else parse_code)(text, python2=python2).tree
 
 
 def _decode(data: bytes) -> tuple[str, str]:
@@ -47,7 +64,7 @@ def _decode(data: bytes) -> tuple[str, str]:
     except UnicodeDecodeError as error:
         raise refusal(
             f"byte 0x{error.object[error.start]:02x} is not valid {encoding.removesuffix('-sig')}; "
-            "declare the file's encoding or save it as UTF-8",
+            "save the file as UTF-8, or name its encoding in a first line such as `# coding: gbk`",
             len(error.object[: error.start + 1].splitlines()),
         ) from None
     except (LookupError, UnicodeError):

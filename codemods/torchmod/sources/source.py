@@ -75,3 +75,23 @@ class Source:
     def code(self, node: Located) -> str:
         start, end = self.lines.range(node)
         return self.text[start:end]
+
+    def encode(self, text: str) -> bytes:
+        """The bytes of the file when it has this text."""
+        return text.encode(self.encoding)
+
+    def runnable(self, text: str) -> str:
+        """This text as a script, with the same lines and columns."""
+        return text
+
+    def locate(self, line: int, text: str | None = None) -> tuple[int | None, int]:
+        """A line of the text (by default, as it was read) as its user sees it: the cell, and the line."""
+        return None, line
+
+    def file_line(self, line: int) -> int:
+        """The line of the file on which a line of the text is stored."""
+        return line
+
+    def shows(self, statement: ast.stmt) -> bool:
+        """Whether the statement ends a cell, so that its value is displayed."""
+        return False

@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from ..errors import FileError
-from .parsing import parse_code
+from .reading import parse
 from .source import Source
 
 
@@ -27,7 +27,7 @@ def write_sources(texts: Mapping[Source, str]) -> tuple[FileError, ...]:
                 if reason := _reason_to_keep(source):
                     errors.append(FileError(source.path, f"not written: {reason}"))
                 else:
-                    drafts[source] = _draft(source, text.encode(source.encoding), cleanup)
+                    drafts[source] = _draft(source, source.encode(text), cleanup)
             except OSError as error:
                 errors.append(_os_error(source, error))
         return tuple(errors) or _move_into_place(drafts, cleanup)
@@ -35,8 +35,8 @@ def write_sources(texts: Mapping[Source, str]) -> tuple[FileError, ...]:
 
 def _text_error(source: Source, text: str) -> FileError | None:
     try:
-        text.encode(source.encoding)
-        parse_code(text, python2=source.is_python2)
+        source.encode(text)
+        parse(text, python2=source.is_python2)
     except UnicodeError:
         return FileError(source.path, f"not written: the new text cannot be saved as {source.encoding}")
     except SyntaxError as error:

@@ -1,6 +1,10 @@
-"""Bounds the depth of a syntax tree, so that everything after reading may recurse freely."""
+"""Bounds the size of a file and the depth of its tree, so that what follows has memory and may recurse."""
 
 import ast
+
+MAX_CODE = 2 << 20
+MAX_NOTEBOOK = 64 << 20
+"""A notebook is mostly outputs. The code in it has the limit of any code."""
 
 # No accepted tree is deeper than the budget. At eight frames a level, that is 12,000 frames.
 _BUDGET = 1500
@@ -9,6 +13,20 @@ _CHAINED_CALL = 3
 _CHAINED = 1
 
 _LEAVES = (ast.Name, ast.Constant, ast.expr_context, ast.operator)
+
+
+def code_too_large(size: int) -> str | None:
+    if size <= MAX_CODE:
+        return None
+    return (
+        f"it has more than {MAX_CODE >> 20} MiB of code, the limit; split it, or leave it out with --exclude"
+    )
+
+
+def notebook_too_large(size: int) -> str | None:
+    if size <= MAX_NOTEBOOK:
+        return None
+    return f"the notebook is larger than {MAX_NOTEBOOK >> 20} MiB, the limit; clear its outputs"
 
 
 def too_deep(tree: ast.Module) -> int | None:

@@ -1,0 +1,63 @@
+"""Which files are looked at, and with which rules: the arguments, and the settings nearest to each file."""
+
+import os
+from collections.abc import Iterable, Mapping
+from functools import cache
+from pathlib import Path
+
+from .errors import TorchmodError
+from .rules.registry import Rule, choose
+from .settings import TARGETS, settings_for
+from .sources.discovery import discover
+from .sources.ignoring import anchored, excludes, matches
+
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+
+class Selection:
+    """`select` replaces the rules of the settings; `ignore` and `exclude` add to what they leave out.
+
+    `contents` holds files that are not read from disk, by absolute path. Raises `TorchmodError`.
+    """
+
+    def __init__(
+        self,
+        paths: Paths,
+        *,
+        select: Iterable[str] | None = None,
+        ignore: Iterable[str] = (),
+        exclude: Iterable[str] = (),
+        target: str | None = None,
+        contents: Mapping[Path, bytes] | None = None,
+    ) -> None:
+        if target not in (None, *TARGETS):
+            raise TorchmodError(f"unknown target {target!r}; it is either cuda or accelerator")
+        self._select, self._ignore = None if select is None else names(select), names(ignore)
+        choose(self._select, self._ignore)
+        self._target = target
+        self._settings, self._anchored = cache(settings_for), cache(anchored)
+        self.contents = contents or {}
+        patterns = names(exclude)
+        found = discover([paths] if isinstance(paths, str | os.PathLike) else paths, patterns)
+        piped = [path for path in self.contents if not matches(path, excludes(patterns, path.parent))]
+        self.files = tuple(path for path in (*found.files, *piped) if not self._is_excluded(path))
+        self.errors = tuple(error for error in found.errors if not self._is_excluded(error.path))
+
+    def rules(self, path: Path) -> tuple[Rule, ...]:
+        settings = self._settings(path.parent)
+        ignored = [*self._ignore, *(settings.ignore if self._select is None else ())]
+        for pattern, rules in settings.per_file_ignores.items():
+            ignored += rules if matches(path, self._anchored((pattern,), settings.folder)) else ()
+        return choose(settings.select if self._select is None else self._select, ignored)
+
+    def target(self, path: Path) -> str:
+        return self._target or self._settings(path.parent).target or "cuda"
+
+    def _is_excluded(self, path: Path) -> bool:
+        settings = self._settings(path.parent)
+        return matches(path, self._anchored(settings.exclude, settings.folder))
+
+
+def names(given: Iterable[str]) -> tuple[str, ...]:
+    """A lone string is one name, not its letters."""
+    return (given,) if isinstance(given, str) else tuple(given)

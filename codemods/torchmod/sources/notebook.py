@@ -1,0 +1,184 @@
+"""A Jupyter notebook as a `Source`."""
+
+import ast
+import codecs
+import json
+import re
+from bisect import bisect_right
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from ..errors import FileError
+from .cells import Cell, join_cells, parse_cells, runnable_cells, split_cells
+from .limits import code_too_large
+from .magics import CELL_MAGIC, PYTHON_CELL_MAGICS, mask_cell
+from .notebook_json import Value, find_sources, offset_of_line, respell
+from .parsing import explain
+from .source import LINE_END, Source
+
+_LEGACY_CODE = re.compile(r"\btorch\.\w|\.cuda\(|\bVariable\(")
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A code cell as the file holds it."""
+
+    value: Value
+    magic: str
+    """Its `%%` line, if it has one. That must stay first, so it is no part of the text."""
+    code: str
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Notebook(Source):
+    """`text` holds the cells of Python, one after another; `document` is the JSON."""
+
+    document: str = field(repr=False)
+    codec: str
+    stored: dict[int, Stored] = field(repr=False)
+    unread: tuple[int, ...]
+    """The cells with PyTorch code inside a magic that is not analysed."""
+
+    def encode(self, text: str) -> bytes:
+        pieces, copied = [], 0
+        for number, code in self.codes(text).items():
+            old = self.stored[number]
+            if code != old.magic + old.code:
+                pieces += [self.document[copied : old.value.start], respell(self.document, old.value, code)]
+                copied = old.value.end
+        return "".join([*pieces, self.document[copied:]]).encode(self.codec)
+
+    def codes(self, text: str) -> dict[int, str]:
+        """What each cell holds, by number, when the notebook has this text."""
+        return {cell.number: _restored(cell.code, self.stored[cell.number]) for cell in split_cells(text)}
+
+    def runnable(self, text: str) -> str:
+        return runnable_cells(text)
+
+    def locate(self, line: int, text: str | None = None) -> tuple[int | None, int]:
+        return _locate(self._cells if text is None else list(split_cells(text)), self.stored, line)
+
+    def file_line(self, line: int) -> int:
+        number, line = self.locate(line)
+        offset = offset_of_line(self.document, self.stored[number or 0].value, line)
+        return self.document.count("\n", 0, offset) + 1
+
+    def cell_stored_on(self, file_line: int) -> int:
+        """The last code cell that starts on or before this line of the file."""
+        started = [number for number, line in self._first_lines.items() if line <= file_line]
+        return max(started, default=min(self.stored))
+
+    def shows(self, statement: ast.stmt) -> bool:
+        body = self.tree.body
+        return statement in body and all(
+            self.locate(each.lineno)[0] != self.locate(statement.lineno)[0]
+            for each in body[body.index(statement) + 1 :][:1]
+        )
+
+    @cached_property
+    def _first_lines(self) -> dict[int, int]:
+        return {n: self.document.count("\n", 0, cell.value.start) + 1 for n, cell in self.stored.items()}
+
+    @cached_property
+    def _cells(self) -> list[Cell]:
+        return list(split_cells(self.text))
+
+
+def _restored(code: str, old: Stored) -> str:
+    """The blank lines at the ends of a cell stay as they were."""
+    core, old_core = code.strip("\r\n"), old.code.strip("\r\n")
+    before, _, after = old.code.partition(old_core) if old_core else (old.code, "", "")
+    return old.magic + (before + core + after if core or not old_core else "")
+
+
+def _locate(cells: list[Cell], stored: dict[int, Stored], line: int) -> tuple[int | None, int]:
+    if not cells:
+        return None, line
+    cell = cells[max(bisect_right(cells, line, key=lambda each: each.line) - 1, 0)]
+    return cell.number, line - cell.line + len(LINE_END.findall(stored[cell.number].magic))
+
+
+def read_notebook(path: Path, data: bytes) -> Notebook | FileError:
+    codec = "utf-8-sig" if data.startswith(codecs.BOM_UTF8) else "utf-8"
+    try:
+        document = data.decode(codec)
+        codes = _code_cells(json.loads(document))
+        values = find_sources(document)
+    except UnicodeDecodeError:
+        return FileError(path, "a notebook must be UTF-8, and this one is not; save it as UTF-8")
+    except json.JSONDecodeError as error:
+        return FileError(path, _not_json(error), error.lineno)
+    except RecursionError:
+        return FileError(path, "not a notebook: its JSON is nested too deeply")
+    except ValueError as error:
+        return FileError(path, str(error))
+    stored, unread = {}, []
+    for number, code in codes.items():
+        magic = CELL_MAGIC.match(code)
+        if magic and magic[1] not in PYTHON_CELL_MAGICS:
+            hidden = [code]
+        else:
+            head = magic[0] if magic else ""
+            stored[number] = Stored(values[number - 1] or Value(0, 0), head, code[len(head) :])
+            commands = [code[start:end] for start, end in mask_cell(code + "\n").commands]
+            hidden = [each for each in commands if not each.startswith("!")]
+        unread += [number] * any(map(_LEGACY_CODE.search, hidden))
+    text = join_cells({number: cell.code for number, cell in stored.items()})
+    if problem := code_too_large(len(text)):
+        return FileError(path, problem)
+    cells = list(split_cells(text))
+    if [cell.number for cell in cells] != list(stored):
+        return FileError(path, "a cell holds the line by which torchmod tells cells apart; delete that line")
+    try:
+        parsed = parse_cells(text)
+    except SyntaxError as error:
+        cell_number, line = _locate(cells, stored, error.lineno or 1)
+        return FileError(path, explain(error, text), line, cell_number)
+    return Notebook(
+        path,
+        data,
+        "utf-8",
+        text,
+        parsed.tree,
+        parsed.is_python2,
+        document=document,
+        codec=codec,
+        stored=stored,
+        unread=tuple(unread),
+    )
+
+
+def _not_json(error: json.JSONDecodeError) -> str:
+    if error.doc.startswith("version https://git-lfs"):
+        return "this is a Git LFS pointer, not the notebook; run `git lfs pull`"
+    if error.doc.startswith("<<<<<<<", error.pos):
+        return "the notebook has a merge conflict; resolve it first"
+    return f"not a notebook: its JSON is broken ({error.msg})"
+
+
+def _code_cells(notebook: object) -> dict[int, str]:
+    """By number, from 1. A notebook for another language has none. Raises `ValueError`."""
+    match notebook:
+        case {"worksheets": _}:
+            raise ValueError("the notebook is in format 3; open it in Jupyter and save it, to get format 4")
+        case {"cells": list(cells)} if all(isinstance(cell, dict) for cell in cells):
+            numbered = enumerate(cells if _is_python(notebook) else (), 1)
+            return {n: _source(cell, n) for n, cell in numbered if cell.get("cell_type") == "code"}
+    raise ValueError("not a notebook: it has no list of cells")
+
+
+def _is_python(notebook: object) -> bool:
+    match notebook:
+        case {"metadata": {"language_info": {"name": str(name)}} | {"kernelspec": {"language": str(name)}}}:
+            return not name or "python" in name.lower()
+    return True
+
+
+def _source(cell: dict[str, object], number: int) -> str:
+    match cell.get("source"):
+        case str(code):
+            return code
+        case list(lines) if all(isinstance(line, str) for line in lines):
+            return "".join(lines)
+    raise ValueError(f"not a notebook: the source of cell {number} is not text")

@@ -1,0 +1,78 @@
+"""`# torchmod: ignore[rule]` and `# torchmod: ignore-file`: reading them, and adding one."""
+
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from .cells import has_cells, runnable_cells
+from .lexing import Token, code_tokens, logical_lines
+from .source import Lines
+
+_DIRECTIVE = re.compile(r"#\s*torchmod\s*:\s*(?P<rest>[^#]*)")
+# Without brackets only a reason after a dash may follow: `ignore variable` must not silence every rule.
+_IGNORE = re.compile(r"ignore(?P<file>-file)?\s*(?:\[(?P<rules>[^\]]*)\].*|-+\s.*|)")
+
+
+@dataclass(frozen=True)
+class Suppression:
+    line: int
+    """That of the comment."""
+    lines: range | None
+    """What it covers: a statement, or with None the file."""
+    rules: tuple[str, ...] | None
+    """None is every rule. A comment that cannot be understood has no rule."""
+
+    def silences(self, rule: str, line: int) -> bool:
+        return (self.lines is None or line in self.lines) and (self.rules is None or rule in self.rules)
+
+
+def find_suppressions(text: str) -> Iterator[Suppression]:
+    """A comment covers the statement that it is in, or the one below the run of comments that it is in."""
+    if not _DIRECTIVE.search(text):
+        return
+    lines = Lines(_as_python(text))
+    pending: list[Token] = []
+    for start, tokens in logical_lines(lines.text):
+        comments = [token for token in tokens if token.lastgroup == "comment"]
+        pending += comments
+        if code_tokens(tokens) or not comments or tokens[-1].end() == len(lines.text):
+            covered = range(lines.position(start)[0], lines.position(tokens[-1].start())[0] + 1)
+            for comment in pending:
+                for directive in _DIRECTIVE.finditer(comment[0]):
+                    yield _read(directive["rest"].strip(), lines.position(comment.start())[0], covered)
+            pending = []
+
+
+def _read(directive: str, line: int, covered: range) -> Suppression:
+    if not (ignore := _IGNORE.fullmatch(directive)):
+        return Suppression(line, covered, ())
+    rules = None if ignore["rules"] is None else tuple(ignore["rules"].replace(",", " ").split())
+    return Suppression(line, None if ignore["file"] else covered, rules)
+
+
+def add_suppressions(text: str, wanted: Iterable[tuple[int, str]]) -> str:
+    """The text with a comment that silences each rule, at the end of the statement on its line."""
+    python, lines = Lines(_as_python(text)), Lines(text)
+    logical = list(logical_lines(python.text))
+    rules: defaultdict[int, set[str]] = defaultdict(set)
+    for line, rule in wanted:
+        rules[bisect_right(logical, python.start(line), key=lambda each: each[0]) - 1].add(rule)
+    for index in sorted(rules, reverse=True):
+        *_, last, end = logical[index][1]
+        number = python.position(end.start())[0]
+        old = lines.line(number).rstrip("\r\n")
+        own = re.search(r"#\s*torchmod\s*:\s*ignore\s*\[([^\]]*)\]", last[0] * (last.lastgroup == "comment"))
+        if own:
+            names = sorted({*own[1].replace(",", " ").split(), *rules[index]})
+            new = f"# torchmod: ignore[{', '.join(names)}]".join(old.rsplit(own[0], 1))
+        else:
+            new = f"{old.rstrip()}  # torchmod: ignore[{', '.join(sorted(rules[index]))}]"
+        text = text[: lines.start(number)] + new + text[lines.start(number) + len(old) :]
+    return text
+
+
+def _as_python(text: str) -> str:
+    """A quote or a bracket in a shell command opens nothing."""
+    return runnable_cells(text) if has_cells(text) else text
