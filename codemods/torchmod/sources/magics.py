@@ -58,7 +58,9 @@ def mask_cell(code: str) -> MaskedCell:
 def _assigned_value(code: str, start: int) -> int:
     """Where the value starts if this statement is an assignment, as in `files = !ls`."""
     pairs = pairwise(nesting(logical_line(code, start)))
-    return next((value.start() for (token, depth), (value, _) in pairs if token[0] == "=" and not depth), start)
+    return next(
+        (value.start() for (token, depth), (value, _) in pairs if token[0] == "=" and not depth), start
+    )
 
 
 def _masked(code: str, masks: list[tuple[int, str]], commands: list[tuple[int, int]]) -> MaskedCell:
