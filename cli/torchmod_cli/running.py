@@ -2,20 +2,26 @@
 
 import signal
 import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from torchmod import Patch, TorchmodError, Verification, verify_patch
 from torchmod.runtime.prerequisites import missing_torch
+from torchmod.settings import settings_for
 from torchmod.sources.diffing import common_folder
-from torchmod.verify import DEFAULT_STEPS, DEFAULT_TIMEOUT
+from torchmod.verify import find_python
 
-from .terminal import say
+from .terminal import console, printable, say
 from .verify_options import Cuda
 
 
-def require_torch() -> None:
+def require_torch(python: str | None = None, paths: Sequence[str] = (".",)) -> None:
     """Said before a large project is analysed, not after."""
-    if problem := missing_torch():
+    python = python or settings_for(common_folder(map(Path, paths))).python
+    if python is not None:
+        find_python(python)
+    elif problem := missing_torch():
         raise TorchmodError(problem)
 
 
@@ -27,23 +33,60 @@ def verify_with_progress(
     cuda: Cuda | None,
     steps: int | None,
     timeout: float | None,
+    python: str | None = None,
+    synthetic_data: bool = False,
     unsafe_fixes: bool = False,
 ) -> Verification:
-    # Unwinding stops the runs and removes their scratch copies; Python's default for SIGTERM would not.
-    default = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    given = {"run": run, "cuda": cuda and cuda.value, "steps": steps, "timeout": timeout, "python": python}
+    given["synthetic_data"] = synthetic_data or None
+    # What is left out comes from the settings.
+    options = {name: value for name, value in given.items() if value is not None}
+    with _unwinding_on_signals(), _progress() as progress:
+        root = common_folder(map(Path, paths))
+        return verify_patch(patch, root, unsafe_fixes=unsafe_fixes, progress=progress, **options)
+
+
+@contextmanager
+def _unwinding_on_signals() -> Iterator[None]:
+    """Unwinding stops the runs and removes their scratch copies; Python's default for these would not."""
+    fatal = [
+        number
+        for number in signal.Signals
+        if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) == signal.SIG_DFL
+    ]
+    for number in fatal:
+        signal.signal(number, lambda received, frame: sys.exit(128 + received))
     try:
-        verification = verify_patch(
-            patch,
-            common_folder(map(Path, paths)),
-            run=run or (),
-            cuda=(cuda or Cuda.auto).value,
-            steps=DEFAULT_STEPS if steps is None else steps,
-            timeout=DEFAULT_TIMEOUT if timeout is None else timeout,
-            unsafe_fixes=unsafe_fixes,
-            progress=lambda message: say(sys.stderr, (message, "dim")),
-        )
+        yield
     finally:
-        signal.signal(signal.SIGTERM, default)
-    if verification.fixtures:
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[str, int, int], None]]:
+    """A bar on a terminal. Elsewhere a line for each run, so that a log shows where time went."""
+    if not sys.stderr.isatty():
+        yield lambda message, done, total: say(sys.stderr, message)
         say(sys.stderr)
-    return verification
+        return
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+    from rich.table import Column
+
+    message_column = Column(no_wrap=True, overflow="ellipsis", ratio=1)
+    with Progress(
+        BarColumn(20),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.description}", markup=False, table_column=message_column),
+        console=console(sys.stderr),
+        expand=True,
+        transient=True,
+        refresh_per_second=4,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    ) as bar:
+        task = bar.add_task("starting torch", total=None)
+        yield lambda message, done, total: bar.update(
+            task, description=printable(message), completed=done, total=total
+        )

@@ -6,13 +6,16 @@ from typing import Annotated
 
 import typer
 
-from torchmod import plan_patch
-from torchmod.verify import run_script
+from torchmod import TorchmodError, plan_patch
+from torchmod.settings import settings_for
+from torchmod.verify import list_mismatches, run_script
 
 from . import options, verify_options
-from .findings_text import print_errors
-from .json_output import errors_json, print_json, verification_json
+from .findings_text import print_errors, print_notes
+from .json_output import errors_json, print_json
+from .mismatch_text import print_mismatches
 from .running import require_torch, verify_with_progress
+from .verification_json import verification_json
 from .verification_text import print_verification
 
 
@@ -22,31 +25,44 @@ def verify(
     cuda: verify_options.CudaChoice = None,
     steps: verify_options.Steps = None,
     timeout: verify_options.Timeout = None,
+    python: verify_options.Python = None,
+    synthetic_data: verify_options.SyntheticData = False,
     select: options.Select = None,
     ignore: options.Ignore = None,
     exclude: options.Exclude = None,
-    target: options.TargetChoice = options.Target.cuda,
+    target: options.TargetOption = None,
     output: options.OutputFormat = options.Format.text,
 ) -> None:
     """Try the rewrites on CPU and CUDA, without writing them.
 
     This runs your code in scratch copies of the project, which guards against accidents but is no sandbox.
+    Without --run, it builds and trains the project's own nn.Modules.
     With nothing left to rewrite, it checks that the code runs and agrees on both devices.
     """
-    require_torch()
+    require_torch(python, [path])
     patch = plan_patch(
         path,
         select=options.selected(select),
         ignore=options.rule_names(ignore),
         exclude=exclude or (),
-        target=target.value,
+        target=target.value if target else None,
         unsafe_fixes=True,
     )
-    verification = verify_with_progress(patch, [path], run=run, cuda=cuda, steps=steps, timeout=timeout)
+    verification = verify_with_progress(
+        patch,
+        [path],
+        run=run,
+        cuda=cuda,
+        steps=steps,
+        timeout=timeout,
+        python=python,
+        synthetic_data=synthetic_data,
+    )
     if output is options.Format.json:
         print_json(verification_json(verification) | errors_json(patch.errors))
     else:
         print_verification(sys.stdout, verification)
+    print_notes(patch.notes)
     print_errors(patch.errors)
     raise typer.Exit(2 if patch.errors else 0 if verification.passed else 1)
 
@@ -61,9 +77,21 @@ def run(
         verify_options.Device | None,
         typer.Option("--device", help="[default: a real GPU if there is one, else emulated]"),
     ] = None,
+    keep_going: Annotated[
+        bool,
+        typer.Option("--keep-going", help="On the emulated device, go past each mismatch and list them all."),
+    ] = False,
+    python: verify_options.Python = None,
 ) -> None:
     """Run one script on CPU, CUDA or emulated CUDA.
 
     The script runs in place, as it would with python, and torchmod exits as it does.
     """
-    raise typer.Exit(run_script(Path(script), args or [], device.value if device else None))
+    python = python or settings_for(Path(script).resolve().parent).python
+    if not keep_going:
+        raise typer.Exit(run_script(Path(script), args or [], device.value if device else None, python))
+    if device not in (None, verify_options.Device.emulated):
+        raise TorchmodError("--keep-going needs --device emulated: no other device can go past a mismatch")
+    code, mismatches = list_mismatches(Path(script), args or [], python)
+    print_mismatches(sys.stderr, mismatches)
+    raise typer.Exit(code)

@@ -25,7 +25,8 @@ Run = Annotated[
     typer.Option(
         "--run",
         metavar="COMMAND",
-        help='A script and its arguments, relative to PATH: "train.py --epochs 1". Repeatable.',
+        help='A script and its arguments, relative to PATH: "train.py --epochs 1". Repeatable. '
+        "[default: build and run the project's nn.Modules]",
     ),
 ]
 CudaChoice = Annotated[
@@ -45,4 +46,16 @@ Timeout = Annotated[
     typer.Option(
         "--timeout", metavar="SECONDS", help=f"The time limit of each run. [default: {DEFAULT_TIMEOUT:g}]"
     ),
+]
+Python = Annotated[
+    str | None,
+    typer.Option(
+        "--python",
+        metavar="EXE",
+        help="The interpreter that runs your code. It needs torch, not torchmod. [default: torchmod's own]",
+    ),
+]
+SyntheticData = Annotated[
+    bool,
+    typer.Option("--synthetic-data", help="Fill torchvision's data sets with a few made-up pictures."),
 ]

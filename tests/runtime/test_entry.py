@@ -9,7 +9,7 @@ from types import SimpleNamespace
 from verify.planting import TRAINING, plant, write
 
 from torchmod.verify.interpreter import ENTRY, runtime_command
-from torchmod.verify.runs import Runner, scratch_folder
+from torchmod.verify.runs import Runner, scratch_copy
 from torchmod.verify.scripts import parse_script
 
 
@@ -26,8 +26,8 @@ def test_a_job_runs_in_a_process_of_its_own(tmp_path):
 
     write(tmp_path, TRAINING)
     patch = plant(tmp_path)
-    with scratch_folder() as scratch:
-        runner = Runner(SimpleNamespace(run=run), scratch, tmp_path, (), None, 60, lambda _: None)
+    with scratch_copy(tmp_path) as mirror:
+        runner = Runner(SimpleNamespace(run=run), mirror, (), None, 60, lambda _: None)
         trace = runner.run(parse_script("main.py", tmp_path), patch, "reference", patch).trace
     assert trace.ending[:3] == ("finished", None, True)
     assert len(trace.channels["main", "parameters"]) == 4

@@ -31,6 +31,8 @@ def test_an_unsafe_fix_needs_a_run_to_confirm_it(tmp_path):
 def test_unless_unsafe_fixes_were_asked_for(tmp_path):
     result = verify(tmp_path, CODE, SAFE, unsafe([1, 2], [1, 3]), unsafe([5]), unsafe_fixes=True)
     assert verdicts(result) == ["verified", "failed", "not-run"]
+    assert not result.passed
+    assert reason(result).endswith("\nit passes without the rewrites that failed")
     assert approved(result) == [True, False, True]
 
 
@@ -43,13 +45,12 @@ def test_a_group_is_confirmed_only_as_a_whole(tmp_path):
 
 def test_a_failing_unsafe_fix_does_not_cost_the_others(tmp_path):
     result = verify(tmp_path, CODE, SAFE, unsafe([1, 2], [1, 3]), unsafe([3, 4]))
-    assert not result.passed
-    assert "[..., 3], not [..., 2]" in reason(result)
+    assert result.passed, "nobody asked for the fix that failed"
     assert verdicts(result) == ["verified", "failed", "verified"]
     assert approved(result) == [True, False, True]
+    assert "[..., 3], not [..., 2]" in " ".join(result.evidence.values())
     assert "torch.FloatTensor([1, 2])" in result.approved.files[0].text
-    assert reason(result).endswith("\nit passes without the unsafe rewrites that are withheld")
-    assert result.notes[-1] == "Only unsafe rewrites failed. The rest of the patch was run again, and passed."
+    assert result.notes == ("The rewrite that failed is withheld. The rest of the patch was run again.",)
 
 
 def test_a_crash_that_goes_away_with_an_unsafe_fix_was_caused_by_it(tmp_path):
@@ -65,14 +66,15 @@ def test_a_crash_that_goes_away_with_an_unsafe_fix_was_caused_by_it(tmp_path):
 def test_an_unsafe_fix_whose_fault_shows_elsewhere(tmp_path):
     code = "a = torch.ones(2).cuda()\nx = torch.zeros(2)\nx.cuda().add_(1)\nprint(x)"
     result = verify(tmp_path, code, SAFE, move("x.cuda()", unsafe=True))
-    assert verdicts(result) == ["not-run", "failed"]
+    assert verdicts(result) == ["verified", "failed"]
+    assert not result.passed, "what is written still needs a GPU"
     assert approved(result) == [True, False]
 
 
 def test_an_unsafe_fix_is_not_blamed_for_a_safe_one(tmp_path):
     result = verify(tmp_path, CODE, Edit(SAFE.old, "torch.zeros(2, device=device)"), unsafe([1, 2]))
-    assert verdicts(result) == ["failed", "not-run"]
-    assert approved(result) == [False, False]
+    assert verdicts(result) == ["failed", "verified"]
+    assert approved(result) == [False, True]
 
 
 def test_what_is_approved_is_what_was_run(tmp_path):
@@ -98,9 +100,9 @@ def test_a_pass_in_one_fixture_does_not_outweigh_a_failure_in_another(tmp_path):
     result = verify(
         tmp_path, code, move("x.cuda()"), Edit("Variable(x)", "x"), run=["main.py", "main.py add"]
     )
-    assert [fixture.status for fixture in result.fixtures] == ["passed", "failed"]
-    assert "verified" not in verdicts(result)
-    assert not any(approved(result))
+    assert result.fixtures[0].reason.endswith("; the rewrite that would mend this is withheld")
+    assert "rewrite differs" in result.fixtures[1].reason
+    assert (verdicts(result), approved(result)) == (["failed", "verified"], [False, True])
 
 
 @pytest.mark.parametrize(

@@ -38,6 +38,7 @@ def is_gone(pid):
     ("code", "evidence"),
     [
         ("input('name? ')", "main.py:6: EOFError: EOF when reading a line (a verified script has no stdin)"),
+        ("import pdb; pdb.set_trace()\nx += 1", "BdbQuit (a verified script has no stdin)"),
         ("import sys; sys.exit(3)", "main.py:6: sys.exit(3)"),
         (
             "import argparse; argparse.ArgumentParser().parse_args(['--bad'])",
@@ -238,3 +239,26 @@ def test_a_torch_that_cannot_be_used(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     with pytest.raises(TorchmodError, match=r"^torch cannot be imported: libcudart\.so: no such file$"):
         verify_patch(plant(tmp_path, MOVE), tmp_path, run=["main.py"])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux hands orphans to a process that asks")
+def test_a_crash_leaves_no_loader_worker_and_no_daemon(tmp_path):
+    code = f"""
+    import os, subprocess
+    x = torch.ones(2).cuda()
+    batches = iter(torch.utils.data.DataLoader(range(99), num_workers=1))
+    daemon = subprocess.Popen(["sleep", "100"], start_new_session=True)
+    with open({str(tmp_path / "pids")!r}, "a") as file:
+        print(batches._workers[0].pid, daemon.pid, file=file)
+    os.kill(os.getpid(), 11)
+    """
+    assert "Segmentation fault" in reason(verify(tmp_path / "project", code, MOVE))
+    pids = (tmp_path / "pids").read_text().split()
+    assert pids
+    assert all(map(is_gone, pids))
+
+
+def test_a_run_that_changes_a_file_in_place_does_not_pass_it_on(tmp_path):
+    (tmp_path / "count.txt").write_text("0")
+    code = "import os\nassert open('count.txt').read() == '0'\nos.system('printf 1 > count.txt')"
+    assert verify(tmp_path, START + code, MOVE).passed

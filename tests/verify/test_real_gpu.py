@@ -31,7 +31,9 @@ def stand_in(monkeypatch):
 def test_it_matches_the_reference_through_dropout_and_draws(tmp_path):
     code = TRAINING.replace(".pow(2)", ".mul(nn.functional.dropout(torch.rand(5, 1, device=device))).pow(2)")
     steps = []
-    result = verify(tmp_path, code, MODEL, BATCH, ITEM, cuda="real", progress=steps.append)
+    result = verify(
+        tmp_path, code, MODEL, BATCH, ITEM, cuda="real", progress=lambda step, *_: steps.append(step)
+    )
     assert result.passed, reason(result)
     assert (result.cuda, verdicts(result)) == ("real", ["verified"] * 3)
     assert steps[-1] == "main.py: cuda run"
@@ -43,7 +45,9 @@ def test_rounding_passes_and_may_grow_once_training_has_begun(tmp_path, stand_in
     )
     code = drift.replace("lr=0.1", "lr=0.1 + drift * 0.1")
     steps = []
-    result = verify(tmp_path, code, MODEL, BATCH, ITEM, cuda="auto", progress=steps.append)
+    result = verify(
+        tmp_path, code, MODEL, BATCH, ITEM, cuda="auto", progress=lambda step, *_: steps.append(step)
+    )
     assert (result.cuda, verdicts(result)) == ("real", ["verified"] * 3)
     assert steps[-1] == "main.py: cuda run"
 

@@ -11,7 +11,7 @@ def assert_passes(result, *expected):
 
 def test_a_training_script_that_seeds_nothing(tmp_path):
     steps = []
-    result = verify(tmp_path, TRAINING, MODEL, BATCH, ITEM, progress=steps.append)
+    result = verify(tmp_path, TRAINING, MODEL, BATCH, ITEM, progress=lambda step, *_: steps.append(step))
     assert_passes(result, "verified", "verified", "verified")
     assert all(approved(result))
     assert (result.cuda, result.notes) == ("emulated", ())

@@ -4,14 +4,14 @@ import pytest
 from verify.planting import BATCH, ITEM, MODEL, TRAINING, Edit, approved, move, reason, verdicts, verify
 
 
-def assert_caught(result, evidence):
+def assert_caught(result, evidence, expected=("failed",)):
     assert not result.passed
     assert result.fixtures[0].status == "failed"
     assert evidence in reason(result)
-    assert "failed" in verdicts(result)
-    assert not {"verified", "repaired"} & set(verdicts(result))
-    assert not any(approved(result))
-    assert not result.approved.changed
+    assert verdicts(result) == list(expected)
+    assert approved(result) == [verdict != "failed" for verdict in expected]
+    assert list(result.evidence) == [r for r, verdict in result.verdicts.items() if verdict == "failed"]
+    assert any(evidence in text for text in result.evidence.values())
 
 
 @pytest.mark.parametrize(
@@ -29,14 +29,13 @@ def assert_caught(result, evidence):
 )
 def test_the_failure_names_the_rewrite_and_the_evidence(tmp_path, wrong, evidence):
     result = verify(tmp_path, TRAINING, MODEL, Edit(BATCH.old, wrong, on_device=True), ITEM)
-    assert_caught(result, evidence.removeprefix("is "))
-    assert verdicts(result) == ["not-run", "failed", "not-run"]
+    assert_caught(result, evidence.removeprefix("is "), ["verified", "failed", "verified"])
 
 
 def test_everything_silently_left_on_the_cpu(tmp_path):
     model = Edit(MODEL.old, "nn.Linear(3, 1).to('cpu')", on_device=True)
     result = verify(tmp_path, TRAINING, model, Edit(BATCH.old, "batch", on_device=True), ITEM)
-    assert_caught(result, "weight is on cpu, not on cuda:0")
+    assert_caught(result, "weight is on cpu, not on cuda:0", ["failed", "failed", "verified"])
 
 
 def test_a_switch_that_is_no_longer_obeyed(tmp_path):
@@ -72,8 +71,7 @@ def test_a_deleted_statement_that_detached(tmp_path):
 
 def test_a_repair_with_a_wrong_value_cannot_vouch_for_itself(tmp_path):
     result = verify(tmp_path, TRAINING, MODEL, BATCH, Edit(ITEM.old, "loss.item() / 5", repairs=True))
-    assert_caught(result, "at main.py:12")
-    assert verdicts(result)[2] == "failed"
+    assert_caught(result, "at main.py:12", ["verified", "verified", "failed"])
 
 
 CRASHES = """
@@ -87,13 +85,12 @@ print(out.cuda().sum().item())
 def test_a_wrong_value_where_the_original_crashes(tmp_path):
     cast = Edit("torch.from_numpy(rows)", "torch.from_numpy(rows).float()", repairs=True)
     result = verify(tmp_path, CRASHES, cast, Edit("out.cuda()", "(out + 1).to(device)", on_device=True))
-    assert_caught(result, "at main.py:8")
-    assert verdicts(result) == ["not-run", "failed"]
+    assert_caught(result, "at main.py:8", ["repaired", "failed"])
 
 
 def test_a_needed_repair_is_held_to_what_the_original_computed_before_it_crashed(tmp_path):
     cast = Edit("torch.from_numpy(rows)", "torch.from_numpy(rows).float().flip(0)", repairs=True)
-    assert_caught(verify(tmp_path, CRASHES, cast, move("out.cuda()")), "at main.py:7")
+    assert_caught(verify(tmp_path, CRASHES, cast, move("out.cuda()")), "at main.py:7", ["failed", "not-run"])
 
 
 def test_a_wrong_value_before_an_unrelated_crash(tmp_path):
@@ -204,4 +201,49 @@ def test_a_new_fault_on_a_line_that_had_another(tmp_path):
     code = "a, b = torch.ones(2), torch.zeros(2)\nprint(a + torch.ones(1).to(device), b.numpy())"
     repair = Edit("torch.ones(2)", "torch.ones(2, device=device)", on_device=True)
     wrong = Edit("torch.zeros(2)", "torch.zeros(2, device=device)", on_device=True)
-    assert_caught(verify(tmp_path, code, repair, wrong), "can't convert cuda:0 device type tensor to numpy")
+    assert_caught(
+        verify(tmp_path, code, repair, wrong),
+        "can't convert cuda:0 device type tensor to numpy",
+        ["verified", "failed"],
+    )
+
+
+def test_a_fault_that_first_shows_at_a_later_rewrite_is_laid_at_its_own(tmp_path):
+    code = """
+    w = torch.ones(2, requires_grad=True)
+    h = w * 3
+    h = Variable(h)
+    print((h * 2).cuda().sum(), torch.ones(2).cuda())
+    """
+    edits = Edit("h = Variable(h)", ""), move("(h * 2).cuda()"), move("torch.ones(2).cuda()")
+    assert_caught(verify(tmp_path, code, *edits), "carries a gradient", ["failed", "verified", "verified"])
+
+
+def test_a_fault_on_the_cpu_is_told_from_the_rewrites_without_which_the_cpu_never_gets_there(tmp_path):
+    code = """
+    a = torch.ones(2).cuda()
+    prices = torch.tensor([1.0, 2.0])
+    prices.cuda().mul_(2)
+    print(prices, torch.ones(3).cuda())
+    """
+    result = verify(
+        tmp_path, code, *map(move, ["torch.ones(2).cuda()", "prices.cuda()", "torch.ones(3).cuda()"])
+    )
+    assert_caught(result, "the printed text differs", ["verified", "failed", "verified"])
+    assert (result.fixtures[0].cpu, result.fixtures[0].cuda) == ("failed", "passed")
+    assert "it was made to work as it once did" in " ".join(result.notes)
+
+
+def test_a_second_fault_behind_a_withheld_rewrite_is_found_too(tmp_path):
+    code = "a = torch.ones(2).cuda()\nb = torch.ones(3).cuda()\nc = torch.ones(4).cuda()"
+    first = Edit("torch.ones(2).cuda()", "torch.zeros(2).to(device)", on_device=True)
+    second = Edit("torch.ones(4).cuda()", "torch.ones(4).to('cuda')", on_device=True)
+    result = verify(tmp_path, code, first, move("torch.ones(3).cuda()"), second)
+    assert_caught(result, "[0, 0], not [1, 1]", ["failed", "verified", "failed"])
+    assert "the cpu run crashed at main.py:7" in list(result.evidence.values())[1]
+
+
+def test_a_group_falls_together(tmp_path):
+    wrong = Edit(BATCH.old, "batch.to(device) * 2", on_device=True, group=1)
+    result = verify(tmp_path, TRAINING, move(MODEL.old, group=1), wrong, ITEM)
+    assert_caught(result, "at main.py:8", ["failed", "failed", "verified"])

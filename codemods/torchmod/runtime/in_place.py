@@ -1,25 +1,34 @@
 """`torchmod run`: chooses the device, then gets out of the script's way."""
 
+import json
 import os
 import sys
+from collections.abc import Callable
+from dataclasses import astuple
 from types import TracebackType
+from typing import TYPE_CHECKING
 
 from .prerequisites import NO_GPU, has_gpu, torch_problem
 from .script import hide_our_frames, run_as_main
 
+if TYPE_CHECKING:
+    from .emulator import Mismatch
 
-def main(problem_fd: str, device: str, script: str, *args: str) -> None:
+
+def main(problem_fd: str, device: str, mismatch_file: str, script: str, *args: str) -> None:
+    """With a `mismatch_file`, the emulated device lists its mismatches there and raises none."""
     with open(int(problem_fd), "w", encoding="utf-8") as problems:
-        problem = torch_problem() or _choose(device)
-        if problem:
+        if problem := choose_device(device, _lister(mismatch_file) if mismatch_file else None):
             problems.write(problem)
             return
     sys.excepthook = _show
     run_as_main(script, args)
 
 
-def _choose(device: str) -> str | None:
+def choose_device(device: str, tolerate: "Callable[[Mismatch], None] | None" = None) -> str | None:
     """Sets the device up, or says why it cannot."""
+    if problem := torch_problem():
+        return problem
     from .devices import VISIBLE, emulate, hide_gpus, listed_gpus
     from .emulator import UnsupportedTorch
 
@@ -32,12 +41,27 @@ def _choose(device: str) -> str | None:
     if device == "cuda":
         return NO_GPU
     try:
-        emulate(strict=True, count=listed_gpus())
+        emulator = emulate(strict=tolerate is None, count=listed_gpus())
     except UnsupportedTorch as error:
         return str(error)
+    if tolerate:
+        emulator.listen(lambda mismatch, _: tolerate(mismatch))
     if device == "auto":
         print("torchmod: no GPU found, so CUDA is emulated", file=sys.stderr)
     return None
+
+
+def _lister(path: str) -> "Callable[[Mismatch], None]":
+    """Writes at once and appends, so that the list outlives a crash and takes in forked workers."""
+    file = os.open(path, os.O_WRONLY | os.O_APPEND)
+    listed = set()
+
+    def add(mismatch: "Mismatch") -> None:
+        if mismatch not in listed:
+            listed.add(mismatch)
+            os.write(file, json.dumps(astuple(mismatch)).encode() + b"\n")
+
+    return add
 
 
 def _show(kind: type[BaseException], error: BaseException, _: TracebackType | None) -> None:

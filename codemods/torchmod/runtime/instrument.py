@@ -6,7 +6,7 @@ The files stay as they would be written, and every node keeps its position.
 import ast
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, cast
 
 from .records import Range
 
@@ -21,6 +21,22 @@ def add_probes(tree: ast.Module, probes: Iterable[tuple[int, Range]]) -> ast.Mod
             for part in _simple_statements(node) if isinstance(node, ast.stmt) else [node]:
                 marks.add(probe, part)
     marks.visit(tree)
+    return tree
+
+
+def add_questions(tree: ast.Module, questions: Iterable[tuple[int, Range]]) -> ast.Module:
+    """Puts a lighter probe, which notes only the sort of each value, on the expressions at these places."""
+    numbers = {span: number for number, span in questions}
+
+    class Asker(ast.NodeTransformer):
+        def visit(self, node: ast.AST) -> Any:
+            if isinstance(node, ast.pattern):
+                return node
+            self.generic_visit(node)
+            asked = isinstance(node, ast.expr) and _takes_probe(node) and extent(node) in numbers
+            return call_hook("seen", node, numbers.pop(extent(node)), cast(ast.expr, node)) if asked else node
+
+    Asker().visit(tree)
     return tree
 
 

@@ -1,6 +1,7 @@
 """One run of verification: sets the conditions, runs the script, and records how it ended."""
 
 import atexit
+import builtins
 import json
 import multiprocessing
 import os
@@ -18,10 +19,11 @@ from .loading import hook_imports
 from .places import Places
 from .probes import Probes
 from .recorder import Recorder
-from .records import Device, Job, Tolerated
+from .records import Device, Job, Synthetic, Tolerated
 from .script import run_as_main
 from .seeding import seed_everything
 from .summaries import Summariser
+from .synthetic import use_synthetic_data
 from .workers import watch_workers
 
 
@@ -33,6 +35,8 @@ def main(request: str) -> None:
     tempfile.tempdir = None
     atexit._clear()  # torch's own exit handlers take longer than a small run.
     recorder = _prepare(job)
+    if job.script.endswith(".ipynb"):
+        vars(builtins).update(display=print, get_ipython=lambda: None)
     process = os.getpid()
     crash = None
     try:
@@ -80,6 +84,8 @@ def _prepare(job: Job) -> Recorder:
     printing.watch_printing(recorder)
     watch_workers(recorder)
     fix_clock(places, job.clock)
+    if job.synthetic_data:
+        use_synthetic_data(lambda name: recorder.write(Synthetic(name)))
     seed_everything()
     guard.install()
     return recorder

@@ -1,4 +1,4 @@
-"""Lets a reference run read and run two idioms as they worked in PyTorch 0.3."""
+"""Lets code that has not been rewritten run: two idioms of PyTorch 0.3, and `.cuda()` with no GPU."""
 
 import ast
 import io
@@ -31,10 +31,10 @@ def parse_with_async(text: str, filename: str) -> tuple[ast.Module, list[int]]:
 
 
 class ScalarIndexing(ast.NodeTransformer):
-    """Makes `[0]` work with no dimension to index: after `.data`, and wherever it is being rewritten."""
+    """Makes `[0]` work with no dimension to index: within the spans, and if asked, after any `.data`."""
 
-    def __init__(self, spans: Sequence[Range]) -> None:
-        self._spans = spans
+    def __init__(self, spans: Sequence[Range], *, after_data: bool) -> None:
+        self._spans, self._after_data = spans, after_data
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
         self.generic_visit(node)
@@ -42,6 +42,31 @@ class ScalarIndexing(ast.NodeTransformer):
         if not reads_first or ast.unparse(node.slice) != "0":
             return node
         after_data = any(isinstance(n, ast.Attribute) and n.attr == "data" for n in ast.walk(node.value))
-        if after_data or any(contains(span, extent(node)) for span in self._spans):
+        if (after_data and self._after_data) or any(contains(span, extent(node)) for span in self._spans):
             return call_hook("first", node, node.value)
         return node
+
+
+class WithoutCuda(ast.NodeTransformer):
+    """Within the spans, `x.cuda()` and `torch.cuda.FloatTensor` stay on the host."""
+
+    def __init__(self, spans: Sequence[Range]) -> None:
+        self._spans = spans
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        self.generic_visit(node)
+        if isinstance(node.func, ast.Attribute) and node.func.attr == "cuda" and self._covers(node):
+            return call_hook("stay", node, node.func.value)
+        return node
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
+        self.generic_visit(node)
+        owner = node.value
+        on_cuda = isinstance(owner, ast.Attribute) and owner.attr == "cuda"
+        if on_cuda and node.attr.endswith("Tensor") and self._covers(node):
+            assert isinstance(owner, ast.Attribute)
+            node.value = owner.value
+        return node
+
+    def _covers(self, node: ast.expr) -> bool:
+        return any(contains(span, extent(node)) for span in self._spans)

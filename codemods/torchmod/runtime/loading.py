@@ -10,16 +10,19 @@ from importlib.util import decode_source
 from types import CodeType
 from typing import Any
 
-from .instrument import HOOK, add_probes
-from .legacy import ScalarIndexing, parse_with_async
+from .instrument import HOOK, add_probes, add_questions
+from .legacy import ScalarIndexing, WithoutCuda, parse_with_async
 from .links import is_within
 from .places import is_library
 from .probes import Probes
 from .recorder import Recorder
-from .records import Crash, Job, Place, Tolerated
+from .records import Crash, Job, Loaded, Place, Tolerated
 
 
-def hook_imports(job: Job, recorder: Recorder, probes: Probes) -> None:
+def hook_imports(
+    job: Job, recorder: Recorder, probes: Probes, adapt: Callable[[ast.Module, str], ast.Module] | None = None
+) -> None:
+    """`adapt` has the last word on the tree of each of the user's files."""
     setattr(builtins, HOOK, probes)
     sys.dont_write_bytecode = True
     # PYTHONPATH and most editable installs point at the original project.
@@ -33,27 +36,41 @@ def hook_imports(job: Job, recorder: Recorder, probes: Probes) -> None:
         path = os.path.realpath(loader.path)
         if path in job.rewritten:
             recorder.end("misloaded", Crash(path, recorder.places.here()))
+        original = recorder.places.original(loader.path)
+        if original:
+            recorder.write(Loaded(original))
         # Cached bytecode is passed over for the user's files: it has no probes.
-        if recorder.places.original(loader.path) and (job.legacy or path in job.probes):
-            return _compile(job, recorder, loader.get_data(loader.path), loader.path)
+        if original and (job.legacy or path in job.probes or adapt):
+            tree = _instrumented(job, recorder, loader.get_data(loader.path), loader.path)
+            return compile(adapt(tree, path) if adapt else tree, loader.path, "exec", dont_inherit=True)
         return get_code(loader, name)
 
     SourceFileLoader.get_code = instrumented_code  # type: ignore[assignment,method-assign]
 
 
-def _compile(job: Job, recorder: Recorder, data: bytes, path: str) -> CodeType:
+def _instrumented(job: Job, recorder: Recorder, data: bytes, path: str) -> ast.Module:
+    real = os.path.realpath(path)
     # JSON has turned each span into a list.
-    probes = [(probe, (*span,)) for probe, span in job.probes.get(os.path.realpath(path), [])]
+    probes = [(probe, (*span,)) for probe, span in job.probes.get(real, [])]
+    excused = [(*span,) for span in job.excused.get(real, [])]
     text = decode_source(data)
     try:
         tree = ast.parse(text, path)
     except SyntaxError:
-        if not job.legacy or "async" not in text:
+        if not (job.legacy or excused) or "async" not in text:
             raise
         tree, lines = parse_with_async(text, path)
-        for line in lines:
+        if not job.legacy and not all(any(span[0] <= line <= span[2] for span in excused) for line in lines):
+            raise
+        for line in lines if job.legacy else ():
             recorder.write(Tolerated(Place(recorder.places.original(path) or path, line)))
-    tree = add_probes(tree, probes)
-    if job.legacy:
-        tree = ScalarIndexing([span for _, span in probes]).visit(tree)
-    return compile(tree, path, "exec", dont_inherit=True)
+    if questions := job.questions.get(real):
+        tree = add_questions(tree, [(number, (*span,)) for number, span in questions])
+    else:
+        tree = add_probes(tree, probes) if probes else tree
+    if job.legacy or excused:
+        spans = excused or [span for _, span in probes]
+        tree = ScalarIndexing(spans, after_data=job.legacy).visit(tree)
+    if excused and job.device == "cpu":
+        tree = WithoutCuda(excused).visit(tree)
+    return tree

@@ -13,7 +13,8 @@ from torch import nn
 from torch.utils.weak import WeakIdKeyDictionary
 
 from .recorder import Recorder
-from .records import Event, Leaf, Moved, Tolerated
+from .records import Event, Leaf, Moved, Sighting, Tolerated
+from .sightings import sight
 from .summaries import MAX_LEAVES, parts
 
 T = TypeVar("T")
@@ -28,6 +29,7 @@ class Probes:
         self._moved_modules = WeakIdKeyDictionary()
         self._awaited: dict[int, object] = {}
         self._tolerated: set[object] = set()
+        self._sightings: set[Sighting] = set()
         self._watch_moves()
         recorder.before_end.append(self._notice_moves)
 
@@ -76,6 +78,19 @@ class Probes:
             self._tolerate()
             return value.item()
         return value[0]
+
+    def stay(self, value: Any) -> Any:
+        """`value.cuda()` with no GPU, at a rewrite that is withheld. A tensor is still copied."""
+        if isinstance(value, torch.Tensor):
+            return value.clone()
+        return value if isinstance(value, nn.Module) else value.cuda()
+
+    def seen(self, question: int, value: T) -> T:
+        sighting = sight(question, value, self._recorder.summariser)
+        if sighting not in self._sightings:
+            self._sightings.add(sighting)
+            self._recorder.write(sighting)
+        return value
 
     def _tolerate(self) -> None:
         place = self._recorder.places.here()

@@ -3,11 +3,18 @@
 Both sides import this module, so it needs nothing but the standard library.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 Device = Literal["reference", "cpu-reference", "real-reference", "cpu", "emulated", "real"]
 """The first two emulate CUDA and tolerate mismatches; `cpu-reference` reports that there is no GPU."""
+
+Task = Literal["script", "fixture", "model", "search"]
+"""What to do with a job's file and its argument.
+
+Run it; call the function of that name in it; call a function of that source, which builds one of its
+models; or look for such functions, as the JSON asks.
+"""
 
 Range = tuple[int, int, int, int]
 """Line, column, end line and end column, as `ast` counts them."""
@@ -46,6 +53,12 @@ class Job:
     timeout: float
     clock: float
     """The time of day at which every run believes that it starts."""
+    task: Task = "script"
+    synthetic_data: bool = False
+    excused: dict[str, list[Range]] = field(default_factory=dict)
+    """For each file, the code of the withheld rewrites. It works as it once did, and on any device."""
+    questions: dict[str, list[tuple[int, Range]]] = field(default_factory=dict)
+    """For each file, the number and place of every expression whose values the analysis would like."""
 
 
 class Place(NamedTuple):
@@ -100,6 +113,34 @@ class Tolerated(NamedTuple):
     """What CUDA says there; empty for a legacy idiom."""
 
 
+class Sighting(NamedTuple):
+    """One sort of value that the expression of a question had."""
+
+    question: int
+    kind: Literal["tensor", "module", "int", "size", "data", "other"]
+    cuda: bool = False
+    dtype: str = ""
+    rank: int = 0
+
+
+class Loaded(NamedTuple):
+    """A file of the user's was imported."""
+
+    path: str
+
+
+class Doubted(NamedTuple):
+    """An error passed through this rewrite, and was swallowed so that a module's definitions could load."""
+
+    probe: int
+
+
+class Synthetic(NamedTuple):
+    """A data set was made up."""
+
+    name: str
+
+
 class Crash(NamedTuple):
     """An uncaught error, at the innermost frame of the user's code."""
 
@@ -120,4 +161,23 @@ class Ending(NamedTuple):
     """The last line that it printed, on either stream."""
 
 
-Record = Event | Moved | Tolerated | Ending
+class Recipe(NamedTuple):
+    """What the search for a way to build and call one class came to."""
+
+    number: int
+    """The position of the class in the request."""
+    state: Literal["begun", "no model", "stuck", "found"]
+    source: str = ""
+    """A function for the fixtures file; when stuck, the one that got furthest."""
+    cpu_source: str = ""
+    """The same with the model's own CUDA switches off."""
+    stages: tuple[str, ...] = ()
+    """The stages of the exercise that the code gets through."""
+    crash: Crash | None = None
+    """Why it is stuck, or why a stage is left out."""
+    classes: tuple[tuple[str, str], ...] = ()
+    """The file and name of each of the user's classes of which an instance was called."""
+
+
+Remark = Sighting | Loaded | Doubted | Synthetic | Recipe
+Record = Event | Moved | Tolerated | Ending | Remark

@@ -16,13 +16,15 @@ import time
 import traceback
 from typing import NoReturn
 
+from .orphans import adopt_orphans, end_orphans
 from .prerequisites import has_gpu, torch_problem
 from .script import RUNTIME
 
-POLL = 0.005
+POLL = 0.002
 
 
-def main() -> None:
+def main(*libraries: str) -> None:
+    """`libraries` are slow to import, and likely to be wanted by the jobs."""
     # Whatever an import prints must not be taken for a reply.
     replies = os.dup(1)
     os.dup2(2, 1)
@@ -30,7 +32,8 @@ def main() -> None:
     def reply(**message: object) -> None:
         os.write(replies, json.dumps(message).encode() + b"\n")
 
-    problem = torch_problem() or _preload()
+    problem = torch_problem() or _preload(libraries)
+    adopt_orphans()
     reply(problem=problem, gpu=not problem and has_gpu())
     with open(0, closefd=False, encoding="utf-8") as requests:
         for request in requests:
@@ -44,7 +47,7 @@ def main() -> None:
     os._exit(0)  # Unloading torch takes longer than a run.
 
 
-def _preload() -> str | None:
+def _preload(libraries: tuple[str, ...]) -> str | None:
     try:
         importlib.import_module(f"{__package__}.emulator.internals").require_supported_torch()
         # Every optimizer imports torch._dynamo, which takes as long as torch itself.
@@ -52,24 +55,26 @@ def _preload() -> str | None:
             importlib.import_module(name)
     except Exception as error:
         return f"cannot verify: {' '.join(str(error).split())}"
-    with contextlib.suppress(ImportError):
-        importlib.import_module("numpy.random")
+    for name in ("numpy.random", *libraries):
+        with contextlib.suppress(Exception):  # The run that needs it will say what is wrong.
+            importlib.import_module(name)
     gc.freeze()
     return None
 
 
 def _run(request: str) -> NoReturn:
+    log = os.dup(2)
     try:
         os.setsid()
         nothing = os.open(os.devnull, os.O_RDWR)
-        os.dup2(nothing, 0)
-        os.dup2(nothing, 1)
+        for stream in (0, 1, 2):  # A flood from C code or a subprocess must not fill the disk.
+            os.dup2(nothing, stream)
         if sys.platform != "linux":
             # The system libraries of macOS do not survive a fork.
             os.execv(sys.executable, [sys.executable, RUNTIME + "entry.py", "job", request])
         importlib.import_module(f"{__package__}.job").main(request)
     except BaseException:
-        traceback.print_exc(file=sys.__stderr__)
+        os.write(log, traceback.format_exc().encode(errors="replace"))
     finally:
         os._exit(1)
 
@@ -87,4 +92,5 @@ def _supervise(child: int, timeout: float) -> int | None:
         if not ended:
             os.kill(child, signal.SIGKILL)  # It may not have had the time to form its group.
             os.waitpid(child, 0)
+        end_orphans()
     return os.waitstatus_to_exitcode(status) if ended else None

@@ -30,7 +30,7 @@ class Agreement:
         """The program computes other values with no GPU, before the patch as well as after."""
 
     def difference(self, run: Run) -> Difference | None:
-        comparison = self._compare(self.reference, run)
+        comparison = self.compare(self.reference, run)
         self.matched[run.device] = comparison.matched
         if run.device == "cpu":
             return self._on_cpu(run, comparison.difference)
@@ -46,19 +46,19 @@ class Agreement:
         cpu_only = run.trace.reached - self.reference.trace.reached
         if difference is None and all(self._runner.rewrites[probe].on_device for probe in cpu_only):
             return None
-        beyond_wording = self._compare(self.reference, run, "shared").difference
+        beyond_wording = self.compare(self.reference, run, "shared").difference
         if not self._patch.rewrites:
             return beyond_wording
         twin = self._run(self.reference.patch, "cpu-reference")
         if run.trace.survived and not twin.trace.survived:
             return difference
-        comparison = self._compare(twin, run)
+        comparison = self.compare(twin, run)
         if comparison.difference:
             return comparison.difference
         if beyond_wording and self.reference.patch.rewrites:
             # The twin shares the repairs, so it cannot clear them of making the devices differ.
             bare = self._run(self.original.patch, "cpu-reference")
-            if self._compare(self.original, bare, "shared").difference is None:
+            if self.compare(self.original, bare, "shared").difference is None:
                 return beyond_wording
         self.matched["cpu-reference"] = comparison.matched
         self.device_dependent = beyond_wording is not None
@@ -69,10 +69,10 @@ class Agreement:
         if self._patch.rewrites:
             twin = self._run(self.reference.patch, "real-reference")
             if twin.trace.survived:
-                return self._compare(twin, run).difference
+                return self.compare(twin, run).difference
         return difference
 
-    def _compare(self, reference: Run, run: Run, text: Strictness = "all") -> Comparison:
+    def compare(self, reference: Run, run: Run, text: Strictness = "all") -> Comparison:
         """Before a difference counts, the reference must show that it agrees with itself."""
         rewrites = self._runner.rewrites
         comparison = compare(reference, run, rewrites, text=text)

@@ -32,7 +32,7 @@ def last_words(run: Run) -> str:
 def caught_error(reference: Run, run: Run) -> Tolerated | None:
     """An error of CUDA's that the script caught, and that the original meets as well."""
     caught = run.trace.tolerated if run.trace.survived else ()
-    return next((e for e in caught if _was_tolerated(reference, run, e.place, e.message)), None)
+    return next((e for e in caught if was_tolerated(reference, run, e.place, e.message)), None)
 
 
 def is_caused_by_patch(runner: Runner, script: Script, reference: Run, run: Run) -> bool:
@@ -45,16 +45,15 @@ def is_caused_by_patch(runner: Runner, script: Script, reference: Run, run: Run)
     if "invalid device ordinal" in crash.error:
         return run.device != "real"
     # Where the run itself broke a rule of CUDA's, the reference must have broken the same one.
-    rule = next((e.message for e in reversed(run.trace.tolerated) if e.place == crash.place), None)
-    was_tolerated = crash.place is not None and _was_tolerated(reference, run, crash.place, rule)
-    if was_tolerated and run.device != "cpu" and "cuda" in crash.error.lower():
+    tolerated = crash.place is not None and was_tolerated(reference, run, crash.place, run.trace.broken_rule)
+    if tolerated and run.device != "cpu" and "cuda" in crash.error.lower():
         return False
     original = runner.run(script, run.patch.only(()), run.device, run.patch)
-    if _same_crash(original, run):
+    if same_crash(original, run):
         return False
     if crashed_rewrite(run) is not None:
         return True
-    if was_tolerated or _same_crash(reference, run):
+    if tolerated or same_crash(reference, run):
         return False
     # The reference stands for the original on emulated CUDA. Elsewhere, the original may never have run.
     baseline = reference if run.device == "emulated" else original
@@ -77,7 +76,7 @@ def crashed_rewrite(run: Run) -> Rewrite | None:
     return min(around, key=lambda rewrite: len(code_of(rewrite, run.patch)[1]), default=None)
 
 
-def _was_tolerated(reference: Run, run: Run, place: Place, message: str | None) -> bool:
+def was_tolerated(reference: Run, run: Run, place: Place, message: str | None) -> bool:
     """The first words of a message name the rule; the rest names devices, which a rewrite may swap."""
     lines = set(original_lines(place, run.patch))
     return any(
@@ -87,7 +86,7 @@ def _was_tolerated(reference: Run, run: Run, place: Place, message: str | None) 
     )
 
 
-def _same_crash(first: Run, second: Run) -> bool:
+def same_crash(first: Run, second: Run) -> bool:
     one, other = first.trace.ending.crash, second.trace.ending.crash
     if one is None or other is None or one.error.partition(":")[0] != other.error.partition(":")[0]:
         return False

@@ -4,12 +4,13 @@ import atexit
 import contextlib
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -21,11 +22,31 @@ ENTRY = Path(runtime.__file__).with_name("entry.py")
 _READ_AT_START = ("PYTHON", "CUDA", "TORCH", "OMP", "MKL", "LD_")
 
 
-def runtime_command(*arguments: str) -> list[str]:
+def find_python(given: str | None) -> str:
+    """The interpreter that this names. A link is not followed: it is what makes a virtual environment."""
+    if given is None:
+        return sys.executable
+    found = shutil.which(os.path.expanduser(given))
+    if found is None:
+        raise TorchmodError(f"{given or repr(given)}: no such program; name one such as .venv/bin/python")
+    question = [found, "-c", "import sys; print('Python %d.%d' % sys.version_info[:2])"]
+    try:
+        answer = subprocess.run(question, stdin=subprocess.DEVNULL, capture_output=True, timeout=60).stdout
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise TorchmodError(f"{given}: cannot be started: {error}") from None
+    version = re.search(rb"^Python (\d+)\.(\d+)$", answer, re.MULTILINE)
+    if version is None:
+        raise TorchmodError(f"{given}: not a Python interpreter")
+    if (int(version[1]), int(version[2])) < (3, 10):
+        raise TorchmodError(f"{given}: running code needs Python 3.10 or newer, not {version[0].decode()}")
+    return os.path.abspath(found)
+
+
+def runtime_command(*arguments: str, python: str = sys.executable) -> list[str]:
     """The command line for one of the commands of `runtime/entry.py`."""
     if os.name != "posix":
         raise TorchmodError("running code needs Linux or macOS; on Windows, use WSL")
-    return [sys.executable, str(ENTRY), *arguments]
+    return [python, str(ENTRY), *arguments]
 
 
 def run_environment() -> dict[str, str]:
@@ -36,11 +57,11 @@ def run_environment() -> dict[str, str]:
 class Server:
     """A process that has imported torch, and forks for each job. It ends when its stdin closes."""
 
-    def __init__(self) -> None:
-        self.settings = _settings()
+    def __init__(self, python: str, preload: tuple[str, ...]) -> None:
+        self.settings = python, preload, _settings()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  (it lives as long as the process)
         self._process = subprocess.Popen(
-            runtime_command("serve"),
+            runtime_command("serve", *preload, python=python),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
@@ -49,8 +70,8 @@ class Server:
         )
         try:
             greeting = self._reply()
-            if greeting["problem"]:
-                raise TorchmodError(greeting["problem"])
+            if problem := greeting["problem"]:
+                raise TorchmodError(problem if python == sys.executable else f"{python}: {problem}")
         except BaseException:
             self.close()
             raise
@@ -61,7 +82,7 @@ class Server:
         assert self._process.stdin is not None
         try:
             with contextlib.suppress(BrokenPipeError):  # The missing reply says more.
-                self._process.stdin.write(json.dumps(asdict(job)).encode() + b"\n")
+                self._process.stdin.write(json.dumps(vars(job)).encode() + b"\n")
                 self._process.stdin.flush()
             code: int | None = self._reply()["code"]
         except BaseException:
@@ -69,8 +90,8 @@ class Server:
             raise
         return code
 
-    def serves(self) -> bool:
-        return self._process.poll() is None and self.settings == _settings()
+    def serves(self, python: str, preload: tuple[str, ...]) -> bool:
+        return self._process.poll() is None and self.settings == (python, preload, _settings())
 
     def close(self) -> None:
         if not self._log.closed:
@@ -92,14 +113,14 @@ _lock = threading.Lock()
 
 
 @contextlib.contextmanager
-def borrowed_server() -> Iterator[Server]:
+def borrowed_server(python: str = sys.executable, preload: tuple[str, ...] = ()) -> Iterator[Server]:
     """Servers are kept between verifications, since starting one takes longer than most runs."""
     with _lock:
         server = _idle.pop() if _idle else None
-    if server is not None and not server.serves():
+    if server is not None and not server.serves(python, preload):
         server.close()
         server = None
-    server = server or Server()
+    server = server or Server(python, preload)
     try:
         yield server
     finally:

@@ -4,11 +4,10 @@ import contextlib
 import os
 import shutil
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Mapping
 from itertools import islice
 from pathlib import Path
 
-from ..rewrite.patch import FilePatch
 from ..runtime.links import make_private
 
 LARGE_FILE = 8 << 20
@@ -17,6 +16,7 @@ MAX_BYTES = 256 << 20
 MAX_ENTRIES = 5000
 LEVELS_AROUND = 2
 """Scripts reach for `../data` and `../../data`."""
+_LONG_AGO = 10**9
 _CACHES = {"__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
 
 
@@ -34,8 +34,61 @@ def mirrored(tree: Path, path: Path) -> Path:
     return Path(f"{tree}{path}")
 
 
-def build_mirror(tree: Path, project: Path, root: Path, files: Iterable[FilePatch]) -> None:
-    """Copies what is small, links what is large or lies beside the project, and writes the patched files."""
+class Mirror:
+    """The scratch copy. It is built again only after a run that changed it: most runs of a model do not."""
+
+    def __init__(self, tree: Path, root: Path) -> None:
+        self.tree, self.root, self.project = tree, root, project_of(root)
+        self._contents: dict[Path, bytes] = {}
+        self._state: list[object] = []
+
+    def prepare(self, contents: Mapping[Path, bytes]) -> None:
+        """Makes it a fresh copy of the project, in which these files have these contents."""
+        if (
+            not self._state
+            or self._state != _state(self.tree)
+            or not self._contents.keys() <= contents.keys()
+        ):
+            remove(self.tree)
+            _build(self.tree, self.project, self.root)
+            self._contents = {}
+        elif self._contents == contents:
+            return
+        for path, data in contents.items():
+            if self._contents.get(path) != data:
+                target = mirrored(self.tree, path)
+                make_private(str(target), str(self.tree), content=False)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                target.unlink(missing_ok=True)
+                target.write_bytes(data)
+                os.utime(target, (_LONG_AGO, _LONG_AGO))  # So that a write shows, however coarse the clock.
+        self._contents, self._state = dict(contents), _state(self.tree)
+
+
+def remove(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists():  # The script made a folder read-only.
+        folder.chmod(0o700)
+        for parent, names, _ in os.walk(folder):
+            for path in (Path(parent, name) for name in names):
+                if not path.is_symlink():
+                    path.chmod(0o700)
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _state(tree: Path) -> list[object]:
+    state: list[object] = []
+    pending = [tree]
+    while pending:
+        for entry in _entries(pending.pop()):
+            status = entry.stat(follow_symlinks=False)
+            state.append((entry.path, status.st_mode, status.st_ino, status.st_size, status.st_mtime_ns))
+            pending += [Path(entry.path)] if entry.is_dir(follow_symlinks=False) else []
+    return state
+
+
+def _build(tree: Path, project: Path, root: Path) -> None:
+    """Copies what is small, and links what is large or lies beside the project."""
     copier = _Copier(tree, project)
     # The folder being verified comes first, so that it is the last to be linked for want of budget.
     for folder in (root, *root.parents):
@@ -45,12 +98,6 @@ def build_mirror(tree: Path, project: Path, root: Path, files: Iterable[FilePatc
         for entry in _entries(folder)[:LARGE_FOLDER]:
             if not os.path.lexists(link := mirrored(tree, Path(entry.path))):
                 link.symlink_to(entry.path)
-    for file in files:
-        target = mirrored(tree, file.source.path.resolve())
-        make_private(str(target), str(tree), content=False)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        target.unlink(missing_ok=True)
-        target.write_bytes(file.text.encode(file.source.encoding))
 
 
 class _Copier:

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator
 
+from ..runtime.records import Synthetic
 from .agreement import Agreement
 from .runs import Run, Runner
 from .scripts import Script
@@ -15,14 +16,17 @@ _TURNS_OFF = re.compile(r"-+(no|disable)", re.IGNORECASE)
 
 def run_notes(runner: Runner, script: Script, cuda_run: Run, agreement: Agreement) -> Iterator[str]:
     name, ending = script.name, cuda_run.trace.ending
+    yield from script.notes
+    if names := sorted({made.name for made in cuda_run.trace.all(Synthetic)}):
+        yield f"{name} ran on made-up data in place of {' and '.join(names)}."
     if ending.how == "steps":
         steps = f"{runner.steps} optimizer step{'' if runner.steps == 1 else 's'}"
         yield f"{name} was stopped after {steps}; raise --steps to reach the code that comes later."
     if ending.how == "full":
         yield f"{name} was stopped when its record was full; a shorter run would reach its end."
-    if not ending.used_cuda:
+    if not ending.used_cuda and script.task == "script":
         yield f"{name} placed nothing on CUDA, so it shows nothing about devices.{_advice(script, cuda_run)}"
-    if script.cpu_args != script.args:
+    if script.cpu_args != script.args and script.task == "script":
         command = shlex.join([script.path.name, *script.cpu_args])
         yield f"{name} asks for CUDA, so on the CPU it was run as {command}."
     for error in cuda_run.trace.tolerated[:1]:

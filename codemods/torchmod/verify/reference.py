@@ -25,7 +25,7 @@ def choose_reference(runner: Runner, script: Script, patch: Patch) -> Run:
         repaired = run(candidates)
         if not repaired.trace.survived:
             return max(repaired, reference, key=lambda tried: tried.trace.progress)
-        needed = _fewest(candidates, lambda groups: run(groups).trace.survived)
+        needed = fewest(candidates, lambda groups: run(groups).trace.survived)
         reference = run(needed)
     effects = sorted({rewrite.group for rewrite in patch.rewrites if rewrite.effect} - set(needed))
     if not effects or not reference.trace.survived:
@@ -39,13 +39,13 @@ def choose_reference(runner: Runner, script: Script, patch: Patch) -> Run:
     if agrees(()):
         return reference
     if agrees(effects):
-        return run([*needed, *_fewest(effects, agrees)])
+        return run([*needed, *fewest(effects, agrees)])
     # Something else differs too, and is not to be hidden behind the differences that were declared.
     declared = run([*needed, *effects])
     return declared if declared.trace.survived else reference
 
 
-def _fewest(groups: Sequence[int], suffices: Callable[[Sequence[int]], bool]) -> list[int]:
+def fewest(groups: Sequence[int], suffices: Callable[[Sequence[int]], bool]) -> list[int]:
     """Drops halves, then quarters and so on, since each try is a whole run and most groups are not needed."""
     kept = list(groups)
     pending = [list(groups)]

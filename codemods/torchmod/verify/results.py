@@ -1,23 +1,28 @@
 """What a verification reports."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from ..rewrite.patch import Patch, Rewrite
 
 Verdict = Literal["verified", "repaired", "failed", "not-run"]
 Status = Literal["passed", "failed", "skipped"]
+Outcome = Literal["passed", "failed", "not-run"]
 
 
 @dataclass(frozen=True)
 class Fixture:
-    """How one script fared. `skipped` means that it ran but can prove nothing either way."""
+    """How one script or model fared. `skipped` means that it can prove nothing either way."""
 
     name: str
     status: Status
     reason: str | None = None
     """Why it did not pass, with the evidence: the error, the user's line, the two values."""
+    cpu: Outcome = "not-run"
+    cuda: Outcome = "not-run"
+    template: str | None = None
+    """For a model that could not be built: a function to fill in and put in the fixtures file."""
 
 
 @dataclass(frozen=True)
@@ -27,14 +32,16 @@ class Verification:
     cuda: Literal["real", "emulated"]
     fixtures: tuple[Fixture, ...]
     verdicts: Mapping[Rewrite, Verdict]
-    """A verdict for every rewrite of the patch."""
+    """A verdict for every rewrite of the patch, and for those that the runs' evidence added to it."""
     notes: tuple[str, ...]
     """Sentences for the user: what limited the runs, and what was withheld."""
     approved: Patch
-    """The part of the patch that may be written."""
+    """The rewrites that may be written."""
+    evidence: Mapping[Rewrite, str] = field(default_factory=dict)
+    """For each failed rewrite, what went wrong with it in: the error, the line, the two values."""
 
     @property
     def passed(self) -> bool:
-        """Something ran and nothing failed."""
+        """Something ran, and no fixture failed."""
         statuses = {fixture.status for fixture in self.fixtures}
         return "passed" in statuses and "failed" not in statuses

@@ -1,10 +1,9 @@
 """Runs one script with any part of a patch on any device."""
 
 import os
-import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,9 +11,11 @@ from pathlib import Path
 
 from ..errors import TorchmodError
 from ..rewrite.patch import Patch, Rewrite
-from ..runtime.records import Device, Job, Place, Range
+from ..runtime.records import Device, Job, Loaded, Place
+from ..sources.reading import read_source
+from ..sources.source import Source, Span
 from .interpreter import Server, run_environment
-from .mirror import build_mirror, mirrored, project_of
+from .mirror import Mirror, mirrored, remove
 from .scripts import Script
 from .sites import extent, original_lines, probe_spans
 from .traces import Trace, read_trace
@@ -27,6 +28,7 @@ _LABELS: dict[Device, str] = {
     "emulated": "emulated cuda run",
     "real": "cuda run",
 }
+_TWINS: dict[Device, Device] = {"cpu": "cpu-reference", "emulated": "reference", "real": "real-reference"}
 
 
 @dataclass(frozen=True)
@@ -41,105 +43,162 @@ class Run:
     def label(self) -> str:
         return _LABELS[self.device]
 
+    @property
+    def twin(self) -> Device:
+        """The device on which unfinished code can be compared with this run."""
+        return _TWINS.get(self.device, self.device)
+
+
+Questions = Mapping[Path, Sequence[tuple[int, Span]]]
+
 
 @dataclass(frozen=True)
 class Runner:
     """Every run gets a fresh scratch copy, at the same path so that paths in its output agree."""
 
     server: Server
-    scratch: Path
-    root: Path
+    mirror: Mirror
     rewrites: tuple[Rewrite, ...]
     """Every rewrite under verification. Its position here is the number of its probe."""
     steps: int | None
     timeout: float
     progress: Callable[[str], None]
+    real: bool = False
+    """A real GPU is to be used as well."""
+    synthetic_data: bool = False
+    excused: frozenset[Rewrite] = frozenset()
+    """Withheld rewrites, whose old code even a strict run lets pass."""
     _clock: float = field(default_factory=time.time)
-    _traces: dict[object, Trace] = field(default_factory=dict)
+    _traces: dict[object, list[tuple[dict[str, object], Trace]]] = field(default_factory=dict)
+
+    @property
+    def root(self) -> Path:
+        return self.mirror.root
 
     @cached_property
     def probes(self) -> dict[Rewrite, int]:
         return {rewrite: number for number, rewrite in enumerate(self.rewrites)}
 
-    def run(self, script: Script, patch: Patch, device: Device, against: Patch, *, attempt: int = 1) -> Run:
+    def run(
+        self,
+        script: Script,
+        patch: Patch,
+        device: Device,
+        against: Patch,
+        *,
+        attempt: int = 1,
+        questions: Questions | None = None,
+    ) -> Run:
         """Runs `patch`, probed for comparison with `against`. Only a new `attempt` repeats a run."""
-        tree = self.scratch / "tree"
-        probes: dict[str, list[tuple[int, Range]]] = {}
-        rewritten = {file.source.path: file for file in against.files}
+        job = self._job(script, patch, device, against, questions or {})
+        code: dict[str, object] = {}
         for file in patch.files:
-            spans = probe_spans(file, rewritten.get(file.source.path, file))
-            probes[str(mirrored(tree, file.source.path.resolve()))] = [
-                (self.probes[rewrite], extent(span)) for rewrite, span in spans if rewrite in self.probes
-            ]
-        job = self._job(script, device, probes, against)
-        key = (script.path, tuple(job.args), frozenset(patch.rewrites), device, repr(probes), attempt)
-        if key not in self._traces:
-            self.progress(f"{script.name}: {_LABELS[device]}")
-            self._traces[key] = self._record(job, patch)
-        return Run(patch, device, self._traces[key])
+            path = self._in_tree(file.source.path)
+            code[path] = file.text, job.probes[path], job.excused.get(path)
+        known = self._traces.setdefault((script.path, *job.args, device, attempt, repr(job.questions)), [])
+        trace = next((trace for old, trace in known if self._holds_for(code, old, trace, script)), None)
+        if trace is None:
+            self.progress(
+                f"{script.name}: {'trying arguments' if script.task == 'search' else _LABELS[device]}"
+            )
+            trace = self._record(job, script, patch)
+            known.append((code, trace))
+        return Run(patch, device, trace)
 
     def at(self, place: Place | None, patch: Patch) -> str:
         """Names a place in a run of `patch` as the user finds it on disk, for the middle of a sentence."""
         if place is None:
             return ""
         path, line = original_lines(place, patch)[0]
-        return f" at {os.path.relpath(path, self.root)}:{line}"
+        cell = None
+        if path.endswith(".ipynb") and isinstance(notebook := read_source(Path(path)), Source):
+            cell, line = notebook.locate(line)
+        return f" at {os.path.relpath(path, self.root)}{f':cell {cell}' if cell else ''}:{line}"
 
-    def _job(
-        self, script: Script, device: Device, probes: dict[str, list[tuple[int, Range]]], against: Patch
-    ) -> Job:
-        tree, project = self.scratch / "tree", project_of(self.root)
-        cwd = str(mirrored(tree, self.root))
+    def _holds_for(
+        self, new: dict[str, object], old: dict[str, object], trace: Trace, script: Script
+    ) -> bool:
+        """A script may read code or start it in a subprocess. A discovered model can only import it."""
+        if script.task != "model":
+            return new == old
+        loaded = (self._in_tree(Path(each.path)) for each in trace.all(Loaded))
+        return all(new.get(path) == old.get(path) for path in loaded)
+
+    def _in_tree(self, path: Path) -> str:
+        return str(mirrored(self.mirror.tree, path.resolve()))
+
+    def _job(self, script: Script, patch: Patch, device: Device, against: Patch, questions: Questions) -> Job:
+        tree, project, scratch = self.mirror.tree, self.mirror.project, self.mirror.tree.parent
+        start = script.path.parent if script.notebook else self.root  # As in Jupyter.
+        cwd = str(mirrored(tree, start))
         args = script.cpu_args if device in ("cpu", "cpu-reference") else script.args
+        legacy = device.endswith("reference")
+        rewritten = {file.source.path: file for file in against.files}
+        probes, excused = {}, {}
+        for file in patch.files:
+            path = self._in_tree(file.source.path)
+            spans = probe_spans(file, rewritten.get(file.source.path, file))
+            probes[path] = [(self.probes[r], extent(span)) for r, span in spans if r in self.probes]
+            if old := [extent(s) for r, s in file.spans.items() if s and r in self.excused and not legacy]:
+                excused[path] = old
         return Job(
-            script=os.path.relpath(script.path, self.root),
+            script=os.path.relpath(script.path, start),
             args=[_redirected(arg, project, tree) for arg in args],
             cwd=cwd,
-            environment=run_environment() | {"PWD": cwd, "TMPDIR": str(self.scratch / "tmp")},
+            environment=run_environment() | {"PWD": cwd, "TMPDIR": str(scratch / "tmp")},
             device=device,
-            legacy=device.endswith("reference"),
+            legacy=legacy,
             tree=str(tree),
             project=str(project),
             rewritten=[str(file.source.path.resolve()) for file in against.changed],
             probes=probes,
-            records=str(self.scratch / "records"),
-            steps=self.steps,
+            records=str(scratch / "records"),
+            steps=self.steps if script.task == "script" else None,
             timeout=self.timeout,
             clock=self._clock,
+            task=script.task,
+            synthetic_data=self.synthetic_data,
+            excused=excused,
+            questions={
+                self._in_tree(path): [(number, extent(span)) for number, span in asked]
+                for path, asked in questions.items()
+            },
         )
 
-    def _record(self, job: Job, patch: Patch) -> Trace:
+    def _record(self, job: Job, script: Script, patch: Patch) -> Trace:
+        folders = [Path(job.records), Path(job.environment["TMPDIR"])]
+        texts = {script.notebook: script.notebook.text} if script.notebook else {}
+        texts |= {file.source: file.text for file in patch.files}
         try:
-            for name in ("records", "tmp"):
-                (self.scratch / name).mkdir()
-            build_mirror(Path(job.tree), Path(job.project), self.root, patch.files)
+            for folder in folders:
+                folder.mkdir()
+            self.mirror.prepare(
+                {
+                    each.path.resolve(): each.runnable(text).encode(each.encoding)
+                    for each, text in texts.items()
+                }
+            )
         except OSError as error:
             raise TorchmodError(f"cannot make a scratch copy of {job.project}: {error}") from None
         began = time.monotonic()
         code = self.server.run(job)
         trace = read_trace(Path(job.records), code, time.monotonic() - began)
-        for folder in self.scratch.iterdir():
-            _remove(folder)
+        for folder in folders:
+            remove(folder)
         return trace
 
 
 @contextmanager
-def scratch_folder() -> Iterator[Path]:
+def scratch_copy(root: Path) -> Iterator[Mirror]:
     folder = Path(tempfile.mkdtemp(prefix="torchmod-")).resolve()
     try:
-        yield folder
+        yield Mirror(folder / "tree", root)
     finally:
-        _remove(folder)
-
-
-def _remove(folder: Path) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
-    if folder.exists():  # The script made a folder read-only.
-        for parent, names, _ in os.walk(folder):
-            for path in (Path(parent, name) for name in names):
-                if not path.is_symlink():
-                    path.chmod(0o700)
-        shutil.rmtree(folder, ignore_errors=True)
+        try:
+            remove(folder)
+        except BaseException:  # A Ctrl-C in the middle of it.
+            remove(folder)
+            raise
 
 
 def _redirected(argument: str, project: Path, tree: Path) -> str:

@@ -2,25 +2,34 @@
 
 import re
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ..errors import TorchmodError
+from ..errors import FileError, TorchmodError
+from ..runtime.records import Task
+from ..runtime.switches import is_cuda_switch
+from ..sources.reading import read_source
+from ..sources.source import Source
 from .mirror import project_of
 
+FIXTURES_FILE = "torchmod_fixtures.py"
 _EXAMPLE = 'as in "train.py --epochs 1"'
-_SWITCH = re.compile(r"--?(?!no|disable)([a-z]+[-_]?)?(cuda|gpus?)([-_]?(ids?|devices?))?", re.IGNORECASE)
 _SWITCH_VALUE = re.compile(r"[\d,]+|true|yes|on", re.IGNORECASE)
 _CUDA_DEVICE = re.compile(r"(^|(?<==))cuda(:\d+)?$")
 
 
 @dataclass(frozen=True)
 class Script:
+    """Anything that is run as a fixture."""
+
     name: str
     path: Path
     args: tuple[str, ...]
     cpu_args: tuple[str, ...]
     """The arguments for a machine with no GPU."""
+    task: Task = "script"
+    notes: tuple[str, ...] = ()
+    notebook: Source | None = field(default=None, compare=False)
 
 
 def parse_script(command: str, root: Path) -> Script:
@@ -33,13 +42,20 @@ def parse_script(command: str, root: Path) -> Script:
     if not words:
         raise TorchmodError(f"a command must name a script, {_EXAMPLE}")
     path = root / words[0]
-    if path.suffix == ".sh" or (not path.is_file() and not words[0].endswith(".py")):
+    if path.suffix == ".sh" or (not path.is_file() and not words[0].endswith((".py", ".ipynb"))):
         raise TorchmodError(f"{words[0]}: a command must start with a Python file in {root}, {_EXAMPLE}")
     if not path.is_file():
         raise TorchmodError(f"{words[0]}: no such script in {root}")
     if not path.resolve().is_relative_to(project_of(root)):
         raise TorchmodError(f"{words[0]}: the script lies outside {project_of(root)}")
-    return Script(command, path.resolve(), tuple(words[1:]), tuple(words[1:]))
+    script = Script(command, path.resolve(), tuple(words[1:]), tuple(words[1:]))
+    if path.suffix != ".ipynb":
+        return script
+    notebook = read_source(script.path)
+    if isinstance(notebook, FileError):
+        raise TorchmodError(f"{words[0]}: {notebook.message}")
+    note = f"{command} was run from its first cell to its last, without its magics and shell commands."
+    return replace(script, notebook=notebook, notes=(note,))
 
 
 def without_cuda(args: tuple[str, ...]) -> tuple[str, ...]:
@@ -47,7 +63,7 @@ def without_cuda(args: tuple[str, ...]) -> tuple[str, ...]:
     kept = []
     after_switch = False
     for argument in args:
-        is_switch = _SWITCH.fullmatch(argument.partition("=")[0]) is not None
+        is_switch = is_cuda_switch(argument.partition("=")[0])
         if not is_switch and not (after_switch and _SWITCH_VALUE.fullmatch(argument)):
             kept.append(_CUDA_DEVICE.sub("cpu", argument))
             after_switch = False

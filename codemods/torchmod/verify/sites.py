@@ -3,7 +3,6 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import astuple
 from difflib import SequenceMatcher
 from pathlib import Path
 
@@ -33,7 +32,7 @@ def probe_spans(file: FilePatch, rewritten: FilePatch) -> Iterator[tuple[Rewrite
 
 
 def extent(span: Span) -> Range:
-    return astuple(span)
+    return span.line, span.column, span.end_line, span.end_column
 
 
 def file_of(patch: Patch, path: str | Path) -> FilePatch | None:

@@ -7,10 +7,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ..runtime import records
-from ..runtime.records import MAIN, Crash, Ending, Event, Moved, Record, Tolerated
+from ..runtime.records import MAIN, Crash, Ending, Event, Moved, Record, Remark, Tolerated
+
+R = TypeVar("R", bound=Remark)
 
 Channel = tuple[str, str]
 """The process and the name."""
@@ -29,6 +31,16 @@ class Trace:
     on_cuda: frozenset[int]
     """The probes that handled a CUDA value."""
     seconds: float
+    remarks: tuple[Remark, ...] = ()
+
+    def all(self, kind: type[R]) -> list[R]:
+        return [remark for remark in self.remarks if isinstance(remark, kind)]
+
+    @property
+    def broken_rule(self) -> str | None:
+        """What CUDA said, if a rule of its own is what the run crashed on."""
+        place = self.ending.crash and self.ending.crash.place
+        return next((error.message for error in reversed(self.tolerated) if error.place == place), None)
 
     @property
     def survived(self) -> bool:
@@ -57,6 +69,7 @@ def probe_of(channel_name: str) -> int | None:
 def read_trace(folder: Path, exit_code: int | None, seconds: float) -> Trace:
     channels: dict[Channel, list[tuple[int, Event]]] = defaultdict(list)
     tolerated, on_cuda, ending, child_crash = [], set(), None, None
+    remarks: list[Remark] = []
     for file in sorted(folder.iterdir()):
         for position, record in enumerate(_records(file)):
             if isinstance(record, Event):
@@ -65,6 +78,8 @@ def read_trace(folder: Path, exit_code: int | None, seconds: float) -> Trace:
                 on_cuda.add(record.probe)
             elif isinstance(record, Tolerated):
                 tolerated.append(record)
+            elif not isinstance(record, Ending):
+                remarks.append(record)
             elif record.how == "misloaded" or (file.name == MAIN and ending is None):
                 ending = record
             elif record.how == "crashed" and file.name != MAIN:
@@ -79,7 +94,15 @@ def read_trace(folder: Path, exit_code: int | None, seconds: float) -> Trace:
             reached.add(probe)
             if any(ending.used_cuda if event.cuda is None else event.cuda for _, event in events):
                 on_cuda.add(probe)
-    return Trace(dict(channels), ending, tuple(tolerated), frozenset(reached), frozenset(on_cuda), seconds)
+    return Trace(
+        dict(channels),
+        ending,
+        tuple(tolerated),
+        frozenset(reached),
+        frozenset(on_cuda),
+        seconds,
+        tuple(remarks),
+    )
 
 
 def _sudden_ending(exit_code: int | None, channels: Mapping[Channel, Events]) -> Ending:

@@ -1,21 +1,36 @@
 """Puts one patch through one script: the runs, their comparison, and what they show of each rewrite."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ..rewrite.patch import Patch, Rewrite
-from ..runtime.records import Device
+from ..runtime.records import Device, Doubted
 from .agreement import Agreement, NotDeterministic
+from .comparison import Difference
 from .crashes import caught_error, crashed_rewrite, describe_crash, is_caused_by_patch, last_words
 from .notes import run_notes
 from .reference import choose_reference
-from .results import Fixture, Status, Verdict
+from .results import Fixture, Outcome, Status, Verdict
 from .runs import Run, Runner
 from .scripts import Script
 from .values import only_nans
 from .without_gpu import adapt_to_cpu, gave_up
 
 NOT_CAUSED = "; no rewrite caused this"
+_OUTCOMES: dict[Status, Outcome] = {"failed": "failed", "skipped": "not-run"}
+
+
+@dataclass(frozen=True)
+class Blame:
+    """A failure that would not have happened in this way without the patch."""
+
+    script: Script
+    reference: Run
+    run: Run
+    difference: Difference | None
+    """None for a crash."""
+    suspect: Rewrite | None
+    """The rewrite at which the failure first shows, if it shows at one."""
 
 
 @dataclass(frozen=True)
@@ -24,21 +39,18 @@ class Trial:
     reached: frozenset[Rewrite]
     """The rewrites whose code ran, before or after the change, whatever came of it."""
     confirmed: Mapping[Rewrite, Verdict] = field(default_factory=dict)
-    blamed: bool = False
-    """It failed, and would not have failed in this way without the patch."""
-    suspect: Rewrite | None = None
-    """The rewrite at which that failure first shows, if it shows at one."""
+    blame: Blame | None = None
     notes: tuple[str, ...] = ()
 
 
-def try_patch(runner: Runner, script: Script, patch: Patch, *, real: bool) -> Trial:
+def try_patch(runner: Runner, script: Script, patch: Patch) -> Trial:
     reference = choose_reference(runner, script, patch)
     if reference.trace.ending.how in ("timeout", "misloaded"):
         reason = f"the reference run {describe_crash(runner, reference)}"
         return Trial(Fixture(script.name, "failed", reason), frozenset())
     judge = _Judge(runner, adapt_to_cpu(runner, script, patch, reference), patch, reference)
     # A real GPU is run as well as the emulated one, whose numbers stay comparable through training.
-    return judge.judge(("emulated", "cpu", "real") if real else ("emulated", "cpu"))
+    return judge.judge(("emulated", "cpu", "real") if runner.real else ("emulated", "cpu"))
 
 
 class _Judge:
@@ -50,14 +62,23 @@ class _Judge:
 
     def judge(self, devices: tuple[Device, ...]) -> Trial:
         failures = []
+        outcomes: dict[bool, Outcome] = {}
         for device in devices:
             self.runs[device] = self.runner.run(self.script, self.patch, device, self.patch)
-            if failure := self._failure(self.runs[device]):
-                if failure.blamed:
-                    return failure
-                failures.append(failure)  # The next device may yet show a fault of the patch.
-        if failures:
-            return min(failures, key=lambda trial: trial.fixture.status != "failed")
+            failure = self._failure(self.runs[device])
+            if outcomes.get(device == "cpu") != "failed":
+                outcomes[device == "cpu"] = _OUTCOMES[failure.fixture.status] if failure else "passed"
+            failures += [failure] if failure else []
+            if failure and failure.blame:
+                break  # Otherwise the next device may yet show a fault of the patch.
+        failures.sort(key=lambda trial: (not trial.blame, trial.fixture.status != "failed"))
+        trial = failures[0] if failures else self._without_failure()
+        if not failures and trial.fixture.status != "passed":
+            outcomes = {True: "failed", False: "passed"} if trial.fixture.status == "failed" else {}
+        cpu, cuda = outcomes.get(True, "not-run"), outcomes.get(False, "not-run")
+        return replace(trial, fixture=replace(trial.fixture, cpu=cpu, cuda=cuda))
+
+    def _without_failure(self) -> Trial:
         if not self.reference.trace.survived:
             crash = describe_crash(self.runner, self.reference)
             return self._unproven("skipped", f"there is nothing to compare with: the original {crash}")
@@ -88,12 +109,12 @@ class _Judge:
             reason += f"; then it {crash}" if crash else ""
             if not self.patch.rewrites:
                 return self._unproven("failed", f"the devices disagree: {reason}")
-            return self._blamed(reason, difference.rewrite)
+            return self._blamed(reason, run, difference)
         if crash is None:
             return None
         reason = f"the {run.label} {crash}"
         if is_caused_by_patch(self.runner, self.script, self.reference, run):
-            return self._blamed(reason, crashed_rewrite(run))
+            return self._blamed(reason, run, None)
         if run.trace.ending.how == "crashed":
             return self._not_caused(reason)
         return self._unproven("failed", reason)
@@ -106,8 +127,11 @@ class _Judge:
         matched_on_cpu = self.agreement.matched.get("cpu-reference", frozenset())
         deleted = {r for file in self.patch.files for r, span in file.spans.items() if span is None}
         repairs = set(self.reference.patch.rewrites)
+        doubted = {each.probe for run in self.runs.values() for each in run.trace.all(Doubted)}
         verdicts: dict[Rewrite, Verdict] = {}
         for rewrite in self.patch.rewrites:
+            if self.runner.probes[rewrite] in doubted:
+                continue
             if rewrite in deleted:
                 ran = self._counts(rewrite, self.agreement.original if rewrite in repairs else self.reference)
             else:
@@ -140,7 +164,8 @@ class _Judge:
     def _not_caused(self, reason: str) -> Trial:
         return self._unproven("failed", reason.rstrip(".!") + NOT_CAUSED if self.patch.rewrites else reason)
 
-    def _blamed(self, reason: str, suspect: Rewrite | None) -> Trial:
-        fixture = Fixture(self.script.name, "failed", reason)
+    def _blamed(self, reason: str, run: Run, difference: Difference | None) -> Trial:
+        suspect = difference.rewrite if difference else crashed_rewrite(run)
         suspect = suspect if suspect in self.patch.rewrites else None
-        return Trial(fixture, self._reached(), blamed=True, suspect=suspect)
+        blame = Blame(self.script, self.reference, run, difference, suspect)
+        return Trial(Fixture(self.script.name, "failed", reason), self._reached(), blame=blame)

@@ -12,7 +12,10 @@ def adapt_to_cpu(runner: Runner, script: Script, patch: Patch, reference: Run) -
 
     The switch stays if the original copes with it: then so must the rewritten code.
     """
-    adapted = replace(script, cpu_args=without_cuda(script.args))
+    adapted = replace(
+        script, cpu_args=without_cuda(script.args) if script.task == "script" else script.cpu_args
+    )
+    script = replace(script, cpu_args=script.args)
     if adapted == script:
         return script
 

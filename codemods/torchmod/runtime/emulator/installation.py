@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import threading
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 
 import torch
@@ -40,6 +41,10 @@ class Emulator:
     def mismatches(self) -> list[Mismatch]:
         """The distinct errors, whether raised or tolerated, in the order first met."""
         return list(process.mismatches)
+
+    def listen(self, listener: Callable[[Mismatch, tags.Tag | None], None]) -> None:
+        """Tells the listener of every later error as it happens, with the tag of the tensor at fault."""
+        process.listeners.append(listener)
 
     def holds(self, tensor: torch.Tensor) -> bool:
         """Whether a tensor is on CUDA. Unlike `is_cuda`, this is right inside modes and while paused."""

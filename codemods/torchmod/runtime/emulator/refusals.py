@@ -21,7 +21,10 @@ def refuse(message: str, stray: Tag | None = None, error: type[Exception] = Runt
         _reported.add(stray)
     file, line = user_line() or (None, None)
     origin_file, origin_line = origin or (None, None)
-    process.mismatches[Mismatch(message, file, line, origin_file, origin_line)] = None
+    mismatch = Mismatch(message, file, line, origin_file, origin_line)
+    process.mismatches[mismatch] = None
+    for listener in process.listeners:
+        listener(mismatch, stray)
     if process.strict:
         if stray and origin:
             message += f"\nThe {device_name(stray.device)} tensor comes from {origin.file}:{origin.number}."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -37,6 +38,7 @@ class Process:
     function_mode: Any = None
     # A dict for its order and its uniqueness: a loop meets the same mismatch at every step.
     mismatches: dict[Mismatch, None] = field(default_factory=dict)
+    listeners: list[Callable[[Mismatch, Any], None]] = field(default_factory=list)
 
 
 class Thread(threading.local):
