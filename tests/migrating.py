@@ -29,6 +29,10 @@ def undefined(text):
     }
 
 
+def _tight(code):
+    return [line for line in code.splitlines() if line]
+
+
 class Workspace:
     def __init__(self, root):
         self.root = root
@@ -76,6 +80,23 @@ class Workspace:
         assert report.errors == ()
         return [(each.rule, each.fix) for each in report.findings]
 
+    def changes(self, code, old, new, **options):
+        """Asserts that a snippet's migration is this one replacement."""
+        code = dedent(code).strip("\n")
+        assert old in code
+        assert _tight(self.fix(code, **options)) == _tight(code.replace(old, new))
+
+    def found(self, rule, code, **options):
+        """The fix of each finding of one rule in a snippet."""
+        return [fix for name, fix in self.findings(code, **options) if name == rule]
+
+    def prints(self, run_main, code, **options):
+        """What a snippet prints once migrated, which must be the same on both devices."""
+        self.fix(code, **options)
+        output = run_main(self.root, "cpu")
+        assert run_main(self.root, "emulated") == output
+        return output
+
     @staticmethod
     def _with_header(code):
         code = dedent(code).lstrip("\n")
@@ -96,3 +117,9 @@ def module(init="", forward="return x", parameters="x", extra=""):
         f"class Net(nn.Module):\n    def __init__(self):\n        super().__init__()\n{indented(init, 8)}\n"
         f"    def forward(self, {parameters}):\n{indented(forward, 8)}\n{indented(extra, 4)}\n"
     )
+
+
+def options(*arguments):
+    """The source that parses these options, each given as the arguments of `add_argument`."""
+    added = "".join(f"parser.add_argument({each})\n" for each in arguments)
+    return f"import argparse\nparser = argparse.ArgumentParser()\n{added}args = parser.parse_args()\n"

@@ -1,30 +1,36 @@
 """The summary that ends `apply`."""
 
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Collection
 
-from torchmod import Patch, Verification
+from torchmod import Finding, Patch, Verification
 
 from .findings_text import place, print_finding
 from .terminal import count, say
 
 
-def print_summary(patch: Patch, *, dry_run: bool, verification: Verification | None) -> None:
+def print_summary(
+    patch: Patch, *, dry_run: bool, verification: Verification | None, declined: Collection[Finding] = ()
+) -> None:
     """What the patch changes, what that does to results, and every finding that it leaves."""
     _print_changes(patch, dry_run=dry_run)
     _print_effects(patch)
-    _print_left(patch, verification)
+    _print_left(patch, verification, declined)
 
 
 def _print_changes(patch: Patch, *, dry_run: bool) -> None:
     if not patch.rewrites:
-        if patch.findings or patch.errors:
+        if patch.silenced:
+            say(sys.stderr, ("No rewrite was made.", "bold"))
+        elif patch.findings or patch.errors:
             say(sys.stderr, ("No file would change." if dry_run else "No file was changed.", "bold"))
         else:
             say(sys.stderr, ("Nothing to rewrite.", "green"))
         return
     verb = "Would make" if dry_run else "Made"
-    total = f"{verb} {count(len(patch.rewrites), 'rewrite')} in {count(len(patch.changed), 'file')}:"
+    files = {rewrite.finding.path for rewrite in patch.rewrites}
+    total = f"{verb} {count(len(patch.rewrites), 'rewrite')} in {count(len(files), 'file')}:"
     say(sys.stderr, (total, "bold"))
     by_rule = Counter(rewrite.finding.rule for rewrite in patch.rewrites)
     unsafe = Counter(rewrite.finding.rule for rewrite in patch.rewrites if rewrite.finding.fix == "unsafe")
@@ -35,15 +41,18 @@ def _print_changes(patch: Patch, *, dry_run: bool) -> None:
 
 
 def _print_effects(patch: Patch) -> None:
-    effects = dict.fromkeys((place(r.finding), r.effect) for r in patch.rewrites if r.effect)
-    if effects:
+    places: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    for rewrite in patch.rewrites:
+        if rewrite.effect:
+            places[rewrite.effect][place(rewrite.finding)] = None
+    if places:
         say(sys.stderr)
-        say(sys.stderr, ("Results or checkpoints change on purpose:", "bold yellow"))
-    for where, effect in effects:
-        say(sys.stderr, (f"{where}:", "bold"), f" {effect}", indent=2, hang=4)
+        say(sys.stderr, ("What changes in training, results or checkpoints:", "bold yellow"))
+    for effect, where in places.items():
+        say(sys.stderr, (f"{', '.join(where)}:", "bold"), f" {effect}", indent=2, hang=4)
 
 
-def _print_left(patch: Patch, verification: Verification | None) -> None:
+def _print_left(patch: Patch, verification: Verification | None, declined: Collection[Finding]) -> None:
     left = patch.left
     if not left:
         return
@@ -53,8 +62,9 @@ def _print_left(patch: Patch, verification: Verification | None) -> None:
     failed = {rewrite.finding for rewrite, verdict in verdicts if verdict == "failed"}
     for finding in left:
         tag = " [fix failed]" if finding in failed else " [fix withheld]" if finding.fix == "safe" else None
-        print_finding(sys.stderr, finding, tag=(tag, "red") if tag else None, indent=2)
-    if any(finding.fix == "unsafe" and finding not in failed for finding in left):
+        shown = " [skipped]" if finding in declined else (tag, "red") if tag else None
+        print_finding(sys.stderr, finding, tag=shown, indent=2)
+    if any(each.fix == "unsafe" and each not in failed and each not in declined for each in left):
         advice = (
             "An unsafe fix is made only when a run confirms it. For one that was not run, "
             "add a --run that reaches it, or pass --unsafe-fixes."

@@ -90,7 +90,7 @@ def _unfixed(spotted: Spotted, error: EditError) -> Spotted:
 
 
 def _witness(spotted: Spotted) -> Located:
-    return spotted.fault.node
+    return spotted.fault.witness or spotted.fault.node
 
 
 class _Planner:

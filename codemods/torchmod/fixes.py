@@ -21,9 +21,24 @@ class Text:
     value: str
 
 
-Part = str | ast.expr | Torch | Text | Definition
+@dataclass(frozen=True)
+class Available:
+    """The test for the target's device: `torch.cuda.is_available()`, or that of `torch.accelerator`."""
+
+
+@dataclass(frozen=True)
+class Gpu:
+    """The target's device, for use where there is one: `"cuda"`, or the current accelerator."""
+
+    index: int | None = None
+
+
+Spelled = str | Torch | Text | Definition | Available | Gpu
+Part = Spelled | ast.expr
 Code = tuple[Part, ...]
 """Source text in pieces. A node stands for its own code, with the other fixes in it applied."""
+OR_CPU: Code = (" if ", Available(), " else ", Text("cpu"))
+HAS_CUDA: Code = (Torch("cuda.is_available"), "()")
 
 
 @dataclass(frozen=True)
@@ -76,7 +91,46 @@ class Unguard:
     node: ast.If
 
 
-Edit = Replace | EditCall | Rebind | Remove | Unguard
+@dataclass(frozen=True)
+class Enclose:
+    """Puts the statements from `node` to `last`, which are in one block, under an `if` or `with`."""
+
+    node: ast.stmt
+    last: ast.stmt
+    header: Code
+
+
+@dataclass(frozen=True)
+class Insert:
+    """Adds lines before or after a statement. A tab in them is one level of indentation."""
+
+    node: ast.stmt
+    lines: tuple[Code, ...]
+    after: bool = False
+    gap: bool = False
+    """A blank line parts them from the statement that they stand before."""
+
+
+@dataclass(frozen=True)
+class Restate:
+    """Turns an assignment into another statement around the same value."""
+
+    node: ast.Assign
+    before: Code
+    after: Code
+
+
+@dataclass(frozen=True)
+class EditDef:
+    """Renames a function or its first parameter, or drops its second."""
+
+    node: ast.FunctionDef
+    name: str | None = None
+    first: str | None = None
+    drop_second: bool = False
+
+
+Edit = Replace | EditCall | Rebind | Remove | Unguard | Enclose | Insert | Restate | EditDef
 
 
 @dataclass(frozen=True)
@@ -86,7 +140,7 @@ class Fix:
     group: ast.AST | None = None
     """Fixes with the same group depend on each other."""
     covers: tuple[ast.AST, ...] = ()
-    """Calls that this fix does away with, so that a fix which would edit one is not needed."""
+    """Nodes that this fix sees to, so that another rule's fault there needs no fix of its own."""
     on_device: bool = False
     repairs: bool = False
     effect: str | None = None
@@ -102,6 +156,8 @@ class Fault:
     fix: Fix | None = None
     group: ast.AST | None = None
     """For a fault without a fix: the group that is incomplete without one."""
+    witness: Located | None = None
+    """What has to run for a run to show anything about the fix, if that is not `node`."""
 
 
 def append(node: ast.expr, *code: Part) -> Replace:

@@ -40,7 +40,7 @@ def test_torch_is_imported_or_spelled_as_the_file_does(workspace):
 )
 def test_a_switch_keeps_its_meaning(workspace, option, then, test):
     code = parser(option) + then
-    assert workspace.whole(code + "if args.cuda:\n    net.cuda()\n") == (
+    assert workspace.whole(code + "if args.cuda:\n    net.cuda()\n", ignore=["cuda-flag"]) == (
         f'{code}device = torch.device("cuda" if {test} else "cpu")\nnet.to(device)\n'
     )
 

@@ -107,7 +107,7 @@ OWN = "class Batch:\n    def cuda(self):\n        return self\n"
         (module(extra="def cuda(self):\n    return self") + "Net().cuda()", [("cuda-call", None)]),
         ("torch.load(path, map_location=lambda storage, _: storage.cuda(0))", [("cuda-call", None)]),
         ("def f(x, *a):\n    return x.cuda(*a)", [("cuda-call", None)]),
-        (module("self.w = nn.Parameter(torch.ones(1)).cuda()"), [("cuda-call", "unsafe")]),
+        (module("w = nn.Parameter(torch.ones(1))\nself.w = w.cuda()"), [("cuda-call", "unsafe")]),
         ("try:\n    net.cuda()\nexcept Exception:\n    gpu = False", [("cuda-call", None)]),
         ("try:\n    net.cuda()\nexcept KeyboardInterrupt:\n    pass", [("cuda-call", "safe")]),
         ("from zoo import pretrained\npretrained.cuda()", [("cuda-call", "safe")]),

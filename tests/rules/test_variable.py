@@ -88,7 +88,6 @@ def test_a_caller_in_a_file_that_was_not_given_counts(workspace):
 @pytest.mark.parametrize(
     ("code", "fix"),
     [
-        ("v = Variable(torch.ones(1), volatile=True)", None),
         ("def f(*a):\n    return Variable(*a)", None),
         ("vs = map(Variable, things)", None),
         ("class Mine(Variable):\n    pass", None),

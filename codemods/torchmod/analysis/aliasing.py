@@ -85,6 +85,15 @@ class Aliasing:
         family = self._up(self._storage(node), _same_object)
         return any(how == "grad" and _makes_leaf(change) for change, how in self._changes(family))
 
+    def is_used_as_leaf(self, node: ast.expr) -> bool:
+        """Whether an optimizer gets this very tensor, or its `.grad` is read."""
+        family = self._down(self._storage(node), lambda link: isinstance(link, ast.arg))
+        return any(each in self._evidence.managed or each in self._evidence.inspected for each in family)
+
+    def makers(self, node: ast.expr) -> list[ast.AST]:
+        """The expressions that may have made the tensor, of which this is perhaps a view or a moved copy."""
+        return self._up(self._storage(node), _same_memory)
+
     def has_other_holder(self, node: ast.expr) -> bool:
         """Whether the tensor is known under another name than this one."""
         storage = self._up(self._storage(node), _same_memory)

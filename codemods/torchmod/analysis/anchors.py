@@ -103,7 +103,7 @@ class Anchors:
         ):
             return None
         origins = frozenset({Given(own)})
-        if torch_api.LIGHTNING_MODULES.intersection(world.foreign_bases(scope.cls)):
+        if world.is_lightning(scope.cls):
             return Anchor(f"{own.arg}.device", origins)
         if world.layer(scope.cls) in torch_api.WEIGHT_LAYERS:
             return Anchor(f"{own.arg}.weight.device", origins)

@@ -66,7 +66,7 @@ def _in_callers(
     settled = (contact.other & {Fixed.HOST, Fixed.BUILT}).union(
         term for term in moves if not depends_on_caller(world, term.node)
     )
-    for call in placement.callers[contact.scope]:
+    for call in world.calls_of(contact.scope):
         subject = _argument(world, call, parameter, contact.subject)
         own = placement.of(subject, call.caller)
         passed = [

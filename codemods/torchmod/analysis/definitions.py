@@ -70,6 +70,14 @@ class Definitions:
         before = [each for each in _body(home) if end(each) <= start(node)]
         return Definition(home, before[-1] if before else None)
 
+    def is_too_early(self, node: ast.AST) -> bool:
+        """Whether asking for CUDA here would come before the GPU is selected, or spoil it for a fork."""
+        scope = self._world.scope_of(node)
+        is_first = any(
+            self._world.scope_of(each) is scope and start(node) < start(each) for each in self._selections
+        )
+        return is_first or (not scope.is_function and self._is_late(node))
+
     def _home(self, node: ast.AST) -> Scope:
         """The nearest scope that can take a new statement without changing what it defines."""
         scopes = self._world.scope_of(node).outward()

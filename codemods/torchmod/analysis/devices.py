@@ -9,6 +9,7 @@ from functools import cache
 from . import guards, switches
 from .definitions import Definition, Definitions, is_main_guard
 from .flow.interpreter import Interpreter
+from .literals import find_uses
 from .order import Order
 from .scopes import File, Scope, start
 from .switches import AVAILABILITY, Switch
@@ -33,8 +34,9 @@ class Devices:
         )
         """Whether the program makes another GPU than the first the current one, or may."""
         self._guards = cache(self._find_guards)
+        self.literals = find_uses(world)
         self.order = Order(world)
-        self._definitions = Definitions(world, self.order)
+        self.definitions = Definitions(world, self.order)
 
     def at(self, node: ast.AST, wanted: Switch | None = None) -> Choice:
         """A device that is CUDA at least whenever `wanted` is on, and by default when there is no switch.
@@ -54,14 +56,14 @@ class Devices:
         own_file = [wanted] if wanted and self._world.scope_of(wanted.test).file is file else []
         for own in [*self._guards(file), *own_file]:
             if (own.key == key or own.flag.default) and (
-                definition := self._definitions.from_switch(node, own, own.key == key)
+                definition := self.definitions.from_switch(node, own, own.key == key)
             ):
                 return self._use(node, definition, own.key)
-        return self._use(node, self._definitions.automatic(node), AVAILABILITY)
+        return self._use(node, self.definitions.automatic(node), AVAILABILITY)
 
     def numbered(self, node: ast.AST, index: int) -> Definition:
         """A particular GPU, or the CPU where there is none."""
-        automatic = self._definitions.automatic(node)
+        automatic = self.definitions.automatic(node)
         definition = Definition(automatic.scope, automatic.after, index=index)
         self._use(node, definition, AVAILABILITY)
         return definition
@@ -82,7 +84,8 @@ class Devices:
             return None
         if len(gpus) == len(atoms):
             # The bare string may as well be a label.
-            return None if any(atom.text for atom in gpus) else (AVAILABILITY, True)
+            is_label = any(atom.text and atom.node not in self.literals for atom in gpus)
+            return None if is_label else (AVAILABILITY, True)
         found = {switches.guarding(self._world, atom.node) for atom in gpus}
         keys = {(each.key, bool(each.flag.default)) if each else None for each in found}
         return keys.pop() if len(keys) == 1 else None

@@ -86,6 +86,10 @@ class Evidence:
     exported: set[tuple[Scope, str]] = field(default_factory=set)
     """Global names that another file reads."""
     foreign_calls: defaultdict[str, set[ast.AST]] = field(default_factory=lambda: defaultdict(set))
+    wrappers: set[ast.Lambda] = field(default_factory=set)
+    """The lambdas that only stand in for `Variable`."""
+    options: dict[tuple[ast.AST | None, str], ast.Call] = field(default_factory=dict)
+    """Each `add_argument`, by its parser's site and the option's name."""
     tensor_parameters: set[ast.arg] = field(default_factory=set)
     """Parameters that their function always uses as a tensor."""
 
@@ -95,6 +99,8 @@ class Evidence:
     meetings: dict[Met, Meeting] = field(default_factory=dict)
     sites: dict[ast.expr, SiteKind] = field(default_factory=dict)
     """The expressions that make a host tensor."""
+    host_uses: dict[ast.expr, Literal["method", "argument"]] = field(default_factory=dict)
+    """The receivers of `.numpy()`, and the arguments of functions that work on the host only."""
     move_sources: dict[ast.expr, Origins] = field(default_factory=dict)
     discarded: dict[ast.expr, Origins] = field(default_factory=dict)
     """Where each move whose result is thrown away would have put its tensor."""
@@ -112,6 +118,9 @@ class Evidence:
         default_factory=lambda: defaultdict(set)
     )
     """For each storage, the in-place operations on it."""
+
+    inspected: set[ast.AST] = field(default_factory=set)
+    """The storage of tensors whose `.grad` is read."""
 
     float_uses: dict[Hashable, FloatUse] = field(default_factory=dict)
     wanted_wide: set[DType] = field(default_factory=set)

@@ -6,9 +6,12 @@ from functools import cached_property
 
 from .aliasing import Aliasing
 from .anchors import Anchors
+from .availability import Availability
 from .conversion import Conversion, plan_conversion
 from .devices import Devices
+from .flags import Flags
 from .flow.interpreter import Interpreter
+from .masks import find_masks
 from .moves import Moves
 from .observed import Observed, Place, Seen, questions
 from .precision import Casts, find_casts
@@ -16,7 +19,8 @@ from .project import Project
 from .registration import Hidden, find_hidden
 from .scopes import File, Scope
 from .strays import Strays, find_strays
-from .values import NOTHING, UNKNOWN, Value
+from .values import UNKNOWN, Foreign, Value
+from .volatility import Volatility
 
 
 class Facts:
@@ -52,7 +56,12 @@ class Facts:
         return informed
 
     def value(self, node: ast.AST | None) -> Value:
-        return (self.evidence.values.get(node, NOTHING) if node else NOTHING) or UNKNOWN
+        return self.world.value(node) or UNKNOWN
+
+    def callee(self, node: ast.AST | None) -> str:
+        """The dotted name of the foreign function that a call surely calls, and otherwise nothing."""
+        named = self.value(node.func).present.only(Foreign) if isinstance(node, ast.Call) else []
+        return named[0].name if len(named) == 1 else ""
 
     def scope(self, node: ast.AST) -> Scope:
         return self.world.scope_of(node)
@@ -78,6 +87,22 @@ class Facts:
     def moves(self) -> Moves:
         anchors = Anchors(self._interpreter, self.devices, self.strays.placement)
         return Moves(self.world, self.devices, self.aliasing, self.strays, anchors)
+
+    @cached_property
+    def availability(self) -> Availability:
+        return Availability(self.world, self.target)
+
+    @cached_property
+    def flags(self) -> Flags:
+        return Flags(self.world, self.availability, self.devices.definitions)
+
+    @cached_property
+    def volatility(self) -> Volatility:
+        return Volatility(self.world)
+
+    @cached_property
+    def masks(self) -> set[ast.expr]:
+        return find_masks(self.world, self.aliasing)
 
     @cached_property
     def casts(self) -> Casts:

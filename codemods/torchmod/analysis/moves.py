@@ -44,6 +44,12 @@ class Moves:
 
     def device(self, move: ast.Call) -> str | Definition:
         """The device of what the value will meet, and otherwise the program's."""
+        scope = self._world.scope_of(move)
+        own = self_parameter(scope)
+        # Lightning decides the device, and has moved the module by the time that it calls a hook.
+        is_hook = scope.cls and self._world.is_lightning(scope.cls)
+        if own and is_hook and not self._devices.order.during_construction(scope):
+            return f"{own.arg}.device"
         return self._met(move) or self._devices.at(move, switches.guarding(self._world, move)).device
 
     def device_of_type(self, use: ast.Call, types: list[TensorType]) -> str | Definition | None:

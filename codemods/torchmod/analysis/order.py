@@ -1,7 +1,6 @@
 """What has run before what, as far as the calls between functions tell."""
 
 import ast
-from collections import defaultdict
 from functools import cache
 
 from .flow.world import World
@@ -11,9 +10,6 @@ from .scopes import Scope, dotted, end, start
 class Order:
     def __init__(self, world: World) -> None:
         self._world = world
-        self._callers: defaultdict[Scope, list[ast.AST]] = defaultdict(list)
-        for invocation in world.evidence.invocations.values():
-            self._callers[invocation.callee].append(invocation.node)
         self._entries = cache(self._find_entries)
 
     def precedes(self, statement: ast.stmt, node: ast.AST) -> bool:
@@ -45,7 +41,10 @@ class Order:
             and (maker.cls in self._world.order(user.cls) or user.cls in self._world.order(maker.cls))
         ):
             return True
-        return any(self.entries(call, user) for call in self._callers[maker])
+        return any(self.entries(call, user) for call in self._calls(maker))
+
+    def _calls(self, function: Scope) -> list[ast.AST]:
+        return [each.node for each in self._world.calls_of(function)]
 
     def _find_entries(self, node: ast.AST, owner: Scope) -> tuple[list[ast.AST], bool]:
         """The nodes in `owner` that lead to this one, and whether it can also be reached otherwise."""
@@ -58,7 +57,7 @@ class Order:
             elif scope not in seen:
                 seen.add(scope)
                 is_open |= scope in self._world.evidence.open_functions or scope.parent is None
-                pending += [scope.node] if isinstance(scope.node, ast.ClassDef) else self._callers[scope]
+                pending += [scope.node] if isinstance(scope.node, ast.ClassDef) else self._calls(scope)
         return entries, is_open
 
     def during_construction(self, method: Scope) -> bool:
@@ -69,7 +68,7 @@ class Order:
                 return True
             callers = {
                 self._world.scope_of(call)
-                for call in self._callers[scope]
+                for call in self._calls(scope)
                 if _is_on_self(self._world.scope_of(call), call)
             }
             pending += callers - seen

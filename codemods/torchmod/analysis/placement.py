@@ -38,9 +38,6 @@ class Placement:
         self._table: dict[Origin, Terms] = dict.fromkeys(
             [*evidence.meetings, *evidence.results, *map(Made, settled)], _EMPTY
         )
-        self.callers: defaultdict[Scope, list[Invocation]] = defaultdict(list)
-        for invocation in evidence.invocations.values():
-            self.callers[invocation.callee].append(invocation)
         self._sources: dict[Moved, set[Term]] = {}
         self._arguments: dict[ast.arg, Terms] = {}
         self._passed: dict[ast.arg, list[Terms]] = {}
@@ -84,7 +81,7 @@ class Placement:
     def passed(self, parameter: ast.arg) -> list[Terms]:
         """Where the argument is in each call."""
         if parameter not in self._passed:
-            calls = self.callers[self._world.scope_of(parameter)]
+            calls = self._world.calls_of(self._world.scope_of(parameter))
             self._passed[parameter] = [
                 self._after_moves(self._resolve(self._given(c, parameter))) for c in calls
             ]
@@ -135,7 +132,7 @@ class Placement:
                 new = self._resolve(pending.pop()) - found
                 found |= new
                 for parameter in (term.parameter for term in new if isinstance(term, Given)):
-                    calls = self.callers[self._world.scope_of(parameter)]
+                    calls = self._world.calls_of(self._world.scope_of(parameter))
                     pending += [self._given(call, parameter) for call in calls]
             self._sources[move] = {
                 term for term in found if not isinstance(term, Moved) and term is not Fixed.HOST

@@ -13,6 +13,7 @@ from ..partition import Partition
 from . import torch_api
 from .aliasing import Aliasing
 from .anchors import Anchor, Anchors
+from .buffers import as_buffer
 from .contacts import Contact, find_contacts
 from .devices import Devices
 from .flow.interpreter import Interpreter
@@ -34,6 +35,8 @@ class Strays:
     """Casts to a host type whose result is to stay where their receiver is."""
     operands: dict[ast.expr, Anchor] = field(default_factory=dict)
     """Where to move an operand."""
+    buffers: dict[ast.Assign, ast.expr] = field(default_factory=dict)
+    """The assignments that are to register a buffer, each with a site that makes the tensor."""
     stuck: dict[ast.expr, Contact] = field(default_factory=dict)
     """Sites that meet a device tensor, and for which no fix was found."""
     rebinds: set[ast.expr] = field(default_factory=set)
@@ -85,6 +88,7 @@ class _Solver:
             result.contacts = find_contacts(self.world, result.placement)
             changed = self._settle_round()
         fixed = result.sites.keys() | result.casts | result.rebinds | result.stuck.keys()
+        fixed |= set(result.buffers.values())
         for contact in original:
             both = [
                 term.node
@@ -147,6 +151,8 @@ class _Solver:
         for site, clashes in strays.items():
             if self._can_make_elsewhere(site, clashes):
                 self._make_elsewhere(anchors, site, clashes)
+            else:
+                self._make_buffer(site, clashes)
         # Operands come last: a site that has no anchor yet may get one from a neighbour's fix.
         if len(self.settled) + len(self.moved) == before:
             result.stuck.clear()
@@ -211,6 +217,14 @@ class _Solver:
             self.settled[site] = frozenset(source)
         elif anchor := anchors.nearby(site, targets) if pins else anchors.find(site, targets):
             self.result.sites[site], self.settled[site] = anchor, anchor.origins
+
+    def _make_buffer(self, site: ast.expr, clashes: list[Contact]) -> None:
+        scope = self.world.scope_of(site)
+        later = [each for each in self._by_site[site] if each.scope is not scope and not each.partner.lenient]
+        if scope.file not in self.editable or any(self._is_pinned(each.other) for each in later):
+            return
+        if found := as_buffer(self.world, self.result.placement, self.aliasing, site, clashes):
+            self.result.buffers[found[0]], self.settled[site] = site, found[1]
 
     def _source_in_place(self, cast: ast.expr, targets: Terms) -> Terms | None:
         """Where the receiver of a host cast is, if the result can simply stay there."""

@@ -47,7 +47,9 @@ def _is_pure(world: World, node: ast.expr) -> bool:
         case ast.UnaryOp(op=ast.Not()):
             return _is_pure(world, node.operand)
         case ast.Call():
-            return node in world.evidence.foreign_calls.get("torch.cuda.is_available", ())
+            return world.value(node.func).is_foreign(
+                "torch.cuda.is_available", "torch.accelerator.is_available"
+            )
         case ast.Attribute():
             # An object's own switch differs from one instance, and one moment, to the next.
             owner = world.evidence.values.get(node.value, NOTHING)

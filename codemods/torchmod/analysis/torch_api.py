@@ -104,6 +104,13 @@ OPS = {
     **_ops("einsum cosine_similarity pairwise_distance cdist embedding", Op("strict", "any", "unknown")),
     **{name: Op("none", "same", dtype, view=True) for name, dtype in CASTS.items()},
 }
+OPS |= _ops("bitwise_and bitwise_or bitwise_xor bitwise_not", Op("loose", "broadcast"))
+KEEP_DTYPE = words(
+    """clone tril triu flip roll repeat diag tile cat stack bitwise_and bitwise_or bitwise_xor bitwise_not"""
+) | {name for name, op in OPS.items() if op.view and not op.dtype}
+"""Their result has the dtype of their operands even where that is an integer type or bool."""
+MASK_ARGUMENT = {"masked_fill": 1, "masked_select": 1, "masked_scatter": 1, "where": 0}
+"""The position of the mask, counting the tensor itself."""
 SPLITS = words("chunk split unbind")
 RESHAPES = words("resize_ resize_as_ squeeze_ unsqueeze_ t_ transpose_ set_ detach_")
 INDEX_ARGUMENT = dict.fromkeys(
@@ -203,14 +210,40 @@ MODULE_ATTRIBUTES = words(
 DICT_METHODS = words("clear items keys pop update values")
 """With `MODULE_ATTRIBUTES`, the keys that a `ModuleDict` rejects."""
 
+HOST_LIBRARIES = ("numpy.", "pandas.", "scipy.", "sklearn.metrics.", "matplotlib.pyplot.")
+"""Their functions turn a tensor into an array, which fails unless it is on the host."""
+SHAPE_QUERIES = words("shape ndim size isscalar")
+HARMLESS_CUDA_CALLS = words(
+    """is_available device_count is_initialized manual_seed manual_seed_all seed seed_all empty_cache
+    memory_allocated max_memory_allocated memory_reserved max_memory_reserved memory_cached max_memory_cached
+    memory_stats get_rng_state_all set_rng_state set_rng_state_all is_bf16_supported device_of stream"""
+)
+"""The functions of `torch.cuda` that also work without a GPU."""
+CUDA_COMMANDS = words(
+    """set_device synchronize init ipc_collect reset_peak_memory_stats reset_max_memory_allocated
+    reset_max_memory_cached reset_accumulated_memory_stats set_per_process_memory_fraction nvtx.range_push
+    nvtx.range_pop nvtx.mark profiler.start profiler.stop"""
+)
+CUDA_QUERIES = words(
+    """current_device get_device_name get_device_capability get_device_properties memory_summary mem_get_info
+    get_rng_state initial_seed"""
+)
+"""These two kinds raise without a GPU. Only the queries have a result."""
+
 DRAWS = words("sample rsample log_prob entropy")
 """The methods of a distribution that give a tensor on its device."""
 AUTOGRAD_FUNCTIONS = words("torch.autograd.Function torch.autograd.function.Function")
 VARIABLE = "torch.autograd.Variable"
+MOVING_VARIABLE = f"{VARIABLE}().cuda"
+"""Stands for a project's wrapper that also moves its result to the GPU, if there is one."""
+VARIABLES = (VARIABLE, MOVING_VARIABLE)
 DATA_LOADER = "torch.utils.data.DataLoader"
 DATASETS = frozenset(f"torch.utils.data.{name}" for name in ("Dataset", "IterableDataset", "TensorDataset"))
+LIGHTNING_PACKAGES = ("pytorch_lightning", "lightning", "lightning.pytorch")
 LIGHTNING_MODULES = frozenset(
-    f"{p}.LightningModule" for p in ("pytorch_lightning", "lightning", "lightning.pytorch")
+    f"{package}.{path}LightningModule"
+    for package in LIGHTNING_PACKAGES
+    for path in ("", "core.", "core.lightning.", "core.module.")
 )
 
 STAR_EXPORTS = {

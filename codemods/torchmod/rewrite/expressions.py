@@ -130,20 +130,20 @@ class _Editor(cst.CSTTransformer):
         return new
 
     def _parenthesised(self, node: cst.BaseExpression) -> cst.BaseExpression:
-        if node.lpar or isinstance(node, _ATOMS):
+        if node.lpar or isinstance(node, (*_ATOMS, cst.BaseString)):
             return node
         return self._changed(node, lpar=[cst.LeftParen()], rpar=[cst.RightParen()])
 
     def _build(self, code: Code, at: ast.expr, current: cst.BaseExpression) -> cst.BaseExpression:
         holes: dict[str, cst.BaseExpression] = {}
         pieces = []
-        for part, following in zip(code, [*code[1:], ""], strict=True):
+        for before, part, following in zip(["", *code], code, [*code[1:], ""], strict=False):
             if not isinstance(part, ast.expr):
                 pieces.append(self._spelling.spell(part, at))
                 continue
             filling = current if part is at else self._concrete(part).visit(self)
             assert isinstance(filling, cst.BaseExpression)
-            if isinstance(following, str) and following.startswith((".", " if ")):
+            if _would_tear(filling, str(before), str(following)):
                 filling = self._parenthesised(filling)
             pieces.append(name := f"_torchmod_hole_{len(holes)}")
             holes[name] = filling
@@ -154,12 +154,13 @@ class _Editor(cst.CSTTransformer):
     def _replace(self, edit: Replace, current: cst.BaseExpression) -> cst.BaseExpression:
         new = self._build(edit.code, edit.node, current)
         if edit.node in edit.code:
-            return new
+            is_torn = not isinstance(new, _ATOMS) and self._binds_tighter(edit.node, new)
+            return self._parenthesised(new) if is_torn else new
         if current.lpar and not new.lpar:
             return self._changed(new, lpar=current.lpar, rpar=current.rpar)
         return (
             self._parenthesised(new)
-            if isinstance(current, _ATOMS) and self._binds_tighter(edit.node, new)
+            if isinstance(current, (*_ATOMS, cst.BaseString)) and self._binds_tighter(edit.node, new)
             else new
         )
 
@@ -169,6 +170,9 @@ class _Editor(cst.CSTTransformer):
         is_head = node is getattr(parent, "func", None) or (
             isinstance(parent, ast.Subscript) and node is parent.value
         )
+        if isinstance(new, cst.BooleanOperation):
+            is_or_in_and = isinstance(new.operator, cst.Or) and isinstance(parent, ast.BoolOp)
+            return is_head or is_or_in_and or isinstance(parent, (*_TIGHT, ast.Compare))
         is_arithmetic = isinstance(new, cst.BinaryOperation) or (
             isinstance(new, cst.UnaryOperation) and not isinstance(new.operator, cst.Not)
         )
@@ -212,6 +216,18 @@ class _Filler(cst.CSTTransformer):
 
     def leave_Name(self, original_node: cst.Name, updated_node: cst.Name) -> cst.BaseExpression:
         return self._holes.get(updated_node.value, updated_node)
+
+
+def _would_tear(node: cst.BaseExpression, before: str, after: str) -> bool:
+    """Whether the text on either side binds tighter than the expression holds together."""
+    if after.startswith(".") or before.endswith("~"):
+        return True
+    if isinstance(node, cst.BooleanOperation):
+        is_beside_and = after.startswith(" and ") or before.endswith(" and ")
+        return before.endswith("not ") or (is_beside_and and isinstance(node.operator, cst.Or))
+    return isinstance(node, cst.IfExp | cst.Lambda | cst.NamedExpr) and (
+        after.startswith((" if ", " and ")) or before.endswith(("not ", " and ", " if "))
+    )
 
 
 def _equals() -> cst.AssignEqual:

@@ -8,13 +8,15 @@ from ..analysis import naming
 from ..analysis.definitions import Definition
 from ..analysis.facts import Facts
 from ..analysis.scopes import File, start
-from ..fixes import Edit, EditCall, Rebind, Remove, Replace, Unguard
+from ..fixes import Edit, EditCall, Enclose, Rebind, Remove, Replace, Restate, Unguard
 from ..sources.masking import mask
 from ..sources.source import LINE_END, Located
 from . import statements, tidying, tokens
 from .alignment import realign
+from .blocks import Block, enclose
 from .draft import Draft, EditError, Range, Splice
 from .expressions import edit_expression
+from .headers import header_splices, insertions
 from .spelling import Spelling
 
 
@@ -27,21 +29,22 @@ def rewrite_file(
 ) -> Draft:
     """The new text, with a mark for each watched node that is still there. Raises `EditError`."""
     edits = list(dict.fromkeys(edits))
-    changed = {_header(file, edit.node) for edit in edits if isinstance(edit, Replace | EditCall | Rebind)}
+    changed = {_header(file, e.node) for e in edits if isinstance(e, Replace | EditCall | Rebind | Restate)}
+    enclosed = [edit for edit in edits if isinstance(edit, Enclose)]
     marked = {*watched, *changed, *(edit.node for edit in edits if isinstance(edit, Remove | Unguard))}
+    marked.update(each for edit in enclosed for each in (edit.node, edit.last))
     original = Draft(file.source.text, {node: file.source.lines.range(node) for node in marked})
     if not edits:
         return original
-    spelling = Spelling(file, facts, names)
-    splices = list(_expression_splices(file, original, edits, spelling))
-    rebinds = [edit for edit in edits if isinstance(edit, Rebind)]
-    starts = [
-        Splice(at, at, ", ".join(map(file.source.code, edit.targets)) + " = ")
-        for edit in rebinds
-        for at in file.source.lines.range(edit.node)[:1]
+    spelling = Spelling(file, facts, names, {edit.node for edit in edits})
+    inserted = list(insertions(file, original, edits, spelling))
+    splices = [
+        *_expression_splices(file, original, edits, spelling),
+        *header_splices(file, original, edits, spelling),
     ]
-    draft = original.splice([*_additions(file, original, spelling), *splices, *starts])
-    draft = draft.splice(_realigned(original, draft, changed))
+    blocks = [Block(edit.node, edit.last, spelling.text(edit.header, edit.node)) for edit in enclosed]
+    draft = original.splice([*inserted, *_additions(file, original, spelling), *splices])
+    draft = enclose(draft.splice(_realigned(original, draft, changed)), blocks)
     draft = _edit_statements(draft, edits, changed)
     while unused := tidying.unused_bindings(
         file.source.tree, draft, lambda name: naming.must_stay(facts.world, file, name)

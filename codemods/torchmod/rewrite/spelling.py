@@ -2,7 +2,7 @@
 
 import ast
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 
 from ..analysis import naming
@@ -11,40 +11,69 @@ from ..analysis.facts import Facts
 from ..analysis.flow.names import is_public
 from ..analysis.scopes import File, Scope, start
 from ..analysis.values import Foreign
-from ..fixes import Text, Torch
+from ..fixes import Available, Code, Gpu, Spelled, Text, Torch
 
 
 class Spelling:
     """Collects, as it is used, the imports and device definitions that the spelled code needs."""
 
-    def __init__(self, file: File, facts: Facts, names: Mapping[Definition, str]) -> None:
-        self._file, self._facts, self._names = file, facts, names
+    def __init__(
+        self, file: File, facts: Facts, names: Mapping[Definition, str], edited: Collection[ast.AST]
+    ) -> None:
+        self._file, self._facts, self._names, self._edited = file, facts, names, edited
         self.imports: dict[str, int] = {}
         """Each import statement to add, and the first line that needs it."""
         self.definitions: dict[Definition, None] = {}
 
-    def spell(self, part: str | Torch | Text | Definition, at: ast.AST) -> str:
+    def text(self, code: Code, at: ast.AST) -> str:
+        """A node in the code stands for its original text."""
+        return "".join(
+            self._file.source.code(part) if isinstance(part, ast.expr) else self.spell(part, at)
+            for part in code
+        )
+
+    def spell(self, part: Spelled, at: ast.AST) -> str:
         if isinstance(part, Definition):
             self.definitions[part] = None
             return self._names[part]
-        if isinstance(part, Text):
-            return self._quoted(part.value, at)
-        if isinstance(part, Torch):
-            return self._torch(part.name, self._file.scope_of[at], start(at)[0], {*self._file.ancestors(at)})
-        return part
+        if isinstance(part, str):
+            return part
+        return self._spell(part, at, self._file.scope_of[at], start(at)[0])
 
     def definition(self, definition: Definition) -> str:
         after = definition.after
         line = (after.end_lineno or 0) + 1 if after else start(definition.scope.node)[0]
-        around = set(self._file.ancestors(after)) if after else set()
-        tests = [definition.switch] if definition.switch else []
-        if not definition.checked:
-            tests.append(self._torch("cuda.is_available", definition.scope, line, around) + "()")
-        cuda = self._quoted("cuda" if definition.index is None else f"cuda:{definition.index}")
-        choice = f"{cuda} if {' and '.join(tests)} else {self._quoted('cpu')}"
-        return (
-            f"{self._names[definition]} = {self._torch('device', definition.scope, line, around)}({choice})"
-        )
+
+        def spell(part: Torch | Text | Available | Gpu) -> str:
+            return self._spell(part, after, definition.scope, line)
+
+        check = f"torch.{self._facts.target}.is_available"
+        tests = [definition.switch.replace("torch.cuda.is_available", check)] if definition.switch else []
+        # Where this patch gives the switch its own check, the definition needs none.
+        checks = self._facts.flags.checks_of(definition)
+        if not definition.checked and not (checks and all(each in self._edited for each in checks)):
+            tests.append(spell(Available()))
+        choice = f"{spell(Gpu(definition.index))} if {' and '.join(tests)} else {spell(Text('cpu'))}"
+        return f"{self._names[definition]} = {spell(Torch('device'))}({choice})"
+
+    def _spell(
+        self, part: Torch | Text | Available | Gpu, at: ast.AST | None, scope: Scope, line: int
+    ) -> str:
+        around = set(self._file.ancestors(at)) if at else set()
+        target = self._facts.target
+        match part:
+            case Text():
+                return self._quoted(part.value, at)
+            case Torch():
+                return self._torch(part.name, scope, line, around)
+            case Available():
+                return self._torch(f"{target}.is_available", scope, line, around) + "()"
+        if target == "cuda":
+            return self._quoted("cuda" if part.index is None else f"cuda:{part.index}", at)
+        # To torch a bare index is that device of the current accelerator.
+        if part.index:
+            return str(part.index)
+        return self._torch("accelerator.current_accelerator", scope, line, around) + "()"
 
     def _quoted(self, text: str, at: ast.AST | None = None) -> str:
         quote = self._quote

@@ -19,6 +19,13 @@ def indent_of(draft: Draft, statement: ast.stmt) -> str | None:
     return None if before.strip() else before.rpartition("\f")[2]
 
 
+def quoted_lines(block: list[ast.stmt]) -> set[int]:
+    """The lines that begin inside a string, and so cannot be indented."""
+    nodes = (each for statement in block for each in ast.walk(statement))
+    strings = (each for each in nodes if isinstance(each, ast.Constant | ast.JoinedStr))
+    return {line for each in strings for line in range(each.lineno + 1, (each.end_lineno or 0) + 1)}
+
+
 def _rest_of_line(draft: Draft, statement: ast.stmt) -> str:
     return draft.text[draft.lines.range(statement)[1] : draft.lines.start((statement.end_lineno or 0) + 1)]
 
@@ -31,13 +38,13 @@ def _is_blank(draft: Draft, line: int) -> bool:
     return not draft.lines.line(line).strip()
 
 
-def insert_before(draft: Draft, statement: ast.stmt, code: str) -> Splice:
+def insert_before(draft: Draft, statement: ast.stmt, code: str, *, gap: bool = False) -> Splice:
     indent = indent_of(draft, statement)
     if indent is None:
         offset = draft.lines.range(statement)[0]
         return Splice(offset, offset, f"{code}; ")
     offset = draft.lines.start(first_line(statement))
-    return Splice(offset, offset, indent + code + draft.newline(statement.lineno))
+    return Splice(offset, offset, indent + code + draft.newline(statement.lineno) * (1 + gap))
 
 
 def insert_first(draft: Draft, code: str, *, apart: bool = False) -> Splice:
@@ -171,15 +178,16 @@ def unguard(draft: Draft, guard: ast.If) -> Iterator[Splice]:
         while not re.search(r":\s*(#.*)?$", lines.line(header).rstrip()):
             header += 1
         yield _comments_instead(draft, guard.lineno, header, outer)
-        strings = (
-            each
-            for statement in body
-            for each in ast.walk(statement)
-            if isinstance(each, ast.Constant | ast.JoinedStr)
-        )
-        quoted = {line for each in strings for line in range(each.lineno + 1, (each.end_lineno or 0) + 1)}
+        quoted = quoted_lines(body)
         for line in range(header + 1, last + 1):
-            if line not in quoted and lines.line(line).startswith(inner):
-                yield Splice(lines.start(line), lines.start(line) + len(inner), outer)
+            text = lines.line(line)
+            indent, at = text[: len(text) - len(text.lstrip(" \t"))], lines.start(line)
+            if line in quoted:
+                continue
+            if indent.startswith(inner) and len(set(outer + indent)) == 1:
+                yield Splice(at, at + len(inner), outer)
+            elif (deeper := len(indent.expandtabs()) - len(inner.expandtabs())) >= 0:
+                # Where Python 2 code mixes tabs and spaces, only columns say how deep a line is.
+                yield Splice(at, at + len(indent), outer + " " * deeper)
     if guard.orelse:
         yield _comments_instead(draft, last + 1, guard.end_lineno or 0, outer)

@@ -8,16 +8,24 @@ from ..analysis.scopes import dotted
 from . import statements
 from .draft import Draft, Splice
 
+_CHECKS = ("cuda.is_available", "accelerator.is_available")
+
+
+def own_blocks(node: ast.AST) -> Iterator[tuple[ast.AST, list[ast.stmt]]]:
+    """The lists of statements of one statement and its clauses, each with the node that holds it."""
+    for name in ("body", "orelse", "finalbody"):
+        if isinstance(block := getattr(node, name, None), list) and block:
+            yield node, block
+    for clause in (*getattr(node, "handlers", ()), *getattr(node, "cases", ())):
+        yield clause, clause.body
+
 
 def blocks(tree: ast.AST) -> Iterator[tuple[ast.AST, list[ast.stmt]]]:
-    """Every list of statements, with the node that holds it."""
-    for name in ("body", "orelse", "finalbody", "handlers", "cases"):
-        children = getattr(tree, name, None)
-        if isinstance(children, list) and children:
-            if isinstance(children[0], ast.stmt):
-                yield tree, children
-            for child in children:
-                yield from blocks(child)
+    """Those at every depth, outer ones first."""
+    for holder, block in own_blocks(tree):
+        yield holder, block
+        for child in block:
+            yield from blocks(child)
 
 
 def remove(draft: Draft, doomed: Collection[ast.AST]) -> Draft:
@@ -88,8 +96,8 @@ def _reads(tree: ast.Module) -> set[str]:
 
 def _is_simple(node: ast.expr) -> bool:
     """Whether evaluating it does nothing."""
-    for each in ast.walk(node):
-        if isinstance(each, ast.Call) and not (dotted(each.func) or "").endswith("cuda.is_available"):
+    for each in ast.walk(node) if not isinstance(node, ast.Lambda) else ():
+        if isinstance(each, ast.Call) and not (dotted(each.func) or "").endswith(_CHECKS):
             return False
         if isinstance(each, ast.Await | ast.Yield | ast.YieldFrom | ast.NamedExpr | ast.Subscript):
             return False

@@ -15,24 +15,22 @@ On the CPU `.to(device)` returns the same tensor where `.cuda()` made a copy, so
 `copy=True` if one side is changed in place while the other lives.
 
 A class with a `cuda()` of its own is left alone: it may have no `to()`, and `to()` would bypass
-it. The fix is unsafe where an instance of such a class may be the receiver, where a GPU index may
-be something other than a number, and for `self.w = nn.Parameter(t).cuda()`, which is a parameter
-only if the move does nothing. There is none for a `.cuda()` that a `try` uses to detect the GPU.
+it. The fix is unsafe where an instance of such a class may be the receiver, and where a GPU index
+may be something other than a number. There is none for a `.cuda()` that a `try` uses to detect the GPU.
 """
 
 import ast
 from collections.abc import Iterator
 
-from ..analysis import guards, switches
+from ..analysis import guards, leaves, switches
 from ..analysis.facts import Facts
 from ..analysis.scopes import argument, method_call, unpacks
 from ..analysis.values import Const, Device, DeviceOf, Plain
-from ..fixes import NON_BLOCKING, Code, Edit, EditCall, Fault, Fix, Replace, Text, Torch, Unguard
+from ..fixes import NON_BLOCKING, OR_CPU, Code, Edit, EditCall, Fault, Fix, Gpu, Replace, Text, Torch, Unguard
 from ..sources.masking import MASKED_ASYNC
 from .registry import rule
 
 _MESSAGE = "`.cuda()` fails without a GPU"
-_IF_AVAILABLE: Code = (" if ", Torch("cuda.is_available"), "() else ", Text("cpu"))
 
 
 @rule(ast.Call)
@@ -72,7 +70,9 @@ def _moved(call: ast.Call, receiver: ast.expr, facts: Facts) -> Fault:
     if around:
         edits.append(Unguard(around) if isinstance(around, ast.If) else Replace(around, (around.body,)))
     doubt = _doubt(call, receiver, facts) if is_exact else "its argument may not be a number"
-    fix = Fix(tuple(edits), not doubt, around, on_device=True)
+    covers = (index,) if index and facts.callee(index) == "torch.cuda.current_device" else ()
+    group = around or (call if leaves.loses_leaf(facts.world, facts.aliasing, call) else None)
+    fix = Fix(tuple(edits), not doubt, group, covers, on_device=True)
     return Fault(call, f"{_MESSAGE}; {doubt}" if doubt else _MESSAGE, fix)
 
 
@@ -80,7 +80,13 @@ def _doubt(call: ast.Call, receiver: ast.expr, facts: Facts) -> str | None:
     if possible := facts.moves.own_cuda(receiver)[1]:
         return f"this may be a `{possible[0].name}`, which has its own `cuda()`"
     tensor, targets = facts.value(receiver).tensor, getattr(facts.parent(call), "targets", ())
-    if tensor and "parameter" in tensor.roles and any(isinstance(each, ast.Attribute) for each in targets):
+    is_stored = any(isinstance(each, ast.Attribute) for each in targets)
+    if (
+        tensor
+        and "parameter" in tensor.roles
+        and is_stored
+        and not leaves.loses_leaf(facts.world, facts.aliasing, call)
+    ):
         return "on CUDA the result is no longer a `Parameter`, so move the data first, or just the module"
     return None
 
@@ -102,11 +108,16 @@ def _device(call: ast.Call, index: ast.expr | None, facts: Facts) -> tuple[Code,
         return (facts.devices.numbered(call, numbers[0]),), True
     if tensor := method_call(index, "get_device"):
         return (tensor, ".device"), True
+    if facts.callee(index) == "torch.cuda.current_device":
+        return (facts.moves.device(call),), True
     if (held.only(DeviceOf) and isinstance(index, ast.Attribute)) or facts.devices.key(held):
         return (index,), True
-    tests = [test for test, _ in switches.conditions(facts.world, call) if isinstance(test, ast.Compare)]
-    is_tested = any(ast.dump(test.left) == ast.dump(index) for test in tests)
+    tests = (part for test, _ in switches.conditions(facts.world, call) for part in ast.walk(test))
+    is_tested = any(
+        isinstance(each, ast.Compare) and ast.dump(each.left) == ast.dump(index) for each in tests
+    )
     if held.is_a(Plain.INT) or is_tested or not held.without(*held.each(Device), *held.each(DeviceOf)):
-        return (index, *_IF_AVAILABLE), True
-    numbered = (Torch("device"), "(", Text("cuda"), ", ", index, ")")
-    return (*numbered, *_IF_AVAILABLE), held.present.is_a(Plain.INT)
+        return (index, *OR_CPU), True
+    kind: Code = (Text("cuda"),) if facts.target == "cuda" else (Gpu(), ".type")
+    numbered = (Torch("device"), "(", *kind, ", ", index, ")")
+    return (*numbered, *OR_CPU), held.present.is_a(Plain.INT)

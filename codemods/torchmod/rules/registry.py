@@ -7,12 +7,11 @@ import pkgutil
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from difflib import get_close_matches
 from functools import cache
 from typing import Any
 
 from ..analysis.facts import Facts
-from ..errors import TorchmodError
+from ..errors import TorchmodError, unknown
 from ..fixes import Fault
 
 Check = Callable[[Any, Facts], Iterator[Fault]]
@@ -53,7 +52,5 @@ def choose(select: Iterable[str] | None, ignore: Iterable[str]) -> tuple[Rule, .
     selected, ignored = names if select is None else list(select), list(ignore)
     for name in selected + ignored:
         if name not in names:
-            close = get_close_matches(name, names, n=1)
-            hint = f"did you mean {close[0]}?" if close else f"the rules are {', '.join(names)}"
-            raise TorchmodError(f"unknown rule {name!r}; {hint}")
+            raise TorchmodError(unknown("rule", name, names))
     return tuple(each for each in all_rules() if each.name in selected and each.name not in ignored)

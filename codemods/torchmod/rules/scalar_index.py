@@ -31,7 +31,8 @@ def scalar_index(node: ast.Subscript, facts: Facts) -> Iterator[Fault]:
     held = with_members(facts.value(tensor))
     if held.without(*held.each(Unknown)).atoms or not (found := held.as_tensor()):
         return
-    fix = Fix((Replace(node, (tensor, ".item()")),), repairs=True)
+    covers = tuple(set(ast.walk(node.value)) - set(ast.walk(tensor)))
+    fix = Fix((Replace(node, (tensor, ".item()")),), covers=covers, repairs=True)
     if found.ranks == {0} or (through_data and found.ranks <= {0, ANY_RANK} and _is_single(tensor, facts)):
         yield Fault(node, "indexing a 0-dim tensor raises", fix)
     elif through_data and found.ranks & {0, ANY_RANK} and _is_used_as_number(node, facts):

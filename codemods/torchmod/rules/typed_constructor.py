@@ -21,7 +21,7 @@ import ast
 from collections.abc import Iterator
 from typing import Literal
 
-from ..analysis import guards, torch_api
+from ..analysis import default_types, guards, torch_api
 from ..analysis.facts import Facts
 from ..analysis.flow.moves import tensor_types
 from ..analysis.scopes import argument, method_call
@@ -40,7 +40,8 @@ def typed_constructor(call: ast.Call, facts: Facts) -> Iterator[Fault]:
                 call, "this may be a CUDA tensor type; use a factory such as `torch.zeros` with `device=`"
             )
         return
-    on_cuda = any(each.cuda for each in types)
+    by_default = not types and default_types.cuda_defaults(facts.world)
+    on_cuda = any(each.cuda for each in types) or bool(by_default)
     filled = _fill(call, facts)
     move = _move(filled or call, facts) if not on_cuda and _kind(call, facts) else None
     given = argument(call, None, "device")
@@ -49,7 +50,10 @@ def typed_constructor(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     elif (on_cuda or move) and guards.is_probe(facts.world, call):
         device = None
     elif on_cuda or move:
-        found = facts.moves.device(move) if move else facts.moves.device_of_type(call, types)
+        if by_default:
+            found = default_types.default_device(facts.world, facts.devices, call)
+        else:
+            found = facts.moves.device(move) if move else facts.moves.device_of_type(call, types)
         device = (found,) if found else None
     elif anchor := facts.strays.sites.get(call):
         device = (anchor.device,)
@@ -59,14 +63,17 @@ def typed_constructor(call: ast.Call, facts: Facts) -> Iterator[Fault]:
         "this constructor needs a GPU" if on_cuda else "this constructor makes its tensor on the host only"
     )
     names = {each.name for each in types} or {"Tensor"}
+    group = by_default[0] if by_default else facts.strays.groups.find(call)
     if device is None or len(names) > 1 or any(keyword.arg != "device" for keyword in call.keywords):
-        yield Fault(call, f"{message}; use `torch.zeros` or `torch.tensor` with `dtype=` and `device=`")
+        yield Fault(
+            call,
+            f"{message}; use `torch.zeros` or `torch.tensor` with `dtype=` and `device=`",
+            group=group if by_default else None,
+        )
         return
     edits = _edits(call, names.pop(), device, filled, on_cuda, facts)
     edits += [Replace(move, (filled or call,))] if move else []
-    fix = Fix(
-        tuple(edits), group=facts.strays.groups.find(call), covers=(move,) if move else (), on_device=True
-    )
+    fix = Fix(tuple(edits), group=group, covers=(move,) if move else (), on_device=True)
     yield Fault(move or filled or call, message, fix)
 
 

@@ -15,8 +15,11 @@ altogether, and so does the import once nothing uses it.
 `type(h) == Variable` has been false since PyTorch 0.4, so its fix changes which branch runs.
 The fix of `!=` is unsafe outside a recursion, because working code may rely on it being true.
 
-There is no fix for `volatile=True`, which needs a `torch.no_grad()` block around the code that
-uses the value, nor for a `Variable` that is passed around, subclassed or called with `*args`.
+A project's own `Variable = lambda *args, **kwargs: ...` that only adds a `.cuda()` where there is a GPU
+counts too: its calls become `x.to(device)`, and it goes with the last of them.
+
+With `volatile=`, the fix is in one group with that of the `volatile` rule. There is no fix for a
+`Variable` that is passed around, subclassed or called with `*args`.
 """
 
 import ast
@@ -26,22 +29,26 @@ from ..analysis import naming, torch_api
 from ..analysis.facts import Facts
 from ..analysis.scopes import argument, unpacks
 from ..analysis.values import Foreign
-from ..fixes import Edit, EditCall, Fault, Fix, Remove, Replace, Torch
+from ..fixes import Code, Edit, EditCall, Fault, Fix, Remove, Replace, Torch
 from .registry import rule
 
 _NEEDLESS = "`Variable` is no longer needed"
+_VARIABLES = frozenset(map(Foreign, torch_api.VARIABLES))
 _TENSOR = Torch("Tensor")
 
 
 @rule(ast.Name, ast.Attribute, ast.alias)
 def variable(node: ast.Name | ast.Attribute | ast.alias, facts: Facts) -> Iterator[Fault]:
-    if Foreign(torch_api.VARIABLE) not in facts.value(node).atoms:
+    if facts.value(node).atoms.isdisjoint(_VARIABLES) or _is_in_wrapper(node, facts):
         return
     parent = facts.parent(node)
     if isinstance(node, ast.alias):
         if naming.is_dead(facts.world, facts.file(node), node):
             yield Fault(node, "`Variable` is imported and never used", Fix((Remove(node),)))
-    elif not facts.value(node).present.is_foreign(torch_api.VARIABLE):
+    elif (
+        not facts.value(node).present.is_foreign(*torch_api.VARIABLES)
+        or len(facts.value(node).each(Foreign)) > 1
+    ):
         yield Fault(node, "this may be `Variable`, which is no longer needed; use the tensor itself")
     elif isinstance(parent, ast.Call) and parent.func is node:
         yield _call(parent, facts)
@@ -57,26 +64,33 @@ def _call(call: ast.Call, facts: Facts) -> Fault:
     data, flag, volatile = (
         argument(call, *each) for each in [(0, "data"), (1, "requires_grad"), (2, "volatile")]
     )
-    if volatile and not _is_literal(volatile, False):
-        return Fault(call, "`volatile` has no effect any more; use the value inside `with torch.no_grad():`")
     known = len(call.args) + len(call.keywords) == sum(each is not None for each in (data, flag, volatile))
     if data is None or not known or unpacks(call) or not facts.value(data).as_tensor():
         return Fault(call, f"{_NEEDLESS}; use the tensor itself, with `.detach()` if it may carry a gradient")
     attached = facts.value(data).grad or facts.aliasing.is_changed(data, "grad")
+    is_moved = facts.callee(call) == torch_api.MOVING_VARIABLE
+    tensor: Code = (data, ".to(", facts.moves.device(call), ")") if is_moved else (data,)
     edits: tuple[Edit, ...]
     if flag and not _is_literal(flag, False):
         setting = () if _is_literal(flag, True) else (flag,)
-        if not setting and _takes_flag(data, facts):
+        if not setting and not is_moved and _takes_flag(data, facts):
             assert isinstance(data, ast.Call)
-            edits = (EditCall(data, keywords=(("requires_grad", ("True",)),)), Replace(call, (data,)))
+            edits = (EditCall(data, keywords=(("requires_grad", ("True",)),)), Replace(call, tensor))
         else:
             detach = ".detach()" if attached or not facts.aliasing.is_own_object(data) else ""
-            edits = (Replace(call, (data, f"{detach}.requires_grad_(", *setting, ")")),)
+            edits = (Replace(call, (*tensor, f"{detach}.requires_grad_(", *setting, ")")),)
     elif attached or facts.aliasing.needs_own_object(call, data):
-        edits = (Replace(call, (data, ".detach()")),)
+        edits = (Replace(call, (*tensor, ".detach()")),)
     else:
-        edits = (Replace(call, (data,)),)
-    return Fault(call, _NEEDLESS, Fix(edits))
+        edits = (Replace(call, tensor),)
+    group = facts.volatility.extent(call).group(call) if volatile else None
+    # The wrapper goes with its last use, and the `.cuda()` in it too.
+    covers = tuple(each for wrapper in facts.evidence.wrappers if is_moved for each in ast.walk(wrapper))
+    return Fault(call, _NEEDLESS, Fix(edits, True, group, covers, on_device=is_moved))
+
+
+def _is_in_wrapper(node: ast.AST, facts: Facts) -> bool:
+    return facts.scope(node).node in facts.evidence.wrappers
 
 
 def _is_literal(node: ast.expr, truth: bool) -> bool:

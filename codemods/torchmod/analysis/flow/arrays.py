@@ -30,7 +30,8 @@ _FLOAT64 = words(
 )
 _SAME = words(
     """array asarray ascontiguousarray copy concatenate stack vstack hstack column_stack expand_dims reshape
-    transpose squeeze tile repeat flip roll pad clip abs sin cos tanh exp log sqrt zeros_like ones_like"""
+    transpose squeeze tile repeat flip roll pad clip abs sin cos tanh exp log sqrt zeros_like ones_like
+    triu tril"""
 )
 _OTHER = words("arange full random.permutation")
 _DRAWS = words("rand randn normal uniform random random_sample standard_normal beta randint choice")
@@ -46,7 +47,7 @@ _NAMED: dict[str, DType] = {
     "float": Wide(),
     "double": Wide(),
 }
-_NAMED |= dict.fromkeys(words("int uint8 int8 int16 int32 int64"), INTEGER)
+_NAMED |= dict.fromkeys(words("int int8 int16 int32 int64"), INTEGER) | {"uint8": "uint8"}
 GENERATORS = words("numpy.random.RandomState numpy.random.default_rng")
 
 

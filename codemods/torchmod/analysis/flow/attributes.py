@@ -81,6 +81,7 @@ def _of_tensor(frame: Frame, node: ast.expr, tensor: Tensor, name: str) -> Value
         case "T":
             return value(plain)
         case "grad":
+            frame.evidence.inspected.update(tensor.storage)
             return value(replace(plain, storage=frozenset(), grad=True)) | NONE
         case "device":
             return value(*map(DeviceOf, tensor.origins))
@@ -112,7 +113,7 @@ def _of_object(frame: Frame, node: ast.expr, instance: Object, name: str) -> Val
         )
     elif name in ("weight", "bias") and layer in torch_api.WEIGHT_LAYERS | torch_api.NORMS:
         found = value(layers.weight(frame, frozenset({instance.origin}), node))
-    elif name == "device" and torch_api.LIGHTNING_MODULES.intersection(world.foreign_bases(instance.cls)):
+    elif name == "device" and world.is_lightning(instance.cls):
         return value(DeviceOf(instance.origin))
     if frame.heap.read(("attribute", key, _ANYTHING), optional=True):
         found = (found or NOTHING) | UNKNOWN
@@ -275,6 +276,9 @@ def store_item(frame: Frame, target: ast.Subscript, owner: Value, key: Value, it
             layers.add(frame, heap_key(atom), layers.register(frame, item.value))
         else:
             frame.escape(target, item.value)
+            # A single number is taken out of a tensor wherever that is.
+            if isinstance(atom, Array) and item.value.tensor and 0 not in item.value.tensor.ranks:
+                frame.host_use(item.node)
 
 
 def iterate(frame: Frame, iterable: Value, node: ast.expr) -> Value:

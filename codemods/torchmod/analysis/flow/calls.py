@@ -67,12 +67,8 @@ def call_value(frame: Frame, callee: Value, call: Call) -> Value:
                     result |= unknown_call(frame, call)
             case Unknown(origin=Moved()) if (first := call.get(0)) and first.value.tensor:
                 # Something callable that was moved is a module.
-                frame.meet(
-                    call.node,
-                    atom,
-                    [tensors.operand(first), Operand(None, frozenset({atom.origin}), "module")],
-                )
-                result |= UNKNOWN
+                module = Operand(None, frozenset({atom.origin}), "module")
+                result |= value(*map(Unknown, frame.meet(call.node, atom, [tensors.operand(first), module])))
             case Function() | TensorType():
                 pass
             case _:
@@ -204,6 +200,8 @@ def _open_methods(frame: Frame, name: str) -> None:
 def _loose_method(frame: Frame, node: ast.expr, receiver: Value, name: str, call: Call) -> Value:
     """A method of a tensor, or of an unknown value that its name may show to be one."""
     unknowns = receiver.each(Unknown)
+    if name == "numpy" and name not in frame.world.methods:
+        frame.evidence.host_uses[node] = "method"
     telling = name in torch_api.ONLY_TENSORS or (name == "size" and not call.keywords)
     if name in ("double", "half") and any(atom.grad for atom in unknowns):
         frame.evidence.other_precision = True

@@ -191,7 +191,7 @@ def plain_items(atom: object) -> Value:
             return part_of(atom)
         case Array(kind="ndarray"):
             # One element of an array of integers is an integer.
-            return value(atom) | (INT if atom.dtype in (ANY_DTYPE, INTEGER) else NOTHING)
+            return value(atom) | (INT if atom.dtype in (ANY_DTYPE, INTEGER, "uint8") else NOTHING)
         case Plain.SIZE | Plain.SHAPE | Plain.INTS:
             return INT
         case Plain.TEXT | Const(kind=Plain.TEXT):

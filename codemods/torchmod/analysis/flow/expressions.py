@@ -30,7 +30,7 @@ from ..values import (
     tuple_of,
     value,
 )
-from . import attributes, calls, containers, loaders, moves, names, operators, options
+from . import attributes, calls, containers, loaders, moves, names, operators, options, wrappers
 from .frame import Arg, Call, Frame, merge
 from .narrowing import narrow
 
@@ -72,7 +72,8 @@ def _evaluate(frame: Frame, node: ast.expr) -> Value:
         case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int(number))):
             return constant(-number)
         case ast.UnaryOp():
-            return operators.binary(frame, node, ast.Add(), _arg(frame, node.operand), Arg(None, constant(0)))
+            like = ast.BitXor() if isinstance(node.op, ast.Invert) else ast.Add()
+            return operators.binary(frame, node, like, _arg(frame, node.operand), Arg(None, constant(0)))
         case ast.BoolOp():
             return _boolean(frame, node)
         case ast.IfExp():
@@ -89,7 +90,7 @@ def _evaluate(frame: Frame, node: ast.expr) -> Value:
         case ast.Starred():
             return frame.iterate(evaluate(frame, node.value), node)
         case ast.Lambda():
-            return define(frame, node)
+            return _lambda(frame, node)
         case ast.NamedExpr():
             assign(frame, node.target, item := _arg(frame, node.value))
             return item.value
@@ -137,6 +138,17 @@ def define(frame: Frame, node: FunctionNode) -> Value:
         if annotation:
             evaluate(frame, annotation)
     return value(Function(scope))
+
+
+def _lambda(frame: Frame, node: ast.Lambda) -> Value:
+    function = define(frame, node)
+    if frame.scope.parent or not wrappers.takes_anything(node):
+        return function
+    frame.heap.enter(frame.scope.file.scopes[node])
+    if not (wrapped := wrappers.as_variable(frame, node)):
+        return function
+    frame.evidence.wrappers.add(node)
+    return wrapped
 
 
 def _call(frame: Frame, node: ast.Call) -> Value:

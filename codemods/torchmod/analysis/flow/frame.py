@@ -130,6 +130,16 @@ class Frame(ABC):
             operands = [Operand(None, arg.value.tensor.origins), Operand(None, ON_HOST)]
             self.meet(node, ("host", arg.node, key), operands)
 
+    def host_use(self, node: ast.expr | None) -> None:
+        """Records an argument that is converted to an array, or each item of one that is written out."""
+        if isinstance(node, ast.List | ast.Tuple):
+            for item in node.elts:
+                self.host_use(item)
+        elif isinstance(node, ast.ListComp):
+            self.host_use(node.elt)
+        elif node and not isinstance(node, ast.Starred):
+            self.evidence.host_uses[node] = "argument"
+
     def tensor(self, value: Value, node: ast.expr | None = None) -> Tensor | None:
         """The value as the tensor that its use shows it to be."""
         if node and value.each(Unknown):

@@ -262,6 +262,8 @@ def store(frame: Frame, instance: Object, names: Value, member: Value) -> None:
 def pack(frame: Frame, call: Call) -> Value:
     if lengths := call.get(1, "lengths"):
         frame.pin(call.node, lengths)
+        if not lengths.value.sequences:
+            frame.host_use(lengths.node)
     series = frame.tensor(call.value(0, "input"))
     return value(*(Object(PACKED, None, origin) for origin in (series.origins if series else ())))
 

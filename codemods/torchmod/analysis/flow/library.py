@@ -4,6 +4,7 @@ import ast
 from dataclasses import replace
 
 from .. import torch_api
+from ..origins import Moved
 from ..values import (
     BOOL,
     FLOAT,
@@ -12,6 +13,7 @@ from ..values import (
     OTHER,
     UNKNOWN,
     Container,
+    Device,
     Foreign,
     Function,
     Object,
@@ -47,6 +49,7 @@ _COLLECTIONS = torch_api.words(
 _OBJECTS = arrays.GENERATORS | {options.PARSER}
 _RESULTS = {
     "torch.cuda.is_available": options.AVAILABLE,
+    "torch.accelerator.is_available": options.AVAILABLE,
     "collections.namedtuple": value(Foreign(_RECORD)),
     "torch.Size": value(Plain.SIZE),
     "torch.is_tensor": BOOL,
@@ -64,6 +67,9 @@ def call(frame: Frame, name: str, call: Call) -> Value:
     frame.evidence.foreign_calls[name].add(call.node)
     package, _, short = name.rpartition(".")
     result = _RESULTS.get(name)
+    if name.startswith(torch_api.HOST_LIBRARIES) and short not in torch_api.SHAPE_QUERIES:
+        for arg in call.everything:
+            frame.host_use(arg.node)
     if name in _OBJECTS:
         result = value(Object(name, call.node))
     elif result is None and name.startswith(("torch.", "torchvision.")):
@@ -117,6 +123,10 @@ def _torch(frame: Frame, name: str, package: str, short: str, call: Call) -> Val
     match name:
         case torch_api.VARIABLE:
             return factories.variable(frame, call)
+        case torch_api.MOVING_VARIABLE:
+            made = factories.variable(frame, call)
+            frame.evidence.move_sources[call.node] = made.origins
+            return made.relocate(lambda _: frozenset({Moved(call.node)}))
         case "torch.nn.Parameter":
             return factories.parameter(frame, call)
         case "torch.Tensor":
@@ -125,6 +135,8 @@ def _torch(frame: Frame, name: str, package: str, short: str, call: Call) -> Val
             return factories.from_numpy(frame, call)
         case "torch.device":
             return moves.device(call)
+        case "torch.accelerator.current_accelerator":
+            return value(Device(call.node, cuda=True, text=False))
         case torch_api.DATA_LOADER:
             return loaders.data_loader(frame, call)
         case "torch.utils.data.Subset":

@@ -23,6 +23,7 @@ from ..values import (
     Unknown,
     Value,
     Wide,
+    constant,
     join,
     value,
 )
@@ -31,6 +32,7 @@ from .frame import Arg, Frame
 
 _NAMES: dict[type[ast.AST], str] = {ast.MatMult: "matmul", ast.Eq: "eq", ast.NotEq: "ne"}
 _NAMES |= dict.fromkeys([ast.Lt, ast.LtE, ast.Gt, ast.GtE], "lt")
+_NAMES |= {ast.BitAnd: "bitwise_and", ast.BitOr: "bitwise_or", ast.BitXor: "bitwise_xor"}
 _SHAPES = (Plain.SIZE, Plain.SHAPE, Plain.INTS)
 
 
@@ -42,7 +44,11 @@ def binary(
     if (left.value.tensor or right.value.tensor) and left.value and right.value and not formats:
         # `total += loss` changes a tensor in place, and replaces a number.
         changes = in_place and left.value.is_tensor
-        result = tensors.arithmetic(frame, node, _NAMES.get(type(op), "add"), [left, right], in_place=changes)
+        name = _NAMES.get(type(op), "add")
+        # `1 - mask` is how a mask of bytes is inverted.
+        if isinstance(op, ast.Sub) and left.value == constant(1):
+            name = "bitwise_xor"
+        result = tensors.arithmetic(frame, node, name, [left, right], in_place=changes)
     sequences = left.value.sequences + right.value.sequences
     if sequences and isinstance(op, ast.Add | ast.Mult) and not join([left.value, right.value]).each(Array):
         result |= _joined(frame, node, op, left.value, right.value, in_place=in_place)
@@ -76,7 +82,7 @@ def plain(op: ast.operator, left: Atom, right: Atom) -> Value:
     ]
     if arrays := [atom for atom in (left, right) if isinstance(atom, Array)]:
         wide = any(isinstance(atom.dtype, Wide) for atom in arrays)
-        wide |= {atom.dtype for atom in arrays} == {INTEGER} and (
+        wide |= {atom.dtype for atom in arrays} <= {INTEGER, "uint8"} and (
             isinstance(op, ast.Div) or Plain.FLOAT in kinds
         )
         known = (

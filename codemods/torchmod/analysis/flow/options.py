@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ..values import (
     BOOL,
@@ -11,12 +12,14 @@ from ..values import (
     TEXT,
     UNKNOWN,
     Const,
+    Device,
     Flag,
     Foreign,
     Object,
     Plain,
     Tuple,
     Value,
+    constant,
     value,
 )
 from .frame import Call, Frame
@@ -36,6 +39,8 @@ def parser_method(frame: Frame, parser: Object, name: str, call: Call) -> Value:
         ]
         if named:
             frame.heap.write(("option", parser.site, named[0]), _option(call))
+            if isinstance(call.node, ast.Call):
+                frame.evidence.options[parser.site, named[0]] = call.node
     elif name == "set_defaults":
         for dest in call.keywords:
             frame.heap.write(("option", parser.site, dest), UNKNOWN)
@@ -58,8 +63,13 @@ def _option(call: Call) -> Value:
         )
         return value(Flag(checked=False, default=known[0] if len(known) == 1 else None))
     kinds = [_TYPES.get(atom.name, UNKNOWN) for atom in call.value(None, "type").only(Foreign)]
-    if len(kinds) != 1 or call.keywords.keys() & {"action", "nargs"}:
+    if default and (devices := default.value.only(Device)):
+        return UNKNOWN | value(*(replace(each, indexed=True) for each in devices))
+    if len(kinds) != 1 or "action" in call.keywords:
         return UNKNOWN
+    if "nargs" in call.keywords:
+        is_list = call.value(None, "nargs").only(Const) not in ([], constant("?").only(Const))
+        return value(Plain.INTS) if is_list and kinds == [INT] and default else UNKNOWN
     if default is None:
         return kinds[0] | NONE
     return kinds[0] | (default.value if default.value == NONE else Value())

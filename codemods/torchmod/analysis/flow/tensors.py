@@ -107,6 +107,8 @@ def _promoted(tensors: Sequence[Tensor], name: str) -> frozenset[DType]:
         return tensors[0].dtypes
     sized = [tensor for tensor in tensors if tensor.ranks != SCALAR] or tensors
     dtypes = frozenset().union(*(tensor.dtypes for tensor in sized))
+    if name in torch_api.KEEP_DTYPE and (len(dtypes) == 1 or len(sized) == 1):
+        return dtypes
     # Integers turn into floats in many operations, and bools into integers.
     return frozenset(
         each if not isinstance(each, str) or each in torch_api.FLOATS else ANY_DTYPE for each in dtypes

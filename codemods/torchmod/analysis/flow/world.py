@@ -3,14 +3,15 @@
 import ast
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 
 from .. import torch_api
-from ..evidence import Evidence
+from ..evidence import AttributeStore, Evidence, Invocation
 from ..heap import Heap
 from ..observed import Seen
 from ..project import Project
 from ..scopes import File, Scope
-from ..values import Atom, Class, Foreign, Object
+from ..values import NOTHING, Atom, Class, Foreign, Object, Value
 
 UNKNOWN_BASE = "?"
 _SETTERS = torch_api.words("setattr register_buffer register_parameter register_module add_module")
@@ -87,6 +88,47 @@ class World:
 
     def scope_of(self, node: ast.AST) -> Scope:
         return self._scopes[node]
+
+    def value(self, node: ast.AST | None) -> Value:
+        """Empty for what was never evaluated."""
+        return self.evidence.values.get(node, NOTHING) if node else NOTHING
+
+    # The interpreter must have finished before any of these is asked.
+
+    def stores_of(self, name: str) -> list[AttributeStore]:
+        return self._stores.get(name, [])
+
+    def calls_of(self, function: Scope) -> list[Invocation]:
+        return self._invocations.get(function, [])
+
+    def callees(self, call: ast.AST) -> list[Scope]:
+        return [each.callee for each in self._invocations.get(call, ())]
+
+    def parameters_for(self, given: ast.expr) -> list[ast.arg]:
+        """The parameters of the project's functions that an argument is passed to."""
+        parents = self.scope_of(given).file.parents
+        call = parents[parents[given]] if isinstance(parents[given], ast.keyword) else parents[given]
+        passed = (each for found in self._invocations.get(call, ()) for each in found.arguments.items())
+        return [parameter for parameter, (node, _) in passed if node is given]
+
+    @cached_property
+    def _stores(self) -> dict[str, list[AttributeStore]]:
+        found: dict[str, list[AttributeStore]] = {}
+        for store in self.evidence.stores.values():
+            found.setdefault(store.target.attr, []).append(store)
+        return found
+
+    @cached_property
+    def _invocations(self) -> dict[Scope | ast.AST, list[Invocation]]:
+        """By callee, and by call."""
+        found: dict[Scope | ast.AST, list[Invocation]] = {}
+        for each in self.evidence.invocations.values():
+            for key in (each.callee, each.node):
+                found.setdefault(key, []).append(each)
+        return found
+
+    def is_lightning(self, cls: Scope | str) -> bool:
+        return bool(torch_api.LIGHTNING_MODULES.intersection(self.foreign_bases(cls)))
 
     def is_dataset(self, cls: Scope) -> bool:
         return bool(torch_api.DATASETS.intersection(self.foreign_bases(cls)))

@@ -1,0 +1,63 @@
+"""Subclasses of `autograd.Function` that are written, or used, in the style of PyTorch 0.1."""
+
+import ast
+from dataclasses import dataclass
+
+from . import torch_api
+from .flow.functions import self_parameter
+from .flow.world import World
+from .scopes import Scope, method_call
+from .values import Class, Object
+
+
+@dataclass(frozen=True)
+class OldFunction:
+    methods: list[Scope]
+    """Those of `forward` and `backward` that are not static."""
+    initialiser: ast.FunctionDef | None
+    obstacle: str | None
+
+
+def inspect(world: World, cls: Scope) -> OldFunction | None:
+    """None for any other class, and for one that works as it is used."""
+    if (
+        not torch_api.AUTOGRAD_FUNCTIONS.intersection(world.foreign_bases(cls))
+        or "forward" not in cls.bindings
+    ):
+        return None
+    own = {each.name: each for each in cls.file.scopes.values() if each.cls is cls}
+    methods = [own[name] for name in ("forward", "backward") if name in own and self_parameter(own[name])]
+    nodes = [(node, held) for node, held in world.evidence.values.items() if isinstance(node, ast.expr)]
+    instances = [node for node, held in nodes if any(each.cls is cls for each in held.each(Object))]
+    instances = [each for each in instances if cls not in world.scope_of(each).outward()]
+    classes = (world.scope_of(node).file.parents[node] for node, held in nodes if Class(cls) in held.atoms)
+    is_applied = any(getattr(each, "attr", None) == "apply" for each in classes)
+    if not instances and (is_applied or not methods):
+        return None
+    initialiser = own["__init__"].node if "__init__" in own else None
+    assert initialiser is None or isinstance(initialiser, ast.FunctionDef)
+    return OldFunction(methods, initialiser, _obstacle(world, own, instances))
+
+
+def _obstacle(world: World, own: dict[str, Scope], instances: list[ast.expr]) -> str | None:
+    advice = "make `forward` and `backward` static methods that take `ctx`, and call `.apply`"
+    if (initialiser := own.get("__init__")) and not _does_nothing(initialiser):
+        return f"pass its constructor's arguments to `forward`, {advice}"
+    if "backward" not in own:
+        return "it has no `backward`, so make it a plain function or an `nn.Module`"
+    if own.keys() - {"__init__", "forward", "backward"}:
+        return f"move its other methods out of the class, {advice}"
+    for node in instances:
+        parent = world.scope_of(node).file.parents[node]
+        is_passed = isinstance(parent, ast.Assign | ast.Return) or world.parameters_for(node)
+        if not is_passed and getattr(parent, "func", None) is not node:
+            return f"an instance is used for more than a call, so by hand {advice}"
+    return None
+
+
+def _does_nothing(initialiser: Scope) -> bool:
+    assert isinstance(initialiser.node, ast.FunctionDef)
+    return len(initialiser.parameters) == 1 and all(
+        isinstance(each, ast.Pass) or (isinstance(each, ast.Expr) and method_call(each.value, "__init__"))
+        for each in initialiser.node.body
+    )

@@ -1,0 +1,159 @@
+"""Whether the program has already seen to it that a piece of CUDA code runs only where it can."""
+
+import ast
+from collections.abc import Iterator
+from functools import cache
+
+from . import choices, guards
+from .assignments import assigned
+from .default_values import by_default
+from .flow.world import World
+from .scopes import Scope, end, start
+from .switches import branches
+from .values import Device, Flag, Foreign
+
+_ASKING = ("torch.cuda.", "torch.accelerator.", "torch.version.cuda", "torch.backends.cudnn.is_")
+_PLACEMENT = ("is_cuda", "get_device")
+_DEEPEST = 3
+
+
+class Availability:
+    def __init__(self, world: World, target: str) -> None:
+        self._world, self._target = world, target
+        self.asks = cache(self._asks)
+        self.cuda_side = cache(lambda choice: choices.cuda_side(world, choice))
+
+    def is_conditional(self, node: ast.AST, seen: frozenset[Scope] = frozenset()) -> bool:
+        """Whether it runs only under a check for CUDA, or under a switch that is there to ask for CUDA."""
+        world = self._world
+        scope = world.scope_of(node)
+        if any(self._decides(*each) for each in self._around(node)) or guards.is_probe(world, node):
+            return True
+        if any(self.asks(each) for each in self._earlier_exits(node)):
+            return True
+        decorators = (each for outer in scope.outward() for each in getattr(outer.node, "decorator_list", ()))
+        if any(isinstance(each, ast.Call) and any(map(self.asks, each.args)) for each in decorators):
+            return True
+        if scope in seen or not scope.parent:
+            return False
+        entries = [scope.node, *(call.node for call in world.calls_of(scope))]
+        definition, *calls = (self.is_conditional(each, seen | {scope}) for each in entries)
+        return definition or (bool(calls) and all(calls))
+
+    def is_checked(self, node: ast.AST) -> bool:
+        return any(self.asks(test) for test, _, _ in self._around(node))
+
+    def is_for_cuda_alone(self, node: ast.AST) -> bool:
+        """The same for code that no other accelerator can run, once the checks ask for any accelerator."""
+        if self._target == "cuda":
+            return self.is_conditional(node)
+        parts = (part for test, _, _ in self._around(node) for part in ast.walk(test))
+        return guards.is_probe(self._world, node) or any(
+            self._asks_directly(each) and not self._is_for_any_device(each) for each in parts
+        )
+
+    def widens(self, call: ast.Call) -> bool:
+        """Whether this is a `torch.cuda.is_available()` that should ask for any accelerator instead."""
+        world = self._world
+        if self._target == "cuda" or not world.value(call.func).is_foreign("torch.cuda.is_available"):
+            return False
+        for parent, child in world.scope_of(call).file.enclosing(call):
+            if isinstance(parent, choices.Choice) and child is parent.test:
+                found = list(choices.uses_cuda(world, [*branches(parent)[0], *branches(parent)[1]]))
+                calls = [each for each in found if world.value(getattr(each, "func", None)).only(Foreign)]
+                return not calls or len(calls) < len(found)
+            if choices.is_message(world, parent):
+                return False
+        return True
+
+    def _is_for_any_device(self, node: ast.AST) -> bool:
+        call = self._world.scope_of(node).file.parents[node]
+        is_wide = self._world.value(node).is_foreign("torch.accelerator.is_available")
+        return is_wide or (isinstance(call, ast.Call) and self.widens(call))
+
+    def _around(self, node: ast.AST) -> Iterator[tuple[ast.expr, bool, choices.Choice | None]]:
+        """Each test that the node depends on, the outcome that it needs, and the `if` that has the test."""
+        file = self._world.scope_of(node).file
+        for parent, child in file.enclosing(node):
+            if isinstance(parent, choices.Choice) and child is not parent.test:
+                yield parent.test, child in branches(parent)[0], parent
+            elif isinstance(parent, ast.BoolOp):
+                earlier = (each for each in parent.values if start(each) < start(child))
+                yield from ((each, isinstance(parent.op, ast.And), None) for each in earlier)
+
+    def _decides(self, test: ast.expr, truth: bool, choice: choices.Choice | None) -> bool:
+        if self.asks(test):
+            return True
+        if not choice or not _is_switch(test):
+            return False
+        if self.cuda_side(choice) is truth:
+            return True
+        # Whatever else happens under a switch that is off, whoever turns it on has asked for the moves.
+        moves = (each for each in branches(choice)[not truth] if guards.moves_only(each, []))
+        return any(moves) and by_default(self._world, test) is (not truth)
+
+    def _earlier_exits(self, node: ast.AST) -> Iterator[ast.expr]:
+        """The tests of what leaves before the node. A program's own refusal to run is not among them."""
+        scope = self._world.scope_of(node)
+        file, is_library = scope.file, self.is_library(scope)
+        for statement in [node, *(parent for parent, _ in file.enclosing(node))]:
+            for each in file.block(statement) if isinstance(statement, ast.stmt) else ():
+                if end(each) > start(statement):
+                    break
+                last = each.body[-1] if isinstance(each, ast.If) else each
+                leaves = isinstance(last, ast.Return | ast.Continue) or (
+                    is_library and isinstance(last, ast.Raise | ast.Assert)
+                )
+                if leaves and isinstance(each, ast.If | ast.Assert):
+                    yield each.test
+
+    def is_library(self, scope: Scope) -> bool:
+        """Whether it is a function that only code outside the project calls."""
+        return scope.is_function and not self._world.calls_of(scope)
+
+    def _asks(self, test: ast.expr, depth: int = _DEEPEST) -> bool:
+        """Whether the test looks at the hardware, or at where something is."""
+        world = self._world
+        for node in ast.walk(test):
+            if self._asks_directly(node):
+                return True
+            is_variable = isinstance(node, ast.Name | ast.Attribute) and not isinstance(
+                world.scope_of(test).file.parents[node], ast.Attribute
+            )
+            if depth and is_variable and isinstance(node, ast.expr) and _may_be_truth(world, node):
+                if any(self.asks(each, depth - 1) for each in assigned(world, node)):
+                    return True
+                flags = world.value(node).each(Flag)
+                if flags and all(each.checked for each in flags):
+                    return True
+        return False
+
+    def _asks_directly(self, node: ast.AST) -> bool:
+        world = self._world
+        if isinstance(node, ast.Compare):
+            sides = (each for side in (node.left, *node.comparators) for each in ast.walk(side))
+            return any(isinstance(each, ast.Constant) and world.value(each).only(Device) for each in sides)
+        if isinstance(node, ast.Attribute) and node.attr in _PLACEMENT:
+            return True
+        if isinstance(node, ast.Call) and node.args and getattr(node.func, "attr", "") == "startswith":
+            return bool(world.value(node.args[0]).only(Device))
+        return any(each.name.startswith(_ASKING) for each in world.value(node).each(Foreign))
+
+
+def _may_be_truth(world: World, node: ast.expr) -> bool:
+    """A tensor or a model is not a check just because a check went into making it."""
+    held = world.value(node)
+    return not held.tensor and not held.sequences and not held.only(Device)
+
+
+def _is_switch(test: ast.expr) -> bool:
+    """Whether it has the form of a test of an option: on or off, given or not, an index or -1."""
+    match test:
+        case ast.UnaryOp(op=ast.Not()):
+            return _is_switch(test.operand)
+        case ast.BoolOp():
+            return all(map(_is_switch, test.values))
+        case ast.Compare(ops=[op], comparators=[right]):
+            is_count = isinstance(op, ast.Eq) and ast.unparse(right) in ("0", "1")
+            return not is_count and ast.unparse(right) in ("None", "0", "1", "-1", "True", "False", "''")
+    return isinstance(test, ast.Name | ast.Attribute | ast.Subscript | ast.Call)

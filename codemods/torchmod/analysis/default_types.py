@@ -1,0 +1,39 @@
+"""Programs that make CUDA the default for new tensors with `set_default_tensor_type`."""
+
+import ast
+
+from . import switches
+from .definitions import Definition
+from .devices import Devices
+from .flow.moves import tensor_types
+from .flow.world import World
+from .scopes import argument, start
+from .values import TensorType
+
+
+def requested(world: World, call: ast.Call) -> list[TensorType]:
+    return tensor_types(world.value(argument(call, 0, "t")), call)
+
+
+def cuda_defaults(world: World) -> list[ast.Call]:
+    calls = world.evidence.foreign_calls.get("torch.set_default_tensor_type", ())
+    found = (each for each in calls if isinstance(each, ast.Call))
+    return sorted((each for each in found if any(t.cuda for t in requested(world, each))), key=start)
+
+
+def default_device(world: World, devices: Devices, node: ast.AST) -> str | Definition | None:
+    """A name, at the node, for the device that the program makes its default; None if there is none."""
+    calls = cuda_defaults(world)
+    places = [
+        t.node if len(requested(world, c)) > 1 else c for c in calls for t in requested(world, c) if t.cuda
+    ]
+    wanted = [switches.guarding(world, each) for each in places]
+    is_followed = all(
+        found or all("__name__" in ast.unparse(test) for test, _ in switches.conditions(world, place))
+        for place, found in zip(places, wanted, strict=True)
+    )
+    keys = {each.key if each else switches.AVAILABILITY for each in wanted}
+    if not is_followed or len(keys) != 1:
+        return None
+    choice = devices.at(node, wanted[0])
+    return choice.device if choice.key in keys else None

@@ -1,0 +1,55 @@
+"""The strings that name a CUDA device, and the calls that put something there."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator
+
+from .flow.world import World
+from .scopes import argument, method_call
+from .values import Device, Foreign
+
+_POSITIONS = {"torch.device": 0, "torch.set_default_device": 0, "torch.Generator": 0, "torch.load": 1}
+
+
+def find_uses(world: World) -> dict[ast.expr, list[ast.expr]]:
+    """For each such string that ends up as a device, the arguments that it reaches."""
+    found: defaultdict[ast.expr, list[ast.expr]] = defaultdict(list)
+    for call in (each for file in world.files for each in file.all(ast.Call)):
+        for given in _device_arguments(world, call):
+            for atom in world.value(given).each(Device):
+                if atom.cuda and isinstance(atom.node, ast.Constant):
+                    found[atom.node].append(given)
+    return dict(found)
+
+
+def _device_arguments(world: World, call: ast.Call) -> Iterator[ast.expr]:
+    names = [each.name for each in world.value(call.func).each(Foreign)]
+    position = 0 if method_call(call, "to") else next((_POSITIONS[n] for n in names if n in _POSITIONS), None)
+    given = argument(call, position, "device", "map_location")
+    is_compared = isinstance(world.scope_of(call).file.parents[call], ast.Compare)
+    # An autocast or a scaler for CUDA turns itself off without it; one for the CPU would not.
+    is_amp = any(name.endswith(("autocast", "GradScaler")) for name in names)
+    is_torch = position is not None or any(name.startswith("torch.") for name in names)
+    is_method = isinstance(call.func, ast.Attribute) and world.value(call).is_tensor
+    if (
+        given
+        and (is_torch or is_method)
+        and not is_compared
+        and not is_amp
+        and not world.parameters_for(given)
+    ):
+        yield given
+
+
+def whole(world: World, literal: ast.expr) -> ast.expr:
+    """The expression that completes the name, as `"cuda:%d" % index` does."""
+    parents = world.scope_of(literal).file.parents
+    node = literal
+    while True:
+        parent = parents[node]
+        if isinstance(parent, ast.Attribute) and method_call(parents[parent], "format"):
+            parent = parents[parent]
+        elif not isinstance(parent, ast.JoinedStr | ast.BinOp):
+            return node
+        assert isinstance(parent, ast.expr)
+        node = parent

@@ -1,0 +1,55 @@
+"""Tensors of bytes that are used as masks."""
+
+import ast
+from collections.abc import Iterator
+
+from . import torch_api
+from .aliasing import Aliasing
+from .flow.world import World
+from .scopes import argument
+from .values import DType, Foreign
+
+_KEYWORDS = (
+    "attn_mask",
+    "key_padding_mask",
+    "src_key_padding_mask",
+    "tgt_key_padding_mask",
+    "memory_key_padding_mask",
+)
+
+
+def dtypes(world: World, node: ast.expr) -> frozenset[DType]:
+    held = world.value(node)
+    return held.tensor.dtypes if held.tensor and held.is_tensor else frozenset()
+
+
+def find_masks(world: World, aliasing: Aliasing) -> set[ast.expr]:
+    """The expressions to cast to bool: the masks themselves, or what `~` inverts to make them."""
+    found: set[ast.expr] = set()
+    for mask, takes_others in _uses(world):
+        kinds = dtypes(world, mask)
+        if "uint8" not in kinds or (takes_others and not kinds <= {"uint8", "bool"}):
+            continue
+        makers = [each for each in aliasing.makers(mask) if isinstance(each, ast.UnaryOp)]
+        inverted = [each.operand for each in makers if "uint8" in dtypes(world, each.operand)]
+        found.update(inverted)
+        if not inverted or not world.value(mask).tensor.storage <= set(makers):  # type: ignore[union-attr]
+            found.add(mask)
+    return found
+
+
+def _uses(world: World) -> Iterator[tuple[ast.expr, bool]]:
+    """Each place for a mask, and whether a tensor of another dtype means something else there."""
+    for file in world.files:
+        for call in file.all(ast.Call):
+            names = [each.name for each in world.value(call.func).only(Foreign)]
+            name = names[0].removeprefix("torch.") if names else getattr(call.func, "attr", "")
+            position = torch_api.MASK_ARGUMENT.get(name.removesuffix("_"))
+            if position is not None and not world.callees(call):
+                given = argument(call, position if names else max(position - 1, 0), "mask", "condition")
+                yield from [(given, False)] if given else []
+            elif not world.callees(call):
+                yield from ((each.value, True) for each in call.keywords if each.arg in _KEYWORDS)
+        for node in file.all(ast.Subscript):
+            if world.value(node.value).tensor:
+                yield from ((each, True) for each in getattr(node.slice, "elts", [node.slice]))

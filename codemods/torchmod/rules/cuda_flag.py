@@ -1,0 +1,74 @@
+"""A switch that turns CUDA on by default has to ask whether CUDA is there.
+
+```python
+use_cuda = True                   # use_cuda = torch.cuda.is_available()
+args.cuda = not args.no_cuda      # args.cuda = not args.no_cuda and torch.cuda.is_available()
+args = parser.parse_args()        # then: args.cuda = args.cuda and torch.cuda.is_available()
+```
+
+A switch is known by what it does, not by its name: every test of it chooses between CUDA and the
+CPU and nothing else. One that also decides other things, or holds a GPU index, keeps its value, and
+the test gets the check instead. A switch that is off by default is left alone.
+
+Code that exits when there is no GPU goes, as an unsafe fix: its author may know that the CPU is too
+slow. With `--target accelerator`, `torch.cuda.is_available()` becomes that of `torch.accelerator`,
+except in front of calls into `torch.cuda`.
+"""
+
+import ast
+from collections.abc import Iterator
+
+from ..analysis import choices
+from ..analysis.facts import Facts
+from ..analysis.flow.options import AVAILABLE
+from ..analysis.values import Flag
+from ..fixes import Available, Code, Edit, Fault, Fix, Insert, Remove, Replace
+from .registry import rule
+
+_MESSAGE = "this turns CUDA on even where there is none"
+_EXITS = ("sys.exit", "builtins.exit", "builtins.quit", "os._exit")
+
+
+@rule(ast.expr, ast.If, ast.Assert)
+def cuda_flag(node: ast.expr | ast.If | ast.Assert, facts: Facts) -> Iterator[Fault]:
+    if isinstance(node, ast.expr) and (check := facts.flags.checks.get(node)):
+        edit: Edit = Replace(
+            node, (Available(),) if isinstance(node, ast.Constant) else (node, " and ", Available())
+        )
+        if check.parsed:
+            edit = Insert(check.parsed, ((f"{check.path} = {check.path} and ", Available()),), after=True)
+        if not check.parsed or facts.file(check.parsed) is facts.file(node):
+            yield Fault(node, _MESSAGE, Fix((edit,)))
+    elif isinstance(node, choices.Choice) and (side := facts.flags.own_check(node)) is not None:
+        code: Code = (node.test, " and " if side else " or not ", Available())
+        yield Fault(node.test, _MESSAGE, Fix((Replace(node.test, code),)))
+    elif isinstance(node, ast.Call) and facts.availability.widens(node):
+        yield Fault(
+            node, "this asks for CUDA, not for any accelerator", Fix((Replace(node, (Available(),)),))
+        )
+    elif isinstance(node, ast.If | ast.Assert) and (fault := _refusal(node, facts)):
+        yield fault
+
+
+def _refusal(statement: ast.If | ast.Assert, facts: Facts) -> Fault | None:
+    test, message = statement.test, "the program stops here when there is no GPU"
+    is_negated = isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not)
+    asked = facts.value(test.operand if isinstance(test, ast.UnaryOp) and is_negated else test)
+    if asked != AVAILABLE and not any(each.checked and each.default for each in asked.only(Flag)):
+        return None
+    if facts.availability.is_library(facts.scope(statement)) or facts.availability.is_conditional(statement):
+        return None
+    if isinstance(statement, ast.Assert):
+        return None if is_negated else Fault(statement, message, Fix((Remove(statement),), safe=False))
+    without, other = (statement.body, statement.orelse) if is_negated else (statement.orelse, statement.body)
+    if not without or not _stops(without, facts):
+        return None
+    if other:
+        return Fault(statement, f"{message}; let that branch go on with the CPU")
+    return Fault(statement, message, Fix((Remove(statement),), safe=False))
+
+
+def _stops(block: list[ast.stmt], facts: Facts) -> bool:
+    *before, last = block
+    is_exit = isinstance(last, ast.Raise) or facts.callee(getattr(last, "value", None)) in _EXITS
+    return is_exit and all(choices.is_message(facts.world, getattr(each, "value", each)) for each in before)

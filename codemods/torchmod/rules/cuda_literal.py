@@ -1,0 +1,88 @@
+"""A device that is spelled `"cuda"` whatever the machine has fails without a GPU.
+
+```python
+device = torch.device("cuda:0")   # device = torch.device("cuda:0" if torch.cuda.is_available() else "cpu")
+x.to("cuda")                      # x.to(device)
+torch.ones(n, device="cuda")      # torch.ones(n, device=x.device), where it meets x
+```
+
+The string counts only where it ends up as a device, also through variables, arguments and the
+default of an option. Comparisons, messages, autocast's device type, lists of devices, and strings
+that are already chosen by a check or a switch are left alone.
+
+The fix is unsafe for the default argument of a function that the project never calls, and where
+the check would run before `CUDA_VISIBLE_DEVICES` is set or processes are forked.
+"""
+
+import ast
+from collections.abc import Iterator
+
+from ..analysis.facts import Facts
+from ..analysis.literals import whole
+from ..analysis.values import Device
+from ..fixes import OR_CPU, Available, Code, Fault, Fix, Gpu, Replace, Text, Torch
+from .registry import rule
+
+_MESSAGE = "this device does not exist without a GPU"
+
+
+@rule(ast.Constant)
+def cuda_literal(literal: ast.Constant, facts: Facts) -> Iterator[Fault]:
+    if not (uses := facts.devices.literals.get(literal)):
+        return
+    name = whole(facts.world, literal)
+    is_chosen = any(not atom.cuda for use in uses for atom in facts.value(use).each(Device))
+    if is_chosen or facts.availability.is_conditional(literal):
+        if (
+            facts.target != "cuda"
+            and (gpu := _gpu(name))
+            and not facts.availability.is_for_cuda_alone(literal)
+        ):
+            yield Fault(
+                name, "this names CUDA, not the accelerator", Fix((Replace(name, (gpu,)),), on_device=True)
+            )
+    elif not isinstance(facts.parent(name), ast.List | ast.Tuple | ast.Set):
+        yield _fault(name, uses, facts)
+
+
+def _fault(name: ast.expr, uses: list[ast.expr], facts: Facts) -> Fault:
+    parent, gpu = facts.parent(name), _gpu(name)
+    built = parent if isinstance(parent, ast.Call) and facts.callee(parent) == "torch.device" else None
+    is_plain = not built or len(built.args) + len(built.keywords) == 1
+    node = built or name
+    user = facts.parent(node)
+    user = facts.parent(user) if isinstance(user, ast.keyword) else user
+    code: Code
+    if node in uses and isinstance(user, ast.Call) and gpu and is_plain and _has_name(user, facts):
+        is_first = gpu.index is None or (gpu.index == 0 and not facts.devices.is_selected)
+        code = (facts.moves.device(user) if is_first else facts.devices.numbered(user, gpu.index or 0),)
+        return Fault(name, _MESSAGE, Fix((Replace(node, code),), on_device=True))
+    if built and not is_plain:
+        check: Code = (" if ", Torch("cuda.is_available"), "() else ", Torch("device"), "(", Text("cpu"), ")")
+        edit = Replace(built, (built, *check))
+    elif gpu and facts.target != "cuda":
+        edit = Replace(name, (gpu, " if ", Available(), " else ", Text("cpu")))
+    else:
+        edit = Replace(name, (name, *OR_CPU))
+    doubt = _doubt(name, facts)
+    return Fault(name, f"{_MESSAGE}; {doubt}" if doubt else _MESSAGE, Fix((edit,), not doubt))
+
+
+def _gpu(name: ast.expr) -> Gpu | None:
+    index = str(name.value).partition(":")[2] if isinstance(name, ast.Constant) else "?"
+    return Gpu(int(index) if index else None) if not index or index.isdigit() else None
+
+
+def _has_name(user: ast.Call, facts: Facts) -> bool:
+    """Whether the call places a tensor or a module, rather than configuring torch."""
+    return facts.callee(user) not in ("torch.set_default_device", "torch.device")
+
+
+def _doubt(name: ast.expr, facts: Facts) -> str | None:
+    file = facts.file(name)
+    if facts.devices.definitions.is_too_early(name):
+        return "a check here would come before the GPU is selected, or before a fork"
+    signature = next((each for each in file.ancestors(name) if isinstance(each, ast.arguments)), None)
+    if signature and facts.availability.is_library(file.scopes[file.parents[signature]]):
+        return "callers outside the project may count on this default"
+    return None

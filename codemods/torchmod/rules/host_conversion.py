@@ -1,0 +1,46 @@
+"""numpy reads host memory only, so it cannot take a tensor that is on CUDA.
+
+```python
+scores.numpy()                        # scores.cpu().numpy()
+np.corrcoef(fitted, y)                # np.corrcoef(fitted.cpu(), y.cpu())
+np.mean(losses)                       # np.mean([tensor.cpu() for tensor in losses])
+pack_padded_sequence(x, lengths)      # pack_padded_sequence(x, lengths.cpu())
+```
+
+pandas, SciPy, scikit-learn's metrics and pyplot count as numpy. The rule fires only for a tensor that the
+program puts on a device, or that follows a module. On the host `.cpu()` does nothing.
+
+There is no fix for a value that is a tensor only at times, or a container that also holds other things.
+"""
+
+import ast
+from collections.abc import Iterator
+
+from ..analysis import host_uses
+from ..analysis.facts import Facts
+from ..analysis.values import Container, Unknown
+from ..fixes import Fault, Fix, Replace, append
+from .registry import rule
+
+_MESSAGE = "this may be on a device, and is used where only the host will do"
+
+
+@rule(ast.expr)
+def host_conversion(node: ast.expr, facts: Facts) -> Iterator[Fault]:
+    if node not in facts.evidence.host_uses:
+        return
+    if not (held := host_uses.on_device(facts.world, facts.strays.placement, node)):
+        return
+    whole = facts.value(node).present
+    is_receiver = facts.evidence.host_uses[node] == "method" and not whole.without(*whole.each(Unknown)).atoms
+    is_list = whole.only(Container) and all(each.kind == "list" for each in whole.each(Container))
+    if whole.is_tensor or is_receiver:
+        fix = Fix((append(node, ".cpu()"),), on_device=True)
+        call = facts.parent(facts.parent(node))
+        yield Fault(call if is_receiver and isinstance(call, ast.Call) else node, _MESSAGE, fix, witness=node)
+    elif is_list and held.tensor and not held.atoms:
+        name = "tensor" if "tensor" not in facts.scope(node).reads else "each_tensor"
+        edit = Replace(node, (f"[{name}.cpu() for {name} in ", node, "]"))
+        yield Fault(node, _MESSAGE, Fix((edit,)))
+    elif not held.each(Unknown):
+        yield Fault(node, f"{_MESSAGE}; call `.cpu()` on the tensors in it")

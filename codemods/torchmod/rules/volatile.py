@@ -1,0 +1,51 @@
+"""`volatile=True` does nothing any more, so inference builds a graph, and `.numpy()` on its result raises.
+
+```python
+x = Variable(x, volatile=True)    # with torch.no_grad():
+scores = model(x)                 #     scores = model(x)
+```
+
+`volatile` spread to everything that was computed from the value, so the block holds just those statements.
+Training beside them keeps its gradients. Where the flag is a variable that matters, the block is
+`torch.set_grad_enabled(not flag)`. `x.volatile = True` and `False` count too.
+
+Where the value leaves the function, or reaches a backward pass, the dead argument goes and the summary
+names the place, for you to add `torch.no_grad()` around the code that uses it.
+"""
+
+import ast
+from collections.abc import Iterator
+
+from ..analysis import volatility
+from ..analysis.facts import Facts
+from ..fixes import Code, Edit, EditCall, Enclose, Fault, Fix, Remove, Torch
+from .registry import rule
+
+_LEFT = (
+    "`volatile` was already ignored, and is gone. To save memory, run the code that uses the value "
+    "inside `with torch.no_grad():`."
+)
+
+
+@rule(ast.Call, ast.Assign)
+def volatile(node: ast.Call | ast.Assign, facts: Facts) -> Iterator[Fault]:
+    if not (flag := volatility.mark(facts.world, node)):
+        return
+    extent = facts.volatility.extent(node)
+    edits: list[Edit] = [EditCall(node, drop=(flag,)) if isinstance(node, ast.Call) else Remove(node)]
+    is_first = extent.marks[:1] == [node]
+    if is_first:
+        edits += [Enclose(first, last, _header(extent.flag)) for first, last in extent.runs]
+    is_left = not extent.is_complete and (is_first or node not in extent.marks)
+    fix = Fix(
+        tuple(edits), group=extent.group(node), repairs=bool(extent.runs), effect=_LEFT if is_left else None
+    )
+    yield Fault(node, "`volatile` has no effect any more", fix)
+
+
+def _header(flag: ast.expr | None) -> Code:
+    if flag is None:
+        return ("with ", Torch("no_grad"), "()")
+    is_negated = isinstance(flag, ast.UnaryOp) and isinstance(flag.op, ast.Not)
+    enabled = flag.operand if isinstance(flag, ast.UnaryOp) and is_negated else ast.UnaryOp(ast.Not(), flag)
+    return ("with ", Torch("set_grad_enabled"), f"({ast.unparse(enabled)})")

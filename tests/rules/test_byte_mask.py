@@ -1,0 +1,52 @@
+import pytest
+
+X = "x = torch.arange(2.0)\n"
+MASK = X + "m = torch.ByteTensor([1, 0])\n"
+
+
+@pytest.mark.parametrize(
+    ("code", "printed"),
+    [
+        (MASK + "print(x.masked_fill(m, 5).tolist())", [5.0, 1.0]),
+        (MASK + "print(x.masked_fill_(mask=1 - m, value=5).tolist())", [0.0, 5.0]),
+        (MASK + "print(torch.masked_select(x, m.unsqueeze(0)).tolist())", [0.0]),
+        (MASK + "print(x[~m].tolist())", [1.0]),
+        (MASK + "def f(t, keep):\n    return t.masked_select(keep)\nprint(f(x, ~m).tolist())", [1.0]),
+        (X + "print(x.masked_fill((x > 0).byte(), 5).tolist())", [0.0, 5.0]),
+        (
+            X
+            + (
+                "m = torch.from_numpy(np.triu(np.ones((1, 2)), 1).astype('uint8'))\n"
+                "print(x.masked_select(m).tolist())"
+            ),
+            [1.0],
+        ),
+        (X + "print(((1 - (x > 0)) * 3.0).tolist())", [3.0, 0.0]),
+        (X + "m = x.eq(0)\nprint((1.0 - m).tolist())", [0.0, 1.0]),
+    ],
+)
+def test_masks_work_again(workspace, run_main, code, printed):
+    workspace.fix(code)
+    assert run_main(workspace.root, "cpu") == f"{printed}\n"
+
+
+def test_the_cast_is_where_the_mask_is_used(workspace):
+    workspace.changes(MASK + "n = m.sum()\ny = torch.where(m, x, -x)", "(m, x", "(m.bool(), x")
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "image = torch.ByteTensor(3, 4)\nimage[0] = 255 - image[1]",
+        "image = torch.ByteTensor(3, 4)\nnegative = ~image",
+        MASK + "y = x * m.float()",
+        MASK + "y = x.masked_fill(m.bool(), 0)",
+        MASK + "y = x.masked_fill(m == 0, 0)",
+        MASK + "y = x[m.long()]",
+        X + "y = 1 - (x > 0).float()",
+        X + "y = x[x > 0]",
+        "def f(x, m):\n    return x.masked_fill(m, 0), 1 - m",
+    ],
+)
+def test_other_bytes_stay(workspace, code):
+    assert workspace.findings(code) == []

@@ -1,0 +1,120 @@
+import pytest
+from migrating import options
+
+CHECK = "torch.cuda.is_available()"
+ONLY = {"select": ["cuda-flag"]}
+MOVE = "net = nn.Linear(1, 1)\nif {}:\n    net.cuda()"
+PICK = 'where = torch.device("cuda" if {} else "cpu")'
+PARSED = "args = parser.parse_args()"
+
+
+@pytest.mark.parametrize(
+    ("code", "old", "new"),
+    [
+        ("on = True\n" + MOVE.format("on"), "True", CHECK),
+        ("on = True\nT = torch.cuda.FloatTensor if on else torch.FloatTensor", "True", CHECK),
+        ("on = True\nprint(on)\nDataLoader([], pin_memory=on)\n" + PICK.format("on"), "True", CHECK),
+        ("class C:\n    on = True\n" + MOVE.format("C.on"), "True", CHECK),
+        ("def f(x, gpu):\n    return x.cuda() if gpu else x\non = True\nf(torch.ones(1), on)", "True", CHECK),
+        ("on = True\ndef f(x):\n    if on:\n        return x.cuda()\n    return x", "True", CHECK),
+        (
+            "class C:\n    def __init__(self):\n        self.on = True\n"
+            "    def f(self, x):\n        if self.on:\n            x = x.cuda()\n        return x",
+            "True",
+            CHECK,
+        ),
+        (
+            options('"--no-cuda", action="store_true"')
+            + "args.cuda = not args.no_cuda\n"
+            + MOVE.format("args.cuda"),
+            "not args.no_cuda",
+            f"not args.no_cuda and {CHECK}",
+        ),
+        (
+            options('"--gpus", nargs="+", type=int, default=[0]') + "n = len(args.gpus)\n" + MOVE.format("n"),
+            "len(args.gpus)",
+            f"len(args.gpus) and {CHECK}",
+        ),
+        *(
+            (
+                options(option) + MOVE.format("args.cuda"),
+                PARSED,
+                f"{PARSED}\nargs.cuda = args.cuda and {CHECK}",
+            )
+            for option in ('"--cuda", action="store_false"', '"--cuda", type=bool, default=True')
+        ),
+        (options('"--gpu", type=int, default=0') + PICK.format("args.gpu >= 0"), ">= 0", f">= 0 and {CHECK}"),
+        (
+            options('"--cpu", action="store_true"') + 'where = torch.device("cpu" if args.cpu else "cuda")',
+            "if args.cpu",
+            f"if args.cpu or not {CHECK}",
+        ),
+        (
+            "on = True\nsize = 64 if on else 8\n" + PICK.format("on"),
+            '"cuda" if on',
+            f'"cuda" if on and {CHECK}',
+        ),
+    ],
+)
+def test_a_switch_that_is_on_asks_for_cuda(workspace, code, old, new):
+    workspace.changes(code, old, new, **ONLY)
+
+
+def test_a_switch_is_followed_into_other_files(workspace):
+    workspace.write(
+        config="ON = True\n", other="from config import *\ndef f(x):\n    return x.cuda() if ON else x\n"
+    )
+    workspace.apply(**ONLY)
+    assert workspace.read("config") == f"import torch\n\nON = {CHECK}\n"
+
+
+def test_another_use_in_another_file_keeps_the_value(workspace):
+    workspace.write(config="ON = True\n", other="from config import ON as fast\nepochs = 9 if fast else 1\n")
+    assert workspace.found("cuda-flag", "import config\n" + MOVE.format("config.ON")) == []
+
+
+def test_the_device_does_not_ask_twice(workspace):
+    assert workspace.fix("on = True\n" + MOVE.format("on")) == (
+        f'on = {CHECK}\ndevice = torch.device("cuda" if on else "cpu")\nnet = nn.Linear(1, 1)\nnet.to(device)'
+    )
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "use_cuda = True\nprint(use_cuda)",
+        "on = False\n" + MOVE.format("on"),
+        f"on = {CHECK}\n" + MOVE.format("on"),
+        "on = True\n" + MOVE.format(f"on and {CHECK}"),
+        f"on = True\non = on and {CHECK}\n" + MOVE.format("on"),
+        f"on = False\nif {CHECK}:\n    on = True\n" + MOVE.format("on"),
+        f"on = True\nif not {CHECK}:\n    on = False\n" + MOVE.format("on"),
+        "train = True\nif train:\n    net = nn.Linear(1, 1).cuda()",
+        "train = True\n" + MOVE.format("train") + "\n    net.train()",
+        "on = True\nsize = 64 if on else 8\n" + MOVE.format("on"),
+        "import lib\non = True\nlib.run(on)\n" + MOVE.format("on"),
+        "on = True\nif on:\n    torch.cuda.manual_seed(1)",
+        options('"--cuda", action="store_true"') + MOVE.format("args.cuda"),
+        options('"--gpu", type=int, default=-1') + PICK.format("args.gpu >= 0"),
+        options('"--gpu", type=int') + PICK.format("args.gpu is not None"),
+        options('"--cuda", action="store_true"') + f"if args.cuda and not {CHECK}:\n    raise SystemExit",
+        f"def kernel():\n    assert {CHECK}",
+        f"if not {CHECK}:\n    print('slow')",
+    ],
+)
+def test_other_switches_stay(workspace, code):
+    assert workspace.found("cuda-flag", code) == []
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        f"assert {CHECK}, 'no GPU'",
+        f"if not {CHECK}:\n    print('no GPU')\n    sys.exit(1)",
+        f"if not {CHECK}:\n    raise RuntimeError",
+    ],
+)
+def test_a_refusal_to_run_goes_as_an_unsafe_fix(workspace, refusal):
+    code = f"import sys\n{refusal}\nprint(sys.argv)"
+    assert workspace.findings(code) == [("cuda-flag", "unsafe")]
+    assert workspace.fix(code, unsafe_fixes=True) == "import sys\nprint(sys.argv)"

@@ -1,0 +1,85 @@
+import pytest
+from migrating import module, options
+
+OR_CPU = ' if torch.cuda.is_available() else "cpu"'
+
+
+@pytest.mark.parametrize(
+    ("code", "old", "new"),
+    [
+        ('torch.ones(1).to("cuda").sum()', '"cuda"', "device"),
+        ('x = torch.ones(1, device="cuda:0")', '"cuda:0"', "device"),
+        ('net = nn.Linear(1, 1).to(device=torch.device("cuda"))', 'torch.device("cuda")', "device"),
+        ('where = torch.device("cuda:1")', '"cuda:1"', '"cuda:1"' + OR_CPU),
+        ('where = "cuda"\nx = torch.ones(1).to(where)', '"cuda"', '"cuda"' + OR_CPU),
+        ('n = 1\nwhere = torch.device(f"cuda:{n}")', '{n}"', '{n}"' + OR_CPU),
+        ('n = 1\nwhere = torch.device("cuda:%d" % n)', "% n", "% n" + OR_CPU),
+        ('where = torch.device("cuda:{}".format(1))', "format(1)", "format(1)" + OR_CPU),
+        ('config = {"device": "cuda"}\nx = torch.ones(1).to(config["device"])', '"cuda"', '"cuda"' + OR_CPU),
+        ('def f(x, to="cuda"):\n    return x.to(to)\nf(torch.ones(1))', '"cuda"', '"cuda"' + OR_CPU),
+        ('def f(x, to):\n    return x.to(to)\nf(torch.ones(1), to="cuda")', '"cuda"', '"cuda"' + OR_CPU),
+        (
+            options('"--device", default="cuda"') + "x = torch.ones(1).to(args.device)",
+            '"cuda"',
+            '"cuda"' + OR_CPU,
+        ),
+        ('s = torch.load("f", map_location="cuda")', '"cuda"', "device"),
+        ('import sys\nif sys.argv[1] == "fit":\n    x = torch.ones(1, device="cuda")', '"cuda"', "device"),
+        (module(forward='return x + torch.ones(2, device="cuda")'), '"cuda"', "x.device"),
+        (
+            'where = torch.device("cuda", 1)',
+            "1)",
+            '1) if torch.cuda.is_available() else torch.device("cpu")',
+        ),
+    ],
+)
+def test_a_fixed_device_becomes_a_choice(workspace, code, old, new):
+    workspace.changes(code, old, new)
+
+
+def test_a_name_from_another_file_serves_the_moves_too(workspace):
+    workspace.write(config="import torch\nDEVICE = 'cuda'\n")
+    code = "from config import DEVICE\nx = torch.ones(1).to(DEVICE)\ny = torch.ones(1).cuda()"
+    workspace.changes(code, ".cuda()", ".to(DEVICE)")
+    assert "DEVICE = 'cuda' if torch.cuda.is_available() else 'cpu'" in workspace.read("config")
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        'print("cuda")',
+        'mode = "cuda"\nprint(mode)',
+        'settings = {"cuda": True}\nprint(settings["cuda"])',
+        'x = torch.ones(1)\nprint(x.device.type == "cuda")',
+        'x = torch.ones(1)\nprint(x.device == torch.device("cuda:0"))',
+        'where = torch.device("cuda" if torch.cuda.is_available() else "cpu")',
+        'if torch.cuda.is_available():\n    x = torch.ones(1, device="cuda")',
+        'if torch.cuda.device_count() > 1:\n    x = torch.ones(1, device="cuda:1")',
+        'has = torch.cuda.device_count() > 0\nif has:\n    print(torch.ones(1, device="cuda") + 1)',
+        'where = "cuda"\nif not torch.cuda.is_available():\n    where = "cpu"\nx = torch.ones(1).to(where)',
+        'def f(x):\n    return torch.ones(1, device="cuda" if x.is_cuda else "cpu")',
+        'for where in ["cpu", "cuda"]:\n    x = torch.ones(1).to(where)',
+        'with torch.autocast("cuda"):\n    pass',
+        'scaler = torch.amp.GradScaler(device="cuda")',
+        'try:\n    x = torch.ones(1, device="cuda")\nexcept RuntimeError:\n    x = None',
+        'def f():\n    return torch.ones(1, device="cuda")\nif torch.cuda.is_available():\n    f()',
+        (
+            "def f():\n    if not torch.cuda.is_available():\n        return None\n"
+            '    return torch.ones(1, device="cuda")'
+        ),
+        options('"--cuda", action="store_true"') + 'where = torch.device("cuda" if args.cuda else "cpu")',
+    ],
+)
+def test_other_strings_stay(workspace, code):
+    assert workspace.findings(code) == []
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        'def f(x, to="cuda"):\n    return x.to(to)',
+        'import os\nwhere = torch.device("cuda")\nos.environ["CUDA_VISIBLE_DEVICES"] = "1"',
+    ],
+)
+def test_a_doubt_makes_the_fix_unsafe(workspace, code):
+    assert workspace.findings(code) == [("cuda-literal", "unsafe")]

@@ -1,0 +1,54 @@
+import pytest
+from migrating import module
+
+X = 'x = torch.ones(2).to(torch.device("cuda" if torch.cuda.is_available() else "cpu"))\n'
+
+
+@pytest.mark.parametrize(
+    ("code", "old", "new"),
+    [
+        (X + "(x + 1).numpy()", ".numpy", ".cpu().numpy"),
+        (X + "def f(t):\n    return t.detach().numpy()\nf(x)", ".numpy", ".cpu().numpy"),
+        (X + "from numpy import asarray\nasarray(a=x)", "a=x", "a=x.cpu()"),
+        (X + "np.stack([x, torch.ones(2)])", "[x,", "[x.cpu(),"),
+        (X + "np.stack([t * 2 for t in [x]])", "t * 2", "(t * 2).cpu()"),
+        (X + "seen = [x]\nnp.mean(seen)", "(seen)", "([tensor.cpu() for tensor in seen])"),
+        (X + "a = np.ones((2, 2))\na[0] = x", "] = x", "] = x.cpu()"),
+        (X + "from sklearn.metrics import f1_score\nf1_score([1], x)", "], x", "], x.cpu()"),
+        (X + "import matplotlib.pyplot as plt\nplt.plot(x)", "(x)", "(x.cpu())"),
+        (X + "nn.utils.rnn.pack_padded_sequence(x, lengths=x.long())", ".long()", ".long().cpu()"),
+        (module(forward="return x.data.numpy()"), ".numpy", ".cpu().numpy"),
+        (
+            X + "import zoo\nnet = zoo.build().to(x.device)\nnet = zoo.build().cuda()\nnet(x).numpy()",
+            ".cuda()\nnet(x)",
+            ".to(device)\nnet(x).cpu()",
+        ),
+    ],
+)
+def test_device_tensors_go_to_the_host_first(workspace, code, old, new):
+    workspace.changes(code, old, new)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "torch.ones(2).numpy()",
+        "np.mean([torch.ones(2)])",
+        X + "x.cpu().numpy()",
+        X + "np.prod(x.size())",
+        X + "np.shape(x)",
+        X + "np.mean(x.tolist())",
+        X + "np.mean([x.sum().item()])",
+        X + "a = np.ones(2)\na[0] = x.sum()",
+        X + "if x.is_cuda:\n    x = x.cpu()\nx.numpy()",
+        X + "def f(t, gpu):\n    return t.cpu().numpy() if gpu else t.numpy()\nf(x, True)",
+        X + "nn.utils.rnn.pack_padded_sequence(x, [2])",
+        "def f(t):\n    return t.numpy()",
+    ],
+)
+def test_host_values_stay(workspace, code):
+    assert workspace.found("host-conversion", code) == []
+
+
+def test_item_needs_no_move(workspace):
+    workspace.changes(X + "n = x.sum().data.numpy()[0]", ".data.numpy()[0]", ".item()")

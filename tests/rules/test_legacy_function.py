@@ -1,0 +1,63 @@
+import pytest
+
+OLD = """\
+class Twice(torch.autograd.Function):
+    def forward(self, x):
+        self.save_for_backward(x)
+        return x * 2
+
+    def backward(self, g):
+        return g * self.saved_tensors[0]
+"""
+NEW = OLD.replace("    def ", "    @staticmethod\n    def ").replace("self", "ctx")
+X = "x = torch.full((1,), 3.0, requires_grad=True)\n"
+SHOW = "\ny.backward()\nprint(y.item(), x.grad.item())"
+EMPTY_INIT = "    def __init__(self):\n        super(Twice, self).__init__()\n\n    def forward"
+
+
+def test_the_diff(workspace):
+    assert workspace.fix(OLD + X + "y = Twice()(x)") == NEW + X + "y = Twice.apply(x)"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        OLD + X + "f = Twice()\ny = f(x)",
+        OLD.replace("    def forward", EMPTY_INIT) + X + "y = Twice()(x)",
+        NEW + X + "y = Twice()(x)",
+        OLD + X + "class Net(nn.Module):\n    def __init__(self):\n        super().__init__()\n"
+        "        self.f = Twice()\n    def forward(self, x):\n        return self.f(x)\ny = Net()(x)",
+        "import ops\n" + X + "y = ops.Twice()(x)",
+    ],
+)
+def test_the_function_runs_with_its_own_gradient(workspace, run_main, code):
+    workspace.write(ops="import torch\n" + OLD)
+    assert workspace.prints(run_main, code + SHOW) == "6.0 3.0\n"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        OLD.replace("    def forward", "    def __init__(self, k):\n        self.k = k\n    def forward")
+        + "Twice(2)(1)",
+        OLD.partition("\n    def backward")[0] + "Twice()(1)",
+        OLD + "    def helper(self): ...\nTwice()(1)",
+        OLD + "Twice().forward(1)",
+    ],
+)
+def test_what_cannot_be_converted_is_reported(workspace, code):
+    assert workspace.findings(code) == [("legacy-function", None)]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        NEW,
+        NEW + "Twice.apply(1)",
+        OLD + "twice = Twice.apply",
+        OLD.replace("torch.autograd.Function", "nn.Module") + "Twice()(1)",
+        "class Function: ...\n" + OLD.replace("torch.autograd.", "") + "Twice()",
+    ],
+)
+def test_what_works_stays(workspace, code):
+    assert workspace.findings(code) == []

@@ -1,0 +1,52 @@
+import pytest
+
+NET = "net = nn.Linear(1, 1)\n"
+AS_SAVED = 'map_location=None if torch.cuda.is_available() else "cpu"'
+
+
+@pytest.mark.parametrize(
+    ("code", "place"),
+    [
+        (NET + 'net.load_state_dict(torch.load("f"))', 'map_location="cpu"'),
+        (NET + 'from torch import load\nnet.load_state_dict(load("f")["net"])', 'map_location="cpu"'),
+        (NET + 'state = torch.load("f")\nnet.load_state_dict(state["net"])', 'map_location="cpu"'),
+        (
+            NET + 'state = torch.load("f")\nnet.load_state_dict(state["net"])\nnoise = state["noise"] + 1',
+            AS_SAVED,
+        ),
+        ('torch.set_rng_state(torch.load("f")["rng"])', AS_SAVED),
+        ('def f():\n    return torch.load("f")', AS_SAVED),
+    ],
+)
+def test_a_load_is_told_where(workspace, code, place):
+    workspace.changes(code, '("f")', f'("f", {place})')
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        'torch.load("f", map_location="cpu")',
+        'torch.load("f", lambda storage, place: storage)',
+        'def f(**options):\n    return torch.load("f", **options)',
+        'labels = torch.load("f", weights_only=True)',
+        'if torch.cuda.is_available():\n    state = torch.load("f")',
+        'class Rows(Dataset):\n    def __init__(self):\n        self.rows = torch.load("f")',
+        'rows = np.load("f")',
+    ],
+)
+def test_other_loads_stay(workspace, code):
+    assert workspace.findings(code) == []
+
+
+@pytest.mark.parametrize(
+    ("code", "fixes"),
+    [
+        ('net = torch.load("f")\nnet.eval()', ["safe", "unsafe"]),
+        (NET + 'torch.save({"net": net}, "f")\nprint(torch.load("f", "cpu"))', ["unsafe"]),
+        ('class Words: ...\ntorch.save(Words(), "f")\nwords = torch.load("f")', ["unsafe"]),
+    ],
+)
+def test_trusting_a_file_is_never_safe(workspace, code, fixes):
+    assert workspace.found("load-location", code) == fixes
+    assert "weights_only" not in workspace.fix(code)
+    assert "weights_only=False" in workspace.fix(code, unsafe_fixes=True)

@@ -1,0 +1,58 @@
+import pytest
+from migrating import module
+
+STEP = "\nopt = torch.optim.SGD([w], lr=1)\nw.sum().backward()\nopt.step()\nprint(w.tolist())"
+CHOSEN = 'where = torch.device("cuda" if torch.cuda.is_available() else "cpu")\n'
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "w = torch.ones(2, requires_grad=True).cuda()",
+        CHOSEN + "w = torch.ones(2, requires_grad=True).to(where)",
+        "w = torch.ones(2).requires_grad_().cuda()",
+        "w = Variable(torch.ones(2), requires_grad=True).cuda()",
+        "t = torch.ones(2)\nw = Variable(t, True).cuda()",
+        "w = nn.Parameter(data=torch.ones(2)).cuda(0)",
+        "w = torch.ones(2, requires_grad=True)\nif torch.cuda.is_available():\n    w = w.cuda()",
+        "def make():\n    return torch.ones(2, requires_grad=True).cuda()\nw = make()",
+    ],
+)
+def test_the_moved_tensor_trains(workspace, run_main, code):
+    assert workspace.prints(run_main, code + STEP) == "[0.0, 0.0]\n"
+
+
+def test_a_gradient_that_is_read(workspace, run_main):
+    code = (
+        "x = Variable(torch.ones(2), requires_grad=True).cuda()\n(3 * x).sum().backward()\n"
+        "print(x.grad.tolist())"
+    )
+    assert workspace.prints(run_main, code) == "[3.0, 3.0]\n"
+
+
+def test_a_parameter_is_moved_before_it_is_made(workspace):
+    code = module("self.w = nn.Parameter(torch.ones(2), requires_grad=False).cuda()")
+    workspace.changes(code, "2), requires_grad=False).cuda()", "2).to(device), requires_grad=False)")
+
+
+def test_the_move_alone_would_keep_the_fault(workspace):
+    code = module("self.w = nn.Parameter(torch.ones(2)).cuda()")
+    assert workspace.findings(code, select=["cuda-call"]) == [("cuda-call", "unsafe")]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "w = torch.ones(2).cuda().requires_grad_()" + STEP,
+        "w = nn.Parameter(torch.ones(2).cuda())" + STEP,
+        "w = Variable(torch.ones(2).cuda(), requires_grad=True)" + STEP,
+        "w = torch.ones(2, requires_grad=True)\nv = w.cuda()" + STEP,
+        "w = torch.ones(2, requires_grad=True).to(torch.float32)" + STEP,
+        "x = torch.ones(2, requires_grad=True).cuda()\nprint(x + 1)",
+        "net = nn.Linear(1, 1).cuda()\ntorch.optim.SGD(net.parameters(), lr=1)",
+        module("self.w = nn.Parameter(torch.ones(2))", "w = self.w.cuda()\nreturn w"),
+        "w = torch.ones(2, requires_grad=True)\nopt = torch.optim.SGD([w], lr=1)\nw = w.cuda()\nprint(w)",
+    ],
+)
+def test_other_moves_stay(workspace, code):
+    assert workspace.found("move-after-grad", code) == []
