@@ -8,23 +8,24 @@ import typer
 
 from torchmod import TorchmodError
 
-from . import commands, verify_commands
+from . import verify_commands
 from .apply import apply
+from .check import check
 from .findings_text import print_error
+from .rules import rules
 from .terminal import prepare_streams, say
 
 app = typer.Typer(
-    add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 app.command()(apply)
-app.command()(commands.check)
+app.command()(check)
 app.command()(verify_commands.verify)
 app.command(context_settings={"allow_interspersed_args": False})(verify_commands.run)
-app.command()(commands.rules)
+app.command()(rules)
 
 
 def _print_version(wanted: bool) -> None:
@@ -55,6 +56,9 @@ def run_app() -> None:
         app(prog_name="torchmod")
     except (TorchmodError, OSError) as error:
         print_error(str(error))
+        sys.exit(2)
+    except MemoryError:
+        print_error("out of memory; give torchmod fewer files at a time")
         sys.exit(2)
     except Exception:
         # Left to Python this would exit with 1, which a script would take for findings.

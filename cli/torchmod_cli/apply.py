@@ -1,26 +1,32 @@
 """`torchmod apply`."""
 
+import shutil
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from torchmod import FileError, Patch, TorchmodError, Verification, plan_patch
+from torchmod import FileError, Patch, TorchmodError, Verification, engine
 from torchmod.api import write_what_can_be
 from torchmod.sources.diffing import diff_base
-from torchmod.sources.discovery import discover
 
 from . import options, verify_options
-from .findings_text import print_errors, print_no_files
-from .json_output import errors_json, patch_json, print_json, verification_json
+from .findings_text import print_errors, print_no_files, print_notes
+from .json_output import errors_json, notes_json, patch_json, print_json
 from .patch_text import diff_bytes, print_diff
+from .reviewing import print_outcome, review_patch
 from .running import require_torch, verify_with_progress
+from .signals import unwinding_on_signals
 from .summary_text import print_summary
-from .terminal import say
+from .terminal import say, write
+from .verification_json import verification_json
 from .verification_text import print_verification
 
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the diff and write nothing.")]
+Interactive = Annotated[
+    bool, typer.Option("--interactive", "-i", help="Show each fix, and ask whether to make it.")
+]
 UnsafeFixes = Annotated[
     bool, typer.Option("--unsafe-fixes", help="Also make the fixes that the source does not prove.")
 ]
@@ -36,73 +42,100 @@ Verify = Annotated[
 def apply(
     paths: options.Paths = None,
     dry_run: DryRun = False,
+    interactive: Interactive = False,
     unsafe_fixes: UnsafeFixes = False,
     select: options.Select = None,
     ignore: options.Ignore = None,
     exclude: options.Exclude = None,
     target: options.TargetOption = None,
     output: options.OutputFormat = options.Format.text,
+    stdin_filename: options.StdinFilename = None,
     verify: Verify = False,
     run: verify_options.Run = None,
     cuda: verify_options.CudaChoice = None,
     steps: verify_options.Steps = None,
     timeout: verify_options.Timeout = None,
+    python: verify_options.Python = None,
+    synthetic_data: verify_options.SyntheticData = False,
 ) -> None:
     """Rewrite files in place, or show the diff."""
-    if verify:
-        require_torch()
-    else:
-        for flag, value in {"--run": run, "--cuda": cuda, "--steps": steps, "--timeout": timeout}.items():
+    paths, is_json = paths or ["."], output is options.Format.json
+    if not verify:
+        flags = {"--run": run, "--cuda": cuda, "--steps": steps, "--timeout": timeout, "--python": python}
+        for flag, value in {**flags, "--synthetic-data": synthetic_data or None}.items():
             if value is not None:
                 raise TorchmodError(f"{flag} needs --verify")
-    paths = paths or ["."]
-    patch = plan_patch(
-        paths,
-        select=options.selected(select),
-        ignore=options.rule_names(ignore),
-        exclude=exclude or (),
-        target=target.value if target else None,
-        unsafe_fixes=unsafe_fixes or verify,
-    )
+    if "-" in paths:
+        _check_piped_use(
+            {"--interactive": interactive, "--verify": verify, "--format json": is_json and not dry_run}
+        )
+    selection = options.selection(paths, select, ignore, exclude, target, stdin_filename)
+    if verify:
+        require_torch(python, paths)
+    patch = engine.plan(selection, unsafe_fixes=unsafe_fixes or verify)
     errors = patch.errors
-    verification = None
+    # When stdout holds a patch or a document, it holds nothing else.
+    screen = sys.stderr if dry_run or is_json else sys.stdout
+    verification = review = None
     if verify:
         verification = verify_with_progress(
-            patch, paths, run=run, cuda=cuda, steps=steps, timeout=timeout, unsafe_fixes=unsafe_fixes
+            patch,
+            paths,
+            run=run,
+            cuda=cuda,
+            steps=steps,
+            timeout=timeout,
+            python=python,
+            synthetic_data=synthetic_data,
+            unsafe_fixes=unsafe_fixes,
         )
         patch = verification.approved
-    if not dry_run:
-        patch, refused = write_what_can_be(patch)
-        errors += refused
+        if not is_json:
+            print_verification(screen, verification)
+            say(sys.stderr)
+    with unwinding_on_signals():
+        if interactive:
+            review = review_patch(screen, patch, verification)
+            patch = review.patch
+        if selection.contents and not dry_run:
+            _print_code(patch, *selection.contents.values())
+        elif not dry_run:
+            patch, refused = write_what_can_be(patch)
+            errors += refused
 
-    base = diff_base([file.source.path for file in patch.changed], map(Path, paths)) if dry_run else None
-    if output is options.Format.json:
+    given = selection.contents or map(Path, paths)
+    base = diff_base([file.source.path for file in patch.changed], given) if dry_run else None
+    if is_json:
         _print_document(patch, verification, errors, base)
-    elif verification or patch.findings or errors or discover(paths, exclude or ()).files:
-        _print_text(patch, verification, errors, base)
+    elif verification or errors or selection.files:
+        if base and patch.changed:
+            print_diff(patch, base)
+            say(sys.stderr)
+        print_summary(patch, dry_run=dry_run, verification=verification)
+        if review:
+            print_outcome(review, patch, dry_run=dry_run, verified=verify)
+        if errors or patch.notes:
+            say(sys.stderr)
     else:
         print_no_files()
+    print_notes(patch.notes)
+    print_errors(errors)
     if base and base != Path.cwd():
         say(sys.stderr)
         say(sys.stderr, f"The diff has files outside the current folder. It applies from {base}", hang=0)
     raise typer.Exit(2 if errors else 1 if verification and not verification.passed else 0)
 
 
-def _print_text(
-    patch: Patch, verification: Verification | None, errors: tuple[FileError, ...], base: Path | None
-) -> None:
-    """`base` is the folder that a dry run's diff starts from, and None when the patch was written."""
-    if base and patch.changed:
-        print_diff(patch, base)
-        say(sys.stderr)
-    if verification:
-        # In a dry run stdout holds the patch and nothing else.
-        print_verification(sys.stderr if base else sys.stdout, verification)
-        say(sys.stderr)
-    print_summary(patch, dry_run=base is not None, verification=verification)
-    if errors:
-        say(sys.stderr)
-        print_errors(errors)
+def _check_piped_use(flags: dict[str, bool]) -> None:
+    for flag, is_given in flags.items():
+        if is_given:
+            raise TorchmodError(f"{flag} cannot be used with -, which reads code from stdin and prints it")
+
+
+def _print_code(patch: Patch, original: bytes) -> None:
+    """Input that was refused comes out as it went in, since an editor puts the output in its place."""
+    write(sys.stdout, next((file.source.encode(file.text) for file in patch.changed), original))
+    shutil.copyfileobj(sys.stdin.buffer, sys.stdout.buffer)
 
 
 def _print_document(
@@ -112,8 +145,8 @@ def _print_document(
         {
             **patch_json(patch),
             **errors_json(errors),
+            **notes_json(patch.notes),
             "diff": diff_bytes(patch, base).decode(errors="surrogateescape") if base else None,
             "verification": verification_json(verification) if verification else None,
         }
     )
-    print_errors(errors)

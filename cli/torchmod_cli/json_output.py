@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Iterable
 
-from torchmod import FileError, Finding, Note, Patch, Report, Verification
+from torchmod import FileError, Finding, Note, Patch, Report
 
 from .terminal import shown_path, write
 
@@ -12,7 +12,12 @@ Json = dict[str, object]
 
 
 def print_json(document: Json) -> None:
-    write(sys.stdout, json.dumps({"version": 1, **document}, indent=2) + "\n")
+    print_document({"version": 1, **document})
+
+
+def print_document(document: Json) -> None:
+    # The same string to a JSON reader, but no command to a CI runner that shows it in its log.
+    write(sys.stdout, json.dumps(document, indent=2).replace("##[", "#\\u0023[") + "\n")
 
 
 def report_json(report: Report) -> Json:
@@ -26,22 +31,6 @@ def patch_json(patch: Patch) -> Json:
             {**finding_json(rewrite.finding), "effect": rewrite.effect} for rewrite in patch.rewrites
         ],
         "findings": [finding_json(finding) for finding in patch.left],
-    }
-
-
-def verification_json(verification: Verification) -> Json:
-    return {
-        "cuda": verification.cuda,
-        "passed": verification.passed,
-        "fixtures": [
-            {"name": fixture.name, "status": fixture.status, "reason": fixture.reason}
-            for fixture in verification.fixtures
-        ],
-        "rewrites": [
-            {**finding_json(rewrite.finding), "verdict": verdict}
-            for rewrite, verdict in verification.verdicts.items()
-        ],
-        "notes": list(verification.notes),
     }
 
 

@@ -1,11 +1,17 @@
 """The arguments and options that several commands share."""
 
+import os
+import sys
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from torchmod import TorchmodError
+from torchmod.rules.registry import all_rules
+from torchmod.selection import Selection
+from torchmod.sources.limits import MAX_FILE
 
 
 class Format(StrEnum):
@@ -13,28 +19,54 @@ class Format(StrEnum):
     json = "json"
 
 
+class ReportFormat(StrEnum):
+    text = "text"
+    concise = "concise"
+    json = "json"
+    github = "github"
+    sarif = "sarif"
+    markdown = "markdown"
+
+
 class Target(StrEnum):
     cuda = "cuda"
     accelerator = "accelerator"
 
 
+def complete_rule(incomplete: str) -> list[str]:
+    """Completes the last name of a comma-separated list."""
+    chosen, comma, last = incomplete.rpartition(",")
+    return [chosen + comma + rule.name for rule in all_rules() if rule.name.startswith(last)]
+
+
 Paths = Annotated[
     list[str] | None,
-    typer.Argument(metavar="PATH", help="Files or folders. [default: .]", show_default=False),
+    typer.Argument(
+        metavar="PATH", help="Files or folders, or - for standard input. [default: .]", show_default=False
+    ),
 ]
 Select = Annotated[
     list[str] | None,
-    typer.Option("--select", metavar="RULES", help="Use only these rules, comma-separated or repeated."),
+    typer.Option(
+        "--select",
+        metavar="RULES",
+        help="Use only these rules, comma-separated or repeated.",
+        autocompletion=complete_rule,
+    ),
 ]
 Ignore = Annotated[
     list[str] | None,
-    typer.Option("--ignore", metavar="RULES", help="Leave out these rules, comma-separated or repeated."),
+    typer.Option(
+        "--ignore",
+        metavar="RULES",
+        help="Leave out these rules, comma-separated or repeated.",
+        autocompletion=complete_rule,
+    ),
 ]
 Exclude = Annotated[
     list[str] | None,
     typer.Option("--exclude", metavar="GLOB", help="Skip what this gitignore pattern matches. Repeatable."),
 ]
-TargetChoice = Annotated[Target, typer.Option("--target")]
 TargetOption = Annotated[
     Target | None,
     typer.Option(
@@ -42,7 +74,48 @@ TargetOption = Annotated[
         help="What new code runs on: CUDA, or any accelerator (MPS, XPU; torch 2.6+). [default: cuda]",
     ),
 ]
+StdinFilename = Annotated[
+    Path | None,
+    typer.Option(
+        "--stdin-filename",
+        metavar="FILE",
+        help="With -, the file that the input stands for, for imports and settings.",
+    ),
+]
 OutputFormat = Annotated[Format, typer.Option("--format", help="How to print the results.")]
+
+
+def selection(
+    paths: list[str] | None,
+    select: list[str] | None,
+    ignore: list[str] | None,
+    exclude: list[str] | None,
+    target: Target | None,
+    stdin_filename: Path | None,
+) -> Selection:
+    contents = _piped(paths or [], stdin_filename)
+    return Selection(
+        [] if contents else paths or ["."],
+        select=selected(select),
+        ignore=rule_names(ignore),
+        exclude=exclude or (),
+        target=target.value if target else None,
+        contents=contents,
+    )
+
+
+def _piped(paths: list[str], name: Path | None) -> dict[Path, bytes]:
+    if "-" not in paths:
+        if name:
+            raise TorchmodError("--stdin-filename needs - as the path")
+        return {}
+    if len(paths) > 1:
+        raise TorchmodError("- stands for standard input, and cannot be given with other paths")
+    if sys.stdin is None:
+        raise TorchmodError("standard input is closed")
+    name = name or Path("-")
+    # One byte over the limit is enough for it to be refused.
+    return {Path(os.path.realpath(name.parent), name.name): sys.stdin.buffer.read(MAX_FILE + 1)}
 
 
 def rule_names(values: list[str] | None) -> list[str]:

@@ -5,8 +5,11 @@ import sys
 from pathlib import Path
 
 from torchmod import Patch
+from torchmod.review import Change
 from torchmod.sources.diffing import unified_diff
+from torchmod.sources.notebook import Notebook
 
+from .change_text import print_change
 from .terminal import say, write
 
 _LINE_STYLES = {"+": "green", "-": "red", "@": "cyan"}
@@ -17,11 +20,14 @@ def diff_bytes(patch: Patch, base: Path) -> bytes:
 
 
 def print_diff(patch: Patch, base: Path) -> None:
-    """The exact patch for a pipe or a file; for a terminal, the same lines decoded and coloured."""
+    """The exact patch for a pipe or a file; for a terminal, the same in colour, or a notebook's cells."""
     if not sys.stdout.isatty():
         write(sys.stdout, diff_bytes(patch, base))
         return
     for file in patch.changed:
+        if isinstance(file.source, Notebook):
+            print_change(sys.stdout, Change(file.source, file.source.text, file.text))
+            continue
         old_name, new_name, body = unified_diff(file.source, file.text, base).split(b"\n", 2)
         for name in (old_name, new_name):
             say(sys.stdout, (os.fsdecode(name).rstrip("\t"), "bold"), wrap=False)

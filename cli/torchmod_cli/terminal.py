@@ -8,6 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
+from torchmod.sources.ignoring import repository_root
+
 if TYPE_CHECKING:
     from rich.console import Console
 
@@ -16,6 +18,9 @@ Part = str | tuple[str, str]
 
 # Control characters other than tab, characters that break or reorder a line, and undecodable bytes.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# CI runners obey a line of their log that starts with `::`, or has `##[` or `##vso[` anywhere.
+_COMMAND_ANYWHERE = re.compile(r"#(?=#(?:vso)?\[)")
+_COMMAND_OPENING = re.compile(rf"^\s*:(?=:)|{_COMMAND_ANYWHERE.pattern}")
 
 
 class OutputClosed(SystemExit):
@@ -39,7 +44,8 @@ def say(stream: TextIO, *parts: Part, indent: int = 0, hang: int = 2, wrap: bool
     pairs = [(part, "") if isinstance(part, str) else part for part in parts]
     pairs = [(printable(text), style) for text, style in pairs]
     if not stream.isatty():
-        write(stream, " " * indent + "".join(text for text, _ in pairs) + "\n")
+        line = _COMMAND_OPENING.sub(_escaped, "".join(text for text, _ in pairs))
+        write(stream, " " * indent + line + "\n")
         return
     from rich.style import Style
 
@@ -53,8 +59,13 @@ def say(stream: TextIO, *parts: Part, indent: int = 0, hang: int = 2, wrap: bool
             for index, character in enumerate(text, offset)
         )
         offset += len(text)
-        line += Style.parse(style).render(shown) if style and _has_colour(screen) else shown
+        line += Style.parse(style).render(shown) if style and has_colour(stream) else shown
     write(stream, line + "\n")
+
+
+def ask(stream: TextIO, question: str) -> None:
+    """Leaves the cursor after the question."""
+    write(stream, f"\x1b[1m{question}\x1b[0m" if has_colour(stream) else question)
 
 
 def write(stream: TextIO, data: str | bytes) -> None:
@@ -81,7 +92,12 @@ def console(stream: TextIO) -> "Console":
 
 
 def printable(text: str) -> str:
-    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+    text = _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+    return _COMMAND_ANYWHERE.sub(_escaped, text)
+
+
+def _escaped(match: re.Match[str]) -> str:
+    return f"{match[0][:-1]}\\x{ord(match[0][-1]):02x}"
 
 
 def shown_path(path: Path) -> str:
@@ -90,11 +106,25 @@ def shown_path(path: Path) -> str:
     return (path.relative_to(here) if path.is_relative_to(here) else path).as_posix()
 
 
+def repository_path(path: Path) -> str:
+    """From the top of the current repository, which is where a code host starts; else as it is shown."""
+    top = repository_root(Path.cwd())
+    return path.relative_to(top).as_posix() if top and path.is_relative_to(top) else shown_path(path)
+
+
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}{'es' if noun.endswith('x') else 's'}"
 
 
-def _has_colour(screen: "Console") -> bool:
+def columns(stream: TextIO) -> int | None:
+    """The width of a terminal. Anything else has none."""
+    return console(stream).width if stream.isatty() else None
+
+
+def has_colour(stream: TextIO) -> bool:
+    if not stream.isatty():
+        return False
+    screen = console(stream)
     return screen.color_system is not None and not screen.no_color and not screen.legacy_windows
 
 

@@ -50,6 +50,10 @@ class Selection:
             ignored += rules if matches(path, self._anchored((pattern,), settings.folder)) else ()
         return choose(settings.select if self._select is None else self._select, ignored)
 
+    def leaves_out(self, rule: str) -> bool:
+        """Whether the arguments, as opposed to the settings, leave this rule out."""
+        return rule in self._ignore or (self._select is not None and rule not in self._select)
+
     def target(self, path: Path) -> str:
         return self._target or self._settings(path.parent).target or "cuda"
 

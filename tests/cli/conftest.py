@@ -1,3 +1,4 @@
+import io
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -36,7 +37,8 @@ def project(tmp_path, monkeypatch):
 def cli(project, monkeypatch, capfd):
     """Runs the command in this process, with the output of its children too."""
 
-    def run(*args):
+    def run(*args, stdin=b""):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
         monkeypatch.setattr(sys, "argv", ["torchmod", *map(str, args)])
         with pytest.raises(SystemExit) as stop:
             main()

@@ -72,7 +72,14 @@ def test_json_lists_rewrites_and_holds_the_diff_of_a_dry_run(cli):
         ("variable", "train.py", 5),
         ("cuda-call", "train.py", 5),
     }
-    assert written == {"version": 1, "findings": [], "errors": [], "diff": None, "verification": None}
+    assert written == {
+        "version": 1,
+        "findings": [],
+        "errors": [],
+        "notes": [],
+        "diff": None,
+        "verification": None,
+    }
 
 
 def test_apply_runs_none_of_the_code(cli):

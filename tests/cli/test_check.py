@@ -10,7 +10,7 @@ def rules_in(outcome):
 
 def test_findings_go_to_stdout_and_totals_to_stderr(cli):
     before = Path("train.py").read_bytes()
-    outcome = cli("check", "--select", "variable")
+    outcome = cli("check", "--select", "variable", "--format", "concise")
     (line,) = outcome.out.splitlines()
     assert outcome.code == 1
     assert line.startswith("train.py:5:5: variable: ")
@@ -96,7 +96,7 @@ def test_bad_usage_is_one_line_and_changes_nothing(cli, args, named):
 
 
 def test_a_bug_is_not_mistaken_for_findings(cli, monkeypatch):
-    monkeypatch.setattr("torchmod_cli.commands.check_paths", lambda *args, **options: 1 / 0)
+    monkeypatch.setattr("torchmod.engine.check", lambda *args, **options: 1 / 0)
     outcome = cli("check")
     assert outcome.code == 2
     assert "ZeroDivisionError" in outcome.err

@@ -15,6 +15,7 @@ def on_terminal(spawn):
     def run(*args, **variables):
         screen, terminal = pty.openpty()
         environment = {"TERM": "xterm", "COLUMNS": "60", "PYTHONUTF8": "1", **variables}
+        environment["PYTHONPATH"] = os.environ.get("PYTHONPATH", "")
         spawn(*args, stdout=terminal, stderr=terminal, env=environment)
         os.close(terminal)
         shown = b""
@@ -51,7 +52,7 @@ def test_a_terminal_wraps_at_words_and_honours_no_color(on_terminal, cli):
 def test_piped_lines_stay_whole_and_names_stay_text(cli, monkeypatch):
     monkeypatch.setenv("COLUMNS", "20")
     Path("train.py").rename("[red]" + "long " * 30 + "\x1b[2J\n.py")
-    (line,) = cli("check", "--select", "variable").out.splitlines()
+    (line,) = cli("check", "--select", "variable", "--format", "concise").out.splitlines()
     assert line.startswith("[red]" + "long " * 30 + "\\x1b[2J\\n.py:5:5: variable: ")
 
 
@@ -78,7 +79,7 @@ def test_ctrl_c_ends_quietly(cli, monkeypatch):
     def interrupt(*args, **options):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("torchmod_cli.apply.plan_patch", interrupt)
+    monkeypatch.setattr("torchmod.engine.plan", interrupt)
     outcome = cli("apply")
     assert (outcome.code, outcome.out, outcome.err.strip()) == (130, "", "")
 

@@ -11,7 +11,7 @@ from ..errors import FileError
 from ..partition import Partition
 from ..sources.discovery import discover
 from ..sources.ignoring import repository_root
-from ..sources.limits import MAX_NOTEBOOK
+from ..sources.limits import MAX_FILE
 from ..sources.reading import read_source
 from .scopes import File
 
@@ -165,7 +165,7 @@ def _neighbours(paths: Sequence[Path]) -> set[Path]:
 def _import_words(path: Path) -> set[bytes]:
     """The words on the file's import lines."""
     try:
-        data = path.read_bytes() if path.is_file() and path.stat().st_size <= MAX_NOTEBOOK else b""
+        data = path.read_bytes() if path.is_file() and path.stat().st_size <= MAX_FILE else b""
     except OSError:
         return set()
     if path.suffix == ".ipynb":

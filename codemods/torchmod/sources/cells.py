@@ -25,7 +25,9 @@ class Cell:
 
 
 def join_cells(codes: Mapping[int, str]) -> str:
-    return "".join(f"{_MARK}{number}\n{code}\n\n" for number, code in codes.items())
+    # An edit on a cell's last line takes its line end from here.
+    gap = "\r\n\r\n" if any("\r\n" in code for code in codes.values()) else "\n\n"
+    return "".join(f"{_MARK}{number}\n{code}{gap}" for number, code in codes.items())
 
 
 def has_cells(text: str) -> bool:

@@ -5,16 +5,18 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 Token = re.Match[str]
 """Its `lastgroup` is its kind: comment, string, word, open, close, end or other."""
 
 COMMENT = r"\#[^\r\n]*"
+# A string that is never closed takes the rest of its line or file, which is then not scanned again.
 STRING = r"""
-      \"\"\"(?:[^"\\]++|\\.|"(?!""))*+\"\"\"
-    | '''(?:[^'\\]++|\\.|'(?!''))*+'''
-    | "(?:[^"\\\r\n]++|\\\r\n|\\.)*+"
-    | '(?:[^'\\\r\n]++|\\\r\n|\\.)*+'
+      \"\"\"(?:[^"\\]++|\\.|"(?!""))*+(?:\"\"\")?
+    | '''(?:[^'\\]++|\\.|'(?!''))*+(?:''')?
+    | "(?:[^"\\\r\n]++|\\\r\n|\\.)*+"?
+    | '(?:[^'\\\r\n]++|\\\r\n|\\.)*+'?
 """
 _TOKEN = re.compile(
     rf"""
@@ -52,6 +54,10 @@ def logical_lines(text: str) -> Iterator[tuple[int, list[Token]]]:
         tokens = logical_line(text, start)
         yield start, tokens
         start = tokens[-1].end()
+
+
+def has_more_tokens(text: str, limit: int) -> bool:
+    return len(text) > limit and next(islice(_TOKEN.finditer(text), limit, None), None) is not None
 
 
 def code_tokens(tokens: list[Token]) -> list[Token]:

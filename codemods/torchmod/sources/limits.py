@@ -2,9 +2,14 @@
 
 import ast
 
-MAX_CODE = 2 << 20
-MAX_NOTEBOOK = 64 << 20
-"""A notebook is mostly outputs. The code in it has the limit of any code."""
+from .lexing import has_more_tokens
+
+MAX_FILE = 100 << 20
+"""A notebook, which is mostly outputs. The code in it has the limits of any code."""
+_MAX_CODE = 10 << 20
+_MAX_TOKENS = 400_000
+"""Parsing takes up to a kilobyte a token."""
+_CURE = "split it, or leave it out with --exclude"
 
 # No accepted tree is deeper than the budget. At eight frames a level, that is 12,000 frames.
 _BUDGET = 1500
@@ -15,18 +20,18 @@ _CHAINED = 1
 _LEAVES = (ast.Name, ast.Constant, ast.expr_context, ast.operator)
 
 
-def code_too_large(size: int) -> str | None:
-    if size <= MAX_CODE:
-        return None
-    return (
-        f"it has more than {MAX_CODE >> 20} MiB of code, the limit; split it, or leave it out with --exclude"
-    )
+def file_too_large(size: int, *, is_notebook: bool) -> str | None:
+    if is_notebook and size > MAX_FILE:
+        return f"the notebook is over the limit of {MAX_FILE >> 20} MiB; clear its outputs"
+    if not is_notebook and size > _MAX_CODE:
+        return f"its code is over the limit of {_MAX_CODE >> 20} MiB; {_CURE}"
+    return None
 
 
-def notebook_too_large(size: int) -> str | None:
-    if size <= MAX_NOTEBOOK:
-        return None
-    return f"the notebook is larger than {MAX_NOTEBOOK >> 20} MiB, the limit; clear its outputs"
+def code_too_large(text: str) -> str | None:
+    if has_more_tokens(text, _MAX_TOKENS):
+        return f"its code is over the limit of {_MAX_TOKENS:,} tokens; {_CURE}"
+    return file_too_large(len(text), is_notebook=False)
 
 
 def too_deep(tree: ast.Module) -> int | None:

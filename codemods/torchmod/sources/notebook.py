@@ -1,7 +1,6 @@
 """A Jupyter notebook as a `Source`."""
 
 import ast
-import codecs
 import json
 import re
 from bisect import bisect_right
@@ -13,10 +12,11 @@ from ..errors import FileError
 from .cells import Cell, join_cells, parse_cells, runnable_cells, split_cells
 from .limits import code_too_large
 from .magics import CELL_MAGIC, PYTHON_CELL_MAGICS, mask_cell
-from .notebook_json import Value, find_sources, offset_of_line, respell
+from .notebook_json import Spelled, byte_text, find_sources
 from .parsing import explain
 from .source import LINE_END, Source
 
+_NOT_UTF8 = "a notebook must be UTF-8, and this one is not; save it as UTF-8"
 _LEGACY_CODE = re.compile(r"\btorch\.\w|\.cuda\(|\bVariable\(")
 
 
@@ -24,7 +24,7 @@ _LEGACY_CODE = re.compile(r"\btorch\.\w|\.cuda\(|\bVariable\(")
 class Stored:
     """A code cell as the file holds it."""
 
-    value: Value
+    spelled: Spelled
     magic: str
     """Its `%%` line, if it has one. That must stay first, so it is no part of the text."""
     code: str
@@ -32,10 +32,8 @@ class Stored:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Notebook(Source):
-    """`text` holds the cells of Python, one after another; `document` is the JSON."""
+    """`text` holds the cells of Python, one after another."""
 
-    document: str = field(repr=False)
-    codec: str
     stored: dict[int, Stored] = field(repr=False)
     unread: tuple[int, ...]
     """The cells with PyTorch code inside a magic that is not analysed."""
@@ -45,9 +43,9 @@ class Notebook(Source):
         for number, code in self.codes(text).items():
             old = self.stored[number]
             if code != old.magic + old.code:
-                pieces += [self.document[copied : old.value.start], respell(self.document, old.value, code)]
-                copied = old.value.end
-        return "".join([*pieces, self.document[copied:]]).encode(self.codec)
+                pieces += [self.data[copied : old.spelled.start], old.spelled.respell(code)]
+                copied = old.spelled.end
+        return b"".join([*pieces, self.data[copied:]])
 
     def codes(self, text: str) -> dict[int, str]:
         """What each cell holds, by number, when the notebook has this text."""
@@ -61,12 +59,11 @@ class Notebook(Source):
 
     def file_line(self, line: int) -> int:
         number, line = self.locate(line)
-        offset = offset_of_line(self.document, self.stored[number or 0].value, line)
-        return self.document.count("\n", 0, offset) + 1
+        return self.stored[number or 0].spelled.file_line(line)
 
     def cell_stored_on(self, file_line: int) -> int:
         """The last code cell that starts on or before this line of the file."""
-        started = [number for number, line in self._first_lines.items() if line <= file_line]
+        started = [number for number, cell in self.stored.items() if cell.spelled.line <= file_line]
         return max(started, default=min(self.stored))
 
     def shows(self, statement: ast.stmt) -> bool:
@@ -75,10 +72,6 @@ class Notebook(Source):
             self.locate(each.lineno)[0] != self.locate(statement.lineno)[0]
             for each in body[body.index(statement) + 1 :][:1]
         )
-
-    @cached_property
-    def _first_lines(self) -> dict[int, int]:
-        return {n: self.document.count("\n", 0, cell.value.start) + 1 for n, cell in self.stored.items()}
 
     @cached_property
     def _cells(self) -> list[Cell]:
@@ -100,33 +93,33 @@ def _locate(cells: list[Cell], stored: dict[int, Stored], line: int) -> tuple[in
 
 
 def read_notebook(path: Path, data: bytes) -> Notebook | FileError:
-    codec = "utf-8-sig" if data.startswith(codecs.BOM_UTF8) else "utf-8"
     try:
-        document = data.decode(codec)
-        codes = _code_cells(json.loads(document))
-        values = find_sources(document)
+        document = byte_text(data)
+        numbers = _code_cells(json.loads(document))
+        sources = dict(zip(numbers, find_sources(document, numbers), strict=True))
     except UnicodeDecodeError:
-        return FileError(path, "a notebook must be UTF-8, and this one is not; save it as UTF-8")
+        return FileError(path, _NOT_UTF8)
     except json.JSONDecodeError as error:
         return FileError(path, _not_json(error), error.lineno)
     except RecursionError:
         return FileError(path, "not a notebook: its JSON is nested too deeply")
     except ValueError as error:
         return FileError(path, str(error))
+    if problem := code_too_large("\n".join(spelled.code for spelled in sources.values())):
+        return FileError(path, problem)
     stored, unread = {}, []
-    for number, code in codes.items():
+    for number, spelled in sources.items():
+        code = spelled.code
         magic = CELL_MAGIC.match(code)
         if magic and magic[1] not in PYTHON_CELL_MAGICS:
             hidden = [code]
         else:
             head = magic[0] if magic else ""
-            stored[number] = Stored(values[number - 1] or Value(0, 0), head, code[len(head) :])
+            stored[number] = Stored(spelled, head, code[len(head) :])
             commands = [code[start:end] for start, end in mask_cell(code + "\n").commands]
             hidden = [each for each in commands if not each.startswith("!")]
         unread += [number] * any(map(_LEGACY_CODE.search, hidden))
     text = join_cells({number: cell.code for number, cell in stored.items()})
-    if problem := code_too_large(len(text)):
-        return FileError(path, problem)
     cells = list(split_cells(text))
     if [cell.number for cell in cells] != list(stored):
         return FileError(path, "a cell holds the line by which torchmod tells cells apart; delete that line")
@@ -142,14 +135,14 @@ def read_notebook(path: Path, data: bytes) -> Notebook | FileError:
         text,
         parsed.tree,
         parsed.is_python2,
-        document=document,
-        codec=codec,
         stored=stored,
         unread=tuple(unread),
     )
 
 
 def _not_json(error: json.JSONDecodeError) -> str:
+    if "\0" in error.doc[:4]:
+        return _NOT_UTF8
     if error.doc.startswith("version https://git-lfs"):
         return "this is a Git LFS pointer, not the notebook; run `git lfs pull`"
     if error.doc.startswith("<<<<<<<", error.pos):
@@ -157,14 +150,14 @@ def _not_json(error: json.JSONDecodeError) -> str:
     return f"not a notebook: its JSON is broken ({error.msg})"
 
 
-def _code_cells(notebook: object) -> dict[int, str]:
-    """By number, from 1. A notebook for another language has none. Raises `ValueError`."""
+def _code_cells(notebook: object) -> list[int]:
+    """Their numbers, from 1. A notebook for another language has none. Raises `ValueError`."""
     match notebook:
         case {"worksheets": _}:
             raise ValueError("the notebook is in format 3; open it in Jupyter and save it, to get format 4")
         case {"cells": list(cells)} if all(isinstance(cell, dict) for cell in cells):
             numbered = enumerate(cells if _is_python(notebook) else (), 1)
-            return {n: _source(cell, n) for n, cell in numbered if cell.get("cell_type") == "code"}
+            return [number for number, cell in numbered if _is_code(cell, number)]
     raise ValueError("not a notebook: it has no list of cells")
 
 
@@ -175,10 +168,10 @@ def _is_python(notebook: object) -> bool:
     return True
 
 
-def _source(cell: dict[str, object], number: int) -> str:
-    match cell.get("source"):
-        case str(code):
-            return code
-        case list(lines) if all(isinstance(line, str) for line in lines):
-            return "".join(lines)
-    raise ValueError(f"not a notebook: the source of cell {number} is not text")
+def _is_code(cell: dict[str, object], number: int) -> bool:
+    if cell.get("cell_type") != "code":
+        return False
+    source = cell.get("source")
+    if not all(isinstance(line, str) for line in (source if isinstance(source, list) else [source])):
+        raise ValueError(f"not a notebook: the source of cell {number} is not text")
+    return True

@@ -1,5 +1,6 @@
 """Finds and replaces the `source` of cells in a notebook's JSON. No library keeps the other bytes."""
 
+import codecs
 import json
 import re
 from collections.abc import Iterator
@@ -12,19 +13,77 @@ _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
 
 @dataclass(frozen=True)
-class Value:
-    """A JSON value's place in the document."""
+class Spelled:
+    """A cell's `source` as the file has it: a string, or a list of strings."""
 
     start: int
     end: int
+    """Offsets in bytes."""
+    line: int
+    json: str
+
+    @property
+    def code(self) -> str:
+        return "".join(json.loads(self.json))
+
+    def file_line(self, line: int) -> int:
+        """The line of the file on which the string that holds this line of the cell starts."""
+        found = 0
+        for item in _members(self.json, 0) if self.json.startswith("[") else ():
+            if line < 1:
+                break
+            found, line = item.start, line - json.loads(self.json[item]).count("\n")
+        return self.line + self.json.count("\n", 0, found)
+
+    def respell(self, code: str) -> bytes:
+        """JSON for new code, in the same form and layout, and with the same escapes."""
+        old = self.json
+        escapes = {json.loads(f'"{each}"'): each for each in _ESCAPE.findall(old)}
+
+        def spell(text: str) -> str:
+            spelled = (escapes.get(each) or json.dumps(each, ensure_ascii=False)[1:-1] for each in text)
+            return f'"{"".join(spelled)}"'
+
+        if not old.startswith("["):
+            return spell(code).encode()
+        if not code:
+            return b"[]"
+        items = list(_members(old, 0))
+        written = {json.loads(old[item]): old[item] for item in items}
+        opening, closing = old[: items[0].start], old[items[-1].stop :]
+        separator = old[items[0].stop : items[1].start] if items[1:] else "," + opening[1:]
+        is_whole = len(items) == 1 and "\n" in self.code[:-1]
+        lines = [code] if is_whole else _LINE.findall(code)
+        if "" in written and code.endswith("\n"):  # Some editors end the list with an empty last line.
+            lines.append("")
+        return (
+            opening + separator.join(written.get(line) or spell(line) for line in lines) + closing
+        ).encode()
 
 
-def _members(document: str, start: int) -> Iterator[Value]:
-    """The items of the array, or the keys and values of the object, that opens here. The JSON is valid."""
+def byte_text(data: bytes) -> str:
+    """One character a byte. JSON's structure is ASCII, so it parses the same, in a quarter of the memory."""
+    return (data.replace(codecs.BOM_UTF8, b"   ", 1) if data.startswith(codecs.BOM_UTF8) else data).decode(
+        "latin-1"
+    )
+
+
+def find_sources(document: str, numbers: list[int]) -> Iterator[Spelled]:
+    """Those of these cells, counted from 1, in the `byte_text` of a valid notebook."""
+    cells = list(_members(document, _field(document, _skip(document, 0), "cells").start))
+    line, counted = 1, 0
+    for number in numbers:
+        source = _field(document, cells[number - 1].start, "source")
+        line, counted = line + document.count("\n", counted, source.start), source.start
+        yield Spelled(source.start, source.stop, line, document[source].encode("latin-1").decode())
+
+
+def _members(document: str, start: int) -> Iterator[slice]:
+    """The items of the array, or the keys and values of the object, that opens here."""
     at = _skip(document, start + 1)
     while document[at] not in "]}":
         end = _DECODER.raw_decode(document, at)[1]
-        yield Value(at, end)
+        yield slice(at, end)
         at = _skip(document, end)
 
 
@@ -34,53 +93,8 @@ def _skip(document: str, at: int) -> int:
     return space.end()
 
 
-def _field(document: str, start: int, key: str) -> Value | None:
+def _field(document: str, start: int, key: str) -> slice:
     members = list(_members(document, start))
-    fields = {_load(document, name): value for name, value in zip(members[::2], members[1::2], strict=True)}
-    return fields.get(key)
-
-
-def _load(document: str, string: Value) -> str:
-    return str(json.loads(document[string.start : string.end]))
-
-
-def find_sources(document: str) -> list[Value | None]:
-    """The `source` of each cell, in a document whose `cells` are a list of objects."""
-    cells = _field(document, _skip(document, 0), "cells")
-    assert cells
-    return [_field(document, cell.start, "source") for cell in _members(document, cells.start)]
-
-
-def offset_of_line(document: str, source: Value, line: int) -> int:
-    """Where the string that holds this line of a cell starts."""
-    found = source.start
-    for item in _members(document, source.start) if document[source.start] == "[" else ():
-        if line < 1:
-            break
-        found, line = item.start, line - _load(document, item).count("\n")
-    return found
-
-
-def respell(document: str, source: Value, code: str) -> str:
-    """JSON for a cell's new code, in the form, layout and escapes of its old `source`."""
-    old = document[source.start : source.end]
-    escapes = {ord(json.loads(f'"{each}"')[0]): each for each in _ESCAPE.findall(old)}
-
-    def spell(text: str) -> str:
-        return (
-            '"' + "".join(escapes.get(ord(c)) or json.dumps(c, ensure_ascii=False)[1:-1] for c in text) + '"'
-        )
-
-    if not old.startswith("["):
-        return spell(code)
-    items = list(_members(old, 0))
-    if not code:
-        return "[]"
-    written = {_load(old, item): old[item.start : item.end] for item in items}
-    opening, closing = old[: items[0].start], old[items[-1].end :]
-    separator = old[items[0].end : items[1].start] if items[1:] else "," + opening[1:]
-    is_whole = len(items) == 1 and "\n" in next(iter(written))[:-1]
-    lines = [code] if is_whole else _LINE.findall(code)
-    if "" in written and code.endswith("\n"):  # Some editors end the list with an empty last line.
-        lines.append("")
-    return opening + separator.join(written.get(line) or spell(line) for line in lines) + closing
+    return {
+        json.loads(document[name]): value for name, value in zip(members[::2], members[1::2], strict=True)
+    }[key]

@@ -102,7 +102,7 @@ def _tuple_parameters(code: list[Token]) -> Iterator[list[Token]]:
         opened = None
         for at in range(first, len(nested)):
             token, depth = nested[at]
-            if depth < level or (depth == outer and token[0] == ":"):
+            if depth < level or (depth == outer and token[0] == ":") or token[0] in ("def", "lambda"):
                 break
             if depth == level and token[0] == "(" and (at == first or code[at - 1][0] == ","):
                 opened = at

@@ -2,6 +2,7 @@
 
 import ast
 import codecs
+import io
 import re
 import stat
 import tokenize
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from ..errors import FileError
 from .cells import has_cells, parse_cells
-from .limits import code_too_large, notebook_too_large
+from .limits import code_too_large, file_too_large
 from .notebook import read_notebook
 from .parsing import explain, parse_code, refusal
 from .source import Source
@@ -24,9 +25,11 @@ def read_source(path: Path, data: bytes | None = None) -> Source | FileError:
         # Opening a pipe or a device could wait for ever.
         if data is None and not stat.S_ISREG(path.stat().st_mode):
             return FileError(path, "cannot be read: not a regular file")
-        is_notebook = path.suffix == ".ipynb"
-        too_large = notebook_too_large if is_notebook else code_too_large
-        if problem := too_large(path.stat().st_size if data is None else len(data)):
+        # JSON is a valid Python expression, so a notebook without its suffix would pass every check.
+        is_notebook = path.suffix == ".ipynb" or (path.suffix != ".py" and _looks_like_json(path, data))
+        if problem := file_too_large(
+            path.stat().st_size if data is None else len(data), is_notebook=is_notebook
+        ):
             return FileError(path, problem)
         return (read_notebook if is_notebook else _read_python)(
             path, path.read_bytes() if data is None else data
@@ -37,11 +40,18 @@ def read_source(path: Path, data: bytes | None = None) -> Source | FileError:
         return FileError(path, "there is not enough memory to read it; leave it out with --exclude")
 
 
+def _looks_like_json(path: Path, data: bytes | None) -> bool:
+    with path.open("rb") if data is None else io.BytesIO(data) as file:
+        return file.read(64).removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{")
+
+
 def _read_python(path: Path, data: bytes) -> Source | FileError:
     try:
         encoding, text = _decode(data)
     except SyntaxError as error:
         return FileError(path, error.msg, error.lineno)
+    if problem := code_too_large(text):
+        return FileError(path, problem)
     try:
         parsed = parse_code(text)
     except SyntaxError as error:

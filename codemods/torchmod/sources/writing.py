@@ -1,10 +1,12 @@
 """Replaces the text of files: all of them or none, and never a part of one."""
 
+import errno
 import os
 import stat
-import tempfile
+import zlib
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 from ..errors import FileError
@@ -27,7 +29,7 @@ def write_sources(texts: Mapping[Source, str]) -> tuple[FileError, ...]:
                 if reason := _reason_to_keep(source):
                     errors.append(FileError(source.path, f"not written: {reason}"))
                 else:
-                    drafts[source] = _draft(source, source.encode(text), cleanup)
+                    drafts[source] = _draft(source.path, source.encode(text), cleanup)
             except OSError as error:
                 errors.append(_os_error(source, error))
         return tuple(errors) or _move_into_place(drafts, cleanup)
@@ -54,23 +56,33 @@ def _reason_to_keep(source: Source) -> str | None:
     return None
 
 
-def _draft(source: Source, data: bytes, cleanup: ExitStack) -> Path:
+def replace_file(path: Path, data: bytes) -> None:
+    """Makes or replaces a file of torchmod's own, whole or not at all. Raises `OSError`."""
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise OSError(errno.EINVAL, "it is not a regular file")
+    with ExitStack() as cleanup:
+        os.replace(_draft(path, data, cleanup), os.path.realpath(path))
+
+
+def _draft(path: Path, data: bytes, cleanup: ExitStack) -> Path:
     """A complete replacement beside the real file, where a rename is atomic."""
-    target = source.path.resolve()
-    status = target.stat()
-    descriptor, name = tempfile.mkstemp(prefix=".torchmod-", suffix=".tmp", dir=target.parent)
-    draft = Path(name)
+    target = Path(os.path.realpath(path))
+    prefix = f".torchmod-{zlib.crc32(os.fsencode(target.name)):08x}-"
+    for stale in target.parent.glob(f"{prefix}*.tmp"):  # A run that was killed could not remove its own.
+        stale.unlink(missing_ok=True)
+    draft = target.with_name(f"{prefix}{os.urandom(6).hex()}.tmp")
+    status = target.stat() if target.exists() else None
     cleanup.callback(draft.unlink, missing_ok=True)
-    with open(descriptor, "wb") as file:
+    with open(draft, "xb", opener=partial(os.open, mode=0o600 if status else 0o666)) as file:
         file.write(data)
         file.flush()
-        os.fsync(descriptor)
-    if hasattr(os, "chown"):
+        os.fsync(file.fileno())
+    if status:
         # Only root may give a file away, but any member of its group may keep that.
-        for owner in ((-1, status.st_gid), (status.st_uid, -1)):
+        for owner in ((-1, status.st_gid), (status.st_uid, -1)) if hasattr(os, "chown") else ():
             with suppress(OSError):
                 os.chown(draft, *owner)
-    draft.chmod(stat.S_IMODE(status.st_mode))
+        draft.chmod(stat.S_IMODE(status.st_mode))
     return draft
 
 
@@ -93,7 +105,7 @@ def _restore(sources: list[Source], cleanup: ExitStack) -> list[FileError]:
     errors = []
     for source in sources:
         try:
-            os.replace(_draft(source, source.data, cleanup), source.path.resolve())
+            os.replace(_draft(source.path, source.data, cleanup), source.path.resolve())
         except OSError as error:
             message = f"rewritten, and could not be restored when another file failed: {error.strerror}"
             errors.append(FileError(source.path, message))

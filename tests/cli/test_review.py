@@ -1,0 +1,167 @@
+import fcntl
+import json
+import os
+import pty
+import re
+import select
+import struct
+import termios
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from notebooks import cells_of, notebook
+
+PROMPT = "[y,n,a,d,s,u,q,?]? "
+
+
+def review(cli, keys, *args):
+    return cli("apply", "-i", *args, stdin="".join(f"{key}\n" for key in keys).encode())
+
+
+def line_of(name="train.py"):
+    return next(line for line in Path(name).read_text().splitlines() if line.startswith("x = "))
+
+
+@pytest.mark.parametrize(
+    ("keys", "line"),
+    [
+        ("yy", "x = batch.to(device)"),
+        ("yn", "x = batch.cuda()"),
+        ("ny", "x = Variable(batch.to(device))"),
+        ("nn", "x = Variable(batch.cuda())"),
+        ("yqy", "x = batch.cuda()"),
+        ("y", "x = batch.cuda()"),
+        ("", "x = Variable(batch.cuda())"),
+        ("uyuny", "x = Variable(batch.to(device))"),
+        (["?", "", "maybe", "No\r", " YES"], "x = Variable(batch.to(device))"),
+        ("sy", "x = Variable(batch.to(device))  # torchmod: ignore[variable]"),
+        ("ss", "x = Variable(batch.cuda())  # torchmod: ignore[cuda-call, variable]"),
+    ],
+)
+def test_answers_reach_the_disk_with_just_the_imports_and_device_they_need(cli, keys, line):
+    outcome = review(cli, keys, "--format", "json")
+    text = Path("train.py").read_text()
+    assert (outcome.code, line_of()) == (0, line)
+    assert ("import Variable" in text) == ("Variable(" in line)
+    assert ("device = " in text) == ("device" in line)
+    reported = {each["rule"] for each in json.loads(outcome.out)["rewrites"]}
+    assert reported == {
+        rule for rule, old in [("variable", "Variable("), ("cuda-call", ".cuda(")] if old not in line
+    }
+
+
+def test_a_takes_a_rule_and_d_drops_a_file_and_u_takes_either_back(cli):
+    for name in ("a.py", "b.py"):
+        Path(name).write_text(Path("train.py").read_text())
+    outcome = review(cli, "daunay")
+    assert re.findall(r"-- (\d) of 6", outcome.out) == ["1", "3", "4", "3", "4", "5"]
+    assert [line_of(name) for name in ("a.py", "b.py", "train.py")] == [
+        "x = Variable(batch.cuda())",
+        "x = Variable(batch.to(device))",
+        "x = batch.to(device)",
+    ]
+    assert "Made 3 rewrites in 2 files" in outcome.err
+
+
+def test_a_silenced_finding_is_not_reported_again(cli):
+    review(cli, "sq")
+    assert "Silenced 1 finding" in review(cli, "s").err
+    assert line_of().endswith("  # torchmod: ignore[cuda-call, variable]")
+    assert cli("check").code == 0
+
+
+def test_a_group_is_one_question(cli):
+    Path("train.py").write_text(
+        "import torch\na = torch.ones(2)\nb = torch.ones(2)\nc = torch.ones(2).cuda()\n"
+        "print(a + b + c, a * c, b * c)\n"
+    )
+    outcome = review(cli, "y", "--select", "stray-tensor")
+    assert "1 of 1 -- 2 fixes that only work together" in outcome.out
+    assert "Made 2 rewrites" in outcome.err
+
+
+def test_an_offer_has_the_reason_the_effect_and_the_verdict(cli):
+    Path("train.py").write_text(
+        "import torch\nfrom torch import nn\nclass Net(nn.Module):\n    def __init__(self):\n"
+        "        super().__init__()\n        self.layers = [nn.Linear(2, 2)]\n"
+        "    def forward(self, x):\n        return self.layers[0](x)\n"
+        "print(Net().cuda()(torch.ones(2).cuda()).sum().item())\n"
+    )
+    offer = review(cli, "q", "--verify", "--run", "train.py", "--cuda", "emulated").out.partition("-- 1 of")[
+        2
+    ]
+    assert "unregistered-modules at train.py:6" in offer
+    assert re.search(r"Effect: .*state_dict", offer)
+    assert re.search(r"Verdict: (verified|repaired)", offer)
+
+
+def test_a_dry_run_prints_only_the_accepted_patch(cli):
+    outcome = review(cli, "yn", "--dry-run")
+    assert outcome.out == cli("apply", "--dry-run", "--select", "variable").out
+    assert line_of() == "x = Variable(batch.cuda())"
+
+
+def test_a_notebook_is_shown_and_changed_by_cell(cli):
+    Path("a.ipynb").write_text(
+        notebook("import torch", "# Text", "%%time\n!echo it's\nx = torch.ones(2).cuda()")
+    )
+    assert "@@ cell 3\n" in cli("apply", "a.ipynb", "--dry-run").out
+    shown = review(cli, "s", "a.ipynb").out
+    assert "cuda-call at a.ipynb:cell 3:3" in shown
+    assert "a.ipynb, cell 3\n  1   %%time\n  2   !echo it's\n  3 - x = torch.ones(2).cuda()\n" in shown
+    assert cells_of(Path("a.ipynb"))[2].endswith(".cuda()  # torchmod: ignore[cuda-call]")
+
+
+@pytest.fixture
+def at_terminal(spawn):
+    """Presses each key at its prompt, on 80 columns. Gives the exit code, the screen, and if it echoes."""
+
+    def run(keys, **variables):
+        screen, terminal = pty.openpty()
+        fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
+        kept = {name: value for name, value in os.environ.items() if name.startswith("PYTHON")}
+        process = spawn(
+            *("apply", "-i"),
+            **dict.fromkeys(("stdin", "stdout", "stderr"), terminal),
+            env=kept | {"TERM": "xterm", "PYTHONUTF8": "1"} | variables,
+            start_new_session=True,
+            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+        )
+        os.close(terminal)
+        shown, pressed = b"", 0
+        with suppress(OSError):  # How Linux says that the other end has closed.
+            while select.select([screen], [], [], 60)[0] and (chunk := os.read(screen, 4096)):
+                shown += chunk
+                if shown.count(PROMPT.encode()) > pressed and pressed < len(keys):
+                    os.write(screen, keys[pressed].encode())
+                    pressed += 1
+        echoes = bool(termios.tcgetattr(screen)[3] & termios.ECHO)
+        os.close(screen)
+        return process.wait(), shown.decode().replace("\r\n", "\n"), echoes
+
+    return run
+
+
+def test_a_terminal_takes_single_keys_and_marks_words_in_colour(at_terminal):
+    code, shown, echoes = at_terminal(["\x1b[A\x1b[Dn\n", "y"])
+    assert (code, echoes, line_of()) == (0, True, "x = Variable(batch.to(device))")
+    assert "\x1b[7;31mVariable(\x1b[0m" in shown
+    assert "\x1b[7;32mdevice\x1b[0m" in shown
+
+
+def test_without_colour_80_columns_hold_everything(at_terminal):
+    with open("train.py", "a") as file:
+        file.write("# \x1b[2J[bold]" + "模型 " * 40 + "\n")
+    code, shown, _ = at_terminal(["?", "y", "\x04"], NO_COLOR="1")
+    assert (code, line_of()) == (0, "x = batch.cuda()")
+    assert "\x1b" not in shown
+    assert "# \\x1b[2J[bold]模型" in shown
+    assert "  5 - x = Variable(batch.cuda())\n          ^^^^^^^^^            ^\n" in shown
+    assert max(len(line) + line.count("模") + line.count("型") for line in shown.splitlines()) <= 80
+
+
+def test_ctrl_c_writes_nothing_and_restores_the_terminal(at_terminal):
+    code, shown, echoes = at_terminal(["y", "\x03"])
+    assert (code, echoes, line_of()) == (130, True, "x = Variable(batch.cuda())")
+    assert "Nothing was written" in shown

@@ -1,0 +1,187 @@
+import json
+
+import pytest
+from migrating import DEVICE
+from notebooks import cells_of, notebook
+
+import torchmod
+from torchmod.sources.reading import read_source
+
+IMPORTS = "import torch\nfrom torch.autograd import Variable"
+BEFORE = [
+    "# Title é",
+    IMPORTS,
+    "x = torch.ones(2)\nloss = x.sum()",
+    "",
+    "s = 'é😀<'; y = Variable(x.cuda())\nloss.data[0]\n",
+]
+AFTER = [
+    "# Title é",
+    f"import torch\n\n{DEVICE}",
+    BEFORE[2],
+    "",
+    "s = 'é😀<'; y = x.to(device)\nloss.item()\n",
+]
+AFTER = [cell.replace('"', "'") for cell in AFTER]
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "my démo.ipynb"
+
+
+@pytest.fixture
+def migrate(path, workspace):
+    def migrate(*cells):
+        path.write_bytes(notebook(*cells).encode())
+        workspace.apply()
+        return cells_of(path)
+
+    return migrate
+
+
+def as_one_string(text, wrap=lambda code: code):
+    document = json.loads(text)
+    for cell in document["cells"]:
+        cell["source"] = wrap("".join(cell["source"]))
+    return json.dumps(document, indent=1)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        notebook,
+        lambda *cells: notebook(*cells, indent=2, ensure_ascii=True),
+        lambda *cells: notebook(*cells, indent=None, separators=(",", ":")).rstrip(),
+        lambda *cells: notebook(*cells, indent="\t").replace("\n", "\r\n"),
+        lambda *cells: "\ufeff" + notebook(*cells).replace("<", "\\u003c"),
+        lambda *cells: as_one_string(notebook(*cells)),
+        lambda *cells: as_one_string(notebook(*cells), lambda code: [code]),
+        lambda *cells: notebook(*(cell.replace("\n", "\r\n") for cell in cells)),
+    ],
+    ids=["jupyter", "ascii", "minified", "crlf", "bom", "string", "one-item", "crlf-code"],
+)
+def test_facts_flow_between_cells_and_only_source_changes(path, workspace, saved):
+    path.write_bytes(saved(*BEFORE).encode())
+    workspace.apply()
+    assert path.read_bytes() == saved(*AFTER).encode()
+
+
+def test_a_finding_names_its_cell_and_the_line_in_it(path):
+    path.write_text(notebook("# Title", "import torch", "%%time\n\nx = torch.ones(2).cuda()"))
+    (finding,) = torchmod.check_paths(path.parent).findings
+    assert (finding.cell, finding.line, finding.column) == (3, 3, 5)
+    assert ".cuda()" in path.read_text().splitlines()[finding.excerpt.file_line - 1]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "%matplotlib inline\n{}",
+        "!echo it's (é \\\n  more\n{}",
+        "files = !ls -l\nhere = %pwd\n{}",
+        "for each in range(2):\n    !echo $each\n{}",
+        "torch.ones?\n??torch.ones\n{}",
+        "%%time\n{}",
+        "\n%%capture out\n{}\n",
+        "%time {}",
+        "if True:\n    %timeit -n 10 -r3 {}\n    pass",
+        "  {}\n  print(y)",
+        "print('[a=%d]' % 1, 2\n      != 3)\n{}",
+        's = """\n%not magic\n"""\n{}',
+        "print 'old'\n{}",
+        "await other()\n{};",
+    ],
+)
+def test_ipython_stays_and_the_code_in_it_is_fixed(migrate, cell):
+    others = ["pip install torch", "%%bash\necho 'it is $(", "ls"]
+    start = "import torch\ndevice = torch.device('cuda' if torch.cuda.is_available() else 'cpu')"
+    after = migrate(start, *others, cell.replace("{}", "y = torch.ones(2).cuda()"))
+    assert after == [start, *others, cell.replace("{}", "y = torch.ones(2).to(device)")]
+
+
+def test_new_code_never_goes_above_a_cell_magic_or_into_another_language(migrate):
+    after = migrate("%%bash\nls", "%%time\nfrom torch import ones\nx = ones(2).cuda()")
+    assert after[0] == "%%bash\nls"
+    assert after[1].startswith("%%time\nimport torch\n")
+
+
+def test_an_import_that_only_a_magic_uses_stays(migrate, path):
+    after = migrate(IMPORTS, "x = Variable(torch.ones(2))", "%prun Variable(x)")
+    assert after == [IMPORTS, "x = torch.ones(2)", "%prun Variable(x)"]
+
+
+def test_a_cell_can_become_empty(migrate):
+    assert migrate("import torch", "from torch.autograd import Variable", "Variable(torch.ones(1))")[1] == ""
+
+
+def test_code_that_a_magic_hides_is_noted(path):
+    path.write_text(notebook("!pip install torch.whl", "%%writefile model.py\nx = x.cuda()"))
+    assert [note.cell for note in torchmod.check_paths(path).notes] == [2]
+
+
+@pytest.mark.parametrize(("rest", "fix"), [("", "unsafe"), ("\nprint(x)", "safe")])
+def test_a_move_that_ends_its_cell_may_be_on_display(path, rest, fix):
+    path.write_text(
+        notebook("import torch\nx = torch.ones(2)", f"x.cuda(){rest}", "x + torch.ones(2).cuda()")
+    )
+    assert [
+        each.fix
+        for each in torchmod.check_paths(path, select=["discarded-move", "cuda-call"]).findings
+        if each.rule == "discarded-move"
+    ] == [fix]
+
+
+def test_a_name_that_a_notebook_imports_stays_in_its_module(path, workspace):
+    workspace.write(common=f"{IMPORTS}\nx = Variable(torch.ones(2))\n")
+    path.write_text(notebook("from common import *", "isinstance(x, Variable)"))
+    workspace.apply(workspace.root / "common.py")
+    assert workspace.read("common") == f"{IMPORTS}\nx = torch.ones(2)\n"
+
+
+def test_the_runnable_script_has_the_same_positions(path):
+    cells = ["a = 1\n!ls é", "from __future__ import division", "  %time b = a + 1\n  c = b + 1", "%pwd"]
+    path.write_text(notebook(*cells))
+    source = read_source(path)
+    script, names = source.runnable(source.text), {}
+    exec(script, names)
+    assert names["c"] == 3
+    places = [
+        [(n, line.find("b = a")) for n, line in enumerate(t.split("\n")) if "b = a" in line]
+        for t in (script, source.text)
+    ]
+    assert places[0] == places[1]
+
+
+def test_another_language_and_checkpoints_are_left_alone(path):
+    document = json.loads(notebook("x <- torch$cuda()")) | {"metadata": {"kernelspec": {"language": "R"}}}
+    path.write_text(json.dumps(document))
+    (path.parent / ".ipynb_checkpoints").mkdir()
+    (path.parent / ".ipynb_checkpoints/a.ipynb").write_text(notebook(*BEFORE))
+    assert torchmod.check_paths(path.parent) == torchmod.Report((), (), 1)
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"", "JSON is broken"),
+        (b"[]", "no list of cells"),
+        (b'{"cells": [{"cell_type": "code", "source": [1]}]}', "cell 1 is not text"),
+        (b'{"cells": [{"cell_type": "code", "source": "\xe9"}]}', "save it as UTF-8"),
+        (notebook("a").encode("utf-16"), "save it as UTF-8"),
+        (b'{"worksheets": []}', "format 3"),
+        (b'{"cells": [\n<<<<<<< HEAD', "merge conflict"),
+        (b"version https://git-lfs.github.com/spec/v1", "git lfs pull"),
+        (b"[" * 100_000, "nested too deeply"),
+    ],
+    ids=range(9),
+)
+def test_a_refusal_names_the_cause(path, data, cause):
+    path.write_bytes(data)
+    assert cause in read_source(path).message
+
+
+def test_a_syntax_error_names_its_cell(path):
+    path.write_text(notebook("# Title", "a = 1\nb = (", "1)"))
+    error = read_source(path)
+    assert (error.cell, error.line) == (2, 2)
