@@ -2,12 +2,15 @@
 
     python benchmarks/corpus.py WHEEL_OR_FOLDER... [--unsafe-fixes] [--diff FILE]
 
-Exits with 1 if a file stops parsing, loses a comment, gains an undefined name or an unused import,
-or changes on a second run.
+Prints the findings of each rule, and how many legacy calls are gone, counted by their spelling alone.
+Exits with 1 if a file stops parsing, loses a comment, gains an undefined or unused name, or changes on a
+second run, or if a legacy call is left with no finding.
 """
 
 import argparse
+import ast
 import difflib
+import re
 import shutil
 import sys
 import tempfile
@@ -21,9 +24,37 @@ from pyflakes import checker, messages
 import torchmod
 from torchmod.rewrite.patch import FilePatch
 from torchmod.rewrite.tokens import comments
-from torchmod.sources.reading import parse
+from torchmod.sources.reading import parse, read_source
 
-_NAME_FAULTS = (messages.UndefinedName, messages.UndefinedLocal, messages.UnusedImport)
+_NAME_FAULTS = (
+    messages.UndefinedName,
+    messages.UndefinedLocal,
+    messages.UnusedImport,
+    messages.UnusedVariable,
+)
+_CUDA_TYPE = re.compile(r"(\w+\.)?cuda\.\w+Tensor")
+
+
+def legacy_sites(text: str) -> Iterator[tuple[str, int]]:
+    """The kind and line of each. This census shares no analysis with the rules that it measures."""
+    tree = parse(text)
+    nodes = list(ast.walk(tree))
+    types = [
+        each for each in nodes if isinstance(each, ast.Attribute) and _CUDA_TYPE.fullmatch(ast.unparse(each))
+    ]
+    aliases = {
+        ast.unparse(each.targets[0])
+        for each in nodes
+        if isinstance(each, ast.Assign)
+        and (each.value in types or getattr(each.value, "body", None) in types)
+    }
+    for call in (each for each in nodes if isinstance(each, ast.Call)):
+        name = getattr(call.func, "attr", None) or getattr(call.func, "id", "")
+        if name == "Variable" or (name == "cuda" and isinstance(call.func, ast.Attribute)):
+            yield ".cuda() and Variable", call.lineno
+        typed = call.args[0] if name == "type" and call.args else call.func
+        if typed in types or (isinstance(typed, ast.Name | ast.Attribute) and ast.unparse(typed) in aliases):
+            yield "CUDA types and aliases", call.lineno
 
 
 def name_faults(text: str) -> Counter[str]:
@@ -40,16 +71,65 @@ def problems(file: FilePatch) -> Iterator[str]:
         yield f"lost the comment {comment!r}"
 
 
+class Tally:
+    def __init__(self) -> None:
+        self.found: Counter[str] = Counter()
+        self.fixed: Counter[str] = Counter()
+        self.before: Counter[str] = Counter()
+        self.after: Counter[str] = Counter()
+        self.unread: list[str] = []
+        self.failures: list[str] = []
+        self.diff: list[str] = []
+
+    def migrate(self, root: Path, unsafe_fixes: bool) -> None:
+        def name(path: Path) -> str:
+            return str(path.relative_to(root.parent))
+
+        patch = torchmod.plan_patch(root, unsafe_fixes=unsafe_fixes)
+        self.found.update(finding.rule for finding in patch.findings)
+        self.fixed.update(rewrite.finding.rule for rewrite in patch.rewrites)
+        self.before.update(kind for _, kind, _ in census(root))
+        for error in (*patch.errors, *torchmod.write_patch(patch)):
+            is_broken = isinstance(read_source(error.path), torchmod.FileError)
+            (self.unread if is_broken else self.failures).append(f"{name(error.path)}: {error.message}")
+        for file in patch.changed:
+            path = name(file.source.path)
+            self.failures += [f"{path}: {problem}" for problem in problems(file)]
+            old, new = file.source.text.splitlines(), file.text.splitlines()
+            self.diff += difflib.unified_diff(old, new, path, path, n=1, lineterm="")
+        again = torchmod.plan_patch(root, unsafe_fixes=unsafe_fixes)
+        for each in (rewrite.finding for rewrite in again.rewrites):
+            self.failures.append(f"{name(each.path)}:{each.line}: {each.rule} changes it on a second run")
+        reported = {(each.path, each.line) for each in again.findings}
+        for path, kind, line in census(root):
+            self.after[kind] += 1
+            if (path, line) not in reported:
+                self.failures.append(f"{name(path)}:{line}: left with no finding")
+
+    def show(self) -> None:
+        print(f"{'rule':<24}{'found':>7}{'fixed':>7}{'left':>7}")
+        for rule, count in sorted(self.found.items()):
+            print(f"{rule:<24}{count:>7}{self.fixed[rule]:>7}{count - self.fixed[rule]:>7}")
+        print(f"\n{'calls':<24}{'before':>7}{'after':>7}{'gone':>7}")
+        for kind, count in sorted(self.before.items()):
+            print(f"{kind:<24}{count:>7}{self.after[kind]:>7}{1 - self.after[kind] / count:>7.1%}")
+        print("", *(f"not read: {each}" for each in self.unread), *self.failures, sep="\n")
+        print(f"{len(self.failures)} problems")
+
+
+def census(root: Path) -> Iterator[tuple[Path, str, int]]:
+    for path in sorted(root.rglob("*.py")):
+        if not isinstance(source := read_source(path), torchmod.FileError):
+            yield from ((path, kind, line) for kind, line in legacy_sites(source.text))
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("inputs", nargs="+", type=Path)
     parser.add_argument("--unsafe-fixes", action="store_true")
     parser.add_argument("--diff", type=Path, help="write every change to this file")
     options = parser.parse_args()
-    found: Counter[str] = Counter()
-    fixed: Counter[str] = Counter()
-    failures: list[str] = []
-    diff: list[str] = []
+    tally = Tally()
     for given in options.inputs:
         with tempfile.TemporaryDirectory() as scratch:
             root = Path(scratch, given.stem).resolve()
@@ -58,27 +138,11 @@ def main() -> int:
             else:
                 with zipfile.ZipFile(given) as wheel:
                     wheel.extractall(root)
-            patch = torchmod.plan_patch(root, unsafe_fixes=options.unsafe_fixes)
-            found.update(finding.rule for finding in patch.findings)
-            fixed.update(rewrite.finding.rule for rewrite in patch.rewrites)
-            errors = [*patch.errors, *torchmod.write_patch(patch)]
-            failures += [f"{error.path.relative_to(root.parent)}: {error.message}" for error in errors]
-            for file in patch.changed:
-                name = str(file.source.path.relative_to(root.parent))
-                failures += [f"{name}: {problem}" for problem in problems(file)]
-                diff += difflib.unified_diff(
-                    file.source.text.splitlines(), file.text.splitlines(), name, name, n=1, lineterm=""
-                )
-            for again in torchmod.plan_patch(root, unsafe_fixes=options.unsafe_fixes).rewrites:
-                place = f"{again.finding.path.relative_to(root.parent)}:{again.finding.line}"
-                failures.append(f"{place}: {again.finding.rule} changes it on a second run")
+            tally.migrate(root, options.unsafe_fixes)
     if options.diff:
-        options.diff.write_text("\n".join(diff) + "\n")
-    print(f"{'rule':<22}{'found':>7}{'fixed':>7}{'left':>7}")
-    for rule, count in sorted(found.items()):
-        print(f"{rule:<22}{count:>7}{fixed[rule]:>7}{count - fixed[rule]:>7}")
-    print(*failures, f"{len(failures)} problems", sep="\n")
-    return bool(failures)
+        options.diff.write_text("\n".join(tally.diff) + "\n")
+    tally.show()
+    return bool(tally.failures)
 
 
 if __name__ == "__main__":

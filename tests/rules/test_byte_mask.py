@@ -43,6 +43,7 @@ def test_the_cast_is_where_the_mask_is_used(workspace):
         MASK + "y = x.masked_fill(m.bool(), 0)",
         MASK + "y = x.masked_fill(m == 0, 0)",
         MASK + "y = x[m.long()]",
+        MASK + "y = torch.where(m)[0]",
         X + "y = 1 - (x > 0).float()",
         X + "y = x[x > 0]",
         "def f(x, m):\n    return x.masked_fill(m, 0), 1 - m",

@@ -24,13 +24,8 @@ class Loaded:
 
 def describe(world: World, load: ast.Call) -> Loaded:
     uses = _uses(world, load, set())
-    parents = world.scope_of(load).file.parents
     states = [each for each in uses if _is_state(world, each)]
-    is_module = any(
-        getattr(parents.get(each), "func", None) is each
-        or getattr(parents.get(each), "attr", "") in _MODULE_METHODS
-        for each in uses
-    )
+    is_module = any(_is_run(world, each) for each in uses)
     saved = [each for held in _saved(world, load) for each in _objects(world, held, set())]
     own = [each.cls for each in saved if isinstance(each.cls, Scope) and not world.layer(each.cls)]
     is_plain = bool(own) and len(own) == len(saved) and all(".cuda" not in c.file.source.text for c in own)
@@ -56,6 +51,13 @@ def _uses(world: World, node: ast.expr, seen: set[ast.AST]) -> list[ast.expr]:
     names = [each for each in targets if isinstance(each, ast.Name)]
     later = [use for name in names for read in readers(world, name) for use in _uses(world, read, seen)]
     return later + [node] * (len(names) < len(targets))
+
+
+def _is_run(world: World, use: ast.expr) -> bool:
+    """Whether it is called, or one of a module's methods is."""
+    parents = world.scope_of(use).file.parents
+    is_called = getattr(parents[use], "func", None) is use
+    return is_called or method_call(parents.get(parents[use]), *_MODULE_METHODS) is use
 
 
 def _is_state(world: World, use: ast.expr) -> bool:

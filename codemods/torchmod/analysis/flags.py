@@ -100,7 +100,8 @@ class Flags:
         world = self._world
         for (parser, name), added in world.evidence.options.items():
             reads = attribute_readers(world, name)
-            own = [each for each in reads if option(world, each) is added]
+            reads = [each for each in reads if option(world, each) in (added, None)]
+            own = [each for each in reads if option(world, each)]
             is_on = own and not world.stores_of(name) and by_default(world, own[0])
             guards = self._guards(reads, set()) if is_on else None
             parsed = [

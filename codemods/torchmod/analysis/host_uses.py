@@ -23,7 +23,7 @@ def on_device(world: World, placement: Placement, node: ast.expr) -> Value | Non
     # `if x.is_cuda: x = x.cpu()` leaves both origins, and has seen to it.
     is_needed = is_on_device(ground) and Fixed.HOST not in terms
     # A module's input follows the module, but only a tensor has `.numpy()`.
-    is_tensor = held.tensor is not None or world.evidence.host_uses[node] == "method"
+    is_tensor = (held.tensor is not None and not held.numbers) or world.evidence.host_uses[node] == "method"
     return held if is_needed and is_tensor and not _is_host_branch(world, node) else None
 
 

@@ -47,7 +47,9 @@ def _uses(world: World) -> Iterator[tuple[ast.expr, bool]]:
             position = torch_api.MASK_ARGUMENT.get(name.removesuffix("_"))
             if position is not None and not world.callees(call):
                 given = argument(call, position if names else max(position - 1, 0), "mask", "condition")
-                yield from [(given, False)] if given else []
+                # With nothing to choose between, `where` gives the indices of whatever is not zero.
+                is_search = name == "where" and len(call.args) + len(call.keywords) < 2
+                yield from [(given, False)] if given and not is_search else []
             elif not world.callees(call):
                 yield from ((each.value, True) for each in call.keywords if each.arg in _KEYWORDS)
         for node in file.all(ast.Subscript):

@@ -93,6 +93,9 @@ class Volatility:
         flag = next(iter(flags.values()))
         is_switched = not isinstance(flag, ast.Constant) and (escapes or self._trains(scope))
         is_followed = len(flags) == 1 and not any(isinstance(each, ast.Call) for each in ast.walk(flag))
+        # Turning gradients on would undo a caller's own `no_grad`.
+        calls = (call.node for each in (scope, *self._callers(scope)) for call in world.calls_of(each))
+        is_followed = is_followed and not any(map(self._has_no_graph, calls))
         backwards = [each for each in taint.backwards if not (is_switched and self._is_unless(each, flag))]
         if backwards or (leaves and not is_switched) or (is_switched and not is_followed):
             return extent
@@ -124,7 +127,7 @@ class Volatility:
                     return True
         return False
 
-    def _has_no_graph(self, statement: ast.stmt) -> bool:
+    def _has_no_graph(self, statement: ast.AST) -> bool:
         world, scope = self._world, self._world.scope_of(statement)
         blocks = (each for each, _ in scope.file.enclosing(statement) if isinstance(each, ast.With))
         managers = [item.context_expr for each in blocks for item in each.items]

@@ -43,7 +43,11 @@ def insert_before(draft: Draft, statement: ast.stmt, code: str, *, gap: bool = F
     if indent is None:
         offset = draft.lines.range(statement)[0]
         return Splice(offset, offset, f"{code}; ")
-    offset = draft.lines.start(first_line(statement))
+    line = first_line(statement)
+    # The comments right above a statement are its own.
+    while indent and line > 1 and draft.lines.line(line - 1).startswith(f"{indent}#") and not code.startswith("@"):
+        line -= 1
+    offset = draft.lines.start(line)
     return Splice(offset, offset, indent + code + draft.newline(statement.lineno) * (1 + gap))
 
 

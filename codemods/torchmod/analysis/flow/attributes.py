@@ -8,7 +8,9 @@ from ..evidence import AttributeStore, Operand
 from ..origins import Fixed, Moved
 from ..scopes import Scope, dotted, end, start
 from ..values import (
+    ANY_RANK,
     BOOL,
+    FLOAT,
     INT,
     NONE,
     NOTHING,
@@ -33,7 +35,7 @@ from ..values import (
 )
 from . import arrays, containers, functions, layers, loaders, names, options, tensors
 from .frame import ANY_KEY, Arg, Call, Frame
-from .ranks import shifted
+from .ranks import SCALAR, shifted
 from .world import heap_key
 
 _ANYTHING = "<any attribute>"
@@ -222,6 +224,8 @@ def _store_on_tensor(frame: Frame, target: ast.Attribute, tensor: Tensor, item: 
 def subscript(frame: Frame, node: ast.Subscript, owner: Value, key: Value) -> Value:
     is_slice = isinstance(node.slice, ast.Slice)
     found = value(tensors.index(frame, node, owner.tensor)) if owner.tensor else NOTHING
+    if owner.tensor and _may_take_number(node, owner.tensor):
+        found = FLOAT | (NOTHING if owner.tensor.ranks == SCALAR else found)
     for atom in owner.present.atoms:
         match atom:
             case Tuple(items=items):
@@ -243,6 +247,14 @@ def subscript(frame: Frame, node: ast.Subscript, owner: Value, key: Value) -> Va
             case _:
                 found |= containers.plain_items(atom)
     return found
+
+
+def _may_take_number(node: ast.Subscript, tensor: Tensor) -> bool:
+    """`loss.data[0]` gave a Python number, and does again once it is `loss.item()`."""
+    if repr(getattr(node.slice, "value", None)) != "0":
+        return False
+    through_data = any(getattr(each, "attr", "") == "data" for each in ast.walk(node.value))
+    return 0 in tensor.ranks or (through_data and ANY_RANK in tensor.ranks)
 
 
 def _of_tuple(frame: Frame, node: ast.Subscript, items: tuple[Value, ...], key: Value) -> Value:

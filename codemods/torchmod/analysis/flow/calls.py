@@ -200,7 +200,7 @@ def _open_methods(frame: Frame, name: str) -> None:
 def _loose_method(frame: Frame, node: ast.expr, receiver: Value, name: str, call: Call) -> Value:
     """A method of a tensor, or of an unknown value that its name may show to be one."""
     unknowns = receiver.each(Unknown)
-    if name == "numpy" and name not in frame.world.methods:
+    if name == "numpy" and not call.keywords and name not in frame.world.methods:
         frame.evidence.host_uses[node] = "method"
     telling = name in torch_api.ONLY_TENSORS or (name == "size" and not call.keywords)
     if name in ("double", "half") and any(atom.grad for atom in unknowns):
