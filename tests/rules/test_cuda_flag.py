@@ -43,6 +43,7 @@ PARSED = "args = parser.parse_args()"
             )
             for option in ('"--cuda", action="store_false"', '"--cuda", type=bool, default=True')
         ),
+        ('c = {"cuda": True, "n": 0}\n' + PICK.format('c["cuda"]'), '"]', f'"] and {CHECK}'),
         (options('"--gpu", type=int, default=0') + PICK.format("args.gpu >= 0"), ">= 0", f">= 0 and {CHECK}"),
         (
             options('"--cpu", action="store_true"') + 'where = torch.device("cpu" if args.cpu else "cuda")',

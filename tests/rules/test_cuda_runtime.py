@@ -19,6 +19,10 @@ IF = f"if {CHECK}:"
         ),
         ("def f():\n  torch.cuda.synchronize()", f"def f():\n  {IF}\n    torch.cuda.synchronize()"),
         ("def f():\n\ttorch.cuda.synchronize()", f"def f():\n\t{IF}\n\t\ttorch.cuda.synchronize()"),
+        (
+            "log = len('a') > 2\nif log:\n    torch.cuda.synchronize()",
+            f"log = len('a') > 2\nif log:\n    {IF}\n        torch.cuda.synchronize()",
+        ),
         ("a = 1; torch.cuda.synchronize(); b = 2", f"a = 1\n{IF}\n    torch.cuda.synchronize()\nb = 2"),
         (
             "for i in 'ab': torch.cuda.synchronize()",

@@ -122,3 +122,36 @@ def test_other_variables_stay(workspace, code):
 )
 def test_a_gradient_is_followed_through_callees_and_datasets(workspace, code):
     assert workspace.fix("w = nn.Linear(2, 2)(torch.ones(2))\n" + code).endswith("v = (t * 2).detach()")
+
+
+def test_a_recursion_into_data_ends_again(workspace, run_main):
+    code = """
+        def fill(tensor):
+            if isinstance(tensor, Variable):
+                fill(tensor.data)
+            else:
+                tensor.fill_(2)
+        weight = nn.Parameter(torch.ones(1))
+        fill(weight)
+        print(weight.item())
+    """
+    assert workspace.prints(run_main, code) == "2.0\n"
+
+
+WRAPPER = (
+    "from torch import autograd\nON = torch.cuda.is_available()\n"
+    "Wrap = lambda *a, **k: autograd.Variable(*a, **k).cuda() if ON else autograd.Variable(*a, **k)\n"
+)
+
+
+def test_a_wrapper_goes_with_its_calls(workspace):
+    code = WRAPPER + "x = Wrap(torch.ones(1))\nw = Wrap(torch.ones(1), requires_grad=True)"
+    assert workspace.fix(code).endswith(
+        'if ON else "cpu")\nx = torch.ones(1).to(device)\nw = torch.ones(1).to(device).requires_grad_()'
+    )
+    assert "autograd" not in workspace.read()
+
+
+def test_a_wrapper_that_does_more_stays(workspace):
+    code = "Wrap = lambda *a, **k: Variable(*a, **k).double()\nx = Wrap(torch.ones(1))"
+    assert workspace.fix(code) == code

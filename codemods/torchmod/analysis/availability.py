@@ -86,6 +86,9 @@ class Availability:
             return True
         if not choice or not _is_switch(test):
             return False
+        sources = list(assigned(self._world, test))
+        if sources and not any(_is_switch(each) or isinstance(each, ast.Constant) for each in sources):
+            return False
         if self.cuda_side(choice) is truth:
             return True
         # Whatever else happens under a switch that is off, whoever turns it on has asked for the moves.

@@ -11,6 +11,7 @@ from .conversion import Conversion, plan_conversion
 from .devices import Devices
 from .flags import Flags
 from .flow.interpreter import Interpreter
+from .leaves import LostLeaf, lost_leaf
 from .masks import find_masks
 from .moves import Moves
 from .observed import Observed, Place, Seen, questions
@@ -71,6 +72,9 @@ class Facts:
 
     def parent(self, node: ast.AST) -> ast.AST:
         return self.file(node).parents[node]
+
+    def lost_leaf(self, move: ast.Call) -> LostLeaf | None:
+        return lost_leaf(self.world, self.aliasing, move)
 
     def hidden(self, target: ast.Attribute) -> Hidden | None:
         store = self.evidence.stores.get(target)

@@ -1,6 +1,7 @@
 """Moves that turn a tensor which has to be trained into a copy that is no leaf."""
 
 import ast
+from dataclasses import dataclass
 
 from .aliasing import Aliasing
 from .flow.world import World
@@ -8,39 +9,57 @@ from .origins import Moved
 from .scopes import argument, dotted, method_call, start
 from .torch_api import VARIABLE
 
+_COPYING = ("cuda", "to", "type", "float", "double", "half")
 
-def loses_leaf(world: World, aliasing: Aliasing, move: ast.Call) -> bool:
-    """Whether the move comes after `requires_grad`, and its result is used as only a leaf can be."""
-    receiver, result = method_call(move, "cuda", "to"), world.value(move)
-    if not receiver or not result.is_tensor or Moved(move) not in result.origins:
-        return False
-    held, parent = world.value(receiver).tensor, world.scope_of(move).file.parents[move]
-    targets = parent.targets if isinstance(parent, ast.Assign) else []
-    is_new = isinstance(receiver, ast.Call) and makes_leaf(world, receiver)
-    is_rebound = any(dotted(each) == dotted(receiver) is not None for each in targets)
-    if not held or not (is_new or (is_rebound and aliasing.is_trained(receiver))):
-        return False
-    if is_new and held.roles == {"parameter"} and any(isinstance(each, ast.Attribute) for each in targets):
-        return True
-    return aliasing.is_used_as_leaf(move) and (is_new or not _was_handed_on(world, receiver))
+
+@dataclass(frozen=True)
+class LostLeaf:
+    leaf: ast.expr
+    """The call that makes the tensor, or the variable that holds it."""
+    copy: ast.Call
+    """The last of the moves and casts that follow."""
+    is_parameter: bool
+
+
+def lost_leaf(world: World, aliasing: Aliasing, call: ast.Call) -> LostLeaf | None:
+    """For a move that comes after `requires_grad`, and whose result is used as only a leaf can be."""
+    if not method_call(call, *_COPYING):
+        return None
+    scope = world.scope_of(call)
+    parents, copy = scope.file.parents, call
+    while isinstance(outer := parents.get(parents[copy]), ast.Call) and method_call(outer, *_COPYING) is copy:
+        copy = outer
+    leaf: ast.expr = copy
+    is_moved = False
+    while receiver := method_call(leaf, *_COPYING):
+        leaf, is_moved = receiver, is_moved or Moved(leaf) in world.value(leaf).origins
+    if not is_moved or not (held := world.value(leaf).tensor) or not world.value(copy).is_tensor:
+        return None
+    targets = getattr(parents[copy], "targets", ())
+    is_parameter = "parameter" in held.roles
+    is_stored = is_parameter and any(isinstance(each, ast.Attribute) for each in targets)
+    if isinstance(leaf, ast.Call):
+        is_lost = _makes_leaf(world, leaf) and (is_stored or aliasing.is_used_as_leaf(copy))
+    else:
+        is_rebound = any(dotted(each) == dotted(leaf) is not None for each in targets)
+        is_needed = scope.name == "__init__" if is_stored else aliasing.is_used_as_leaf(copy)
+        is_lost = is_rebound and is_needed and aliasing.is_trained(leaf) and not _was_handed_on(world, leaf)
+    return LostLeaf(leaf, copy, is_parameter) if is_lost else None
 
 
 def _was_handed_on(world: World, variable: ast.expr) -> bool:
     """Whether something else, such as an optimizer, may have got the tensor before this point."""
     scope, path = world.scope_of(variable), dotted(variable)
+    file = scope.file
     same = (
-        each
-        for each in scope.file.all(type(variable))
-        if world.scope_of(each) is scope and dotted(each) == path
+        each for each in file.all(type(variable)) if world.scope_of(each) is scope and dotted(each) == path
     )
-    earlier = [
-        scope.file.parents[each] for each in same if start(each) < start(scope.file.statement(variable))
-    ]
+    earlier = [file.parents[each] for each in same if start(each) < start(file.statement(variable))]
     made = [each for each in earlier if isinstance(each, ast.Assign) and isinstance(each.value, ast.Call)]
     return not made or not all(each in made or isinstance(each, ast.Attribute) for each in earlier)
 
 
-def makes_leaf(world: World, call: ast.Call) -> bool:
+def _makes_leaf(world: World, call: ast.Call) -> bool:
     callee = world.value(call.func)
     if callee.is_foreign("torch.nn.Parameter"):
         return argument(call, 0, "data") is not None

@@ -2,7 +2,6 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterator
 
 from .flow.world import World
 from .scopes import argument, method_call
@@ -15,30 +14,26 @@ def find_uses(world: World) -> dict[ast.expr, list[ast.expr]]:
     """For each such string that ends up as a device, the arguments that it reaches."""
     found: defaultdict[ast.expr, list[ast.expr]] = defaultdict(list)
     for call in (each for file in world.files for each in file.all(ast.Call)):
-        for given in _device_arguments(world, call):
-            for atom in world.value(given).each(Device):
-                if atom.cuda and isinstance(atom.node, ast.Constant):
-                    found[atom.node].append(given)
+        given = device_argument(world, call)
+        for atom in world.value(given).each(Device):
+            if given and atom.cuda and isinstance(atom.node, ast.Constant):
+                found[atom.node].append(given)
     return dict(found)
 
 
-def _device_arguments(world: World, call: ast.Call) -> Iterator[ast.expr]:
+def device_argument(world: World, call: ast.Call) -> ast.expr | None:
     names = [each.name for each in world.value(call.func).each(Foreign)]
     position = 0 if method_call(call, "to") else next((_POSITIONS[n] for n in names if n in _POSITIONS), None)
     given = argument(call, position, "device", "map_location")
     is_compared = isinstance(world.scope_of(call).file.parents[call], ast.Compare)
     # An autocast or a scaler for CUDA turns itself off without it; one for the CPU would not.
     is_amp = any(name.endswith(("autocast", "GradScaler")) for name in names)
+    is_query = any(name.startswith("torch.cuda.") for name in names)
     is_torch = position is not None or any(name.startswith("torch.") for name in names)
     is_method = isinstance(call.func, ast.Attribute) and world.value(call).is_tensor
-    if (
-        given
-        and (is_torch or is_method)
-        and not is_compared
-        and not is_amp
-        and not world.parameters_for(given)
-    ):
-        yield given
+    if not given or is_compared or is_amp or is_query or world.parameters_for(given):
+        return None
+    return given if is_torch or is_method else None
 
 
 def whole(world: World, literal: ast.expr) -> ast.expr:

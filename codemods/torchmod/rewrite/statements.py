@@ -45,7 +45,12 @@ def insert_before(draft: Draft, statement: ast.stmt, code: str, *, gap: bool = F
         return Splice(offset, offset, f"{code}; ")
     line = first_line(statement)
     # The comments right above a statement are its own.
-    while indent and line > 1 and draft.lines.line(line - 1).startswith(f"{indent}#") and not code.startswith("@"):
+    while (
+        indent
+        and line > 1
+        and draft.lines.line(line - 1).startswith(f"{indent}#")
+        and not code.startswith("@")
+    ):
         line -= 1
     offset = draft.lines.start(line)
     return Splice(offset, offset, indent + code + draft.newline(statement.lineno) * (1 + gap))

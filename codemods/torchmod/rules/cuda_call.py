@@ -22,7 +22,7 @@ may be something other than a number. There is none for a `.cuda()` that a `try`
 import ast
 from collections.abc import Iterator
 
-from ..analysis import guards, leaves, switches
+from ..analysis import guards, switches
 from ..analysis.facts import Facts
 from ..analysis.scopes import argument, method_call, unpacks
 from ..analysis.values import Const, Device, DeviceOf, Plain
@@ -71,7 +71,8 @@ def _moved(call: ast.Call, receiver: ast.expr, facts: Facts) -> Fault:
         edits.append(Unguard(around) if isinstance(around, ast.If) else Replace(around, (around.body,)))
     doubt = _doubt(call, receiver, facts) if is_exact else "its argument may not be a number"
     covers = (index,) if index and facts.callee(index) == "torch.cuda.current_device" else ()
-    group = around or (call if leaves.loses_leaf(facts.world, facts.aliasing, call) else None)
+    lost = facts.lost_leaf(call)
+    group = around or (lost.copy if lost else None)
     fix = Fix(tuple(edits), not doubt, group, covers, on_device=True)
     return Fault(call, f"{_MESSAGE}; {doubt}" if doubt else _MESSAGE, fix)
 
@@ -81,12 +82,7 @@ def _doubt(call: ast.Call, receiver: ast.expr, facts: Facts) -> str | None:
         return f"this may be a `{possible[0].name}`, which has its own `cuda()`"
     tensor, targets = facts.value(receiver).tensor, getattr(facts.parent(call), "targets", ())
     is_stored = any(isinstance(each, ast.Attribute) for each in targets)
-    if (
-        tensor
-        and "parameter" in tensor.roles
-        and is_stored
-        and not leaves.loses_leaf(facts.world, facts.aliasing, call)
-    ):
+    if tensor and "parameter" in tensor.roles and is_stored and not facts.lost_leaf(call):
         return "on CUDA the result is no longer a `Parameter`, so move the data first, or just the module"
     return None
 

@@ -59,13 +59,17 @@ def _refusal(statement: ast.If | ast.Assert, facts: Facts) -> Fault | None:
     if facts.availability.is_library(facts.scope(statement)) or facts.availability.is_conditional(statement):
         return None
     if isinstance(statement, ast.Assert):
-        return None if is_negated else Fault(statement, message, Fix((Remove(statement),), safe=False))
+        return (
+            None
+            if is_negated
+            else Fault(statement, message, Fix((Remove(statement),), safe=False), witness=test)
+        )
     without, other = (statement.body, statement.orelse) if is_negated else (statement.orelse, statement.body)
     if not without or not _stops(without, facts):
         return None
     if other:
         return Fault(statement, f"{message}; let that branch go on with the CPU")
-    return Fault(statement, message, Fix((Remove(statement),), safe=False))
+    return Fault(statement, message, Fix((Remove(statement),), safe=False), witness=test)
 
 
 def _stops(block: list[ast.stmt], facts: Facts) -> bool:

@@ -4,11 +4,12 @@
 device = torch.device("cuda:0")   # device = torch.device("cuda:0" if torch.cuda.is_available() else "cpu")
 x.to("cuda")                      # x.to(device)
 torch.ones(n, device="cuda")      # torch.ones(n, device=x.device), where it meets x
+x.to(y.get_device())              # x.to(y.device)
 ```
 
-The string counts only where it ends up as a device, also through variables, arguments and the
-default of an option. Comparisons, messages, autocast's device type, lists of devices, and strings
-that are already chosen by a check or a switch are left alone.
+A bare GPU index counts too. A string counts only where it ends up as a device, also through variables,
+arguments and the default of an option. Comparisons, messages, autocast's device type, lists of devices,
+and strings that are already chosen by a check or a switch are left alone.
 
 The fix is unsafe for the default argument of a function that the project never calls, and where
 the check would run before `CUDA_VISIBLE_DEVICES` is set or processes are forked.
@@ -18,18 +19,40 @@ import ast
 from collections.abc import Iterator
 
 from ..analysis.facts import Facts
-from ..analysis.literals import whole
-from ..analysis.values import Device
+from ..analysis.literals import device_argument, whole
+from ..analysis.scopes import method_call
+from ..analysis.values import Device, Object, Plain
 from ..fixes import OR_CPU, Available, Code, Fault, Fix, Gpu, Replace, Text, Torch
 from .registry import rule
 
 _MESSAGE = "this device does not exist without a GPU"
 
 
-@rule(ast.Constant)
-def cuda_literal(literal: ast.Constant, facts: Facts) -> Iterator[Fault]:
-    if not (uses := facts.devices.literals.get(literal)):
+@rule(ast.Constant, ast.Call)
+def cuda_literal(node: ast.Constant | ast.Call, facts: Facts) -> Iterator[Fault]:
+    if isinstance(node, ast.Call):
+        yield from _index(node, facts)
+    elif uses := facts.devices.literals.get(node):
+        yield from _string(node, uses, facts)
+
+
+def _index(call: ast.Call, facts: Facts) -> Iterator[Fault]:
+    """A bare number is a GPU's, and a host tensor's `get_device()` is -1."""
+    given = device_argument(facts.world, call)
+    is_torch = (
+        facts.callee(call).startswith("torch.")
+        or facts.value(call).is_tensor
+        or facts.value(call).only(Object)
+    )
+    if not given or not is_torch or facts.callee(given) == "torch.cuda.current_device":
         return
+    tensor = method_call(given, "get_device")
+    if (tensor or facts.value(given).is_a(Plain.INT)) and not facts.availability.is_conditional(call):
+        code: Code = (tensor, ".device") if tensor else (given, *OR_CPU)
+        yield Fault(given, _MESSAGE, Fix((Replace(given, code),)))
+
+
+def _string(literal: ast.Constant, uses: list[ast.expr], facts: Facts) -> Iterator[Fault]:
     name = whole(facts.world, literal)
     is_chosen = any(not atom.cuda for use in uses for atom in facts.value(use).each(Device))
     if is_chosen or facts.availability.is_conditional(literal):

@@ -14,7 +14,7 @@ A parameter that was lost on the GPU is now registered, so it trains and adds a 
 import ast
 from collections.abc import Iterator
 
-from ..analysis import leaves, torch_api
+from ..analysis import torch_api
 from ..analysis.facts import Facts
 from ..analysis.scopes import argument, method_call
 from ..fixes import Code, Edit, EditCall, Fault, Fix, Replace, Torch, append
@@ -29,14 +29,11 @@ _EFFECT = (
 
 @rule(ast.Call)
 def move_after_grad(move: ast.Call, facts: Facts) -> Iterator[Fault]:
-    receiver = method_call(move, "cuda", "to")
-    if not receiver or not leaves.loses_leaf(facts.world, facts.aliasing, move):
+    if not (lost := facts.lost_leaf(move)) or lost.copy is not move:
         return
-    tensor = facts.value(receiver).tensor
-    is_parameter = tensor is not None and tensor.roles == {"parameter"}
-    edits = _parameter(move, receiver) if is_parameter else _plain(move, receiver, facts)
-    covers = (receiver,) if facts.callee(receiver) == torch_api.VARIABLE else ()
-    effect = _EFFECT if is_parameter else None
+    edits = _parameter(move, lost.leaf) if lost.is_parameter else _plain(move, lost.leaf, facts)
+    covers = (lost.leaf,) if facts.callee(lost.leaf) == torch_api.VARIABLE else ()
+    effect = _EFFECT if lost.is_parameter else None
     yield Fault(move, _MESSAGE, Fix(edits, True, move, covers, on_device=True, repairs=True, effect=effect))
 
 

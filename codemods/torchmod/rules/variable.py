@@ -27,9 +27,9 @@ from collections.abc import Iterator
 
 from ..analysis import naming, torch_api
 from ..analysis.facts import Facts
-from ..analysis.scopes import argument, unpacks
+from ..analysis.scopes import argument, dotted, unpacks
 from ..analysis.values import Foreign
-from ..fixes import Code, Edit, EditCall, Fault, Fix, Remove, Replace, Torch
+from ..fixes import Code, Edit, EditCall, Fault, Fix, Remove, Replace, Torch, append
 from .registry import rule
 
 _NEEDLESS = "`Variable` is no longer needed"
@@ -54,6 +54,14 @@ def variable(node: ast.Name | ast.Attribute | ast.alias, facts: Facts) -> Iterat
         yield _call(parent, facts)
     elif isinstance(parent, ast.Compare) and (fault := _type_test(parent, node, facts)):
         yield fault
+    elif isinstance(parent, ast.Call) and _unwraps_for_ever(parent, facts):
+        edits = (
+            Replace(node, (_TENSOR,)),
+            append(parent, f" and {ast.unparse(parent.args[0])}.requires_grad"),
+        )
+        yield Fault(
+            parent, "`.data` is a `Variable` too now, so this recurses for ever", Fix(edits, repairs=True)
+        )
     elif _is_class_use(node, facts):
         yield Fault(node, "`Variable` is now `torch.Tensor`", Fix((Replace(node, (_TENSOR,)),)))
     elif not isinstance(parent, ast.Assign | ast.Attribute):
@@ -130,6 +138,16 @@ def _type_test(compare: ast.Compare, node: ast.expr, facts: Facts) -> Fault | No
                     Fix((edit,), safe, repairs=True, effect=effect),
                 )
     return None
+
+
+def _unwraps_for_ever(test: ast.Call, facts: Facts) -> bool:
+    """`if isinstance(x, Variable):` in a function that then calls itself with `x.data`."""
+    choice, scope = facts.parent(test), facts.scope(test)
+    if facts.callee(test) != "builtins.isinstance" or not isinstance(choice, ast.If) or not test.args:
+        return False
+    inside = (each for statement in choice.body for each in ast.walk(statement))
+    again = (each for each in inside if isinstance(each, ast.Call) and scope in facts.world.callees(each))
+    return any(dotted(given) == f"{dotted(test.args[0])}.data" for each in again for given in each.args)
 
 
 def _is_class_use(node: ast.expr, facts: Facts) -> bool:
