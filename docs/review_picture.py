@@ -1,4 +1,4 @@
-"""Draws review.svg: runs `torchmod apply -i` on the demo project in a terminal, and saves one question."""
+"""Draws review.svg: runs `torchmod apply -i` on the demo project in a terminal, and saves two questions."""
 
 import os
 import pty
@@ -12,13 +12,13 @@ from rich.terminal_theme import MONOKAI
 from rich.text import Text
 
 DOCS = Path(__file__).parent
-COLUMNS = 88
+COLUMNS = 108
 # Rich's own template loads a font from the web, which a README cannot.
 TEMPLATE = """\
 <svg viewBox="0 0 {width} {height}" width="{width}" xmlns="http://www.w3.org/2000/svg">
 <style>
 .{unique_id}-matrix {{ font: {char_height}px "DejaVu Sans Mono", Menlo, Consolas, monospace; }}
-.{unique_id}-title {{ font: bold 18px sans-serif; }}
+.{unique_id}-title {{ font: bold 18px "DejaVu Sans", sans-serif; }}
 {styles}
 </style>
 <defs>{lines}</defs>

@@ -53,8 +53,11 @@ def _folded(glyphs: Iterator[Glyph], width: int | None) -> list[list[Glyph]]:
     used = 0
     for glyph in glyphs:
         if width and used + _width(glyph[0]) > width:
-            rows.append([])
-            used = 0
+            row = rows.pop()
+            # After a space, unless that would leave more than half of the row empty.
+            cut = next((at for at in range(len(row), len(row) // 2, -1) if row[at - 1][0] == " "), len(row))
+            rows += [row[:cut], row[cut:]]
+            used = sum(_width(shown) for shown, _ in rows[-1])
         rows[-1].append(glyph)
         used += _width(glyph[0])
     return rows

@@ -12,7 +12,7 @@ from .analysis.project import Project
 from .analysis.scopes import File, start
 from .errors import FileError
 from .findings import Finding, Note
-from .fixes import EditCall, Fault, Rebind
+from .fixes import EditCall, Enclose, Fault, Rebind
 from .reporting import column_of, excerpt, notes_on
 from .rules.registry import Rule, all_rules
 from .selection import Selection
@@ -82,7 +82,7 @@ def survey(selection: Selection, observed: Observed) -> Survey:
             spotted = list(_faults(facts))
             if informed := facts.informed(observed):
                 spotted = _with_evidence(spotted, informed)
-            faults += _selected([_unless_displayed(each) for each in spotted], is_wanted)
+            faults += _selected([_within_cells(each) for each in spotted], is_wanted)
         except Exception as error:  # One program that defeats the analysis must not stop the others.
             reason = (
                 "there is not enough memory to analyse it with the files that it imports"
@@ -123,11 +123,17 @@ def _with_evidence(proven: list[Spotted], informed: Facts) -> list[Spotted]:
     return kept + added
 
 
-def _unless_displayed(spotted: Spotted) -> Spotted:
-    """The value that ends a notebook's cell is not thrown away."""
-    edits = spotted.fault.fix.edits if spotted.fault.fix else ()
-    if any(isinstance(edit, Rebind) and spotted.file.source.shows(edit.node) for edit in edits):
-        return _unsafe(spotted, "but it ends its cell, so it may be there to be displayed")
+def _within_cells(spotted: Spotted) -> Spotted:
+    """In a notebook no block reaches into the next cell, and the value that ends a cell is displayed."""
+    fault, source = spotted.fault, spotted.file.source
+    for edit in fault.fix.edits if fault.fix else ():
+        if isinstance(edit, Enclose) and source.locate(edit.node.lineno)[0] != source.locate(edit.last.lineno)[0]:
+            message = f"{fault.message}; not fixed, because the block would span several cells"
+            group = fault.fix and fault.fix.group
+            return replace(spotted, fault=replace(fault, message=message, fix=None, group=group))
+    for edit in fault.fix.edits if fault.fix else ():
+        if isinstance(edit, Rebind | Enclose) and source.shows(edit.last if isinstance(edit, Enclose) else edit.node):
+            return _unsafe(spotted, "with the fix, its cell would no longer display its last value")
     return spotted
 
 

@@ -76,6 +76,6 @@ def runnable_cells(text: str) -> str:
 
 def _opening(code: str) -> str:
     """The line in place of the mark. IPython accepts a cell that is indented as a whole."""
-    lines = (line.rpartition("\f")[2] for line in LINE_END.split(code))
+    lines = LINE_END.split(code)
     first = next((line for line in lines if line.strip() and not line.lstrip().startswith("#")), "")
     return "if 1:\n" if first.startswith((" ", "\t")) else "\n"

@@ -15,7 +15,7 @@ CELL_MAGIC = re.compile(r"\s*%%(\w+)[^\r\n]*(?:\r\n?|\n|\Z)")
 
 _INDENT = re.compile(r"[ \t\f]*")
 _REST = r"(?:\\(?:\r\n?|\n)|[^\r\n])*"
-_TIMED = re.compile(r"%(?:time|timeit(?: +-(?:[nrp] *\d+|[tcqo]+))*) +(?=[^-!%#\s])")
+_TIMED = re.compile(r"%(?:time|timeit(?: +-(?:[nrp] *\d+|[tcqo]+))*)(?= +(?!(?:for|while|if|with|def|class)\b)[^-!%#\s])")
 _COMMAND = re.compile(rf"[!%?]{_REST}|[\w.*]+\?\??(?=[ \t]*[\r\n])")
 # In a cell of one line, IPython lets a magic go without its `%`.
 _AUTOMAGIC = re.compile(
@@ -45,8 +45,8 @@ def mask_cell(code: str) -> MaskedCell:
         assert indent
         at = indent.end()
         if timed := _TIMED.match(code, at):
-            # A form feed starts the indent again, so the timed statement stays in its block and column.
-            masks.append((start, " " * (len(timed[0]) - 1) + "\f" + indent[0]))
+            # As a statement of its own, the magic keeps its place whatever happens to the one after it.
+            masks.append((at, "0" * len(timed[0]) + ";"))
             at = timed.end()
         elif command := _COMMAND.match(code, at) or _COMMAND.match(code, _assigned_value(code, at)):
             commands.append(command.span())

@@ -68,7 +68,7 @@ class Notebook(Source):
 
     def shows(self, statement: ast.stmt) -> bool:
         body = self.tree.body
-        return statement in body and all(
+        return isinstance(statement, ast.Expr) and statement in body and all(
             self.locate(each.lineno)[0] != self.locate(statement.lineno)[0]
             for each in body[body.index(statement) + 1 :][:1]
         )

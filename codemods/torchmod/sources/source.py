@@ -93,5 +93,5 @@ class Source:
         return line
 
     def shows(self, statement: ast.stmt) -> bool:
-        """Whether the statement ends a cell, so that its value is displayed."""
+        """Whether the statement is an expression that ends a cell, so that its value is displayed."""
         return False
