@@ -111,7 +111,9 @@ def apply(
         if base and patch.changed:
             print_diff(patch, base)
             say(sys.stderr)
-        print_summary(patch, dry_run=dry_run, verification=verification)
+        print_summary(
+            patch, dry_run=dry_run, verification=verification, declined=review.declined if review else ()
+        )
         if review:
             print_outcome(review, patch, dry_run=dry_run, verified=verify)
         if errors or patch.notes:

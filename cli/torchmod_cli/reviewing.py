@@ -34,13 +34,19 @@ _VERDICTS = {
 def review_patch(stream: TextIO, patch: Patch, verification: Verification | None) -> Review:
     """Nothing is written here, so Ctrl-C leaves every file as it was."""
     review = Review(patch)
-    if review.groups:
+    if not review.groups:
+        return review
+    try:
         with keys.answers() as answers:
             while review.open:
                 _print_offer(stream, review, verification)
                 if not _take_answer(stream, review, answers):
                     break
+    except KeyboardInterrupt:
         say(stream)
+        say(sys.stderr, "Stopped. Nothing was written.")
+        raise
+    say(stream)
     return review
 
 
@@ -94,12 +100,7 @@ def _take_answer(stream: TextIO, review: Review, answers: Iterator[str]) -> bool
     """Asks until an answer changes what is on offer. False to stop."""
     while True:
         ask(stream, f"Make this fix [{','.join(_KEYS)}]? ")
-        try:
-            typed = next(answers, "q")
-        except KeyboardInterrupt:
-            say(stream)
-            say(sys.stderr, "Stopped. Nothing was written.")
-            raise
+        typed = next(answers, "q")
         write(stream, printable(typed[:20]) + "\n")
         key = _WORDS.get(typed.lower(), typed.lower())
         if key == "q":

@@ -16,6 +16,7 @@ from .findings import Report
 from .rewrite.draft import EditError
 from .rewrite.patch import FilePatch, Patch, Rewrite
 from .selection import Selection
+from .sources.cells import indented_cells
 from .sources.source import Located, Span
 from .sources.suppressions import add_suppressions
 from .survey import Spotted, survey
@@ -139,6 +140,9 @@ class _Planner:
         quiet = [one for r in silenced for one in (planned[r], *planned[r].covered) if one.file is file]
         watched = [*map(_witness, planned.values()), *(each.fault.node for each in quiet)]
         draft = rewrite_file(file, edits, watched, facts, self._names[facts])
+        # Such a cell would still parse, but outside the block that it was meant for.
+        if indented_cells(draft.text) - indented_cells(file.source.text):
+            raise EditError("a block would span several cells")
         marks = {rewrite: draft.marks.get(_witness(each)) for rewrite, each in planned.items()}
         comments = [
             (draft.lines.position(mark[0])[0], each.rule.name)

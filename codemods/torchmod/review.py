@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from .errors import TorchmodError
+from .findings import Finding
 from .rewrite.draft import EditError
 from .rewrite.patch import Patch, Rewrite
 from .sources.source import Source
@@ -42,6 +43,11 @@ class Review:
     @property
     def patch(self) -> Patch:
         return self._rendered(self._steps[-1])
+
+    @property
+    def declined(self) -> set[Finding]:
+        """The findings that were skipped, or not reached."""
+        return {rewrite.finding for group in (*self.answered("skip"), *self.open) for rewrite in group}
 
     def answered(self, answer: Answer) -> list[Group]:
         return [group for group, given in self._steps[-1].items() if given == answer]

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import groupby
 
 from .analysis.facts import Facts
 from .analysis.observed import Observed
@@ -12,7 +13,7 @@ from .analysis.project import Project
 from .analysis.scopes import File, start
 from .errors import FileError
 from .findings import Finding, Note
-from .fixes import EditCall, Enclose, Fault, Rebind
+from .fixes import Edit, EditCall, Enclose, Fault, Rebind
 from .reporting import column_of, excerpt, notes_on
 from .rules.registry import Rule, all_rules
 from .selection import Selection
@@ -125,16 +126,26 @@ def _with_evidence(proven: list[Spotted], informed: Facts) -> list[Spotted]:
 
 def _within_cells(spotted: Spotted) -> Spotted:
     """In a notebook no block reaches into the next cell, and the value that ends a cell is displayed."""
-    fault, source = spotted.fault, spotted.file.source
-    for edit in fault.fix.edits if fault.fix else ():
-        if isinstance(edit, Enclose) and source.locate(edit.node.lineno)[0] != source.locate(edit.last.lineno)[0]:
-            message = f"{fault.message}; not fixed, because the block would span several cells"
-            group = fault.fix and fault.fix.group
-            return replace(spotted, fault=replace(fault, message=message, fix=None, group=group))
-    for edit in fault.fix.edits if fault.fix else ():
-        if isinstance(edit, Rebind | Enclose) and source.shows(edit.last if isinstance(edit, Enclose) else edit.node):
-            return _unsafe(spotted, "with the fix, its cell would no longer display its last value")
+    fix, file = spotted.fault.fix, spotted.file
+    if not fix:
+        return spotted
+    edits = tuple(part for edit in fix.edits for part in _by_cell(edit, file))
+    spotted = replace(spotted, fault=replace(spotted.fault, fix=replace(fix, edits=edits)))
+    ends = (e.last if isinstance(e, Enclose) else e.node for e in edits if isinstance(e, Enclose | Rebind))
+    if any(map(file.source.shows, ends)):
+        return _unsafe(spotted, "with the fix, a cell would no longer display its last value")
     return spotted
+
+
+def _by_cell(edit: Edit, file: File) -> Iterator[Edit]:
+    if not isinstance(edit, Enclose):
+        yield edit
+        return
+    block = file.block(edit.node)
+    run = block[block.index(edit.node) : block.index(edit.last) + 1]
+    for _, statements in groupby(run, key=lambda each: file.source.locate(each.lineno)[0]):
+        inside = list(statements)
+        yield replace(edit, node=inside[0], last=inside[-1])
 
 
 def _selected(faults: list[Spotted], is_wanted: Callable[[Spotted], bool]) -> list[Spotted]:

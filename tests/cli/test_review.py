@@ -62,6 +62,7 @@ def test_a_takes_a_rule_and_d_drops_a_file_and_u_takes_either_back(cli):
         "x = batch.to(device)",
     ]
     assert "Made 3 rewrites in 2 files" in outcome.err
+    assert outcome.err.count("[skipped]") == 3
 
 
 def test_a_silenced_finding_is_not_reported_again(cli):

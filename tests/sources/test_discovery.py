@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from torchmod.analysis.project import Project
 from torchmod.errors import FileError, TorchmodError
 from torchmod.sources.discovery import Discovery, discover
 
@@ -162,3 +163,12 @@ def test_a_folder_that_cannot_be_listed_is_reported(tmp_path, monkeypatch):
     assert discover(["."]) == Discovery(
         (tmp_path / "a.py",), (FileError(tmp_path / "private", "cannot be listed: Permission denied"),)
     )
+
+
+def test_an_installed_package_is_read_without_its_neighbours(tmp_path):
+    site = tmp_path / "site-packages"
+    files = {"ours/a.py": "import other, ours.b", "ours/b.py": "", "other.py": "import ours.a"}
+    for name, code in {**files, "ours/__init__.py": ""}.items():
+        (site / name).parent.mkdir(parents=True, exist_ok=True)
+        (site / name).write_text(code)
+    assert {path.name for path in Project([site / "ours/a.py"]).files} == {"a.py", "b.py", "__init__.py"}

@@ -111,6 +111,12 @@ def test_an_import_that_only_a_magic_uses_stays(migrate, path):
     assert after == [IMPORTS, "x = torch.ones(2)", "%prun Variable(x)"]
 
 
+def test_a_timed_statement_can_go(path):
+    path.write_text(notebook("import torch", "%time T = torch.cuda.FloatTensor", "x = T([1.0])"))
+    assert torchmod.write_patch(torchmod.plan_patch(path)) == ()
+    assert cells_of(path)[1] == "%time"
+
+
 def test_a_cell_can_become_empty(migrate):
     assert migrate("import torch", "from torch.autograd import Variable", "Variable(torch.ones(1))")[1] == ""
 

@@ -63,3 +63,9 @@ def test_a_form_gets_the_fixes_of_the_clean_file(form, workspace):
 
 def test_async_becomes_non_blocking(workspace):
     assert workspace.fix("x = torch.ones(2).cuda(async=True)").endswith(".to(device, non_blocking=True)")
+
+
+def test_a_guard_is_folded_where_python_2_mixes_tabs_and_spaces(workspace):
+    guard = "    if torch.cuda.is_available():\n\tx = x.cuda()\n        y = y.cuda()\n"
+    fixed = workspace.fix(f"def f(x, y):\n{guard}    print x, y\nf(torch.ones(1), torch.ones(1))")
+    assert "def f(x, y):\n    x = x.to(device)\n    y = y.to(device)\n    print x, y\n" in fixed

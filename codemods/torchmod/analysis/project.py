@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..errors import FileError
 from ..partition import Partition
-from ..sources.discovery import discover
+from ..sources.discovery import INSTALLED, discover
 from ..sources.ignoring import repository_root
 from ..sources.limits import MAX_FILE
 from ..sources.reading import read_source
@@ -131,6 +131,11 @@ def _import_root(folder: Path) -> Path:
     return folder
 
 
+def _installed_package(folder: Path) -> Path | None:
+    """The top-level package, if the folder is in an environment. Its neighbours there are foreign to it."""
+    return next((each for each in (folder, *folder.parents) if each.parent.name in INSTALLED), None)
+
+
 def _roots(folder: Path, name: str, level: int) -> list[Path]:
     if level:
         return [folder, *folder.parents][level - 1 : level]
@@ -139,7 +144,10 @@ def _roots(folder: Path, name: str, level: int) -> list[Path]:
         return []
     root, repository = _import_root(folder), repository_root(folder)
     above = [each for each in root.parents[:_LEVELS_UP] if not repository or each.is_relative_to(repository)]
-    return [each for each in (root, folder, *above) if _holds_code(find_module(each, top))]
+    roots = [root, folder, *above]
+    if package := _installed_package(folder):
+        roots = [each for each in roots if (each / top).is_relative_to(package)]
+    return [each for each in roots if _holds_code(find_module(each, top))]
 
 
 def _holds_code(module: Path | None) -> bool:
@@ -154,6 +162,9 @@ def _neighbours(paths: Sequence[Path]) -> set[Path]:
     found: set[Path] = set()
     for folder in {path.parent for path in paths}:
         root = _import_root(folder)
+        if package := _installed_package(folder):
+            trees.add(package)
+            continue
         if repository := repository_root(folder):
             trees.add(repository)
         elif root != folder:

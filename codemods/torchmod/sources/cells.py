@@ -34,6 +34,15 @@ def has_cells(text: str) -> bool:
     return text.startswith(_MARK)
 
 
+def same_cell(text: str, start: int, end: int) -> bool:
+    """Whether two offsets are in one cell. In a script they always are."""
+    return not _MARK_LINE.search(text, start, end)
+
+
+def indented_cells(text: str) -> set[int]:
+    return {cell.number for cell in split_cells(text) if _opening(cell.code).strip()}
+
+
 def split_cells(text: str) -> Iterator[Cell]:
     """Each cell's code has the line ends that lie between it and the next mark."""
     parts = _MARK_LINE.split(text)
@@ -55,13 +64,15 @@ def parse_cells(text: str, *, python2: bool = True) -> Parsed:
             last = len(LINE_END.findall(cell.code.rstrip())) + 1
             error.lineno = cell.line + min(max((error.lineno or 0) - 1, 1), last)
             raise
-        tree = ast.increment_lineno(parsed.tree, -1)
+        tree = ast.increment_lineno(parsed.tree, cell.line - 1)
         if opening.strip():
             block, *rest = tree.body
             assert isinstance(block, ast.If)
             tree.body = block.body + rest
-        reveal_commands(tree, cell.code, masked)
-        body += ast.increment_lineno(tree, cell.line).body
+        reveal_commands(
+            tree, "\n" * cell.line + cell.code, [(a + cell.line, b + cell.line) for a, b in masked.commands]
+        )
+        body += tree.body
         is_python2 |= parsed.is_python2
     return Parsed(ast.Module(body, []), is_python2)
 

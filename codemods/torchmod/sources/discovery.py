@@ -9,7 +9,8 @@ from ..errors import FileError, TorchmodError
 from .ignoring import Ignores, enclosing_ignores, excludes, folder_ignores, is_ignored, matches
 
 _SUFFIXES = (".py", ".ipynb")
-_SKIPPED_NAMES = frozenset({"__pycache__", "node_modules", "site-packages", "dist-packages"})
+INSTALLED = ("site-packages", "dist-packages")
+_SKIPPED_NAMES = frozenset({"__pycache__", "node_modules", *INSTALLED})
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,9 @@ CELL_MAGIC = re.compile(r"\s*%%(\w+)[^\r\n]*(?:\r\n?|\n|\Z)")
 
 _INDENT = re.compile(r"[ \t\f]*")
 _REST = r"(?:\\(?:\r\n?|\n)|[^\r\n])*"
-_TIMED = re.compile(r"%(?:time|timeit(?: +-(?:[nrp] *\d+|[tcqo]+))*)(?= +(?!(?:for|while|if|with|def|class)\b)[^-!%#\s])")
+_TIMED = re.compile(
+    r"%(?:time|timeit(?: +-(?:[nrp] *\d+|[tcqo]+))*)(?= +(?!(?:for|while|if|with|def|class)\b)[^-!%#\s])"
+)
 _COMMAND = re.compile(rf"[!%?]{_REST}|[\w.*]+\?\??(?=[ \t]*[\r\n])")
 # In a cell of one line, IPython lets a magic go without its `%`.
 _AUTOMAGIC = re.compile(
@@ -23,7 +25,7 @@ _AUTOMAGIC = re.compile(
     r"|rmdir|run|time|timeit|who|whos)(?:[ \t]+[^=(,\s][^\r\n]*)?)\s*"
 )
 _EXPANDED = re.compile(r"\{[^{}]*\}|\$[\w.]+")
-_NAME = re.compile(r"(?<![\w.])[^\W\d]\w*")
+_NAME = re.compile(r"(?<![\w.%])[^\W\d]\w*")
 _STAND_IN = "[]"
 
 
@@ -40,7 +42,8 @@ def mask_cell(code: str) -> MaskedCell:
     if automagic := _AUTOMAGIC.fullmatch(code):
         return _masked(code, [], [automagic.span("command")])
     masks, commands, start = [], [], 0
-    while start < len(code):
+    last_sign = max(map(code.rfind, "!%?"))
+    while start <= last_sign:
         indent = _INDENT.match(code, start)
         assert indent
         at = indent.end()
@@ -70,11 +73,13 @@ def _masked(code: str, masks: list[tuple[int, str]], commands: list[tuple[int, i
     return MaskedCell(text, commands)
 
 
-def reveal_commands(tree: ast.Module, code: str, cell: MaskedCell) -> None:
+def reveal_commands(tree: ast.Module, code: str, places: list[tuple[int, int]]) -> None:
     """Makes each command a call of unknown code on the names in it, so that none of them looks unused."""
+    if not places:
+        return
     lines = Lines(code)
-    commands = {lines.position(start): (start, end) for start, end in cell.commands}
-    for node in ast.walk(tree) if commands else ():
+    commands = {lines.position(start): (start, end) for start, end in places}
+    for node in ast.walk(tree):
         if isinstance(node, ast.Expr | ast.Assign) and (
             found := commands.get((node.value.lineno, node.value.col_offset))
         ):
@@ -82,7 +87,7 @@ def reveal_commands(tree: ast.Module, code: str, cell: MaskedCell) -> None:
             parts = [each.span() for each in _EXPANDED.finditer(code, start, end)]
             names = [
                 _placed(ast.Name(name[0], ast.Load()), lines, *name.span())
-                for part in (parts if code[start] == "!" else [(start + 1, end)])
+                for part in (parts if code[start] == "!" else [(start, end)])
                 for name in _NAME.finditer(code, *part)
             ]
             shell = _placed(ast.Name("get_ipython", ast.Load()), lines, start, start + 1)

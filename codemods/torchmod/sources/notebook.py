@@ -68,9 +68,13 @@ class Notebook(Source):
 
     def shows(self, statement: ast.stmt) -> bool:
         body = self.tree.body
-        return isinstance(statement, ast.Expr) and statement in body and all(
-            self.locate(each.lineno)[0] != self.locate(statement.lineno)[0]
-            for each in body[body.index(statement) + 1 :][:1]
+        return (
+            isinstance(statement, ast.Expr)
+            and statement in body
+            and all(
+                self.locate(each.lineno)[0] != self.locate(statement.lineno)[0]
+                for each in body[body.index(statement) + 1 :][:1]
+            )
         )
 
     @cached_property
