@@ -1,6 +1,5 @@
 """What the commands that execute the user's code have in common."""
 
-import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,19 +9,19 @@ from torchmod import Patch, TorchmodError, Verification, verify_patch
 from torchmod.runtime.prerequisites import missing_torch
 from torchmod.settings import settings_for
 from torchmod.sources.diffing import common_folder
-from torchmod.verify import find_python
+from torchmod.verify import start_early
 
+from .signals import unwinding_on_signals
 from .terminal import console, printable, say
 from .verify_options import Cuda
 
 
 def require_torch(python: str | None = None, paths: Sequence[str] = (".",)) -> None:
-    """Said before a large project is analysed, not after."""
+    """Said before a large project is analysed, not after. Meanwhile torch starts to load."""
     python = python or settings_for(common_folder(map(Path, paths))).python
-    if python is not None:
-        find_python(python)
-    elif problem := missing_torch():
+    if python is None and (problem := missing_torch()):
         raise TorchmodError(problem)
+    start_early(python)
 
 
 def verify_with_progress(
@@ -41,26 +40,9 @@ def verify_with_progress(
     given["synthetic_data"] = synthetic_data or None
     # What is left out comes from the settings.
     options = {name: value for name, value in given.items() if value is not None}
-    with _unwinding_on_signals(), _progress() as progress:
+    with unwinding_on_signals(), _progress() as progress:
         root = common_folder(map(Path, paths))
         return verify_patch(patch, root, unsafe_fixes=unsafe_fixes, progress=progress, **options)
-
-
-@contextmanager
-def _unwinding_on_signals() -> Iterator[None]:
-    """Unwinding stops the runs and removes their scratch copies; Python's default for these would not."""
-    fatal = [
-        number
-        for number in signal.Signals
-        if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) == signal.SIG_DFL
-    ]
-    for number in fatal:
-        signal.signal(number, lambda received, frame: sys.exit(128 + received))
-    try:
-        yield
-    finally:
-        for number in fatal:
-            signal.signal(number, signal.SIG_DFL)
 
 
 @contextmanager

@@ -20,7 +20,10 @@ _COPIES = {aten._to_copy, aten.clone}
 class ZeroedMemory(DispatchMode):
     """Zeroes uninitialised tensors. Only an operator mode sees those of `torch.FloatTensor(n, k)`."""
 
-    _blank: int | None = None
+    def __init__(self, largest: int | None = None) -> None:
+        super().__init__()
+        self._largest = largest
+        self._blank: int | None = None
 
     def is_blank(self, tensor: torch.Tensor) -> bool:
         """Whether this is the tensor that was just allocated: zeroing must not pass `empty` for `zeros`."""
@@ -31,6 +34,8 @@ class ZeroedMemory(DispatchMode):
         size = args[0].untyped_storage().nbytes() if operator in _RESIZES else 0
         result = func(*args, **(kwargs or {}))
         if operator in _ALLOCATES:
+            if self._largest and result.numel() * result.element_size() > self._largest:
+                raise MemoryError(f"a tensor of shape {tuple(result.shape)} is too large to try")
             if _address(result):
                 result.zero_()
             self._blank = _address(result)

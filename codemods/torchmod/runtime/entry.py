@@ -1,7 +1,7 @@
 """The program that torchmod starts by path, in an interpreter that need not have torchmod.
 
 entry.py run FD DEVICE LIST SCRIPT [ARG...]   one script in place; a missing prerequisite is written to FD
-entry.py serve [MODULE...]                    jobs from stdin, each in a process of its own
+entry.py serve                                jobs from stdin, each in a process of its own
 entry.py job JSON                             one such job
 """
 

@@ -1,5 +1,6 @@
 """One run of verification: sets the conditions, runs the script, and records how it ended."""
 
+import ast
 import atexit
 import builtins
 import json
@@ -7,6 +8,7 @@ import multiprocessing
 import os
 import tempfile
 import threading
+from collections.abc import Callable
 
 import torch
 
@@ -16,6 +18,9 @@ from .devices import emulate, hide_gpus
 from .emulator import Emulator
 from .guard import Guard
 from .loading import hook_imports
+from .models.attempts import mark_lines
+from .models.definitions import Loader
+from .models.tasks import run_task
 from .places import Places
 from .probes import Probes
 from .recorder import Recorder
@@ -26,6 +31,9 @@ from .summaries import Summariser
 from .synthetic import use_synthetic_data
 from .workers import watch_workers
 
+_LARGEST_GUESS = 1 << 30
+"""The bytes of one tensor, while arguments are being guessed."""
+
 
 def main(request: str) -> None:
     job = Job(**json.loads(request))
@@ -34,13 +42,13 @@ def main(request: str) -> None:
     os.chdir(job.cwd)
     tempfile.tempdir = None
     atexit._clear()  # torch's own exit handlers take longer than a small run.
-    recorder = _prepare(job)
+    recorder, work = _prepare(job)
     if job.script.endswith(".ipynb"):
         vars(builtins).update(display=print, get_ipython=lambda: None)
     process = os.getpid()
     crash = None
     try:
-        run_as_main(job.script, job.args)
+        work()
     except BaseException as error:
         recorder.exited = isinstance(error, SystemExit)
         if not isinstance(error, SystemExit) or error.code not in (None, 0):
@@ -60,12 +68,13 @@ def _wait_as_python_does() -> None:
     atexit._run_exitfuncs()
 
 
-def _prepare(job: Job) -> Recorder:
+def _prepare(job: Job) -> tuple[Recorder, Callable[[], None]]:
     # Entered first, so that it lies beneath the emulator's mode and sees only what really runs.
-    memory = conditions.ZeroedMemory()
+    memory = conditions.ZeroedMemory(_LARGEST_GUESS if job.task == "search" else None)
     memory.__enter__()
     # Before the emulator too, which knows `backward` by its identity.
-    training.watch_backward(lambda channel, value: recorder.value(channel, value))
+    if job.task != "search":
+        training.watch_backward(lambda channel, value: recorder.value(channel, value))
     emulator = _choose(job.device)
     conditions.use_plain_kernels()
 
@@ -74,21 +83,30 @@ def _prepare(job: Job) -> Recorder:
 
     places, guard = Places(job.tree), Guard(job.tree, job.project)
     recorder = Recorder(job.records, places, Summariser(emulator, memory.is_blank), used_cuda)
-    recorder.before_end.append(lambda: printing.record_files(recorder, guard))
-    if emulator:
-        recorder.before_end.append(lambda: _record_mismatches(emulator, recorder))
-    hook_imports(job, recorder, Probes(recorder))
-    training.watch_modules(recorder)
-    training.watch_steps(recorder, job.steps)
+    loader = None if job.task == "script" else Loader(job, recorder)
+
+    def adapt(tree: ast.Module, path: str) -> ast.Module:
+        assert loader is not None
+        return loader.adapt(mark_lines(tree) if job.task == "search" else tree, path)
+
+    hook_imports(job, recorder, Probes(recorder), adapt if loader else None)
     training.watch_saves(recorder, guard)
-    printing.watch_printing(recorder)
-    watch_workers(recorder)
+    if job.task != "search":
+        recorder.before_end.append(lambda: printing.record_files(recorder, guard))
+        if emulator:
+            recorder.before_end.append(lambda: _record_mismatches(emulator, recorder))
+        training.watch_modules(recorder)
+        training.watch_steps(recorder, job.steps)
+        printing.watch_printing(recorder)
+        watch_workers(recorder)
     fix_clock(places, job.clock)
     if job.synthetic_data:
         use_synthetic_data(lambda name: recorder.write(Synthetic(name)))
     seed_everything()
     guard.install()
-    return recorder
+    if loader:
+        return recorder, lambda: run_task(job, recorder, loader, emulator)
+    return recorder, lambda: run_as_main(job.script, job.args)
 
 
 def _choose(device: Device) -> Emulator | None:

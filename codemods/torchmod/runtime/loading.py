@@ -67,7 +67,7 @@ def _instrumented(job: Job, recorder: Recorder, data: bytes, path: str) -> ast.M
     if questions := job.questions.get(real):
         tree = add_questions(tree, [(number, (*span,)) for number, span in questions])
     else:
-        tree = add_probes(tree, probes) if probes else tree
+        tree = add_probes(tree, probes) if probes and job.task != "search" else tree
     if job.legacy or excused:
         spans = excused or [span for _, span in probes]
         tree = ScalarIndexing(spans, after_data=job.legacy).visit(tree)

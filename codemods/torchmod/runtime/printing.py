@@ -69,7 +69,7 @@ def watch_printing(recorder: Recorder) -> None:
 
 
 def record_files(recorder: Recorder, guard: Guard) -> None:
-    for stream in gc.get_objects():
+    for stream in gc.get_objects() if guard.written else ():
         if issubclass(type(stream), io.TextIOWrapper | io.BufferedWriter):
             with contextlib.suppress(OSError, ValueError):
                 stream.flush()

@@ -1,6 +1,7 @@
 """Imports torch once, then forks a process for each job: a run costs a tenth of a second, not two.
 
-It speaks JSON, a line for each message. It never computes: after one parallel operation here, its
+It speaks JSON, a line for each message: a job, or a list of modules to import first.
+ It never computes: after one parallel operation here, its
 children would hang.
 """
 
@@ -23,8 +24,8 @@ from .script import RUNTIME
 POLL = 0.002
 
 
-def main(*libraries: str) -> None:
-    """`libraries` are slow to import, and likely to be wanted by the jobs."""
+def main() -> None:
+    gc.disable()  # Importing torch makes little garbage, and much to search through for it.
     # Whatever an import prints must not be taken for a reply.
     replies = os.dup(1)
     os.dup2(2, 1)
@@ -32,11 +33,14 @@ def main(*libraries: str) -> None:
     def reply(**message: object) -> None:
         os.write(replies, json.dumps(message).encode() + b"\n")
 
-    problem = torch_problem() or _preload(libraries)
+    problem = torch_problem() or _preload()
     adopt_orphans()
     reply(problem=problem, gpu=not problem and has_gpu())
     with open(0, closefd=False, encoding="utf-8") as requests:
         for request in requests:
+            if request.startswith("["):
+                _import_for_jobs(json.loads(request))
+                continue
             child = os.fork()
             if child == 0:
                 os.close(replies)
@@ -47,7 +51,7 @@ def main(*libraries: str) -> None:
     os._exit(0)  # Unloading torch takes longer than a run.
 
 
-def _preload(libraries: tuple[str, ...]) -> str | None:
+def _preload() -> str | None:
     try:
         importlib.import_module(f"{__package__}.emulator.internals").require_supported_torch()
         # Every optimizer imports torch._dynamo, which takes as long as torch itself.
@@ -55,17 +59,22 @@ def _preload(libraries: tuple[str, ...]) -> str | None:
             importlib.import_module(name)
     except Exception as error:
         return f"cannot verify: {' '.join(str(error).split())}"
-    for name in ("numpy.random", *libraries):
+    _import_for_jobs(["numpy.random", "torch.utils.serialization"])
+    return None
+
+
+def _import_for_jobs(names: list[str]) -> None:
+    for name in names:
         with contextlib.suppress(Exception):  # The run that needs it will say what is wrong.
             importlib.import_module(name)
     gc.freeze()
-    return None
 
 
 def _run(request: str) -> NoReturn:
     log = os.dup(2)
     try:
         os.setsid()
+        gc.enable()
         nothing = os.open(os.devnull, os.O_RDWR)
         for stream in (0, 1, 2):  # A flood from C code or a subprocess must not fill the disk.
             os.dup2(nothing, stream)

@@ -1,7 +1,7 @@
 """Runs a project before and after its patch, and says what that shows about each rewrite."""
 
 from .direct import Mismatch, list_mismatches, run_script
-from .interpreter import find_python
+from .interpreter import start_early
 from .results import Fixture, Verdict, Verification
 from .scripts import FIXTURES_FILE
 from .verification import DEFAULT_STEPS, DEFAULT_TIMEOUT, verify_patch
@@ -14,8 +14,8 @@ __all__ = [
     "Mismatch",
     "Verdict",
     "Verification",
-    "find_python",
     "list_mismatches",
     "run_script",
+    "start_early",
     "verify_patch",
 ]

@@ -1,18 +1,51 @@
-"""The notes that end a verification: what limited it, and what was withheld."""
+"""The notes that end a verification: what limited it, what was withheld, and what to try next."""
 
+import re
+import shlex
 from collections.abc import Iterator
 
+from ..analysis.project import Project
+from .next_run import next_run, uses_torchvision_data
+from .runs import Runner
+from .scripts import FIXTURES_FILE
 from .settling import Settlement
 
+_NO_DATA = re.compile("FileNotFoundError|URLError|[Dd]ownload|not found")
 
-def closing_notes(settled: Settlement) -> Iterator[str]:
-    trials = settled.trials.values()
-    yield from dict.fromkeys(note for trial in trials for note in trial.notes)
-    if not trials:
-        yield 'Nothing was run. Name a script with --run, as in --run "train.py --epochs 1".'
-    if any("FileNotFoundError" in (trial.fixture.reason or "") for trial in trials):
-        alone = " No script sees what another has written." if len(trials) > 1 else ""
+
+def closing_notes(runner: Runner, project: Project, settled: Settlement, repairs: int) -> Iterator[str]:
+    """`repairs` is the number of approved rewrites that only the runs' evidence led to."""
+    yield from dict.fromkeys(note for trial in settled.trials.values() for note in trial.notes)
+    if not settled.trials:
+        yield f"Nothing was run. Name a script with --run, or write a fixture in {FIXTURES_FILE}."
+    yield from _about_failures(runner, project, settled)
+    if repairs:
+        subject = "One fix follows" if repairs == 1 else f"{repairs} fixes follow"
+        yield f"{subject} from what the runs saw, and not from the source alone."
+    yield from _about_withheld(settled)
+    missed = [rewrite for rewrite, verdict in settled.verdicts.items() if verdict == "not-run"]
+    tried = list(settled.trials)
+    if missed and (
+        best := next_run(project, runner.root, missed, tried, synthetic_data=runner.synthetic_data)
+    ):
+        share = "the one that was" if len(missed) == 1 else f"{best.reach} of the {len(missed)} that were"
+        command = f"--run {shlex.quote(best.command)}{' --synthetic-data' * best.synthetic_data}"
+        yield f"Of the rewrites, {share} not run may be reached by adding:\n{command}"
+
+
+def _about_failures(runner: Runner, project: Project, settled: Settlement) -> Iterator[str]:
+    reasons = [trial.fixture.reason or "" for each, trial in settled.trials.items() if each.task == "script"]
+    if any("FileNotFoundError" in reason for reason in reasons):
+        alone = " No script sees what another has written." if len(reasons) > 1 else ""
         yield f"Each run starts in a fresh copy of the folder that --run is relative to.{alone}"
+    lacks_data = any(map(_NO_DATA.search, reasons)) and not runner.synthetic_data
+    if lacks_data and any(map(uses_torchvision_data, project.files.values())):
+        yield "With --synthetic-data, torchvision's data sets need no files and no download."
+    if any("ModuleNotFoundError" in reason for reason in reasons):
+        yield "If the project has an environment of its own, name its interpreter with --python."
+
+
+def _about_withheld(settled: Settlement) -> Iterator[str]:
     failed = len(settled.evidence)
     if failed:
         subject = "The rewrite that failed is" if failed == 1 else f"The {failed} rewrites that failed are"

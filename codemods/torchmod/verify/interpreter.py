@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -57,47 +57,67 @@ def run_environment() -> dict[str, str]:
 class Server:
     """A process that has imported torch, and forks for each job. It ends when its stdin closes."""
 
-    def __init__(self, python: str, preload: tuple[str, ...]) -> None:
-        self.settings = python, preload, _settings()
+    def __init__(self, python: str) -> None:
+        self._python, self._settings = python, _settings()
+        self._preloaded: set[str] = set()
+        self._is_ready = self.has_gpu = False
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  (it lives as long as the process)
         self._process = subprocess.Popen(
-            runtime_command("serve", *preload, python=python),
+            runtime_command("serve", python=python),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
             env=run_environment(),
             start_new_session=True,  # Ctrl-C comes here first, so that the run is cleaned up after.
         )
-        try:
-            greeting = self._reply()
-            if problem := greeting["problem"]:
-                raise TorchmodError(problem if python == sys.executable else f"{python}: {problem}")
-        except BaseException:
-            self.close()
-            raise
-        self.has_gpu: bool = greeting["gpu"]
+
+    def get_ready(self, preload: Collection[str]) -> None:
+        """Waits for torch, and has these modules imported for every later job."""
+        if not self._is_ready:
+            with self._closing_on_error():
+                greeting = self._reply()
+                if problem := greeting["problem"]:
+                    own = self._python == sys.executable
+                    raise TorchmodError(problem if own else f"{self._python}: {problem}")
+            self._is_ready, self.has_gpu = True, greeting["gpu"]
+        if missing := sorted(set(preload) - self._preloaded):
+            self._preloaded.update(missing)
+            self._send(missing)
 
     def run(self, job: Job) -> int | None:
         """The exit code of the job's process, or None if its time ran out."""
-        assert self._process.stdin is not None
-        try:
-            with contextlib.suppress(BrokenPipeError):  # The missing reply says more.
-                self._process.stdin.write(json.dumps(vars(job)).encode() + b"\n")
-                self._process.stdin.flush()
+        with (
+            self._closing_on_error()
+        ):  # That kills the job, before its scratch folder is taken from under it.
+            self._send(vars(job))
             code: int | None = self._reply()["code"]
-        except BaseException:
-            self.close()  # This kills the job, before its scratch folder is taken from under it.
-            raise
         return code
 
-    def serves(self, python: str, preload: tuple[str, ...]) -> bool:
-        return self._process.poll() is None and self.settings == (python, preload, _settings())
+    def serves(self, python: str, preload: Collection[str]) -> bool:
+        alike = (self._python, self._settings) == (python, _settings()) and self._preloaded <= set(preload)
+        return alike and self._process.poll() is None
 
     def close(self) -> None:
         if not self._log.closed:
+            if not self._is_ready:
+                self._process.kill()
             with contextlib.suppress(BrokenPipeError):
                 self._process.communicate()
             self._log.close()
+
+    @contextlib.contextmanager
+    def _closing_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self.close()
+            raise
+
+    def _send(self, message: object) -> None:
+        assert self._process.stdin is not None
+        with contextlib.suppress(BrokenPipeError):  # The missing reply says more.
+            self._process.stdin.write(json.dumps(message).encode() + b"\n")
+            self._process.stdin.flush()
 
     def _reply(self) -> Any:
         assert self._process.stdout is not None
@@ -112,16 +132,25 @@ _idle: list[Server] = []
 _lock = threading.Lock()
 
 
+def start_early(python: str | None) -> None:
+    """Lets torch load while the caller plans its patch."""
+    executable = find_python(python)
+    with _lock:
+        if not _idle:
+            _idle.append(Server(executable))
+
+
 @contextlib.contextmanager
-def borrowed_server(python: str = sys.executable, preload: tuple[str, ...] = ()) -> Iterator[Server]:
+def borrowed_server(python: str = sys.executable, preload: Collection[str] = ()) -> Iterator[Server]:
     """Servers are kept between verifications, since starting one takes longer than most runs."""
     with _lock:
         server = _idle.pop() if _idle else None
     if server is not None and not server.serves(python, preload):
         server.close()
         server = None
-    server = server or Server(python, preload)
+    server = server or Server(python)
     try:
+        server.get_ready(preload)
         yield server
     finally:
         with _lock:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from ..errors import TorchmodError
@@ -125,7 +125,11 @@ class Runner:
         return all(new.get(path) == old.get(path) for path in loaded)
 
     def _in_tree(self, path: Path) -> str:
-        return str(mirrored(self.mirror.tree, path.resolve()))
+        return f"{self.mirror.tree}{self._real(path)}"
+
+    @cached_property
+    def _real(self) -> Callable[[Path], Path]:
+        return cache(Path.resolve)
 
     def _job(self, script: Script, patch: Patch, device: Device, against: Patch, questions: Questions) -> Job:
         tree, project, scratch = self.mirror.tree, self.mirror.project, self.mirror.tree.parent
@@ -150,7 +154,7 @@ class Runner:
             legacy=legacy,
             tree=str(tree),
             project=str(project),
-            rewritten=[str(file.source.path.resolve()) for file in against.changed],
+            rewritten=[str(self._real(file.source.path)) for file in against.changed],
             probes=probes,
             records=str(scratch / "records"),
             steps=self.steps if script.task == "script" else None,
@@ -174,7 +178,7 @@ class Runner:
                 folder.mkdir()
             self.mirror.prepare(
                 {
-                    each.path.resolve(): each.runnable(text).encode(each.encoding)
+                    self._real(each.path): each.runnable(text).encode(each.encoding)
                     for each, text in texts.items()
                 }
             )

@@ -24,7 +24,7 @@ class Settlement:
         patch: Patch,
         *,
         unsafe_fixes: bool,
-        done: Callable[[int], None],
+        done: Callable[[int, int], None],
     ) -> None:
         self._runner, self._scripts, self._unsafe_fixes, self._done = runner, scripts, unsafe_fixes, done
         self._unsafe = groups_of(rewrite for rewrite in patch.rewrites if rewrite.finding.fix == "unsafe")
@@ -63,7 +63,7 @@ class Settlement:
         """Whether the approved patch stands. If not, something has been taken out of it."""
         confirmed: dict[Rewrite, Verdict] = {}
         for number, script in enumerate(self._scripts):
-            self._done(number)
+            self._done(number, len(self._scripts))
             trial = self.trials[script] = try_patch(self._runner, script, self.approved)
             if culprits := self._culprits(script, trial):
                 return self._withhold(script, trial, culprits)

@@ -2,17 +2,23 @@
 
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+from ..analysis.project import Project
 from ..errors import TorchmodError
 from ..rewrite.patch import Patch
 from ..runtime.prerequisites import NO_GPU
+from ..sources.discovery import discover
 from .advice import closing_notes
+from .fixtures_file import written_fixtures
 from .interpreter import borrowed_server, find_python
+from .models import Models, discover_models
+from .observing import added, replanned
 from .results import Verification
 from .runs import Runner, scratch_copy
-from .scripts import parse_script
+from .scripts import Script, parse_script
 from .settling import Settlement
 
 DEFAULT_STEPS = 50
@@ -21,14 +27,14 @@ DEFAULT_TIMEOUT = 300.0
 
 class _Progress:
     def __init__(self, tell: Callable[[str, int, int], None] | None) -> None:
-        self._tell, self._done, self.total = tell, 0, 0
+        self._tell, self._done, self._total = tell, 0, 0
 
-    def count(self, done: int) -> None:
-        self._done = done
+    def count(self, done: int, total: int) -> None:
+        self._done, self._total = done, total
 
     def __call__(self, message: str) -> None:
         if self._tell:
-            self._tell(message, self._done, self.total)
+            self._tell(message, self._done, self._total)
 
 
 def verify_patch(
@@ -56,23 +62,46 @@ def verify_patch(
     _check_arguments(root, cuda, steps, timeout)
     scripts = [parse_script(command, root) for command in ([run] if isinstance(run, str) else run)]
     scripts = list(dict.fromkeys(scripts))
+    written, written_classes = written_fixtures(root)
     executable = find_python(None if python is None else os.fspath(python))
     tell = _Progress(progress)
-    with borrowed_server(executable) as server, scratch_copy(root) as mirror:
+    project = Project(patch.paths or discover([root]).files)
+    with borrowed_server(executable, _slow_imports(project)) as server, scratch_copy(root) as mirror:
         if cuda == "real" and not server.has_gpu:
             raise TorchmodError(NO_GPU)
         real = server.has_gpu and cuda != "emulated"
         runner = Runner(server, mirror, patch.rewrites, steps, timeout, tell, real, synthetic_data)
-        tell.total = len(scripts)
-        settled = Settlement(runner, scripts, patch, unsafe_fixes=unsafe_fixes, done=tell.count)
+        models = Models() if scripts else discover_models(runner, patch, project, written_classes, tell.count)
+        scripts += [*written, *models.scripts]
+        settled = _settle(runner, scripts, patch, unsafe_fixes, tell)
     return Verification(
         "real" if real else "emulated",
-        tuple(map(settled.fixture, scripts)),
+        (*map(settled.fixture, scripts), *models.skipped),
         settled.verdicts,
-        tuple(closing_notes(settled)),
+        tuple(closing_notes(runner, project, settled, len(added(settled.approved, patch)))),
         settled.approved,
         settled.evidence,
     )
+
+
+def _settle(
+    runner: Runner, scripts: Sequence[Script], patch: Patch, unsafe_fixes: bool, progress: _Progress
+) -> Settlement:
+    def settle(plan: Patch) -> Settlement:
+        probed = replace(runner, rewrites=plan.rewrites)
+        return Settlement(probed, scripts, plan, unsafe_fixes=unsafe_fixes, done=progress.count)
+
+    wider = replanned(runner, scripts, patch, progress.count)
+    settled = settle(wider)
+    # New fixes can draw proven ones into their groups, which is too high a price if none of them holds.
+    return settled if wider is patch or added(settled.approved, patch) else settle(patch)
+
+
+def _slow_imports(project: Project) -> tuple[str, ...]:
+    """torchvision takes longer to import than most runs take, so the server does it once."""
+    users = [file for file in project.files.values() if "torchvision" in file.source.text]
+    own = any(Path(folder, "torchvision").exists() for file in users for folder in file.path.parents[:3])
+    return ("torchvision",) if users and not own else ()
 
 
 def _check_arguments(root: Path, cuda: str, steps: int | None, timeout: float) -> None:

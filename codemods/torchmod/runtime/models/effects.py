@@ -1,0 +1,122 @@
+"""Stops code that was only meant to define or build a model from doing anything else.
+
+Like the guard on writes, this prevents accidents and is no sandbox.
+"""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from types import FrameType, ModuleType
+from typing import Any
+
+from torch import nn
+
+from ..links import is_within
+from ..places import Places
+from ..script import RUNTIME
+
+_HARMLESS_LIBRARIES = frozenset(
+    """abc argparse builtins codecs collections collections_abc configparser contextlib copy dataclasses
+    datetime easydict encodings enum frozen_importlib functools genericpath importlib io itertools json
+    logging math numbers numpy operator os pathlib platform posix posixpath random re string time torch types
+    typing warnings yacs yaml""".split()  # noqa: SIM905
+)
+_WORKING_PARTS = ("torch.utils", "torch.optim", "torch.hub", "torch.distributed", "torch.multiprocessing")
+_WORK = frozenset(
+    """_exit _wrapped_call_impl abort backward breakpoint fromfile genfromtxt input load loadtxt
+    recorded_backward recorded_call recorded_save save sleep""".split()  # noqa: SIM905
+)
+_READS_SETTINGS = ("json", "yaml")
+_MAX_CALLS = 200_000
+_OUTSIDE = ("socket.", "urllib.", "http.", "ftplib.", "subprocess.", "webbrowser.")
+_PROCESSES = {"os.system", "os.exec", "os.fork", "os.spawn", "os.posix_spawn", "os.kill", "os.killpg"}
+_WRITES = {"open", "os.mkdir", "os.remove", "os.rename", "os.rmdir", "os.truncate", "shutil.rmtree"}
+
+
+class Refused(BaseException):
+    """Not an `Exception`, so that the code's own handlers do not try something else instead."""
+
+
+class Restraint:
+    def __init__(self, places: Places) -> None:
+        self._places = places
+        self.loading = 0
+        """How many statements at the top of a module are under way."""
+        self.confined = False
+        """Even outside those, nothing beyond the scratch folder may be reached."""
+        self._calls = 0
+        sys.addaudithook(self._audit)
+
+    @contextlib.contextmanager
+    def checking_calls(self, checked: bool = True) -> Iterator[None]:
+        """Within this, the user's code may call only what computes a value and does nothing else."""
+        outer, self._calls = sys.getprofile(), 0
+        sys.setprofile(self._check if checked else None)
+        try:
+            yield
+        finally:
+            sys.setprofile(outer)
+
+    def _check(self, frame: FrameType, event: str, function: Any) -> None:
+        if event == "c_call" and self._places.owns(frame):
+            owner = getattr(function, "__self__", None)
+            kind = owner if isinstance(owner, type | ModuleType) else type(owner)
+            # A method of a subclass of `dict` is the dict's own.
+            kinds = [k for k in getattr(kind, "__mro__", ()) if function.__name__ in vars(k)] or [kind]
+            self._permit(function.__module__ or getattr(kinds[0], "__module__", ""), function.__name__)
+        elif event == "call" and frame.f_back and self._places.owns(frame.f_back):
+            code = frame.f_code
+            if not self._places.owns(frame):
+                generated = code.co_filename.startswith((RUNTIME, "<string>"))
+                self._permit("builtins" if generated else frame.f_globals.get("__name__", ""), code.co_name)
+            elif code.co_name == "__init__" and _builds_model(frame):
+                raise Refused("it builds a model")
+            else:
+                self._permit("builtins", "")
+
+    def _permit(self, module: str, name: str) -> None:
+        self._calls += 1
+        if self._calls > _MAX_CALLS:
+            raise Refused("it does too much work")
+        library = module.partition(".")[0].lstrip("_")
+        harmless = library in _HARMLESS_LIBRARIES or module.startswith("namedtuple_")
+        if (
+            not harmless
+            or module.startswith(_WORKING_PARTS)
+            or (name in _WORK and library not in _READS_SETTINGS)
+        ):
+            raise Refused(
+                f"it calls {name.removeprefix('recorded_')}" + (f" of {module}" if not harmless else "")
+            )
+
+    def _audit(self, event: str, args: tuple[Any, ...]) -> None:
+        if not (self.loading or self.confined):
+            return
+        if event.startswith(_OUTSIDE) or event in _PROCESSES:
+            problem = "it uses the network or another program"
+        elif event == "open" and isinstance(args[0], int):
+            # A number that was guessed for a path would name one of the run's own files.
+            problem = "it opens a file" if self._places.owns(sys._getframe(1)) else ""
+        elif event in _WRITES and (event != "open" or args[2] & (os.O_WRONLY | os.O_RDWR)):
+            path = os.path.abspath(os.fsdecode(args[0]))
+            private = is_within(path, os.path.dirname(self._places.tree)) and not self.loading
+            problem = "" if private or path == os.devnull else "it writes a file"
+        else:
+            return
+        if problem and self._is_users_doing():
+            raise Refused(problem)
+
+    def _is_users_doing(self) -> bool:
+        """What a library does while it is imported is its own business."""
+        frame: FrameType | None = sys._getframe(2)
+        while frame and not self._places.owns(frame):
+            if frame.f_code.co_filename.startswith("<frozen importlib"):
+                return False
+            frame = frame.f_back
+        return frame is not None
+
+
+def _builds_model(frame: FrameType) -> bool:
+    names = frame.f_code.co_varnames
+    return bool(names) and issubclass(type(frame.f_locals.get(names[0])), nn.Module)

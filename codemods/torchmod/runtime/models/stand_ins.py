@@ -1,0 +1,42 @@
+"""Takes the place of an import that failed, for as long as the model does not use it."""
+
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any, NoReturn
+
+
+class Missing(BaseException):
+    """The code used something that could not be imported."""
+
+
+class StandIn:
+    """While definitions load, it serves as a decorator, a base class or an annotation."""
+
+    def __init__(self, reason: str, is_loading: Callable[[], bool], uses: list[str]) -> None:
+        vars(self).update(_reason=reason, _is_loading=is_loading, _uses=uses)
+
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
+        self._uses.append(self._reason)  # A bare `except` must not hide that the model needs it.
+        raise Missing(self._reason)
+
+    def _itself(self, *_: object) -> Any:
+        return self if self._is_loading() else self._refuse()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return self
+
+    def __call__(self, *args: object, **kwargs: object) -> Any:
+        decorates = len(args) == 1 and not kwargs and isinstance(args[0], FunctionType | type)
+        return args[0] if self._is_loading() and decorates else self._itself()
+
+    def __mro_entries__(self, bases: object) -> tuple[type]:
+        return (type("Absent", (), {"__new__": self._refuse, "_absent": self._reason}),)
+
+    def __instancecheck__(self, value: object) -> bool:
+        return False
+
+    __getitem__ = __or__ = __ror__ = _itself
+    __bool__ = __iter__ = __len__ = __int__ = __index__ = __float__ = __str__ = __eq__ = _refuse
+    __hash__ = object.__hash__

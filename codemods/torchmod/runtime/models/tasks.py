@@ -1,0 +1,127 @@
+"""What a run does in place of a script: exercise a fixture or a model, or search for models' fixtures."""
+
+import importlib
+import inspect
+import json
+import os
+import sys
+from typing import Any
+
+import torch
+from torch import nn
+
+from ..emulator import Emulator
+from ..recorder import Recorder
+from ..records import Crash, Job, Recipe
+from .attempts import Attempt, Bench
+from .definitions import Loader
+from .effects import Refused
+from .exercise import STAGES, Exercise, call_fixture
+from .first_guesses import Knowledge
+from .search import SECONDS, Search
+from .stand_ins import Missing
+from .terms import Term, Writer, code, guess_of
+
+
+def run_task(job: Job, recorder: Recorder, loader: Loader, emulator: Emulator | None) -> None:
+    sys.argv[:] = [job.script]
+    sys.path.insert(0, job.cwd)
+    loader.restraint.confined = job.task != "fixture"
+    if job.task == "search":
+        assert emulator is not None
+        finder = _Finder(job, recorder, loader, Bench(recorder.places, loader, emulator))
+        for request in json.loads(job.args[0]):
+            recorder.write(Recipe(request["number"], "begun"))
+            recorder.write(finder.recipe(request))
+        return
+    if job.task == "fixture":
+        module = importlib.import_module(os.path.splitext(job.script)[0])
+        fixture, stages = getattr(module, job.args[0]), list(STAGES)
+    else:
+        source, *stages = job.args
+        scope: dict[str, Any] = {}
+        exec(source, scope)
+        fixture = scope.popitem()[1]
+    Exercise(*call_fixture(fixture)).run(stages)
+    if loader.uses:
+        raise Missing(loader.uses[0])
+
+
+class _Finder:
+    def __init__(self, job: Job, recorder: Recorder, loader: Loader, bench: Bench) -> None:
+        self._places, self._loader, self._bench = recorder.places, loader, bench
+        self._called: set[type] = set()
+        self._rewritten = {
+            (file, line)
+            for file, probes in job.probes.items()
+            for _, at in probes
+            for line in range(at[0], at[2] + 1)
+        }
+
+    def recipe(self, request: dict[str, Any]) -> Recipe:
+        number, name = request["number"], request["name"]
+        writer = Writer(name, request["module"], request["folders"], {})
+        blank = writer.source(guess_of(code(f"{name}(...)"), Term("call", parts=(("*0", code("...")),))))
+        sys.path[:0] = [
+            folder for folder in map(os.path.abspath, request["folders"]) if folder not in sys.path
+        ]
+        try:
+            module = importlib.import_module(request["module"])
+            if not os.path.samefile(module.__file__ or os.curdir, request["file"]):
+                raise ImportError(f"another module is called {request['module']} too")
+            if name not in vars(module):
+                raise Refused(self._loader.unset.get(name, "an import does not define it"))
+        except (Exception, Refused) as error:
+            return Recipe(number, "stuck", crash=self._crash(error))
+        kind = vars(module)[name]
+        if isinstance(kind, type) and (absent := getattr(kind, "_absent", None)):
+            return Recipe(number, "stuck", crash=Crash(absent))
+        if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
+            return Recipe(number, "no model")
+        if kind.forward is nn.Module.forward and kind.__call__ is nn.Module.__call__:
+            return Recipe(number, "stuck", crash=Crash("it has no forward"))
+        writer = Writer(name, writer.module, writer.folders, vars(module), _moves_itself(kind))
+        knowledge = Knowledge(kind, vars(module), request["sites"], request["options"])
+        # A class that has already run as part of another is not worth much time.
+        seconds = SECONDS / 8 if kind in self._called else SECONDS
+        dtype = torch.get_default_dtype()
+        try:
+            return self._search(
+                number, writer, Search(self._bench, writer, knowledge, self._rewritten, seconds)
+            )
+        except (Exception, Missing) as error:  # Its signature or its errors are not what they usually are.
+            return Recipe(number, "stuck", blank, crash=self._crash(error))
+        finally:
+            torch.set_default_dtype(dtype)
+
+    def _search(self, number: int, writer: Writer, search: Search) -> Recipe:
+        furthest = search.furthest()
+        crash = self._crash(furthest.error) if furthest.error else None
+        attempt, stages = search.workable_stages(furthest)
+        if attempt.error:
+            return Recipe(number, "stuck", writer.source(furthest.guess), crash=crash)
+        attempt = search.widest(attempt, stages)
+        self._called |= {base for kind in attempt.classes for base in kind.__mro__}
+        sources = (writer.source(each.guess) for each in (attempt, search.without_cuda(attempt, stages)))
+        return Recipe(number, "found", next(sources), next(sources), stages, crash, self._classes(attempt))
+
+    def _crash(self, error: BaseException) -> Crash:
+        crash = self._places.crash(error)
+        if isinstance(error, Refused | Missing):
+            return crash._replace(error=str(error))
+        if isinstance(error, NameError) and (why := self._loader.unset.get(error.name or "")):
+            return crash._replace(error=f"{error.name} is set by code that was not run ({why})")
+        return crash
+
+    def _classes(self, attempt: Attempt) -> tuple[tuple[str, str], ...]:
+        bases = {base for kind in attempt.classes for base in kind.__mro__}
+        files = {base: getattr(sys.modules.get(base.__module__), "__file__", None) for base in bases}
+        found = ((self._places.original(file), base.__name__) for base, file in files.items() if file)
+        return tuple(sorted((file, name) for file, name in found if file))
+
+
+def _moves_itself(kind: type[nn.Module]) -> bool:
+    """It has a `cuda()` of its own, which `.to` would pass by."""
+    parameters = list(inspect.signature(kind.cuda).parameters.values())[1:]
+    required = [p for p in parameters if p.default is p.empty and p.kind is p.POSITIONAL_OR_KEYWORD]
+    return kind.cuda is not nn.Module.cuda and not required
