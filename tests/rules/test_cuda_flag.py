@@ -99,6 +99,7 @@ def test_the_device_does_not_ask_twice(workspace):
         options('"--gpu", type=int, default=-1') + PICK.format("args.gpu >= 0"),
         options('"--gpu", type=int') + PICK.format("args.gpu is not None"),
         options('"--cuda", action="store_true"') + f"if args.cuda and not {CHECK}:\n    raise SystemExit",
+        f"import sys\nif sys.argv[1] == 'apex':\n    assert {CHECK}",
         f"def kernel():\n    assert {CHECK}",
         f"if not {CHECK}:\n    print('slow')",
     ],

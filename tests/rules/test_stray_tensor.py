@@ -124,3 +124,9 @@ def test_neighbours_move_as_one_group(workspace):
 def test_a_tensor_that_cannot_be_moved_is_reported(workspace):
     code = "total = torch.zeros(2)\ntotal += torch.ones(2).to(d)\ntotal.numpy()"
     assert workspace.findings(code) == [("stray-tensor", None)]
+
+
+def test_a_draw_from_plain_numbers_is_on_the_host(workspace):
+    helper = "def cut(share):\n    return torch.randint(0, 9, (1,)) - torch.sqrt(share)\n"
+    code = helper + module(forward="return x * cut(torch.distributions.Beta(1.0, 1.0).sample()).item()")
+    assert workspace.findings(code) == []

@@ -7,6 +7,7 @@ from functools import cache
 from . import choices, guards
 from .assignments import assigned
 from .default_values import by_default
+from .definitions import is_main_guard
 from .flow.world import World
 from .scopes import Scope, end, start
 from .switches import branches
@@ -97,22 +98,25 @@ class Availability:
 
     def _earlier_exits(self, node: ast.AST) -> Iterator[ast.expr]:
         """The tests of what leaves before the node. A program's own refusal to run is not among them."""
-        scope = self._world.scope_of(node)
-        file, is_library = scope.file, self.is_library(scope)
+        file = self._world.scope_of(node).file
         for statement in [node, *(parent for parent, _ in file.enclosing(node))]:
             for each in file.block(statement) if isinstance(statement, ast.stmt) else ():
                 if end(each) > start(statement):
                     break
                 last = each.body[-1] if isinstance(each, ast.If) else each
-                leaves = isinstance(last, ast.Return | ast.Continue) or (
-                    is_library and isinstance(last, ast.Raise | ast.Assert)
-                )
-                if leaves and isinstance(each, ast.If | ast.Assert):
+                is_guard = isinstance(last, ast.Raise | ast.Assert) and not self.stops_everything(each)
+                if isinstance(each, ast.If | ast.Assert) and (
+                    is_guard or isinstance(last, ast.Return | ast.Continue)
+                ):
                     yield each.test
 
-    def is_library(self, scope: Scope) -> bool:
-        """Whether it is a function that only code outside the project calls."""
-        return scope.is_function and not self._world.calls_of(scope)
+    def stops_everything(self, exit: ast.stmt) -> bool:
+        """Whether an exit ends the program's run, rather than guard one feature or a library's function."""
+        scope = self._world.scope_of(exit)
+        around = (each for each, _ in scope.file.enclosing(exit) if isinstance(each, ast.If))
+        return all(map(is_main_guard, around)) and (
+            not scope.is_function or bool(self._world.calls_of(scope))
+        )
 
     def _asks(self, test: ast.expr, depth: int = _DEEPEST) -> bool:
         """Whether the test looks at the hardware, or at where something is."""

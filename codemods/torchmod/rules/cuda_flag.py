@@ -56,7 +56,7 @@ def _refusal(statement: ast.If | ast.Assert, facts: Facts) -> Fault | None:
     asked = facts.value(test.operand if isinstance(test, ast.UnaryOp) and is_negated else test)
     if asked != AVAILABLE and not any(each.checked and each.default for each in asked.only(Flag)):
         return None
-    if facts.availability.is_library(facts.scope(statement)) or facts.availability.is_conditional(statement):
+    if not facts.availability.stops_everything(statement):
         return None
     if isinstance(statement, ast.Assert):
         return (

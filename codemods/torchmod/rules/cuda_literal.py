@@ -11,7 +11,7 @@ A bare GPU index counts too. A string counts only where it ends up as a device, 
 arguments and the default of an option. Comparisons, messages, autocast's device type, lists of devices,
 and strings that are already chosen by a check or a switch are left alone.
 
-The fix is unsafe for the default argument of a function that the project never calls, and where
+The fix is unsafe for the default argument of a function that outside code may call, and where
 the check would run before `CUDA_VISIBLE_DEVICES` is set or processes are forked.
 """
 
@@ -20,7 +20,7 @@ from collections.abc import Iterator
 
 from ..analysis.facts import Facts
 from ..analysis.literals import device_argument, whole
-from ..analysis.scopes import method_call
+from ..analysis.scopes import Scope, method_call
 from ..analysis.values import Device, Object, Plain
 from ..fixes import OR_CPU, Available, Code, Fault, Fix, Gpu, Replace, Text, Torch
 from .registry import rule
@@ -106,6 +106,13 @@ def _doubt(name: ast.expr, facts: Facts) -> str | None:
     if facts.devices.definitions.is_too_early(name):
         return "a check here would come before the GPU is selected, or before a fork"
     signature = next((each for each in file.ancestors(name) if isinstance(each, ast.arguments)), None)
-    if signature and facts.availability.is_library(file.scopes[file.parents[signature]]):
+    function = file.scopes[file.parents[signature]] if signature else None
+    if function and (function in facts.evidence.open_functions or not _is_left_out(function, facts)):
         return "callers outside the project may count on this default"
     return None
+
+
+def _is_left_out(function: Scope, facts: Facts) -> bool:
+    """Whether a call in the project gets the default, and nothing else, for a parameter."""
+    passed = (held for call in facts.world.calls_of(function) for held in call.arguments.values())
+    return any(node is None and held.only(Device) for node, held in passed)

@@ -4,7 +4,7 @@ import ast
 from dataclasses import replace
 
 from .. import torch_api
-from ..origins import Moved
+from ..origins import ON_HOST, Moved
 from ..values import (
     BOOL,
     FLOAT,
@@ -173,6 +173,8 @@ def _torch(frame: Frame, name: str, package: str, short: str, call: Call) -> Val
             return UNKNOWN
     if package.startswith("torch.distributions") and short[:1].isupper():
         origins = frame.meet(call.node, name, (tensors.operand(arg, loose=True) for arg in call.everything))
+        if all(arg.value.is_a(Plain.INT, Plain.FLOAT) for arg in call.everything):
+            origins = ON_HOST
         return value(*(Object(DISTRIBUTION, None, origin) for origin in origins)) or None
     if package == "torch.nn.init":
         if tensor := call.value(0, "tensor").tensor:
