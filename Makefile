@@ -1,12 +1,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(abspath $(VENV))/bin
+CORPUS ?= $(VENV)/corpus
 READY = $(VENV)/.ready
 
 # The models under test are tiny, so more threads only contend with the test workers.
 export OMP_NUM_THREADS = 1
 
-.PHONY: help setup demo test lint format docs
+.PHONY: help setup demo test lint format docs corpus
 
 help:
 	@echo "make demo    migrate and verify a scratch copy of fixtures/demo"
@@ -14,6 +15,7 @@ help:
 	@echo "make lint    run the static checks alone"
 	@echo "make format  format the code"
 	@echo "make docs    regenerate docs/rules.md from the rules"
+	@echo "make corpus  migrate a scratch copy of the real packages in benchmarks/corpus.txt"
 	@echo "make setup   create $(VENV), as each of the others does first"
 
 setup: $(READY)
@@ -48,3 +50,13 @@ format: $(READY)
 
 docs: $(READY)
 	"$(BIN)/python" -m torchmod_cli.rule_pages docs/rules.md
+
+$(CORPUS)/.ready: benchmarks/corpus.txt | $(READY)
+	rm -f "$(CORPUS)"/*.whl
+	"$(BIN)/python" -m pip download --quiet --disable-pip-version-check --no-deps --only-binary :all: \
+		--require-hashes -r benchmarks/corpus.txt -d "$(CORPUS)"
+	@touch "$@"
+
+corpus: $(READY) $(CORPUS)/.ready
+	"$(BIN)/python" benchmarks/corpus.py "$(CORPUS)"/*.whl --diff "$(CORPUS)/changes.diff"
+	@echo "Every change is in $(CORPUS)/changes.diff"
