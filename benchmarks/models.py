@@ -1,7 +1,8 @@
 """How much of real code `torchmod verify` reaches with no script and no fixture.
 
-    python benchmarks/models.py WHEEL_OR_FOLDER... [--python EXE] [--list]
+    python benchmarks/models.py WHEEL_OR_FOLDER... [--python EXE] [--list] [--all]
 
+To save time, only the files that have a rewrite inside a class are searched for modules, unless --all.
 This runs the code's definitions, on the CPU and on emulated CUDA. Exits with 1 if a safe fix fails.
 """
 
@@ -14,6 +15,7 @@ import tempfile
 import zipfile
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import torchmod
@@ -39,9 +41,14 @@ def rewritten_classes(patch: torchmod.Patch, root: Path) -> Iterator[tuple[str, 
                 yield f"{os.path.relpath(file.source.path, root)}::{node.name}", node
 
 
-def measure(root: Path, python: str | None = None, *, listing: bool = False) -> Counter[str]:
+def measure(
+    root: Path, python: str | None = None, *, listing: bool = False, every: bool = False
+) -> Counter[str]:
     """Counts the modules that hold a rewrite by their outcome, and the rewrites by their verdict."""
     patch = torchmod.plan_patch(root, unsafe_fixes=True)
+    if not every:
+        files = {root / name.partition("::")[0] for name, _ in rewritten_classes(patch, root)}
+        patch = replace(patch, paths=tuple(sorted(files)) or patch.paths[:1])
     result = torchmod.verify_patch(patch, root, cuda="emulated", python=python, timeout=120)
     fixtures = {fixture.name: fixture for fixture in result.fixtures}
     counts = Counter(f"rewrites {verdict}" for verdict in result.verdicts.values())
@@ -68,7 +75,7 @@ def row(name: str, counts: Counter[str]) -> str:
 
 
 def summary(counts: Counter[str]) -> Iterator[str]:
-    for label, prefix in (("that hold a rewrite", ""), ("in all", "all ")):
+    for label, prefix in (("that hold a rewrite", ""), ("in the files searched", "all ")):
         ran = sum(counts[prefix + each] for each in ("passed", "failed", "inside"))
         total = ran + counts[prefix + "skipped"]
         yield f"Modules {label}: {ran} of {total} built and run ({ran / max(total, 1):.0%})"
@@ -82,6 +89,7 @@ def main() -> int:
     parser.add_argument("inputs", nargs="+", type=Path)
     parser.add_argument("--python", help="the interpreter that runs the code")
     parser.add_argument("--list", action="store_true", help="say what became of each module")
+    parser.add_argument("--all", action="store_true", help="search every file, as `torchmod verify` does")
     options = parser.parse_args()
     print(
         f"{'':<22}" + "".join(f"{title:>9}" for title in ("modules", "passed", "failed", "inside", *VERDICTS))
@@ -95,7 +103,7 @@ def main() -> int:
             else:
                 with zipfile.ZipFile(given) as wheel:
                     wheel.extractall(root)
-            counts = measure(root, options.python, listing=options.list)
+            counts = measure(root, options.python, listing=options.list, every=options.all)
         totals += counts
         print(row(given.name.partition("-")[0], counts), flush=True)
     print(row("total", totals), *summary(totals), sep="\n")

@@ -11,6 +11,7 @@ import sys
 import warnings
 from collections import Counter
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 import torch
@@ -55,19 +56,23 @@ def outcomes(op, device: str) -> Iterator[Exception | list[torch.Tensor]]:
 
 def main(names: list[str]) -> int:
     warnings.simplefilter("ignore")
-    # Jiterator compiles its kernels for a real GPU, and has none for the CPU.
     ops = [
         op for op in op_db if torch.float32 in op.supported_dtypes("cpu") and (not names or op.name in names)
     ]
-    plain = [{type(each) for each in outcomes(op, "cpu") if isinstance(each, Exception)} for op in ops]
-    load_emulator().install()
+    emulator = load_emulator().install()
+
+    @cache
+    def plain_errors(position: int) -> set[type]:
+        with emulator.paused():
+            return {type(each) for each in outcomes(ops[position], "cpu") if isinstance(each, Exception)}
+
     counts: Counter[str] = Counter()
-    for op, plain_errors in zip(ops, plain, strict=True):
-        for number, outcome in enumerate(outcomes(op, "cuda")):
+    for position, op in enumerate(ops):
+        for number, outcome in enumerate(list(outcomes(op, "cuda"))):
             counts["samples"] += 1
             if not isinstance(outcome, Exception):
                 alarm = "a result is on the host" if any(not each.is_cuda for each in outcome) else None
-            elif type(outcome) in plain_errors and "device" not in str(outcome):
+            elif type(outcome) in plain_errors(position) and "device" not in str(outcome):
                 alarm, counts["errors"] = None, counts["errors"] + 1
             else:
                 alarm = repr(outcome)[:200]

@@ -142,7 +142,7 @@ def test_each_skip_says_why_and_costs_only_its_own_model(tmp_path):
     code += module("Needs", "", "self.table = table", "x", "return x")
     code += module("Fetches", "", "subprocess.run(['true'])", "x", "return x")
     code += module("Fine", "", "self.part = Part(lambda x: x * x)", "x", "return self.part(x)")
-    code += module("Part", "f", "self.f = f; assert f(3) == 9", "x", "return self.f(x)")
+    code += module("Part", "f", "self.f = f; assert f.__name__ and f(3) > f(2)", "x", "return self.f(x)")
     code += module("Dies", "", "os.abort()", "x", "return x")
     code += "class Square(torch.autograd.Function):\n    def forward(ctx, x): return x * x\n"
     write(tmp_path, code)

@@ -326,3 +326,20 @@ def test_hard_coded_cuda_that_shows_in_the_text_of_the_scripts_own_logger(tmp_pa
     print("step", 1, x.type())
     """
     assert_passes(verify(tmp_path, code, move("torch.ones(2).cuda()")), "verified")
+
+
+def test_a_spawned_loader_worker_is_probed(tmp_path):
+    code = """
+    class Rows(torch.utils.data.Dataset):
+        def __len__(self):
+            return 2
+
+        def __getitem__(self, i):
+            return torch.FloatTensor([i])
+
+    if __name__ == "__main__":
+        print(list(torch.utils.data.DataLoader(Rows(), num_workers=1, multiprocessing_context="spawn")))
+    """
+    assert_passes(
+        verify(tmp_path, code, Edit("torch.FloatTensor([i])", "torch.tensor([i * 1.0])")), "verified"
+    )

@@ -2,7 +2,7 @@
 
 entry.py run FD DEVICE LIST SCRIPT [ARG...]   one script in place; a missing prerequisite is written to FD
 entry.py serve                                jobs from stdin, each in a process of its own
-entry.py job JSON                             one such job
+entry.py job JSON [NAME]                      one such job, or a process that it has spawned
 """
 
 import importlib

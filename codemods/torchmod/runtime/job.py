@@ -24,9 +24,10 @@ from .models.tasks import run_task
 from .places import Places
 from .probes import Probes
 from .recorder import Recorder
-from .records import Device, Job, Synthetic, Tolerated
+from .records import MAIN, Device, Job, Synthetic, Tolerated
 from .script import run_as_main
 from .seeding import seed_everything
+from .spawning import follow_spawns
 from .summaries import Summariser
 from .synthetic import use_synthetic_data
 from .workers import watch_workers
@@ -35,14 +36,18 @@ _LARGEST_GUESS = 1 << 30
 """The bytes of one tensor, while arguments are being guessed."""
 
 
-def main(request: str) -> None:
+def main(request: str, name: str = MAIN) -> None:
+    """Under any other name, this is a process that a run has spawned. It goes on to work of its own."""
     job = Job(**json.loads(request))
+    if name != MAIN:
+        _prepare(job, name)
+        return
     os.environ.clear()
     os.environ.update(job.environment)
     os.chdir(job.cwd)
     tempfile.tempdir = None
     atexit._clear()  # torch's own exit handlers take longer than a small run.
-    recorder, work = _prepare(job)
+    recorder, work = _prepare(job, name)
     if job.script.endswith(".ipynb"):
         vars(builtins).update(display=print, get_ipython=lambda: None)
     process = os.getpid()
@@ -68,7 +73,7 @@ def _wait_as_python_does() -> None:
     atexit._run_exitfuncs()
 
 
-def _prepare(job: Job) -> tuple[Recorder, Callable[[], None]]:
+def _prepare(job: Job, name: str) -> tuple[Recorder, Callable[[], None]]:
     # Entered first, so that it lies beneath the emulator's mode and sees only what really runs.
     memory = conditions.ZeroedMemory(_LARGEST_GUESS if job.task == "search" else None)
     memory.__enter__()
@@ -82,7 +87,7 @@ def _prepare(job: Job) -> tuple[Recorder, Callable[[], None]]:
         return emulator.used if emulator else bool(torch.cuda.is_initialized())  # type: ignore[no-untyped-call]
 
     places, guard = Places(job.tree), Guard(job.tree, job.project)
-    recorder = Recorder(job.records, places, Summariser(emulator, memory.is_blank), used_cuda)
+    recorder = Recorder(job.records, places, Summariser(emulator, memory.is_blank), used_cuda, name)
     loader = None if job.task == "script" else Loader(job, recorder)
 
     def adapt(tree: ast.Module, path: str) -> ast.Module:
@@ -99,9 +104,10 @@ def _prepare(job: Job) -> tuple[Recorder, Callable[[], None]]:
         training.watch_steps(recorder, job.steps)
         printing.watch_printing(recorder)
         watch_workers(recorder)
+        follow_spawns(job, recorder)
     fix_clock(places, job.clock)
     if job.synthetic_data:
-        use_synthetic_data(lambda name: recorder.write(Synthetic(name)))
+        use_synthetic_data(lambda made: recorder.write(Synthetic(made)))
     seed_everything()
     guard.install()
     if loader:

@@ -16,13 +16,13 @@ class Recorder:
     """Nothing is buffered, so the records outlive a kill, a segfault and a fork."""
 
     def __init__(
-        self, folder: str, places: Places, summariser: Summariser, used_cuda: Callable[[], bool]
+        self, folder: str, places: Places, summariser: Summariser, used_cuda: Callable[[], bool], name: str
     ) -> None:
         self.places, self.summariser = places, summariser
         self.before_end: list[Callable[[], None]] = []
         self.exited, self.last_line = False, ""
         self._folder, self._used_cuda = folder, used_cuda
-        self._open(MAIN)
+        self._open(name)
         os.register_at_fork(before=self._count_fork, after_in_child=self._open_in_child)
 
     def value(self, channel: str, value: object) -> None:
@@ -35,7 +35,7 @@ class Recorder:
     def write(self, record: Record) -> None:
         if self._size <= MAX_BYTES:
             self._size += os.write(self._file, pickle.dumps(record, 4))
-        elif self._name == MAIN:
+        elif self.name == MAIN:
             # Stopping is honest; going on unrecorded would let a later fault pass.
             self.end("full")
 
@@ -54,7 +54,7 @@ class Recorder:
             os._exit(0)
 
     def _open(self, name: str) -> None:
-        self._name, self._forks, self._size = name, 0, 0
+        self.name, self._forks, self._size = name, 0, 0
         self._file = os.open(os.path.join(self._folder, name), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
 
     def _count_fork(self) -> None:
@@ -62,4 +62,4 @@ class Recorder:
 
     def _open_in_child(self) -> None:
         os.close(self._file)
-        self._open(f"{self._name}.{self._forks}")
+        self._open(f"{self.name}.{self._forks}")

@@ -18,14 +18,14 @@ def run_as_main(script: str, args: Sequence[str]) -> None:
     sys.modules["__main__"] = module
     sys.argv[:] = [script, *args]
     sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
-    exec(_code(loader), vars(module))
+    exec(script_code(path), vars(module))
 
 
-def _code(loader: SourceFileLoader) -> CodeType:
+def script_code(path: str) -> CodeType:
     """Through the loader, which verification hooks; but a script leaves no cached bytecode."""
     before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
-        code = loader.get_code("__main__")
+        code = SourceFileLoader("__main__", path).get_code("__main__")
     finally:
         sys.dont_write_bytecode = before
     assert code is not None

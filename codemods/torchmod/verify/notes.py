@@ -18,7 +18,7 @@ def run_notes(runner: Runner, script: Script, cuda_run: Run, agreement: Agreemen
     name, ending = script.name, cuda_run.trace.ending
     yield from script.notes
     if names := sorted({made.name for made in cuda_run.trace.all(Synthetic)}):
-        yield f"{name} ran on made-up data in place of {' and '.join(names)}."
+        yield f"{name} ran on made-up data in place of {', '.join(names)}."
     if ending.how == "steps":
         steps = f"{runner.steps} optimizer step{'' if runner.steps == 1 else 's'}"
         yield f"{name} was stopped after {steps}; raise --steps to reach the code that comes later."

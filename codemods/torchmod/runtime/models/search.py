@@ -27,6 +27,7 @@ SECONDS = 10.0
 _ATTEMPTS_AFTER_A_CALL = 25
 _ATTEMPTS_ANYHOW = 4
 _VARIATIONS = 60
+_TURN_CUDA_ON = ("0", "[0]", "device", "True")
 
 
 class Search:
@@ -142,8 +143,10 @@ class Search:
         options = [
             (way, new) for way, term in best.guess.walk() if way[1:] for new in values(way, term, best)
         ]
+        # A mismatch that a switch would have avoided must not fail the model, so these come first.
+        options.sort(key=lambda option: option[1].text not in _TURN_CUDA_ON)
         for way, new in options[:_VARIATIONS]:
-            if self._is_late():
+            if self._is_late() and not (best.mismatches and new.text in _TURN_CUDA_ON):
                 break
             attempt = self._try(best.guess.put(way, new), stages)
             best = attempt if not attempt.error and is_better(attempt, best) else best
