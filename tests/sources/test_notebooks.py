@@ -171,6 +171,7 @@ def test_another_language_and_checkpoints_are_left_alone(path):
     ("data", "cause"),
     [
         (b"", "JSON is broken"),
+        (b'{"cells": [{"cell_type": "Code"}]}', "unknown type 'Code'"),
         (b"[]", "no list of cells"),
         (b'{"cells": [{"cell_type": "code", "source": [1]}]}', "cell 1 is not text"),
         (b'{"cells": [{"cell_type": "code", "source": "\xe9"}]}', "save it as UTF-8"),
@@ -180,7 +181,7 @@ def test_another_language_and_checkpoints_are_left_alone(path):
         (b"version https://git-lfs.github.com/spec/v1", "git lfs pull"),
         (b"[" * 100_000, "nested too deeply"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_refusal_names_the_cause(path, data, cause):
     path.write_bytes(data)

@@ -173,8 +173,10 @@ def _is_python(notebook: object) -> bool:
 
 
 def _is_code(cell: dict[str, object], number: int) -> bool:
-    if cell.get("cell_type") != "code":
+    if cell.get("cell_type") in ("markdown", "raw", "heading"):
         return False
+    if cell.get("cell_type") != "code":
+        raise ValueError(f"not a notebook: cell {number} has the unknown type {cell.get('cell_type')!r}")
     source = cell.get("source")
     if not all(isinstance(line, str) for line in (source if isinstance(source, list) else [source])):
         raise ValueError(f"not a notebook: the source of cell {number} is not text")
