@@ -137,7 +137,7 @@ def _read(file: Path) -> list[Entry]:
 def _entries(data: bytes, file: Path) -> list[Entry]:
     try:
         document = json.loads(data)
-        if (version := document["version"]) != _VERSION and document["tool"] == "torchmod":
+        if (version := document["version"]) > _VERSION and document["tool"] == "torchmod":
             raise TorchmodError(f"{file} is a baseline of version {version}; upgrade torchmod to read it")
         entries = [Entry(*(each[key.name] for key in fields(Entry))) for each in document["findings"]]
         if document["tool"] == "torchmod" and all(isinstance(v, str) for e in entries for v in astuple(e)):
