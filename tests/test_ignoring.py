@@ -60,6 +60,16 @@ def test_an_ignored_statement_is_not_rewritten_and_keeps_its_import(workspace):
     assert workspace.whole(f"{START}{kept}z = Variable(x)\n").startswith(START + kept + "z = x")
 
 
+@pytest.mark.parametrize(("header", "move"), [("  # torchmod: ignore", ""), ("", "  # torchmod: ignore")])
+def test_the_guard_of_an_ignored_move_stays(workspace, header, move):
+    code = (
+        "import torch\nx = torch.ones(2)\ny = torch.ones(2)\n"
+        f"if torch.cuda.is_available():{header}\n    x = x.cuda()\n    y = y.cuda(){move}\n"
+    )
+    assert workspace.whole(code, unsafe_fixes=True) == code
+    assert found(workspace.root) == {"cuda-call"}
+
+
 @pytest.fixture
 def project(tmp_path):
     for name in ("a.py", "tests/b.py", "old/deep/c.py"):

@@ -5,7 +5,6 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cache
 
 from .analysis.naming import name_definitions
@@ -19,7 +18,8 @@ from .selection import Selection
 from .sources.cells import indented_cells
 from .sources.source import Located, Span
 from .sources.suppressions import add_suppressions
-from .survey import Spotted, survey
+from .spotted import Spotted
+from .survey import survey
 
 _RECURSION_LIMIT = 20_000
 """Enough for the deepest code that `sources` lets in."""
@@ -75,19 +75,12 @@ def plan(selection: Selection, *, unsafe_fixes: bool, observed: Observed | None 
             for each in faults
             if (error := failures.get(each.file)) and _is_hit(each, error)
         }
-        faults = [_unfixed(each, groups[each.group]) if each.group in groups else each for each in faults]
+        faults = [each.unfixed(groups[each.group]) if each.group in groups else each for each in faults]
 
 
 def _is_hit(spotted: Spotted, error: EditError) -> bool:
     edited = [edit.node for edit in spotted.fault.fix.edits] if spotted.fault.fix else []
     return bool(edited) and (error.node is None or error.node in edited)
-
-
-def _unfixed(spotted: Spotted, error: EditError) -> Spotted:
-    fault = spotted.fault
-    return replace(
-        spotted, fault=replace(fault, message=f"{fault.message}; not fixed, because {error}", fix=None)
-    )
 
 
 def _witness(spotted: Spotted) -> Located:

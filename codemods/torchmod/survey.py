@@ -5,52 +5,20 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import groupby
 
 from .analysis.facts import Facts
 from .analysis.observed import Observed
 from .analysis.project import Project
 from .analysis.scopes import File, start
 from .errors import FileError
-from .findings import Finding, Note
-from .fixes import Edit, EditCall, Enclose, Fault, Rebind
-from .reporting import column_of, excerpt, notes_on
-from .rules.registry import Rule, all_rules
+from .findings import Note
+from .fixes import EditCall, Fault
+from .reporting import notes_on
+from .restraints import sparing_ignored, within_cells
+from .rules.registry import all_rules
 from .selection import Selection
 from .sources.suppressions import find_suppressions
-
-
-@dataclass(frozen=True, eq=False)
-class Spotted:
-    """A fault, with the rule that found it and the file that has it."""
-
-    rule: Rule
-    file: File
-    fault: Fault
-    facts: Facts
-    is_observed: bool = False
-    """Only a run showed it, and it stands apart from the groups that the source alone gives."""
-    covered: tuple["Spotted", ...] = ()
-    """The faults that are not reported, because the fix of this one does away with them."""
-
-    @property
-    def group(self) -> object:
-        fault = self.fault
-        return (self.is_observed, (fault.fix.group if fault.fix else fault.group) or self)
-
-    def finding(self) -> Finding:
-        node, fix, source = self.fault.node, self.fault.fix, self.file.source
-        cell, line = source.locate(node.lineno)
-        return Finding(
-            self.rule.name,
-            self.file.path,
-            line,
-            column_of(source, source.lines.range(node)[0]),
-            self.fault.message,
-            None if fix is None else "safe" if fix.safe else "unsafe",
-            cell,
-            excerpt(self.file, node),
-        )
+from .spotted import Spotted
 
 
 @dataclass(frozen=True)
@@ -83,7 +51,8 @@ def survey(selection: Selection, observed: Observed) -> Survey:
             spotted = list(_faults(facts))
             if informed := facts.informed(observed):
                 spotted = _with_evidence(spotted, informed)
-            faults += _selected([_within_cells(each) for each in spotted], is_wanted)
+            spotted = [within_cells(each) for each in spotted]
+            faults += sparing_ignored(_selected(spotted, is_wanted), suppressions)
         except Exception as error:  # One program that defeats the analysis must not stop the others.
             reason = (
                 "there is not enough memory to analyse it with the files that it imports"
@@ -115,37 +84,13 @@ def _with_evidence(proven: list[Spotted], informed: Facts) -> list[Spotted]:
     """Adds, as unsafe, the fixes that follow only once a run has answered what the source leaves open."""
     fixed = {(each.rule, each.fault.node) for each in proven if each.fault.fix}
     added = [
-        replace(_unsafe(each, "a run showed this"), is_observed=True)
+        replace(each.unsafe("a run showed this"), is_observed=True)
         for each in _faults(informed)
         if each.fault.fix and (each.rule, each.fault.node) not in fixed
     ]
     replaced = {(each.rule, each.fault.node) for each in added}
     kept = [replace(each, facts=informed) for each in proven if (each.rule, each.fault.node) not in replaced]
     return kept + added
-
-
-def _within_cells(spotted: Spotted) -> Spotted:
-    """In a notebook no block reaches into the next cell, and the value that ends a cell is displayed."""
-    fix, file = spotted.fault.fix, spotted.file
-    if not fix:
-        return spotted
-    edits = tuple(part for edit in fix.edits for part in _by_cell(edit, file))
-    spotted = replace(spotted, fault=replace(spotted.fault, fix=replace(fix, edits=edits)))
-    ends = (e.last if isinstance(e, Enclose) else e.node for e in edits if isinstance(e, Enclose | Rebind))
-    if any(map(file.source.shows, ends)):
-        return _unsafe(spotted, "with the fix, a cell would no longer display its last value")
-    return spotted
-
-
-def _by_cell(edit: Edit, file: File) -> Iterator[Edit]:
-    if not isinstance(edit, Enclose):
-        yield edit
-        return
-    block = file.block(edit.node)
-    run = block[block.index(edit.node) : block.index(edit.last) + 1]
-    for _, statements in groupby(run, key=lambda each: file.source.locate(each.lineno)[0]):
-        inside = list(statements)
-        yield replace(edit, node=inside[0], last=inside[-1])
 
 
 def _selected(faults: list[Spotted], is_wanted: Callable[[Spotted], bool]) -> list[Spotted]:
@@ -178,10 +123,4 @@ def _coverable(fault: Fault) -> list[ast.AST]:
 def _doubted(spotted: Spotted) -> Spotted:
     if not spotted.fault.fix or not spotted.fault.fix.safe:
         return spotted
-    return _unsafe(spotted, "its fix depends on another that is unsafe, missing, ignored or not selected")
-
-
-def _unsafe(spotted: Spotted, why: str) -> Spotted:
-    fault = spotted.fault
-    fix = fault.fix and replace(fault.fix, safe=False)
-    return replace(spotted, fault=replace(fault, message=f"{fault.message}; {why}", fix=fix))
+    return spotted.unsafe("its fix depends on another that is unsafe, missing, ignored or not selected")

@@ -45,6 +45,11 @@ def find_suppressions(text: str) -> Iterator[Suppression]:
             pending = []
 
 
+def has_suppression(text: str, line: int) -> bool:
+    """Whether the statement on this line has a comment that, were it deleted, would cover the next."""
+    return any(line in (each.lines or ()) for each in find_suppressions(text))
+
+
 def _read(directive: str, line: int, covered: range) -> Suppression:
     if not (ignore := _IGNORE.fullmatch(directive)):
         return Suppression(line, covered, ())
