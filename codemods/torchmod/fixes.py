@@ -162,3 +162,10 @@ class Fault:
 
 def append(node: ast.expr, *code: Part) -> Replace:
     return Replace(node, (node, *code))
+
+
+def device_code(device: str | Definition | ast.expr) -> Code:
+    """A device by its name, or chosen on the spot by one of the program's own tests."""
+    if isinstance(device, ast.expr):
+        return (Gpu(), f" if {ast.unparse(device)} and ", Available(), " else ", Text("cpu"))
+    return (device,)

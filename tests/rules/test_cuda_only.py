@@ -13,6 +13,7 @@ import pytest
         "from torch.utils.cpp_extension import load\nload('a', ['a.cpp', 'kernel.cu'])",
         "def f():\n    return torch.cuda.Event(enable_timing=True)",
         "stream = torch.cuda.Stream()",
+        "x = torch.cuda.sparse.FloatTensor(2, 2)",
     ],
 )
 def test_what_pins_a_program_to_cuda_is_reported(workspace, code):

@@ -56,3 +56,11 @@ def test_host_values_stay(workspace, code):
 
 def test_item_needs_no_move(workspace):
     workspace.changes(X + "n = x.sum().data.numpy()[0]", ".data.numpy()[0]", ".item()")
+
+
+KEEPS = module(forward="self.seen = x * 2\nreturn x") + "net = Net()\n"
+
+
+def test_what_a_module_kept_is_where_its_input_was(workspace):
+    assert workspace.found("host-conversion", KEEPS + X + "net(x)\nnet.seen.numpy()") == ["safe"]
+    assert workspace.found("host-conversion", KEEPS + "net(torch.ones(1))\nnet.seen.numpy()") == []

@@ -85,7 +85,7 @@ def test_an_alias_on_any_switch_can_follow_what_it_meets(workspace):
 
 
 def test_an_alias_on_an_unknown_switch_is_reported(workspace):
-    code = "def f(on):\n    T = torch.cuda.FloatTensor if on else torch.FloatTensor\n    return T(2)"
+    code = "import lib\nT = torch.cuda.FloatTensor if lib.on() else torch.FloatTensor\nT(2)"
     assert workspace.findings(code) == [("typed-constructor", None)]
 
 
@@ -101,3 +101,21 @@ def test_a_buffer_follows_what_fills_it(workspace):
     code = module("self.fc = nn.Linear(2, 2)", forward)
     code += "F.mse_loss(Net().to(d)(a.to(d)), b.to(d))\nNet()(torch.ones(2))"
     assert "out = torch.zeros(2, 2, device=x.device)" in workspace.fix(code)
+
+
+@pytest.mark.parametrize(
+    ("test", "between", "device"),
+    [
+        ("x.is_cuda", "", "x.device"),
+        ("x.gpu", "", '"cuda" if x.gpu and torch.cuda.is_available() else "cpu"'),
+        ("x.is_cuda", "    x = x.cpu()\n", None),
+    ],
+)
+def test_an_alias_that_a_function_picks_for_itself(workspace, test, between, device):
+    code = (
+        f"def f(x):\n    T = torch.cuda.FloatTensor if {test} else torch.FloatTensor\n"
+        f"{between}    return T(2, 3)"
+    )
+    assert workspace.fix(code) == (
+        (f"def f(x):\n    return torch.zeros(2, 3, device={device})") if device else code
+    )

@@ -112,3 +112,8 @@ def test_the_rejected_keys_are_those_that_torch_rejects():
 def test_layers_that_are_fed_from_the_host_may_be_there_on_purpose(workspace):
     code = module("self.tables = [nn.Embedding(9, 2) for _ in a]", "return self.tables[0](x).to(d)")
     assert workspace.findings(code + "Net().to(d)(torch.tensor([1]))") == [("unregistered-modules", "unsafe")]
+
+
+def test_a_sequential_that_forward_builds_registers_nothing(workspace):
+    code = module("self.parts = [nn.Linear(1, 1), nn.Linear(1, 1)]", "return nn.Sequential(*self.parts)(x)")
+    assert "self.parts = nn.ModuleList([" in workspace.fix(code)

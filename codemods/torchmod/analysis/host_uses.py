@@ -3,7 +3,7 @@
 import ast
 
 from .flow.world import World
-from .origins import Fixed
+from .origins import Fixed, Made, Moved
 from .placement import Placement, is_on_device
 from .scopes import method_call
 from .switches import branches
@@ -22,6 +22,9 @@ def on_device(world: World, placement: Placement, node: ast.expr) -> Value | Non
     ground = placement.ground(terms)
     # `if x.is_cuda: x = x.cpu()` leaves both origins, and has seen to it.
     is_needed = is_on_device(ground) and Fixed.HOST not in terms
+    # What a module hands out in a container or attribute is where any of its callers had it, host ones too.
+    if Fixed.FOLLOWS in terms:
+        is_needed &= {type(term) for term in terms} & {Made, Moved} == {Moved}
     # A module's input follows the module, but only a tensor has `.numpy()`.
     is_tensor = (held.tensor is not None and not held.numbers) or world.evidence.host_uses[node] == "method"
     return held if is_needed and is_tensor and not _is_host_branch(world, node) else None

@@ -15,7 +15,7 @@ from .flow.functions import self_parameter
 from .flow.world import World
 from .origins import ANYWHERE, NOWHERE, Fixed, Given, Made, Moved
 from .placement import Terms
-from .scopes import Scope, method_call
+from .scopes import Scope, dotted, end, method_call, start
 from .strays import Strays
 from .switches import Switch
 from .values import NOTHING, Class, Foreign, Object, Package, Plain, TensorType, Unknown
@@ -52,18 +52,39 @@ class Moves:
             return f"{own.arg}.device"
         return self._met(move) or self._devices.at(move, switches.guarding(self._world, move)).device
 
-    def device_of_type(self, use: ast.Call, types: list[TensorType]) -> str | Definition | None:
-        """The same for a use of a tensor type, which may be CUDA only when a switch is on."""
+    def device_of_type(self, use: ast.Call, types: list[TensorType]) -> str | Definition | ast.expr | None:
+        """The same for a use of a tensor type, which may be CUDA only when a switch is on.
+
+        Where no name follows that switch, the result may be its test, to be asked again.
+        """
         if all(each.cuda for each in types):
             return self.device(use)
         if met := self._met(use):
             return met
         found = [switches.guarding(self._world, each.node) for each in types if each.cuda]
         keys = {each and each.key for each in found}
-        if len(keys) != 1 or not found[0]:
+        if len(keys) == 1 and found[0] and (choice := self._devices.at(use, found[0])).key == found[0].key:
+            return choice.device
+        test = self._local_test(use, types)
+        if isinstance(test, ast.Attribute) and test.attr == "is_cuda":
+            return f"{dotted(test.value)}.device"
+        return test
+
+    def _local_test(self, use: ast.Call, types: list[TensorType]) -> ast.expr | None:
+        """The variable that picked the type in this very function, if it still has the value that it had."""
+        world, scope = self._world, self._world.scope_of(use)
+        on_cuda = [each.node for each in types if each.cuda]
+        if len(on_cuda) != 1 or not scope.is_function or world.scope_of(on_cuda[0]) is not scope:
             return None
-        choice = self._devices.at(use, found[0])
-        return choice.device if choice.key == found[0].key else None
+        around = set(switches.conditions(world, on_cuda[0])) - set(switches.conditions(world, use))
+        test, truth = next(iter(around)) if len(around) == 1 else (None, False)
+        if not test or not truth or not (path := dotted(test)):
+            return None
+        file = scope.file
+        changes = [*scope.bindings.get(path.partition(".")[0], ())]
+        changes += [each.target for each in world.stores_of(path.rpartition(".")[2]) if each.scope is scope]
+        last = max([start(file.statement(use)), *map(end, file.loops(use))])
+        return None if any(start(test) < start(each) < last for each in changes) else test
 
     def where(self, node: ast.expr) -> Terms:
         return self._placement.terms(self._values.get(node, NOTHING).origins, self._world.scope_of(node))

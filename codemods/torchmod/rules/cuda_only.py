@@ -67,4 +67,6 @@ def _of_call(call: ast.Call, facts: Facts) -> str | None:
         texts = (str(each.value) for each in ast.walk(call) if isinstance(each, ast.Constant))
         has_kernels = argument(call, None, "cuda_sources") or any(each.endswith(".cu") for each in texts)
         return _EXTENSION if has_kernels else None
+    if callee.startswith("torch.cuda.sparse."):
+        return "this sparse type needs a GPU; use `torch.sparse_coo_tensor` with `device=`"
     return _CALLS.get(callee)

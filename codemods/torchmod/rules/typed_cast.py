@@ -19,7 +19,7 @@ from ..analysis.facts import Facts
 from ..analysis.flow.moves import tensor_types
 from ..analysis.scopes import argument, method_call
 from ..analysis.values import TensorType
-from ..fixes import NON_BLOCKING, Code, EditCall, Fault, Fix, Torch
+from ..fixes import NON_BLOCKING, Code, EditCall, Fault, Fix, Torch, device_code
 from .registry import rule
 
 _METHODS = {dtype: method for method, dtype in torch_api.CASTS.items()}
@@ -53,5 +53,7 @@ def typed_cast(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     else:
         copies = on_cuda and len(types) == 1 and facts.moves.needs_copy(call, receiver)
         keywords: tuple[tuple[str, Code], ...] = (("copy", ("True",)),) if copies else ()
-        edit = EditCall(call, None, "to", (named,), ((device,), (Torch(dtype),)), keywords, NON_BLOCKING)
+        edit = EditCall(
+            call, None, "to", (named,), (device_code(device), (Torch(dtype),)), keywords, NON_BLOCKING
+        )
     yield Fault(call, message, Fix((edit,), group=facts.strays.groups.find(call), on_device=True))

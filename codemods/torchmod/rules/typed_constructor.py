@@ -22,11 +22,12 @@ from collections.abc import Iterator
 from typing import Literal
 
 from ..analysis import default_types, guards, torch_api
+from ..analysis.definitions import Definition
 from ..analysis.facts import Facts
 from ..analysis.flow.moves import tensor_types
 from ..analysis.scopes import argument, method_call
 from ..analysis.values import Array, Plain, TensorType
-from ..fixes import Code, Edit, EditCall, Fault, Fix, Replace, Torch, append
+from ..fixes import Code, Edit, EditCall, Fault, Fix, Replace, Torch, append, device_code
 from .registry import rule
 
 
@@ -50,11 +51,12 @@ def typed_constructor(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     elif (on_cuda or move) and guards.is_probe(facts.world, call):
         device = None
     elif on_cuda or move:
+        found: str | Definition | ast.expr | None
         if by_default:
             found = default_types.default_device(facts.world, facts.devices, call)
         else:
             found = facts.moves.device(move) if move else facts.moves.device_of_type(call, types)
-        device = (found,) if found else None
+        device = device_code(found) if found else None
     elif anchor := facts.strays.sites.get(call):
         device = (anchor.device,)
     else:

@@ -85,10 +85,14 @@ def _fill(frame: Frame, layer: str, call: Call) -> None:
         members = join(arg.value for arg in call.everything)
     else:
         members = frame.iterate(call.value(0, "modules", "values"), call.node)
-    containers.put(frame, call.node, register(frame, members))
+    # What `forward` builds and does not keep owns nothing beyond that call.
+    targets = getattr(frame.scope.file.statement(call.node), "targets", ())
+    is_kept = frame.scope.name != "forward" or any(not isinstance(each, ast.Name) for each in targets)
+    containers.put(frame, call.node, register(frame, members) if is_kept else members)
     if layer == "Sequential":
         ordered = call.args and call.rest is None and not dicts
-        order = tuple_of(register(frame, arg.value) for arg in call.args) if ordered else UNKNOWN
+        held = (register(frame, arg.value) if is_kept else arg.value for arg in call.args)
+        order = tuple_of(held) if ordered else UNKNOWN
         frame.heap.write(("attribute", call.node, _ORDER), order)
 
 
