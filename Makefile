@@ -14,8 +14,8 @@ help:
 	@echo "make test    run the static checks and the tests"
 	@echo "make lint    run the static checks alone"
 	@echo "make format  format the code"
-	@echo "make docs    regenerate docs/rules.md from the rules"
-	@echo "make corpus  migrate a scratch copy of the real packages in benchmarks/corpus.txt"
+	@echo "make docs    regenerate docs/rules.md and the picture of the review"
+	@echo "make corpus  migrate and verify a scratch copy of the real packages in benchmarks/corpus.txt"
 	@echo "make setup   create $(VENV), as each of the others does first"
 
 setup: $(READY)
@@ -50,6 +50,7 @@ format: $(READY)
 
 docs: $(READY)
 	"$(BIN)/python" -m torchmod_cli.rule_pages docs/rules.md
+	"$(BIN)/python" docs/review_picture.py
 
 $(CORPUS)/.ready: benchmarks/corpus.txt | $(READY)
 	rm -f "$(CORPUS)"/*.whl
@@ -60,3 +61,4 @@ $(CORPUS)/.ready: benchmarks/corpus.txt | $(READY)
 corpus: $(READY) $(CORPUS)/.ready
 	"$(BIN)/python" benchmarks/corpus.py "$(CORPUS)"/*.whl --diff "$(CORPUS)/changes.diff"
 	@echo "Every change is in $(CORPUS)/changes.diff"
+	"$(BIN)/python" benchmarks/models.py "$(CORPUS)"/*.whl

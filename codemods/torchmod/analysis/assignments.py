@@ -77,11 +77,8 @@ def readers(world: World, target: ast.AST) -> list[ast.expr]:
 def attribute_readers(world: World, name: str) -> list[ast.expr]:
     return [
         node
-        for file in world.files
-        for node in file.all(ast.Attribute)
-        if node.attr == name
-        and isinstance(node.ctx, ast.Load)
-        and getattr(file.parents[node], "func", None) is not node
+        for node in world.loads_of(name)
+        if getattr(world.scope_of(node).file.parents[node], "func", None) is not node
         and not world.value(node.value).only(Foreign)
     ]
 

@@ -100,7 +100,7 @@ def _obstacles(world: World, store: AttributeStore, found: list[tuple[Container,
             and other.value != store.value
             and not _are_alternatives(store, other)
         ):
-            yield f"line {other.target.lineno} assigns something else to it"
+            yield f"{other.scope.file.where(other.target)} assigns something else to it"
     if scope.cls and world.definer(scope.cls, store.target.attr):
         yield "the class has a member of the same name"
 
@@ -158,8 +158,9 @@ def _doubts(
 def _is_fed_from_host(world: World, placement: Placement, hidden: Hidden) -> bool:
     """Whether a module that is moved calls these layers on tensors that are not."""
     values, sites = world.evidence.values, {each.site for each in hidden.members}
-    for call in hidden.store.scope.file.all(ast.Call):
-        scope = world.scope_of(call)
+    file = hidden.store.scope.file
+    users = {world.scope_of(each) for each in world.loads_of(hidden.store.target.attr)}
+    for scope, call in ((each, call) for each in users if each.file is file for call in file.calls(each)):
         if (
             call.args
             and scope.cls

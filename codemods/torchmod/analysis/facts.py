@@ -2,8 +2,9 @@
 
 import ast
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
 
+from . import autograd_functions
 from .aliasing import Aliasing
 from .anchors import Anchors
 from .availability import Availability
@@ -39,6 +40,7 @@ class Facts:
         self.editable = set(project.given).intersection(files)
         self.devices = Devices(self._interpreter)
         self.aliasing = Aliasing(self.world, self.devices.order)
+        self.old_function = cache(partial(autograd_functions.inspect, self.world))
 
     @cached_property
     def questions(self) -> dict[Place, ast.expr]:

@@ -4,6 +4,7 @@ import ast
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TypeVar
 
 from ..sources.source import Source
@@ -94,6 +95,21 @@ class File:
 
     def all(self, kind: type[N]) -> list[N]:
         return self.nodes.get(kind, [])  # type: ignore[return-value]
+
+    def calls(self, scope: Scope) -> list[ast.Call]:
+        return self._calls.get(scope, [])
+
+    @cached_property
+    def _calls(self) -> dict[Scope, list[ast.Call]]:
+        found: dict[Scope, list[ast.Call]] = {}
+        for call in self.all(ast.Call):
+            found.setdefault(self.scope_of[call], []).append(call)
+        return found
+
+    def where(self, node: ast.AST) -> str:
+        """The node's line as a message names it."""
+        cell, line = self.source.locate(start(node)[0])
+        return f"line {line} of cell {cell}" if cell else f"line {line}"
 
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
         while node in self.parents:

@@ -171,7 +171,7 @@ class Volatility:
         """Whether it, or something that it calls, runs a backward pass."""
         world, found = self._world, [scope]
         for each in found:
-            calls = [call for call in each.file.all(ast.Call) if world.scope_of(call) is each]
+            calls = each.file.calls(each)
             if any(_is_backward(world, call) for call in calls):
                 return True
             found += dict.fromkeys(f for call in calls for f in world.callees(call) if f not in found)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from ..sources.cells import same_cell
 from . import statements, tidying
 from .draft import Draft, EditError, Splice
 
@@ -63,7 +64,8 @@ def _merged(draft: Draft, blocks: Sequence[Block]) -> list[Block]:
         if merged and merged[-1].header == block.header:
             _, before, _, last = _run(draft, merged[-1])
             _, siblings, first, _ = _run(draft, block)
-            if before is siblings and first == last + 1:
+            gap = draft.marks[merged[-1].last][1], draft.marks[block.first][0]
+            if before is siblings and first == last + 1 and same_cell(draft.text, *gap):
                 block = replace(merged.pop(), last=block.last)
         merged.append(block)
     return merged

@@ -90,7 +90,9 @@ class _Editor(cst.CSTTransformer):
         self._start, last = _bounds(file, unit)
         wrapped = mask(f"{_OPEN}{file.source.text[self._start : last]})")
         self._was_masked = MASKED_ASYNC not in file.source.code(unit)
-        _check_position(wrapped, unit)
+        _check_position(
+            wrapped, unit, in_f_string=any(isinstance(each, ast.JoinedStr) for each in file.ancestors(unit))
+        )
         self.module = cst.parse_module(wrapped)
         self._ranges = _ranges(self.module)
         self._edits = {self._concrete(node): (node, found) for node, found in edits.items()}
@@ -253,11 +255,13 @@ def _laid_out(args: list[cst.Arg], call: cst.Call) -> list[cst.Arg]:
     return [*body, args[-1].with_changes(comma=old.comma, whitespace_after_arg=old.whitespace_after_arg)]
 
 
-def _check_position(wrapped: str, unit: ast.expr) -> None:
+def _check_position(wrapped: str, unit: ast.expr, *, in_f_string: bool) -> None:
     """Before Python 3.12, `ast` misplaces some expressions inside f-strings."""
     try:
         call = ast.parse(wrapped, mode="eval").body
     except SyntaxError:
         call = None
+    if call is None and not in_f_string:
+        raise EditError("it holds syntax that only Python 2 has", unit)
     if not isinstance(call, ast.Call) or len(call.args) != 1 or ast.dump(call.args[0]) != ast.dump(unit):
         raise EditError("its place in the f-string cannot be told", unit)

@@ -3,6 +3,7 @@
 import ast
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from functools import partial
 
 from ..analysis import naming
 from ..analysis.definitions import Definition
@@ -11,6 +12,7 @@ from ..analysis.scopes import File, start
 from ..fixes import Edit, EditCall, Enclose, Rebind, Remove, Replace, Restate, Unguard
 from ..sources.masking import mask
 from ..sources.source import LINE_END, Located
+from ..sources.suppressions import has_suppression
 from . import statements, tidying, tokens
 from .alignment import realign
 from .blocks import Block, enclose
@@ -46,13 +48,24 @@ def rewrite_file(
     draft = original.splice([*inserted, *_additions(file, original, spelling), *splices])
     draft = enclose(draft.splice(_realigned(original, draft, changed)), blocks)
     draft = _edit_statements(draft, edits, changed)
-    while unused := tidying.unused_bindings(
-        file.source.tree, draft, lambda name: naming.must_stay(facts.world, file, name)
-    ):
-        draft = tidying.remove(draft, unused)
+    draft = _without_unused(file, draft, facts)
     if Counter(tokens.comments(original.text)) - Counter(tokens.comments(draft.text)):
         raise EditError("a comment would be lost")
     return draft
+
+
+def _without_unused(file: File, draft: Draft, facts: Facts) -> Draft:
+    """Each removal may leave another name unused."""
+    while True:
+        unused = tidying.unused_bindings(
+            file.source.tree, draft, partial(naming.must_stay, facts.world, file)
+        )
+        # Left alone on its line, an ignore comment would silence the next statement.
+        unused = [each for each in unused if not has_suppression(draft.text, start(each)[0])]
+        tidied = tidying.remove(draft, unused) if unused else draft
+        if tidied.text == draft.text:
+            return draft
+        draft = tidied
 
 
 def _header(file: File, node: ast.AST) -> Located:

@@ -16,7 +16,6 @@ instance is used for anything but calling it.
 import ast
 from collections.abc import Iterator
 
-from ..analysis import autograd_functions
 from ..analysis.facts import Facts
 from ..analysis.scopes import Scope
 from ..analysis.values import Class
@@ -30,7 +29,7 @@ _MESSAGE = "an autograd function in the old style raises when it is called"
 def legacy_function(node: ast.ClassDef | ast.Call, facts: Facts) -> Iterator[Fault]:
     named = [each.scope for each in facts.value(node.func).only(Class)] if isinstance(node, ast.Call) else []
     classes = [facts.file(node).scopes[node]] if isinstance(node, ast.ClassDef) else named
-    if len(classes) != 1 or not (found := autograd_functions.inspect(facts.world, classes[0])):
+    if len(classes) != 1 or not (found := facts.old_function(classes[0])):
         return
     group = classes[0].node
     if found.obstacle:

@@ -92,7 +92,7 @@ def _hook(node: ast.FunctionDef, hook: Scope, facts: Facts) -> Fault:
     outputs = hook.positional[1].arg if len(hook.positional) == 2 else None
     is_read = outputs in hook.reads or outputs in hook.captured
     needed = [new, *([f"on_{stage}_epoch_start", f"on_{stage}_batch_end"] if is_read else [])]
-    is_called = any(each.attr == node.name for file in facts.world.files for each in file.all(ast.Attribute))
+    is_called = bool(facts.world.loads_of(node.name))
     classes = facts.world.order(hook.cls) if hook.cls else []
     is_taken = any(
         each.cls in classes or hook.cls in facts.world.order(each.cls)

@@ -36,8 +36,7 @@ def stray_tensor(node: ast.expr, facts: Facts) -> Iterator[Fault]:
             edit = EditCall(node, keywords=(("device", (anchor.device,)),))
         yield Fault(node, _MESSAGE, Fix((edit,), group=strays.groups.find(node), on_device=True))
     elif contact := strays.stuck.get(node):
-        cell, line = contact.scope.file.source.locate(getattr(contact.node, "lineno", 0))
-        where = f"line {line}" + (f" of cell {cell}" if cell else "")
+        where = contact.scope.file.where(contact.node)
         where += "" if contact.scope.file is facts.file(node) else f" of {contact.scope.file.path.name}"
         message = f"this host tensor meets a device tensor on {where}; move it there with `.to()`"
         yield Fault(node, message, group=strays.groups.find(node))

@@ -98,6 +98,9 @@ class World:
     def stores_of(self, name: str) -> list[AttributeStore]:
         return self._stores.get(name, [])
 
+    def loads_of(self, name: str) -> list[ast.Attribute]:
+        return self._loads.get(name, [])
+
     def calls_of(self, function: Scope) -> list[Invocation]:
         return self._invocations.get(function, [])
 
@@ -110,6 +113,14 @@ class World:
         call = parents[parents[given]] if isinstance(parents[given], ast.keyword) else parents[given]
         passed = (each for found in self._invocations.get(call, ()) for each in found.arguments.items())
         return [parameter for parameter, (node, _) in passed if node is given]
+
+    @cached_property
+    def _loads(self) -> dict[str, list[ast.Attribute]]:
+        found: dict[str, list[ast.Attribute]] = {}
+        for node in (each for file in self.files for each in file.all(ast.Attribute)):
+            if isinstance(node.ctx, ast.Load):
+                found.setdefault(node.attr, []).append(node)
+        return found
 
     @cached_property
     def _stores(self) -> dict[str, list[AttributeStore]]:
