@@ -9,13 +9,12 @@ from itertools import groupby
 from . import torch_api
 from .flow.moves import METHODS
 from .flow.world import World
-from .scopes import Scope, argument, dotted, end, method_call, start
+from .scopes import Scope, end, method_call, start
 from .switches import conditions
+from .taint import Taint, has_graph, is_backward, is_off, mark
 from .values import Foreign
 
-_BACKWARD = ("torch.autograd.grad", "torch.autograd.backward")
 _NO_GRAPH = ("torch.no_grad", "torch.inference_mode")
-_PLAIN_RESULTS = torch_api.words("data shape size dim numel item tolist numpy detach")
 
 
 @dataclass
@@ -32,22 +31,6 @@ class Extent:
 
     def group(self, marked: ast.AST) -> ast.AST:
         return self.marks[0] if marked in self.marks else marked
-
-
-def mark(world: World, node: ast.AST) -> ast.expr | None:
-    """The flag of a `Variable(x, volatile=flag)` or an `x.volatile = flag`."""
-    if isinstance(node, ast.Call) and world.value(node.func).present.is_foreign(*torch_api.VARIABLES):
-        return argument(node, 2, "volatile")
-    if isinstance(node, ast.Assign) and len(node.targets) == 1:
-        target = node.targets[0]
-        if isinstance(target, ast.Attribute) and target.attr == "volatile":
-            is_tensor = world.value(target.value).is_tensor
-            return node.value if is_tensor and "volatile" not in world.methods else None
-    return None
-
-
-def _is_off(flag: ast.expr) -> bool:
-    return isinstance(flag, ast.Constant) and not flag.value
 
 
 class Volatility:
@@ -81,12 +64,12 @@ class Volatility:
         ]
         extent = Extent(sorted(self._marks(own), key=start))
         flags = {
-            ast.dump(flag): flag for each in extent.marks if (flag := mark(world, each)) and not _is_off(flag)
+            ast.dump(flag): flag for each in extent.marks if (flag := mark(world, each)) and not is_off(flag)
         }
         if not flags or self._has_no_graph(first):
             extent.is_complete = True
             return extent
-        taint = _Taint(world, set(extent.marks))
+        taint = Taint(world, set(extent.marks))
         roles = [(each, taint.run(each)) for each in block]
         escapes = taint.escapes or any(self._is_read_after(block, name) for name in taint.paths)
         leaves = escapes and any(map(self._trains, [scope, *self._callers(scope)]))
@@ -110,7 +93,7 @@ class Volatility:
         extent.is_complete = not escapes
         return extent
 
-    def _is_barrier(self, statement: ast.stmt, taint: "_Taint", is_careful: bool) -> bool:
+    def _is_barrier(self, statement: ast.stmt, taint: Taint, is_careful: bool) -> bool:
         """Whether the statement must stay outside: it trains, suspends, or builds a graph of its own."""
         world = self._world
         for node in ast.walk(statement):
@@ -123,7 +106,7 @@ class Volatility:
             )
             for part in getattr(result, "elts", [result]) if is_careful and result else ():
                 is_own = part not in taint.nodes and _computes(world, part)
-                if is_own and not isinstance(node, ast.Expr) and _has_graph(world, part):
+                if is_own and not isinstance(node, ast.Expr) and has_graph(world, part):
                     return True
         return False
 
@@ -165,14 +148,14 @@ class Volatility:
     def _call_trains(self, node: ast.AST) -> bool:
         if not isinstance(node, ast.Call):
             return False
-        return _is_backward(self._world, node) or any(map(self._trains, self._world.callees(node)))
+        return is_backward(self._world, node) or any(map(self._trains, self._world.callees(node)))
 
     def _scope_trains(self, scope: Scope) -> bool:
         """Whether it, or something that it calls, runs a backward pass."""
         world, found = self._world, [scope]
         for each in found:
             calls = each.file.calls(each)
-            if any(_is_backward(world, call) for call in calls):
+            if any(is_backward(world, call) for call in calls):
                 return True
             found += dict.fromkeys(f for call in calls for f in world.callees(call) if f not in found)
         return False
@@ -184,109 +167,14 @@ class Volatility:
         return found[1:]
 
 
-def _is_backward(world: World, call: ast.Call) -> bool:
-    return method_call(call, "backward") is not None or world.value(call.func).is_foreign(*_BACKWARD)
-
-
-def _has_graph(world: World, node: ast.expr) -> bool:
-    held = world.value(node)
-    return held.grad or bool(held.sequences and not isinstance(node, ast.List | ast.Dict))
-
-
 def _computes(world: World, node: ast.expr) -> bool:
     """Whether the expression may add to a graph, rather than just wrap, move or name a tensor."""
     for each in ast.walk(node):
         if isinstance(each, ast.Call):
             names = [atom.name for atom in world.value(each.func).only(Foreign)]
             is_plain = names and all(n in torch_api.VARIABLES or not n.startswith("torch.") for n in names)
-            if not is_plain and not method_call(each, *METHODS) and _has_graph(world, each):
+            if not is_plain and not method_call(each, *METHODS) and has_graph(world, each):
                 return True
-        elif isinstance(each, ast.BinOp) and _has_graph(world, each):
+        elif isinstance(each, ast.BinOp) and has_graph(world, each):
             return True
     return False
-
-
-class _Taint:
-    """Follows the marked values through statements, in the order in which they are written."""
-
-    def __init__(self, world: World, marks: set[ast.AST]) -> None:
-        self._world, self._marks = world, marks
-        self.paths: set[str] = set()
-        self.nodes: set[ast.AST] = set()
-        self.backwards: list[ast.Call] = []
-        self.escapes = False
-        self._builds = False
-
-    def run(self, statement: ast.stmt) -> bool:
-        """Whether the statement computes something from a marked value."""
-        self._builds = False
-        # A second pass carries what a loop's last lines mark back to its first.
-        for _ in range(1 + hasattr(statement, "body")):
-            self._statement(statement, is_sure=True)
-        return self._builds
-
-    def _statement(self, node: ast.AST, *, is_sure: bool) -> None:
-        if isinstance(node, ast.Assign) and (flag := mark(self._world, node)):
-            assert isinstance(node.targets[0], ast.Attribute)
-            self._bind(node.targets[0].value, node in self._marks and not _is_off(flag), is_sure)
-        elif isinstance(node, ast.Assign):
-            self._expression(node.value)
-            for target in node.targets:
-                targets, values = getattr(target, "elts", ()), getattr(node.value, "elts", ())
-                pairs = zip(targets, values, strict=True) if len(targets) == len(values) > 0 else None
-                for each, value in pairs or [(target, node.value)]:
-                    self._bind(each, value in self.nodes, is_sure)
-        elif isinstance(node, ast.AugAssign | ast.For):
-            source = node.value if isinstance(node, ast.AugAssign) else node.iter
-            self._bind(node.target, self._expression(source), False)
-        for child in ast.iter_child_nodes(node) if not isinstance(node, ast.Assign | ast.AugAssign) else ():
-            if not isinstance(child, ast.expr):
-                self._statement(child, is_sure=False)
-            elif self._expression(child):
-                self.escapes |= isinstance(node, ast.Return)
-
-    def _bind(self, target: ast.expr, is_marked: bool, is_sure: bool) -> None:
-        for each in getattr(target, "elts", [target]):
-            whole = dotted(each)
-            while isinstance(each, ast.Subscript | ast.Starred):
-                each = each.value
-            if isinstance(each, ast.Tuple | ast.List):
-                self._bind(each, is_marked, is_sure)
-            elif is_marked:
-                self.paths.add(dotted(each) or ".")
-            elif is_sure and whole:
-                self.paths.discard(whole)
-
-    def _expression(self, node: ast.expr) -> bool:
-        world = self._world
-        for each in getattr(node, "generators", ()):
-            if self._expression(each.iter):
-                self._bind(each.target, True, False)
-        children = (
-            getattr(each, "value", each) if isinstance(each, ast.keyword) else each
-            for each in ast.iter_child_nodes(node)
-        )
-        inside = [self._expression(each) for each in children if isinstance(each, ast.expr)]
-        is_marked = any(inside) or dotted(node) in self.paths
-        if isinstance(node, ast.Call) and world.value(node.func).present.is_foreign(*torch_api.VARIABLES):
-            is_marked = node in self._marks and not _is_off(mark(world, node) or node)
-        elif isinstance(node, ast.Attribute) and node.attr in _PLAIN_RESULTS:
-            is_marked = False
-        elif isinstance(node, ast.Call) and is_marked:
-            self.backwards += [node] if _is_backward(world, node) else []
-            if holder := method_call(node, "append", "extend", "insert", "add"):
-                self._bind(holder, not world.value(holder).is_tensor, False)
-            names = [atom.name for atom in world.value(node.func).only(Foreign)]
-            is_marked = not any(name.startswith(("builtins.", "math.")) for name in names) or _has_graph(
-                world, node
-            )
-            self._builds |= (
-                is_marked
-                and not method_call(node, *METHODS)
-                and (_has_graph(world, node) or bool(world.callees(node)))
-            )
-        elif isinstance(node, ast.BinOp) and is_marked:
-            self._builds |= _has_graph(world, node)
-        if is_marked:
-            self.nodes.add(node)
-        return is_marked

@@ -16,8 +16,8 @@ names the place, for you to add `torch.no_grad()` around the code that uses it.
 import ast
 from collections.abc import Iterator
 
-from ..analysis import volatility
 from ..analysis.facts import Facts
+from ..analysis.taint import mark
 from ..fixes import Code, Edit, EditCall, Enclose, Fault, Fix, Remove, Torch
 from .registry import rule
 
@@ -29,7 +29,7 @@ _LEFT = (
 
 @rule(ast.Call, ast.Assign)
 def volatile(node: ast.Call | ast.Assign, facts: Facts) -> Iterator[Fault]:
-    if not (flag := volatility.mark(facts.world, node)):
+    if not (flag := mark(facts.world, node)):
         return
     extent = facts.volatility.extent(node)
     edits: list[Edit] = [EditCall(node, drop=(flag,)) if isinstance(node, ast.Call) else Remove(node)]
