@@ -70,6 +70,13 @@ def test_the_guard_of_an_ignored_move_stays(workspace, header, move):
     assert found(workspace.root) == {"cuda-call"}
 
 
+def test_a_comment_is_not_left_behind_to_silence_the_next_statement(workspace):
+    alias = "T = torch.cuda.FloatTensor  # torchmod: ignore\n"
+    fixed = workspace.whole(f"import torch\n{alias}x = T([1.0])\n")
+    assert alias in fixed
+    assert "T(" not in fixed
+
+
 @pytest.fixture
 def project(tmp_path):
     for name in ("a.py", "tests/b.py", "old/deep/c.py"):

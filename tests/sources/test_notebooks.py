@@ -117,6 +117,15 @@ def test_a_timed_statement_can_go(path):
     assert cells_of(path)[1] == "%time"
 
 
+def test_a_new_block_is_made_once_in_each_cell(migrate):
+    start = f"{IMPORTS}\nnet = torch.nn.Linear(2, 2)\nx = Variable(torch.ones(2), volatile=True)"
+    after = migrate(start, "y = net(x)", "z = net(y)\nsize = 1")
+    assert after[1:] == [
+        "with torch.no_grad():\n    y = net(x)",
+        "with torch.no_grad():\n    z = net(y)\nsize = 1",
+    ]
+
+
 def test_a_cell_can_become_empty(migrate):
     assert migrate("import torch", "from torch.autograd import Variable", "Variable(torch.ones(1))")[1] == ""
 

@@ -12,6 +12,7 @@ OLD = [
     "print [each for each in x.cuda()]",
     "print \\\n  x.cuda()",
     "if a[1:]: print a; print x.cuda()",
+    "f([(a, b) for a, b in c, x.cuda() for d, e in a], 1)",
     "exec 'a' in b, x.cuda()",
     "try: pass\nexcept (A, B), error: x.cuda()",
     "raise ValueError, x.cuda(), traceback",

@@ -74,6 +74,12 @@ def test_a_refusal_names_line_and_cause(read, data, line, cause):
     assert cause in error.message
 
 
+@pytest.mark.parametrize("code", [b"type Shape = tuple", b'f"{a["b"]}"', b"class Box[T]: pass", b't"{a}"'])
+def test_newer_syntax_is_read_or_names_the_cure(read, code):
+    source = read(code)
+    assert isinstance(source, Source) or "run torchmod with that newer Python" in source.message
+
+
 def test_a_broken_python_3_print_is_not_called_python_2(read):
     assert read(b"print('a' 1 2)\n").message.startswith("syntax error")
 

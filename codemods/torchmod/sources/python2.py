@@ -26,7 +26,7 @@ def parse_python2(text: str, parse: Callable[[str], ast.Module]) -> ast.Module:
     unpacked = [group for _, code in lines for group in _tuple_parameters(code)]
     masks = [(g[0].start(), "_" + blank(text[g[0].end() : g[-1].end()])) for g in unpacked]
     for _, code in lines:
-        masks += _literals(code)
+        masks += [*_literals(code), *_bare_iterables(code)]
         masks += [each for statement in _statements(code) for each in _statement(statement)]
     masked = overwrite(text, masks)
     # Python 2 takes a tab for eight columns, and no mask of the same length can say so.
@@ -59,6 +59,18 @@ def _literals(code: list[Token]) -> Masks:
             yield token.start(), str(int(word.rstrip("lL"), 8)).rjust(len(word), "+")
         elif re.fullmatch(r"(?:\d+|0[xX][\da-fA-F]+)[lL]", word):
             yield token.start(), "+" + word[:-1]
+
+
+def _bare_iterables(code: list[Token]) -> Masks:
+    """The commas of `[x for x in a, b]`."""
+    clause: dict[int, str] = {}
+    for token, depth in nesting(code):
+        if token.lastgroup == "close":
+            clause.pop(depth + 1, None)
+        elif depth and (token[0] in ("for", "lambda") or (token[0], clause.get(depth)) == ("in", "for")):
+            clause[depth] = token[0]
+        elif token[0] == "," and clause.get(depth) == "in":
+            yield token.start(), "|"
 
 
 def _string(literal: str) -> str:
