@@ -246,6 +246,6 @@ def test_only_the_named_files_are_searched_and_the_rest_gets_a_command(tmp_path)
     result = torchmod.verify_patch(torchmod.plan_patch(path), tmp_path, cuda="emulated")
     assert result.fixtures == ()
     assert result.notes[-1].endswith(
-        "1 of the 2 that were not run may be reached by adding:\n"
+        "To reach 1 of the 2 rewrites that were not run, the best try is to add:\n"
         "--run 'main.py FOLDER --cuda' --synthetic-data"
     )

@@ -117,7 +117,8 @@ def test_a_declared_effect_joins_the_reference(tmp_path):
 def test_a_test_for_variable_may_become_true(tmp_path):
     code = "h = torch.ones(1)\nprint(h.detach() if type(h) == Variable else h)"
     assert_passes(
-        verify(tmp_path, code, Edit("type(h) == Variable", "isinstance(h, torch.Tensor)")), "verified"
+        verify(tmp_path, code, Edit("type(h) == Variable", "isinstance(h, torch.Tensor)", repairs=True)),
+        "verified",
     )
 
 
@@ -343,3 +344,15 @@ def test_a_spawned_loader_worker_is_probed(tmp_path):
     assert_passes(
         verify(tmp_path, code, Edit("torch.FloatTensor([i])", "torch.tensor([i * 1.0])")), "verified"
     )
+
+
+def test_a_repaired_test_for_variable_may_change_its_answer(tmp_path):
+    code = """
+    def fill(x):
+        if isinstance(x, Variable):
+            return fill(x.data)
+        return x.fill_(1)
+    print(fill(torch.zeros(2)))
+    """
+    edit = Edit("isinstance(x, Variable)", "x.requires_grad", repairs=True)
+    assert_passes(verify(tmp_path, code, edit), "repaired")

@@ -28,9 +28,10 @@ def closing_notes(runner: Runner, project: Project, settled: Settlement, repairs
     if missed and (
         best := next_run(project, runner.root, missed, tried, synthetic_data=runner.synthetic_data)
     ):
-        share = "the one that was" if len(missed) == 1 else f"{best.reach} of the {len(missed)} that were"
+        share = f"{best.reach} of the {len(missed)}" if best.reach < len(missed) else "the"
+        subject = f"{share} rewrites that were" if len(missed) > 1 else "the rewrite that was"
         command = f"--run {shlex.quote(best.command)}{' --synthetic-data' * best.synthetic_data}"
-        yield f"Of the rewrites, {share} not run may be reached by adding:\n{command}"
+        yield f"To reach {subject} not run, the best try is to add:\n{command}"
 
 
 def _about_failures(runner: Runner, project: Project, settled: Settlement) -> Iterator[str]:

@@ -6,7 +6,7 @@ from ..rewrite.patch import Patch, Rewrite
 from .agreement import Agreement, NotDeterministic
 from .comparison import Difference
 from .crashes import same_crash, was_tolerated
-from .reference import fewest
+from .reference import fewest, reached_groups
 from .runs import Run, Runner
 from .traces import Channel
 from .trial import Blame, try_patch
@@ -30,7 +30,8 @@ def isolate(runner: Runner, patch: Patch, blame: Blame) -> set[int]:
     if suspect and reproduces(suspect):
         return set(suspect)
     everything = sorted(groups_of(patch.rewrites))
-    return set((reproduces(everything) and fewest(everything, reproduces)) or suspect)
+    likely = reached_groups(runner, blame.reference, blame.run)
+    return set((reproduces(everything) and fewest(everything, reproduces, likely)) or suspect)
 
 
 def fewest_to_fail(runner: Runner, patch: Patch, blame: Blame) -> set[int]:

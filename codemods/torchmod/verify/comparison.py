@@ -23,7 +23,7 @@ _SUBJECTS = {
     "saved": "what is saved",
 }
 _AT_THE_END = sys.maxsize
-_TESTS_FOR_VARIABLE = re.compile(r"\btype\(.*Variable")
+_TESTS_FOR_VARIABLE = re.compile(r"\b(type|isinstance)\(.*Variable")
 
 
 @dataclass(frozen=True)
@@ -155,7 +155,8 @@ class _Comparer:
         before, after = code_of(rewrite, self.run.patch)
         converts = after.count(".cpu()") > before.count(".cpu()") and "cuda" not in before
         to_host = converts and bool(self.reference.trace.tolerated)
-        flags = bool(_TESTS_FOR_VARIABLE.search(before)) or (rewrite.on_device and not self.allowance.on_cuda)
+        restored = bool(_TESTS_FOR_VARIABLE.search(before)) and (rewrite.repairs or bool(rewrite.effect))
+        flags = restored or (rewrite.on_device and not self.allowance.on_cuda)
         return replace(self.allowance, at_rewrite=True, to_host=to_host, flags=flags)
 
     def _in_text(self, channel: Channel, old: Events, new: Events) -> Difference | None:

@@ -25,7 +25,8 @@ def choose_reference(runner: Runner, script: Script, patch: Patch) -> Run:
         repaired = run(candidates)
         if not repaired.trace.survived:
             return max(repaired, reference, key=lambda tried: tried.trace.progress)
-        needed = fewest(candidates, lambda groups: run(groups).trace.survived)
+        likely = reached_groups(runner, reference, repaired)
+        needed = fewest(candidates, lambda groups: run(groups).trace.survived, likely)
         reference = run(needed)
     effects = sorted({rewrite.group for rewrite in patch.rewrites if rewrite.effect} - set(needed))
     if not effects or not reference.trace.survived:
@@ -39,16 +40,29 @@ def choose_reference(runner: Runner, script: Script, patch: Patch) -> Run:
     if agrees(()):
         return reference
     if agrees(effects):
-        return run([*needed, *fewest(effects, agrees)])
+        return run([*needed, *fewest(effects, agrees, reached_groups(runner, reference, rewritten))])
     # Something else differs too, and is not to be hidden behind the differences that were declared.
     declared = run([*needed, *effects])
     return declared if declared.trace.survived else reference
 
 
-def fewest(groups: Sequence[int], suffices: Callable[[Sequence[int]], bool]) -> list[int]:
-    """Drops halves, then quarters and so on, since each try is a whole run and most groups are not needed."""
+def reached_groups(runner: Runner, *runs: Run) -> set[int]:
+    return {runner.rewrites[probe].group for run in runs for probe in run.trace.reached}
+
+
+def fewest(
+    groups: Sequence[int], suffices: Callable[[Sequence[int]], bool], likely: Collection[int] = ()
+) -> list[int]:
+    """Drops halves, then quarters and so on, since each try is a whole run and most groups are not needed.
+
+    All those that are not `likely` are the first to go.
+    """
     kept = list(groups)
-    pending = [list(groups)]
+    chunks = (
+        [group for group in groups if group in likely],
+        [group for group in groups if group not in likely],
+    )
+    pending = [chunk for chunk in chunks if chunk]
     while pending:
         chunk = pending.pop()
         rest = [group for group in kept if group not in chunk]

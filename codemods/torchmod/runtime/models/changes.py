@@ -152,6 +152,8 @@ def _asked(way: Way, term: Term, attempt: Attempt, knowledge: Knowledge) -> Iter
             yield term.put((key,), knowledge.option(key) if way[0] == "build" else _MATRIX)
     elif term.kind == "tensor" and re.search("'indices'|as indices|int64 for index|expected.*Long", message):
         yield replace(term, text="indices")
+    elif "probability" in message and type(term.literal) is int and term.kind == "code":
+        yield code(0.5)
     elif counts := re.search(r"to unpack \(expected (\d)", message):
         count = int(counts[1])
         if way[0] != "build" and term.kind == "tensor":

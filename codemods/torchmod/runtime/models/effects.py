@@ -20,7 +20,7 @@ _HARMLESS_LIBRARIES = frozenset(
     """abc argparse builtins codecs collections collections_abc configparser contextlib copy dataclasses
     datetime easydict encodings enum frozen_importlib functools genericpath importlib io itertools json
     logging math numbers numpy operator os pathlib platform posix posixpath random re string time torch types
-    typing warnings yacs yaml""".split()  # noqa: SIM905
+    typing warnings yacs yaml distutils packaging setuptools""".split()  # noqa: SIM905
 )
 _WORKING_PARTS = ("torch.utils", "torch.optim", "torch.hub", "torch.distributed", "torch.multiprocessing")
 _WORK = frozenset(
