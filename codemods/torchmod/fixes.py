@@ -38,6 +38,8 @@ Part = Spelled | ast.expr
 Code = tuple[Part, ...]
 """Source text in pieces. A node stands for its own code, with the other fixes in it applied."""
 OR_CPU: Code = (" if ", Available(), " else ", Text("cpu"))
+DEFAULT_DEVICE: Code = (Torch("empty"), "(0).device")
+"""`torch.get_default_device()` would need torch 2.3."""
 HAS_CUDA: Code = (Torch("cuda.is_available"), "()")
 
 

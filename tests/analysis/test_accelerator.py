@@ -24,6 +24,15 @@ CUDA = "torch.cuda.is_available()"
         ),
         (f"if {CUDA}:\n    torch.cuda.synchronize()",) * 2,
         (f"print({CUDA})",) * 2,
+        (
+            f'd = "cuda" if {CUDA} else "cpu"\nx = torch.ones(1).to(d)',
+            f'd = {CURRENT}.type if {ANY} else "cpu"\nx = torch.ones(1).to(d)',
+        ),
+        (
+            'd = torch.device("cuda", 0)',
+            f'd = torch.device({CURRENT}.type, 0) if {ANY} else torch.device("cpu")',
+        ),
+        ('s = torch.load("f")', f's = torch.load("f", map_location=None if {CUDA} else "cpu")'),
     ],
 )
 def test_new_code_asks_for_any_accelerator(workspace, before, after):

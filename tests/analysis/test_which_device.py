@@ -171,3 +171,15 @@ def test_a_switch_that_may_be_overwritten_keeps_its_guard(workspace, change):
 def test_the_first_gpu_is_not_the_current_one_once_another_is_selected(workspace):
     code = 'import torch\ntorch.cuda.set_device(1)\ndevice = torch.device("cuda:0")\nx = y.cuda()\n'
     assert "y.to(torch_device)" in workspace.whole(code)
+
+
+@pytest.mark.parametrize(
+    "selection",
+    [
+        "def pick():\n    os.environ['CUDA_VISIBLE_DEVICES'] = '1'\npick()\n",
+        "os.environ.update(CUDA_VISIBLE_DEVICES='1')\n",
+    ],
+)
+def test_the_definition_follows_any_way_to_select_the_gpu(workspace, selection):
+    start = f"import os\nimport torch\n{selection}"
+    assert workspace.whole(start + "x = torch.ones(1).cuda()\n").startswith(start)

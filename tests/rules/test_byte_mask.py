@@ -22,6 +22,9 @@ MASK = X + "m = torch.ByteTensor([1, 0])\n"
             [1.0],
         ),
         (X + "print(((1 - (x > 0)) * 3.0).tolist())", [3.0, 0.0]),
+        (X + "a = 1 - (x > 0)\nprint((a + a).tolist() + x.masked_select(a).tolist())", [2, 0, 0.0]),
+        (X + "print(x.masked_select(1 - (x > 0)).tolist())", [0.0]),
+        (X + "both = (x > 0) + (x >= 0)\nprint(both.eq(2).tolist())", [False, True]),
         (X + "m = x.eq(0)\nprint((1.0 - m).tolist())", [0.0, 1.0]),
     ],
 )
@@ -46,6 +49,9 @@ def test_the_cast_is_where_the_mask_is_used(workspace):
         MASK + "y = torch.where(m)[0]",
         X + "y = 1 - (x > 0).float()",
         X + "y = x[x > 0]",
+        X + "y = x[(x > 0) + (x < 0)]",
+        X + "y = (x > 0).long() + (x < 0) == 2",
+        X + "y = 2 - (x > 0).sum()",
         "def f(x, m):\n    return x.masked_fill(m, 0), 1 - m",
     ],
 )

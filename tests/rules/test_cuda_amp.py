@@ -15,6 +15,7 @@ WITH = "on = True\nwith {}:\n    pass"
             "from torch.cuda.amp import autocast as cast\n" + WITH.format("cast(enabled=on)"),
             WITH.format('torch.amp.autocast("cuda", enabled=on)'),
         ),
+        ("isinstance(1, torch.cuda.amp.GradScaler)", "isinstance(1, torch.amp.GradScaler)"),
         ("from torch.cuda import amp\ns = amp.GradScaler(2.0)", 's = torch.amp.GradScaler("cuda", 2.0)'),
         (
             "@torch.cuda.amp.custom_bwd\ndef f(): ...",
@@ -36,7 +37,8 @@ def test_the_new_spelling(workspace, before, after):
         WITH.format('torch.amp.autocast("cuda")'),
         WITH.format('torch.autocast("cpu")'),
         "from mylib import autocast\nautocast()",
-        "def f(s):\n    return isinstance(s, torch.cuda.amp.GradScaler)",
+        "class Mine(torch.cuda.amp.GradScaler): ...",
+        "s = torch.amp.GradScaler('cuda')",
         "try:\n    s = torch.amp.GradScaler()\nexcept AttributeError:\n    s = torch.cuda.amp.GradScaler()",
         "s = torch.amp.GradScaler() if hasattr(torch.amp, 'GradScaler') else torch.cuda.amp.GradScaler()",
     ],

@@ -12,6 +12,12 @@ PARSED = "args = parser.parse_args()"
     ("code", "old", "new"),
     [
         ("on = True\n" + MOVE.format("on"), "True", CHECK),
+        (PICK.format("torch.cuda.is_available"), "is_available", "is_available()"),
+        (
+            options('"--cpu", dest="cuda", action="store_false"') + MOVE.format("args.cuda"),
+            PARSED,
+            f"{PARSED}\nargs.cuda = args.cuda and {CHECK}",
+        ),
         ("on = True\nT = torch.cuda.FloatTensor if on else torch.FloatTensor", "True", CHECK),
         ("on = True\nprint(on)\nDataLoader([], pin_memory=on)\n" + PICK.format("on"), "True", CHECK),
         ("class C:\n    on = True\n" + MOVE.format("C.on"), "True", CHECK),

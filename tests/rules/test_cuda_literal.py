@@ -24,6 +24,18 @@ OR_CPU = ' if torch.cuda.is_available() else "cpu"'
             '"cuda"' + OR_CPU,
         ),
         ("x = torch.ones(1).to(0)", "(0", "(0" + OR_CPU),
+        ('import os\nx = torch.ones(1).to(os.getenv("D", "cuda"))', '"cuda"', '"cuda"' + OR_CPU),
+        ('def f(c):\n    return torch.ones(1).to(c.get("d", "cuda"))', '"cuda"', '"cuda"' + OR_CPU),
+        (
+            ('import lib\nc = lib.Config()\nc.d = "cuda"\nx = torch.ones(1).to(c.d)'),
+            '"cuda"',
+            '"cuda"' + OR_CPU,
+        ),
+        (
+            ('from argparse import Namespace as N\nx = torch.ones(1).to(N(d="cuda").d)'),
+            '"cuda"',
+            '"cuda"' + OR_CPU,
+        ),
         ("gpu = 1\nnet = nn.Linear(1, 1).to(gpu)", "(gpu", "(gpu" + OR_CPU),
         ("def f(x):\n    return torch.ones(1, device=x.get_device())", "get_device()", "device"),
         ('s = torch.load("f", map_location="cuda")', '"cuda"', "device"),

@@ -1,10 +1,13 @@
 import pytest
+from migrating import options
 
 
 @pytest.mark.parametrize(
     "code",
     [
         "import cupy as cp",
+        "nn.parallel.DistributedDataParallel(nn.Linear(1, 1), device_ids=[0])",
+        options("'--backend', default='nccl'") + "torch.distributed.init_process_group(args.backend)",
         "from apex import amp",
         "from pynvrtc.compiler import Program",
         "from nvidia import dali",
@@ -24,6 +27,8 @@ def test_what_pins_a_program_to_cuda_is_reported(workspace, code):
     "code",
     [
         "import cupyx_like",
+        "nn.parallel.DistributedDataParallel(nn.Linear(1, 1))",
+        options("'--backend', default='gloo'") + "torch.distributed.init_process_group(args.backend)",
         "try:\n    import apex\nexcept ImportError:\n    apex = None",
         "if torch.cuda.is_available():\n    import cupy",
         "torch.distributed.init_process_group('gloo')",

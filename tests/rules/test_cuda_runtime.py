@@ -42,6 +42,11 @@ IF = f"if {CHECK}:"
             f'x = torch.ones(1, device=torch.cuda.current_device() if {CHECK} else "cpu")',
         ),
         ("x = torch.ones(1).cuda(torch.cuda.current_device())", "x = torch.ones(1).to(device)"),
+        ("x = torch.empty(1, pin_memory=True)", f"x = torch.empty(1, pin_memory={CHECK})"),
+        (
+            "print(input(), torch.cuda.get_device_name())",
+            f'print(input(), torch.cuda.get_device_name() if {CHECK} else "cpu")',
+        ),
         ("x = torch.ones(1)\nx = x.pin_memory()", f"x = torch.ones(1)\n{IF}\n    x = x.pin_memory()"),
     ],
 )
@@ -54,6 +59,8 @@ def test_calls_that_raise_are_guarded(workspace, before, after):
     [
         "torch.cuda.manual_seed_all(1)",
         "torch.cuda.empty_cache()",
+        "loader = DataLoader([], pin_memory=True)",
+        "x = torch.empty(1, pin_memory=False)",
         "print(torch.cuda.device_count(), torch.cuda.max_memory_allocated())",
         "torch.backends.cudnn.benchmark = True",
         "net = nn.DataParallel(nn.Linear(1, 1), device_ids=[0, 1])",

@@ -10,7 +10,7 @@ OUT = NET + "x = net(torch.ones(2)).tanh()\n"
     [
         (X + "x.data.resize_(3, 2).fill_(1)", "x.data", "x"),
         (X + "x.data.resize_as_(torch.ones(4)).copy_(torch.ones(4))", "x.data", "x"),
-        (X + "def f(t):\n    t.data.unsqueeze_(dim=0)\nf(x)", "t.data", "t"),
+        (X + "def f(t):\n    t.data.unsqueeze_(dim=0)\nf(x)", "t.data", "t.data = t.data"),
         (OUT + "x.data.unsqueeze_(0)", "x.data.unsqueeze_", "x = x.unsqueeze"),
         (NET + "w = nn.Parameter(torch.ones(2))\nw.data.resize_(3)", "w.data.", "w.data = w.data."),
         (NET + "net.weight.data.t_()", "net.weight.data.", "net.weight.data = net.weight.data."),
@@ -44,3 +44,8 @@ def test_gradients_pass_through_reshaped_results(workspace, run_main):
 )
 def test_what_still_works_stays(workspace, code):
     assert workspace.findings(code) == []
+
+
+def test_a_tensor_that_a_graph_holds_is_changed_behind_its_back_as_before(workspace, run_main):
+    code = NET + X + "a = net(x).sum()\nx.data.resize_(2).fill_(3)\na.backward()\nprint(x.tolist())"
+    assert workspace.prints(run_main, code) == "[3.0, 3.0]\n"

@@ -60,3 +60,8 @@ def test_other_programs_stay(workspace, code):
 
 def test_a_type_that_is_not_known_has_no_fix(workspace):
     assert workspace.findings(f"def f(kind):\n    {SET}(kind)") == [("default-tensor-type", None)]
+
+
+@pytest.mark.parametrize("use", ["rows = map(torch.Tensor, [[1]])", "import threading\nthreading.Thread()"])
+def test_what_a_default_device_does_not_reach_makes_the_fix_unsafe(workspace, use):
+    assert workspace.findings(f"{SET}(torch.cuda.FloatTensor)\n{use}") == [("default-tensor-type", "unsafe")]

@@ -64,3 +64,8 @@ def test_a_host_neighbour_moves_with_it_or_it_does_not_move(workspace, run_main)
     assert workspace.findings(code, select=["discarded-move"]) == [("discarded-move", "unsafe")]
     assert "x + torch.ones(2, device=device)" in workspace.fix(code)
     assert run_main(workspace.root, "emulated") == "4.0\n"
+
+
+def test_an_argument_that_goes_into_a_model_may_be_a_tensor(workspace):
+    code = "def f(model, x):\n    model.cuda()\n    x.cuda()\n    return model(x)"
+    assert workspace.found("discarded-move", code) == ["unsafe"]

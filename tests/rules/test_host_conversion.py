@@ -37,6 +37,8 @@ def test_device_tensors_go_to_the_host_first(workspace, code, old, new):
         X + "x.cpu().numpy()",
         X + "np.prod(x.size())",
         X + "np.shape(x)",
+        X + "np.squeeze(x) + x",
+        X + "batches = [x, x]\nnp.random.shuffle(batches)",
         X + "x.numpy(force=True)",
         X + "np.isnan(x.sum()[0])",
         X + "losses = [x.squeeze().data[0]]\nnp.mean(losses)",
@@ -64,3 +66,7 @@ KEEPS = module(forward="self.seen = x * 2\nreturn x") + "net = Net()\n"
 def test_what_a_module_kept_is_where_its_input_was(workspace):
     assert workspace.found("host-conversion", KEEPS + X + "net(x)\nnet.seen.numpy()") == ["safe"]
     assert workspace.found("host-conversion", KEEPS + "net(torch.ones(1))\nnet.seen.numpy()") == []
+
+
+def test_a_write_through_the_array_has_no_fix(workspace):
+    assert workspace.found("host-conversion", X + "x.numpy()[:] = 0") == [None]

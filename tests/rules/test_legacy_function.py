@@ -43,6 +43,7 @@ def test_the_function_runs_with_its_own_gradient(workspace, run_main, code):
         OLD.partition("\n    def backward")[0] + "Twice()(1)",
         OLD + "    def helper(self): ...\nTwice()(1)",
         OLD + "Twice().forward(1)",
+        OLD + "    scale = 2\nTwice()(1)",
     ],
 )
 def test_what_cannot_be_converted_is_reported(workspace, code):

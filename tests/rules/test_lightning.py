@@ -16,6 +16,7 @@ MODULE = PL + "class Net(pl.LightningModule):\n"
         ("gpus=[1]", f'accelerator="auto", devices=[1] if {CHECK} else 1'),
         ("gpus=n", f'accelerator="gpu" if n and {CHECK} else "cpu", devices=n if n and {CHECK} else 1'),
         ("max_nb_epochs=3", "max_epochs=3"),
+        ('accelerator="gpu", devices=[0]', f'accelerator="auto", devices=[0] if {CHECK} else 1'),
     ],
 )
 def test_trainer_arguments(workspace, old, new):
@@ -46,6 +47,8 @@ def test_modules(workspace, code, old, new):
     "code",
     [
         PL + "pl.Trainer(resume_from_checkpoint='f')",
+        PL + "pl.Trainer(gpus='0')",
+        PL + "pl.Trainer.from_argparse_args(None)",
         PL + "pl.Trainer(gpus=2, accelerator='ddp')",
         MODULE + "    def test_epoch_end(self, o): ...\n    def on_test_epoch_end(self): ...",
         MODULE
@@ -81,3 +84,11 @@ def test_a_legacy_module_trains_under_the_current_lightning(workspace, run_main)
     report = "validated 4 batches on {0}\nvalidated 4 batches on {0}\nloss fell: True\nlayers trained: 2\n"
     assert run_main(workspace.root, "cpu") == report.format("cpu")
     assert run_main(workspace.root, "emulated") == report.format("cuda")
+
+
+def test_a_module_that_no_trainer_moves_keeps_its_moves(workspace):
+    code = MODULE + (
+        "    def __init__(self):\n        self.fc = nn.Linear(1, 1).cuda()\n"
+        "    def forward(self, x):\n        return self.fc(x.cuda())\nNet()(torch.ones(1))"
+    )
+    workspace.changes(code, ".cuda()", ".to(device)")

@@ -15,6 +15,8 @@ AS_SAVED = 'map_location=None if torch.cuda.is_available() else "cpu"'
             AS_SAVED,
         ),
         ('torch.set_rng_state(torch.load("f")["rng"])', AS_SAVED),
+        (NET + 'net.load_state_dict(torch.load("f"), assign=True)', AS_SAVED),
+        ('class A:\n    def load_state_dict(self, s): ...\nA().load_state_dict(torch.load("f"))', AS_SAVED),
         ('def f():\n    return torch.load("f")', AS_SAVED),
     ],
 )

@@ -53,6 +53,8 @@ def test_the_move_alone_would_keep_the_fault(workspace):
         "w = torch.ones(2, requires_grad=True).to(torch.float32)" + STEP,
         "x = torch.ones(2, requires_grad=True).cuda()\nprint(x + 1)",
         "w = torch.ones(2, requires_grad=True).cpu()" + STEP,
+        module("self.w = nn.Parameter(torch.ones(2)).cuda()\nself.w.uniform_()"),
+        module("self.w = nn.Parameter(torch.ones(2)).cuda()", "self.w = x.detach()"),
         "w = torch.ones(2, requires_grad=True).float()" + STEP,
         module("self.w = torch.ones(2, requires_grad=False).cuda()"),
         "net = nn.Linear(1, 1).cuda()\ntorch.optim.SGD(net.parameters(), lr=1)",
@@ -62,3 +64,8 @@ def test_the_move_alone_would_keep_the_fault(workspace):
 )
 def test_other_moves_stay(workspace, code):
     assert workspace.found("move-after-grad", code) == []
+
+
+def test_a_copy_that_is_added_to_stays_a_copy(workspace, run_main):
+    code = "total = torch.zeros(1, requires_grad=True).cuda()\ntotal += 2\nprint(total.item())"
+    assert workspace.prints(run_main, code) == "2.0\n"

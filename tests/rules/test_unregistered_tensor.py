@@ -36,6 +36,7 @@ def test_a_base_class_in_another_file(workspace, run_main):
         module(f"{FC}self.t = torch.ones(2, requires_grad=True)", "return self.fc(x) + self.t") + RUN,
         module(f"{FC}self.t = torch.ones(2)", "self.t = self.t + x\nreturn self.t") + RUN,
         module(f"{FC}self.t = torch.tensor(2.0)", "return x * self.t") + RUN,
+        module(f"{FC}self.t = torch.ones(2)", "return x * self.t") + "def anneal(m):\n    m.t = 0.5\n" + RUN,
         module(f"{FC}self.t = torch.ones(2)", "return x + self.t.to(x.device)") + RUN,
         module(f"{FC}self.t = torch.ones(2)", "return x + self.t") + RUN.replace("Net()", "Net().half()"),
         module("self.t = torch.ones(2)", "return x + self.t") + "Net()(torch.ones(2).cuda())",

@@ -1,6 +1,7 @@
 from textwrap import dedent
 
 import pytest
+from migrating import module
 
 NET = "net = nn.Linear(2, 2)\nrows = torch.ones(2)\n"
 
@@ -67,7 +68,7 @@ NET = "net = nn.Linear(2, 2)\nrows = torch.ones(2)\n"
             """,
             """
             def step(train):
-                with torch.set_grad_enabled(train):
+                with torch.set_grad_enabled(bool(train)):
                     loss = net(rows).sum()
                 if train:
                     loss.backward()
@@ -93,6 +94,10 @@ def test_what_the_value_reaches_builds_no_graph(workspace, before, after):
     "code",
     [
         "net(Variable(rows, volatile=True)).sum().backward()",
+        "def f(attack):\n    print(attack(net, Variable(rows, volatile=True)))",
+        "def f(agent):\n    agent.observe(Variable(rows, volatile=True))",
+        "import lib\nlib.fit(Variable(rows, volatile=True))",
+        module("self.kept = []", "self.kept.append(net(x))") + "Net()(Variable(rows, volatile=True))",
         "def batch():\n    return Variable(rows, volatile=True)\nprint(net(batch()))",
         "def run():\n    return net(Variable(rows, volatile=True))\nrun().sum().backward()",
         "def fit(x):\n    net(x).sum().backward()\nx = Variable(rows, volatile=True)\nfit(x)",

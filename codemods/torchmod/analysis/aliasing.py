@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 
 from .flow.moves import METHODS
 from .flow.world import World
+from .guards import has_no_graph
 from .order import Order
 from .scopes import dotted, end, method_call, start
 from .torch_api import DATA_LOADER
@@ -89,6 +90,19 @@ class Aliasing:
         """Whether an optimizer gets this very tensor, or its `.grad` is read."""
         family = self._down(self._storage(node), lambda link: isinstance(link, ast.arg))
         return any(each in self._evidence.managed or each in self._evidence.inspected for each in family)
+
+    def is_written_as_result(self, node: ast.expr) -> bool:
+        """Whether the tensor is changed in place in a way that autograd refuses for a leaf."""
+        exempt = ("torch.optim.", "torch.nn.init.")
+        calls = (
+            each
+            for name, found in self._evidence.foreign_calls.items()
+            if name.startswith(exempt)
+            for each in found
+        )
+        family = self._down(self._storage(node), lambda link: isinstance(link, ast.arg))
+        writes = {change for change, how in self._changes(family) if how == "write"}.difference(calls)
+        return any(not has_no_graph(self._world, each) for each in writes)
 
     def makers(self, node: ast.expr) -> list[ast.AST]:
         """The expressions that may have made the tensor, of which this is perhaps a view or a moved copy."""

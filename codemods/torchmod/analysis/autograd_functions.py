@@ -36,17 +36,17 @@ def inspect(world: World, cls: Scope) -> OldFunction | None:
         return None
     initialiser = own["__init__"].node if "__init__" in own else None
     assert initialiser is None or isinstance(initialiser, ast.FunctionDef)
-    return OldFunction(methods, initialiser, _obstacle(world, own, instances))
+    return OldFunction(methods, initialiser, _obstacle(world, cls, own, instances))
 
 
-def _obstacle(world: World, own: dict[str, Scope], instances: list[ast.expr]) -> str | None:
+def _obstacle(world: World, cls: Scope, own: dict[str, Scope], instances: list[ast.expr]) -> str | None:
     advice = "make `forward` and `backward` static methods that take `ctx`, and call `.apply`"
     if (initialiser := own.get("__init__")) and not _does_nothing(initialiser):
         return f"pass its constructor's arguments to `forward`, {advice}"
     if "backward" not in own:
         return "it has no `backward`, so make it a plain function or an `nn.Module`"
-    if own.keys() - {"__init__", "forward", "backward"}:
-        return f"move its other methods out of the class, {advice}"
+    if cls.bindings.keys() - {"__init__", "forward", "backward"}:
+        return f"move its other members out of the class, {advice}"
     for node in instances:
         parent = world.scope_of(node).file.parents[node]
         is_passed = isinstance(parent, ast.Assign | ast.Return) or world.parameters_for(node)

@@ -62,8 +62,9 @@ class Availability:
             if isinstance(parent, choices.Choice) and child is parent.test:
                 found = list(choices.uses_cuda(world, [*branches(parent)[0], *branches(parent)[1]]))
                 calls = [each for each in found if world.value(getattr(each, "func", None)).only(Foreign)]
-                return not calls or len(calls) < len(found)
-            if choices.is_message(world, parent):
+                is_placing = not world.placing.isdisjoint([*branches(parent)[0], *branches(parent)[1]])
+                return len(calls) < len(found) or (is_placing and not calls)
+            if choices.is_message(world, parent) or getattr(parent, "arg", None) == "pin_memory":
                 return False
         return True
 

@@ -12,7 +12,7 @@ from .flow.world import World
 from .origins import Fixed, Given, Made, Moved, Origins
 from .placement import Placement
 from .scopes import Scope, dotted, method_call, start
-from .values import Object
+from .values import Object, Unknown
 
 
 def as_buffer(
@@ -35,6 +35,7 @@ def as_buffer(
     is_taken = name in torch_api.MODULE_ATTRIBUTES or world.definer(scope.cls, name) or name.startswith("__")
     owners = (each.owner.each(Object) for each in world.stores_of(name) if each is not store)
     is_alone = not any(_is_kin(world, each.cls, scope.cls) for found in owners for each in found)
+    is_alone &= not any(each.owner.each(Unknown) for each in world.stores_of(name))
     is_own = dotted(store.target.value) == own.arg and not isinstance(statement.value, ast.Tuple)
     initialised = (each for each in scope.file.all(ast.Call) if method_call(each, "__init__"))
     is_ready = any(world.scope_of(each) is scope and start(each) < start(statement) for each in initialised)

@@ -31,7 +31,7 @@ def describe(world: World, load: ast.Call) -> Loaded:
     is_plain = bool(own) and len(own) == len(saved) and all(".cuda" not in c.file.source.text for c in own)
     in_dataset = any(each.cls and world.is_dataset(each.cls) for each in world.scope_of(load).outward())
     return Loaded(
-        bool(uses) and len(states) == len(uses),
+        bool(uses) and len(states) == len(uses) and all(_is_copied(world, each) for each in states),
         bool(states) or is_module,
         is_module or bool(saved),
         not states and not is_module and (is_plain or in_dataset),
@@ -63,6 +63,13 @@ def _is_run(world: World, use: ast.expr) -> bool:
 def _is_state(world: World, use: ast.expr) -> bool:
     call = world.scope_of(use).file.parents[use]
     return method_call(call, "load_state_dict") is not None and use in getattr(call, "args", ())
+
+
+def _is_copied(world: World, state: ast.expr) -> bool:
+    """With `assign=`, or in the project's own `load_state_dict`, the very tensors may be kept."""
+    call = world.scope_of(state).file.parents[state]
+    assert isinstance(call, ast.Call)
+    return "load_state_dict" not in world.methods and not argument(call, 2, "assign")
 
 
 def _saved(world: World, load: ast.Call) -> list[Value]:

@@ -37,3 +37,19 @@ def default_device(world: World, devices: Devices, node: ast.AST) -> str | Defin
         return None
     choice = devices.at(node, wanted[0])
     return choice.device if choice.key in keys else None
+
+
+def out_of_reach(world: World) -> str | None:
+    """What the default type reached, and a default device would not."""
+    if any(name.startswith("threading.") or "ThreadPool" in name for name in world.evidence.foreign_calls):
+        return "a default device holds for one thread only"
+    for file in world.files:
+        for node in (*file.all(ast.Name), *file.all(ast.Attribute)):
+            user = file.parents[node]
+            is_passed = isinstance(user, ast.Call) and node in user.args
+            if is_passed and world.value(node).is_foreign("torch.Tensor"):
+                assert isinstance(user, ast.Call)
+                if not world.value(user.func).is_foreign("builtins.isinstance", "builtins.issubclass"):
+                    where = f"{file.where(node)} of {file.path.name}"
+                    return f"a default device does not reach `torch.Tensor` on {where}"
+    return None

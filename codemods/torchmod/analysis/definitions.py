@@ -9,6 +9,8 @@ from .order import Order
 from .scopes import LOOPS, Scope, dotted, end, start
 from .switches import Switch
 
+_VISIBLE = "CUDA_VISIBLE_DEVICES"
+
 
 @dataclass(frozen=True)
 class Definition:
@@ -26,11 +28,11 @@ class Definition:
 class Definitions:
     def __init__(self, world: World, order: Order) -> None:
         self._world, self._order = world, order
-        self._selections = [
-            node
-            for file in world.files
-            for node in file.all(ast.Constant)
-            if node.value == "CUDA_VISIBLE_DEVICES"
+        self._selections: list[ast.expr] = [
+            node for file in world.files for node in file.all(ast.Constant) if node.value == _VISIBLE
+        ]
+        self._selections += [
+            k.value for file in world.files for k in file.all(ast.keyword) if k.arg == _VISIBLE
         ]
         self._forks = any(
             "multiprocessing" in name and name.endswith((".Process", ".Pool"))
@@ -73,10 +75,12 @@ class Definitions:
     def is_too_early(self, node: ast.AST) -> bool:
         """Whether asking for CUDA here would come before the GPU is selected, or spoil it for a fork."""
         scope = self._world.scope_of(node)
-        is_first = any(
-            self._world.scope_of(each) is scope and start(node) < start(each) for each in self._selections
-        )
+        is_first = any(start(node) < start(each) for each in self._selecting(scope))
         return is_first or (not scope.is_function and self._is_late(node))
+
+    def _selecting(self, scope: Scope) -> list[ast.AST]:
+        """What selects the GPU in a scope, itself or through a call."""
+        return [entry for each in self._selections for entry in self._order.entries(each, scope)]
 
     def _home(self, node: ast.AST) -> Scope:
         """The nearest scope that can take a new statement without changing what it defines."""
@@ -90,7 +94,7 @@ class Definitions:
 
     def _after(self, scope: Scope, node: ast.AST, settings: list[ast.AST]) -> ast.stmt | None:
         file, body = scope.file, _body(scope)
-        selections = [each for each in self._selections if self._world.scope_of(each) is scope]
+        selections = self._selecting(scope)
         candidates = [file.statement(each) for each in (*settings, *selections)]
         assert not isinstance(scope.node, ast.Lambda)
         documented = ast.get_docstring(scope.node, clean=False) is not None

@@ -29,6 +29,16 @@ def depends_on_caller(world: World, move: ast.AST) -> bool:
     return False
 
 
+def has_no_graph(world: World, node: ast.AST) -> bool:
+    """Whether the node is in a `torch.no_grad()` block or function."""
+    scope = world.scope_of(node)
+    blocks = (each for each, _ in scope.file.enclosing(node) if isinstance(each, ast.With))
+    managers = [item.context_expr for each in blocks for item in each.items]
+    managers += getattr(scope.node, "decorator_list", [])
+    named = (world.value(getattr(each, "func", each)) for each in managers)
+    return any(each.is_foreign("torch.no_grad", "torch.inference_mode") for each in named)
+
+
 def is_probe(world: World, move: ast.AST) -> bool:
     """Whether a move stands nearly alone in a `try`, whose handler is then the code for having no GPU."""
     for parent, child in world.scope_of(move).file.enclosing(move):

@@ -35,16 +35,33 @@ def lost_leaf(world: World, aliasing: Aliasing, call: ast.Call) -> LostLeaf | No
         leaf, is_moved = receiver, is_moved or Moved(leaf) in world.value(leaf).origins
     if not is_moved or not (held := world.value(leaf).tensor) or not world.value(copy).is_tensor:
         return None
-    targets = getattr(parents[copy], "targets", ())
+    # Such code only ever ran with the copy, and would raise on a leaf.
+    if aliasing.is_written_as_result(copy):
+        return None
+    user = parents[parents[copy]] if isinstance(parents[copy], ast.IfExp) else parents[copy]
+    targets = getattr(user, "targets", ())
     is_parameter = "parameter" in held.roles
     is_stored = is_parameter and any(isinstance(each, ast.Attribute) for each in targets)
+    if is_stored and any(_gets_plain_tensor(world, each) for each in targets):
+        return None
     if isinstance(leaf, ast.Call):
-        is_lost = _makes_leaf(world, leaf) and (is_stored or aliasing.is_used_as_leaf(copy))
+        is_lost = makes_leaf(world, leaf) and (is_stored or aliasing.is_used_as_leaf(copy))
     else:
         is_rebound = any(dotted(each) == dotted(leaf) is not None for each in targets)
         is_needed = scope.name == "__init__" if is_stored else aliasing.is_used_as_leaf(copy)
         is_lost = is_rebound and is_needed and aliasing.is_trained(leaf) and not _was_handed_on(world, leaf)
     return LostLeaf(leaf, copy, is_parameter) if is_lost else None
+
+
+def _gets_plain_tensor(world: World, target: ast.expr) -> bool:
+    """Whether the attribute is also assigned what a module refuses in place of a parameter."""
+    others = [each for each in world.stores_of(getattr(target, "attr", "")) if each.target is not target]
+    for source in (each.node for each in others if each.value.present):
+        while receiver := method_call(source, *_COPYING):
+            source = receiver
+        if not (tensor := world.value(source).tensor) or "parameter" not in tensor.roles:
+            return True
+    return False
 
 
 def _was_handed_on(world: World, variable: ast.expr) -> bool:
@@ -59,7 +76,7 @@ def _was_handed_on(world: World, variable: ast.expr) -> bool:
     return not made or not all(each in made or isinstance(each, ast.Attribute) for each in earlier)
 
 
-def _makes_leaf(world: World, call: ast.Call) -> bool:
+def makes_leaf(world: World, call: ast.Call) -> bool:
     callee = world.value(call.func)
     if callee.is_foreign("torch.nn.Parameter"):
         return argument(call, 0, "data") is not None

@@ -1,5 +1,7 @@
-"""What Lightning 2 renamed and removed, as data."""
+"""What Lightning 2 renamed and removed, and which modules it places."""
 
+from .flow.world import World
+from .scopes import Scope
 from .torch_api import LIGHTNING_PACKAGES
 
 TRAINERS = frozenset(
@@ -44,3 +46,15 @@ REMOVED = {
 
 def advice(name: str) -> str:
     return REMOVED.get(name, "use `accelerator` and `devices`")
+
+
+def is_managed(world: World, cls: Scope) -> bool:
+    """Whether it is a LightningModule that only a `Trainer` runs, and so moves."""
+    if not world.is_lightning(cls):
+        return False
+    own = [each for each in world.methods.get("forward", ()) if each.cls in world.order(cls)]
+    callers = (call.caller for each in own for call in world.calls_of(each))
+    is_called = any(not (each.cls and world.is_lightning(each.cls)) for each in callers)
+    return not is_called and (
+        not world.instances[cls] or not TRAINERS.isdisjoint(world.evidence.foreign_calls)
+    )

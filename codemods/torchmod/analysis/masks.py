@@ -1,12 +1,14 @@
 """Tensors of bytes that are used as masks."""
 
 import ast
+import re
 from collections.abc import Iterator
 
 from . import torch_api
 from .aliasing import Aliasing
+from .assignments import readers
 from .flow.world import World
-from .scopes import argument
+from .scopes import argument, dotted
 from .values import DType, Foreign
 
 _KEYWORDS = (
@@ -21,6 +23,23 @@ _KEYWORDS = (
 def dtypes(world: World, node: ast.expr) -> frozenset[DType]:
     held = world.value(node)
     return held.tensor.dtypes if held.tensor and held.is_tensor else frozenset()
+
+
+def is_counted(world: World, total: ast.BinOp) -> bool:
+    """Whether two bools are added, and the sum is compared with a number that only counting reaches."""
+    if not isinstance(total.op, ast.Add) or any(
+        dtypes(world, each) != {"bool"} for each in (total.left, total.right)
+    ):
+        return False
+    parents = world.scope_of(total).file.parents
+    targets = getattr(parents[total], "targets", ())
+    uses = [total, *(each for target in targets if dotted(target) for each in readers(world, target))]
+    tests = (
+        parents[parents[each]] if isinstance(parents[each], ast.Attribute) else parents[each] for each in uses
+    )
+    return any(
+        re.search(r"(== 2|>= 2|> 1|\.eq\(2\)|\.ge\(2\)|\.gt\(1\))$", ast.unparse(each)) for each in tests
+    )
 
 
 def find_masks(world: World, aliasing: Aliasing) -> set[ast.expr]:

@@ -13,6 +13,8 @@ from .definitions import Definition
 from .devices import Devices
 from .flow.functions import self_parameter
 from .flow.world import World
+from .leaves import makes_leaf
+from .lightning_api import is_managed
 from .origins import ANYWHERE, NOWHERE, Fixed, Given, Made, Moved
 from .placement import Terms
 from .scopes import Scope, dotted, end, method_call, start
@@ -47,7 +49,7 @@ class Moves:
         scope = self._world.scope_of(move)
         own = self_parameter(scope)
         # Lightning decides the device, and has moved the module by the time that it calls a hook.
-        is_hook = scope.cls and self._world.is_lightning(scope.cls)
+        is_hook = scope.cls and is_managed(self._world, scope.cls)
         if own and is_hook and not self._devices.order.during_construction(scope):
             return f"{own.arg}.device"
         return self._met(move) or self._devices.at(move, switches.guarding(self._world, move)).device
@@ -96,6 +98,9 @@ class Moves:
     def needs_copy(self, move: ast.Call, receiver: ast.expr) -> bool:
         """`.cuda()` copies a host tensor, but on the CPU `.to(device)` returns that very tensor."""
         held = self._values.get(receiver, NOTHING)
+        is_new_leaf = isinstance(receiver, ast.Call) and makes_leaf(self._world, receiver)
+        if is_new_leaf and self._aliasing.is_written_as_result(move):
+            return True
         on_host = (held.is_tensor and self.is_on_host(receiver)) or held.origins == ANYWHERE
         return (
             on_host

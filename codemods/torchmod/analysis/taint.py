@@ -5,10 +5,12 @@ import ast
 from . import torch_api
 from .flow.moves import METHODS
 from .flow.world import World
-from .scopes import argument, dotted, method_call
-from .values import Foreign
+from .scopes import Scope, argument, dotted, method_call
+from .values import Foreign, Object, Unknown
 
 _BACKWARD = ("torch.autograd.grad", "torch.autograd.backward")
+_HARMLESS = ("torch.", "torchvision.", "builtins.", "math.", "logging.", *torch_api.HOST_LIBRARIES)
+_METHODS = {*METHODS, *torch_api.ONLY_TENSORS, "forward", "append", "extend", "format"}
 _PLAIN_RESULTS = torch_api.words("data shape size dim numel item tolist numpy detach")
 
 
@@ -30,6 +32,38 @@ def is_off(flag: ast.expr) -> bool:
 
 def is_backward(world: World, call: ast.Call) -> bool:
     return method_call(call, "backward") is not None or world.value(call.func).is_foreign(*_BACKWARD)
+
+
+def _may_train(world: World, call: ast.Call) -> bool:
+    """Whether the call keeps a graph, or runs unknown code other than a model or a loss on its data."""
+    callee, function = world.value(call.func), call.func
+    if world.callees(call) or any(isinstance(each, Object) for each in callee.atoms):
+        return any(_collects_graphs(world, each) for each in world.callees(call))
+    if names := [each.name for each in callee.only(Foreign)]:
+        return not all(each.startswith(_HARMLESS) for each in names)
+    if isinstance(function, ast.Attribute):
+        owner = world.value(function.value)
+        is_operation = function.attr.removesuffix("_") in torch_api.OPS or function.attr in _METHODS
+        if is_operation or owner.is_tensor or owner.each(Unknown):
+            return not is_operation and not owner.is_tensor
+    return _gets_model(world, call)
+
+
+def _collects_graphs(world: World, function: Scope) -> bool:
+    """As in `self.saved.append(log_prob)`, for a backward pass that comes later."""
+    calls = (
+        each
+        for each in function.file.calls(function)
+        if isinstance(method_call(each, "append"), ast.Attribute)
+    )
+    return any(has_graph(world, item) for each in calls for item in each.args)
+
+
+def _gets_model(world: World, call: ast.Call) -> bool:
+    scope = world.scope_of(call)
+    called = {dotted(each.func) for each in scope.file.calls(scope)} - {None}
+    given = [*call.args, *(each.value for each in call.keywords)]
+    return any(world.value(each).each(Object) or dotted(each) in called for each in given)
 
 
 def has_graph(world: World, node: ast.expr) -> bool:
@@ -104,7 +138,7 @@ class Taint:
         elif isinstance(node, ast.Attribute) and node.attr in _PLAIN_RESULTS:
             is_marked = False
         elif isinstance(node, ast.Call) and is_marked:
-            self.backwards += [node] if is_backward(world, node) else []
+            self.backwards += [node] if is_backward(world, node) or _may_train(world, node) else []
             if holder := method_call(node, "append", "extend", "insert", "add"):
                 self._bind(holder, not world.value(holder).is_tensor, False)
             names = [atom.name for atom in world.value(node.func).only(Foreign)]

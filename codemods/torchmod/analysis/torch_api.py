@@ -212,7 +212,12 @@ DICT_METHODS = words("clear items keys pop update values")
 
 HOST_LIBRARIES = ("numpy.", "pandas.", "scipy.", "sklearn.metrics.", "matplotlib.pyplot.")
 """Their functions turn a tensor into an array, which fails unless it is on the host."""
-SHAPE_QUERIES = words("shape ndim size isscalar")
+NO_CONVERSION = words(
+    """shape ndim size isscalar iterable squeeze swapaxes rollaxis split array_split hsplit vsplit diff
+    nonzero real bmat from_dlpack diag_indices_from tril_indices_from triu_indices_from
+    shuffle copyto put put_along_axis place putmask fill_diagonal at"""
+)
+"""The exceptions: they call the tensor's own methods, or change their argument, so that no copy will do."""
 HARMLESS_CUDA_CALLS = words(
     """is_available device_count is_initialized manual_seed manual_seed_all seed seed_all empty_cache
     memory_allocated max_memory_allocated memory_reserved max_memory_reserved memory_cached max_memory_cached

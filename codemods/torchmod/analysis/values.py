@@ -240,6 +240,12 @@ class Value:
         return self if self.atoms.isdisjoint(_ABSENT) else Value(self.atoms - _ABSENT, self.tensor)
 
     @property
+    def literals(self) -> list[object]:
+        """The constants that it surely is one of. As a key or a name, "cuda" is a string like any other."""
+        devices = [getattr(atom.node, "value", None) for atom in self.only(Device) if not atom.indexed]
+        return [atom.value for atom in self.only(Const)] or (devices if all(devices) else [])
+
+    @property
     def sequences(self) -> "list[Container | Tuple]":
         return [atom for atom in self.atoms if isinstance(atom, Container | Tuple)]
 

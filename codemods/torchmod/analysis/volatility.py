@@ -6,15 +6,13 @@ from dataclasses import dataclass, field
 from functools import cache
 from itertools import groupby
 
-from . import torch_api
+from . import guards, torch_api
 from .flow.moves import METHODS
 from .flow.world import World
 from .scopes import Scope, end, method_call, start
 from .switches import conditions
 from .taint import Taint, has_graph, is_backward, is_off, mark
 from .values import Foreign
-
-_NO_GRAPH = ("torch.no_grad", "torch.inference_mode")
 
 
 @dataclass
@@ -66,7 +64,7 @@ class Volatility:
         flags = {
             ast.dump(flag): flag for each in extent.marks if (flag := mark(world, each)) and not is_off(flag)
         }
-        if not flags or self._has_no_graph(first):
+        if not flags or guards.has_no_graph(world, first):
             extent.is_complete = True
             return extent
         taint = Taint(world, set(extent.marks))
@@ -78,7 +76,7 @@ class Volatility:
         is_followed = len(flags) == 1 and not any(isinstance(each, ast.Call) for each in ast.walk(flag))
         # Turning gradients on would undo a caller's own `no_grad`.
         calls = (call.node for each in (scope, *self._callers(scope)) for call in world.calls_of(each))
-        is_followed = is_followed and not any(map(self._has_no_graph, calls))
+        is_followed = is_followed and not any(guards.has_no_graph(world, each) for each in calls)
         backwards = [each for each in taint.backwards if not (is_switched and self._is_unless(each, flag))]
         if backwards or (leaves and not is_switched) or (is_switched and not is_followed):
             return extent
@@ -109,13 +107,6 @@ class Volatility:
                 if is_own and not isinstance(node, ast.Expr) and has_graph(world, part):
                     return True
         return False
-
-    def _has_no_graph(self, statement: ast.AST) -> bool:
-        world, scope = self._world, self._world.scope_of(statement)
-        blocks = (each for each, _ in scope.file.enclosing(statement) if isinstance(each, ast.With))
-        managers = [item.context_expr for each in blocks for item in each.items]
-        managers += getattr(scope.node, "decorator_list", [])
-        return any(world.value(getattr(each, "func", each)).is_foreign(*_NO_GRAPH) for each in managers)
 
     def _is_unless(self, node: ast.AST, flag: ast.expr) -> bool:
         """Whether the node runs only when the flag is off."""

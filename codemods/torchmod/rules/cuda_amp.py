@@ -40,6 +40,8 @@ def cuda_amp(node: ast.Name | ast.Attribute, facts: Facts) -> Iterator[Fault]:
             return
         edit = _call(parent, name, new)
         yield Fault(parent, message, Fix((edit,)))
+    elif facts.callee(parent) == "builtins.isinstance":
+        yield Fault(node, message, Fix((Replace(node, (new,)),)))
     elif node in getattr(parent, "decorator_list", ()):
         yield Fault(node, message, Fix((Replace(node, (new, "(device_type=", *_CUDA, ")")),)))
 

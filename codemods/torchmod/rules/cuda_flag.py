@@ -42,12 +42,24 @@ def cuda_flag(node: ast.expr | ast.If | ast.Assert, facts: Facts) -> Iterator[Fa
     elif isinstance(node, choices.Choice) and (side := facts.flags.own_check(node)) is not None:
         code: Code = (node.test, " and " if side else " or not ", Available())
         yield Fault(node.test, _MESSAGE, Fix((Replace(node.test, code),)))
+    elif isinstance(node, ast.Attribute) and _is_never_called(node, facts):
+        yield Fault(
+            node,
+            "`is_available` is not called, so this is always true",
+            Fix((Replace(node, (Available(),)),)),
+        )
     elif isinstance(node, ast.Call) and facts.availability.widens(node):
         yield Fault(
             node, "this asks for CUDA, not for any accelerator", Fix((Replace(node, (Available(),)),))
         )
     elif isinstance(node, ast.If | ast.Assert) and (fault := _refusal(node, facts)):
         yield fault
+
+
+def _is_never_called(node: ast.Attribute, facts: Facts) -> bool:
+    user = facts.parent(node)
+    is_tested = isinstance(user, ast.BoolOp | ast.UnaryOp) or node is getattr(user, "test", None)
+    return is_tested and facts.value(node).is_foreign("torch.cuda.is_available")
 
 
 def _refusal(statement: ast.If | ast.Assert, facts: Facts) -> Fault | None:

@@ -22,7 +22,7 @@ from ..analysis.facts import Facts
 from ..analysis.literals import device_argument, whole
 from ..analysis.scopes import Scope, method_call
 from ..analysis.values import Device, Object, Plain
-from ..fixes import OR_CPU, Available, Code, Fault, Fix, Gpu, Replace, Text, Torch
+from ..fixes import HAS_CUDA, OR_CPU, Available, Code, Fault, Fix, Gpu, Replace, Text, Torch, append
 from .registry import rule
 
 _MESSAGE = "this device does not exist without a GPU"
@@ -56,14 +56,10 @@ def _string(literal: ast.Constant, uses: list[ast.expr], facts: Facts) -> Iterat
     name = whole(facts.world, literal)
     is_chosen = any(not atom.cuda for use in uses for atom in facts.value(use).each(Device))
     if is_chosen or facts.availability.is_conditional(literal):
-        if (
-            facts.target != "cuda"
-            and (gpu := _gpu(name))
-            and not facts.availability.is_for_cuda_alone(literal)
-        ):
-            yield Fault(
-                name, "this names CUDA, not the accelerator", Fix((Replace(name, (gpu,)),), on_device=True)
-            )
+        if facts.target != "cuda" and not facts.availability.is_for_cuda_alone(literal):
+            code = _for_target(name, facts)
+            fix = Fix((Replace(name, code),)) if code != (name,) else None
+            yield Fault(name, "this names CUDA; use `torch.accelerator.current_accelerator()`", fix)
     elif not isinstance(facts.parent(name), ast.List | ast.Tuple | ast.Set):
         yield _fault(name, uses, facts)
 
@@ -80,15 +76,29 @@ def _fault(name: ast.expr, uses: list[ast.expr], facts: Facts) -> Fault:
         is_first = gpu.index is None or (gpu.index == 0 and not facts.devices.is_selected)
         code = (facts.moves.device(user) if is_first else facts.devices.numbered(user, gpu.index or 0),)
         return Fault(name, _MESSAGE, Fix((Replace(node, code),), on_device=True))
+    named = _for_target(name, facts)
+    check: Code = HAS_CUDA if named == (name,) else (Available(),)
+    edits = [Replace(name, (*named, " if ", *check, " else ", Text("cpu")))]
     if built and not is_plain:
-        check: Code = (" if ", Torch("cuda.is_available"), "() else ", Torch("device"), "(", Text("cpu"), ")")
-        edit = Replace(built, (built, *check))
-    elif gpu and facts.target != "cuda":
-        edit = Replace(name, (gpu, " if ", Available(), " else ", Text("cpu")))
-    else:
-        edit = Replace(name, (name, *OR_CPU))
+        edits = [append(built, " if ", *check, " else ", Torch("device"), "(", Text("cpu"), ")")]
+        edits += [Replace(name, named)] if named != (name,) else []
     doubt = _doubt(name, facts)
-    return Fault(name, f"{_MESSAGE}; {doubt}" if doubt else _MESSAGE, Fix((edit,), not doubt))
+    return Fault(name, f"{_MESSAGE}; {doubt}" if doubt else _MESSAGE, Fix(tuple(edits), not doubt))
+
+
+def _for_target(name: ast.expr, facts: Facts) -> Code:
+    """The name as it is, or what stands for it on any accelerator. A string stays a string."""
+    gpu, user = _gpu(name), facts.parent(name)
+    while isinstance(user, ast.IfExp):
+        user = facts.parent(user)
+    is_whole = (
+        isinstance(user, ast.Call)
+        and facts.callee(user) == "torch.device"
+        and len(user.args) + len(user.keywords) == 1
+    )
+    if facts.target == "cuda" or not gpu or (gpu.index and not is_whole):
+        return (name,)
+    return (gpu,) if is_whole else (gpu, ".type")
 
 
 def _gpu(name: ast.expr) -> Gpu | None:

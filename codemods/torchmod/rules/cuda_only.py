@@ -14,9 +14,10 @@ CUDA, and an import in a `try`, are left alone.
 import ast
 from collections.abc import Iterator
 
+from ..analysis.assignments import option
 from ..analysis.facts import Facts
 from ..analysis.scopes import argument
-from ..analysis.values import Const, Foreign
+from ..analysis.values import Foreign
 from ..fixes import Fault
 from .registry import rule
 
@@ -61,8 +62,12 @@ def _of_import(node: ast.Import | ast.ImportFrom, facts: Facts) -> str | None:
 def _of_call(call: ast.Call, facts: Facts) -> str | None:
     callee = facts.callee(call)
     if callee == "torch.distributed.init_process_group":
-        backends = {each.value for each in facts.value(argument(call, 0, "backend")).only(Const)}
+        backend = argument(call, 0, "backend")
+        added = option(facts.world, backend) if backend else None
+        backends = set(facts.value(argument(added, None, "default") if added else backend).literals)
         return 'NCCL needs CUDA; use "gloo" where there is no GPU' if backends == {"nccl"} else None
+    if callee == "torch.nn.DistributedDataParallel" and isinstance(argument(call, 1, "device_ids"), ast.List):
+        return "`device_ids` needs a GPU; pass None where there is none"
     if callee in _BUILDERS:
         texts = (str(each.value) for each in ast.walk(call) if isinstance(each, ast.Constant))
         has_kernels = argument(call, None, "cuda_sources") or any(each.endswith(".cu") for each in texts)

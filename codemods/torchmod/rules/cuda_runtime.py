@@ -20,15 +20,19 @@ from ..analysis import choices, torch_api
 from ..analysis.facts import Facts
 from ..analysis.scopes import argument, dotted, method_call
 from ..analysis.values import DeviceOf
-from ..fixes import HAS_CUDA, Code, Edit, EditCall, Enclose, Fault, Fix, Replace, Text, Torch
+from ..fixes import HAS_CUDA, Code, Edit, EditCall, Enclose, Fault, Fix, Replace, Text, Torch, append
 from .registry import rule
 
+_FACTORIES = torch_api.FACTORIES | torch_api.RANDOM_FACTORIES
 _RAISING = torch_api.CUDA_COMMANDS | torch_api.CUDA_QUERIES | {"device"}
 
 
 @rule(ast.Call)
 def cuda_runtime(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     callee, pinned = facts.callee(call), method_call(call, "pin_memory")
+    flag = argument(call, None, "pin_memory") if callee.removeprefix("torch.") in _FACTORIES else None
+    if flag and getattr(flag, "value", None) is True and not facts.availability.is_for_cuda_alone(call):
+        yield Fault(flag, "pinned memory needs a GPU", Fix((Replace(flag, HAS_CUDA),)))
     name = callee.removeprefix("torch.cuda.") if callee.startswith("torch.cuda.") else ""
     if not (name in _RAISING or (pinned and facts.value(pinned).is_tensor)):
         return
@@ -65,9 +69,7 @@ def _is_inside(call: ast.Call, facts: Facts) -> bool:
 def _edit(call: ast.Call, name: str, pinned: ast.expr | None, facts: Facts) -> Edit | None:
     statement, parent = facts.file(call).statement(call), facts.parent(call)
     guarded = Enclose(statement, statement, ("if ", *HAS_CUDA))
-    if isinstance(statement, ast.Expr) and (
-        parent is statement or choices.is_message(facts.world, statement.value)
-    ):
+    if isinstance(statement, ast.Expr) and (parent is statement or _only_prints(statement.value, facts)):
         return guarded
     otherwise: Code = (Text("cpu"),)
     if pinned:
@@ -88,8 +90,18 @@ def _edit(call: ast.Call, name: str, pinned: ast.expr | None, facts: Facts) -> E
         ):
             return EditCall(call, (Torch("cuda.device_of"),), drop=(given,), first=((given.value,),))
         return Replace(given, (given, " if ", *HAS_CUDA, " else -1"))
+    if name == "get_device_name":
+        return append(call, " if ", *HAS_CUDA, " else ", *otherwise)
     is_device = getattr(parent, "arg", "") in ("device", "map_location") or method_call(parent, "to")
     if name == "current_device" and (is_device or facts.callee(parent) == "torch.device"):
         is_alone = not isinstance(parent, ast.Call) or parent.args[0] is call
         return Replace(call, (call, " if ", *HAS_CUDA, " else ", *otherwise)) if is_alone else None
     return None
+
+
+def _only_prints(call: ast.expr, facts: Facts) -> bool:
+    """Whether it is a message about the GPU, in which nothing else happens."""
+    inner = (each for each in ast.walk(call) if isinstance(each, ast.Call) and each is not call)
+    plain = ("torch.cuda.", "builtins.str", "builtins.round", "builtins.int")
+    is_plain = (facts.callee(each).startswith(plain) or method_call(each, "format") for each in inner)
+    return choices.is_message(facts.world, call) and all(is_plain)

@@ -18,7 +18,9 @@ from collections.abc import Iterator
 
 from ..analysis import torch_api
 from ..analysis.facts import Facts
-from ..analysis.scopes import dotted, method_call
+from ..analysis.flow.moves import METHODS
+from ..analysis.scopes import dotted, end, method_call, start
+from ..analysis.taint import is_backward
 from ..analysis.values import Container, Tuple
 from ..fixes import Code, Edit, EditCall, Fault, Fix, Rebind, Replace, Restate
 from .registry import rule
@@ -63,7 +65,10 @@ def _edits(
     )
     is_trained = facts.aliasing.is_trained(tensor) or _is_parameter(tensor, facts)
     if not (held.grad or brings_graph or facts.aliasing.is_changed(tensor, "grad")):
-        return (Replace(data, (tensor,)),), True
+        # Without `.data` autograd sees the change, and refuses it in a tensor that a graph still needs.
+        if not _may_be_in_graph(statement, tensor, facts) or not dotted(data):
+            return (Replace(data, (tensor,)),), not _may_be_in_graph(statement, tensor, facts)
+        return (Rebind(statement, (data,)),), True
     if is_trained or len(calls) > 1 or not method_call(calls[0], *_VIEWS):
         is_leaf = is_trained or not held.grad
         return ((Rebind(statement, (data,)),) if dotted(data) else ()), is_leaf
@@ -78,6 +83,32 @@ def _edits(
         return (*view, Rebind(statement, (tensor,))), False
     rebuilt = _in_tuple(calls[0], tensor, facts)
     return ((*view, rebuilt, Rebind(statement, (tensor.value,))) if rebuilt else ()), False
+
+
+def _may_be_in_graph(statement: ast.Expr, tensor: ast.expr, facts: Facts) -> bool:
+    """Whether a computation may have used the tensor since the last backward pass."""
+    scope = facts.scope(statement)
+    if not isinstance(tensor, ast.Name) or any(
+        isinstance(each, ast.arg) for each in scope.bindings.get(tensor.id, ())
+    ):
+        return True
+    reads = [each for each in scope.reads[tensor.id] if _is_operand(each, facts)]
+    events = [
+        *((start(each), True) for each in reads),
+        *((end(each), False) for each in scope.file.calls(scope) if is_backward(facts.world, each)),
+    ]
+    earlier = [is_use for at, is_use in sorted(events) if at < start(statement)]
+    loops = scope.file.loops(statement)
+    again = [is_use for at, is_use in sorted(events) if loops and start(statement) < at <= end(loops[0])]
+    return any(earlier[-1:]) or (
+        any(again[-1:]) and not any(start(loops[0]) < at < start(statement) for at, _ in events)
+    )
+
+
+def _is_operand(read: ast.Name, facts: Facts) -> bool:
+    user = facts.parent(read)
+    is_kept = isinstance(user, ast.Attribute) and user.attr in ("data", "size", "shape", *METHODS)
+    return not is_kept and facts.callee(user) not in torch_api.VARIABLES
 
 
 def _in_tuple(call: ast.Call, item: ast.Subscript, facts: Facts) -> Replace | None:

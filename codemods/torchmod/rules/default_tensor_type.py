@@ -9,7 +9,8 @@ A default device does not reach `torch.Tensor(n)`, so `typed-constructor` rewrit
 same group. A loader that shuffles gets a generator on that device, without which it raises on CUDA;
 the order of its batches then differs from before.
 
-There is no fix where the type may be one of several dtypes, or its switch cannot be followed.
+The fix is unsafe where the program starts threads or passes `torch.Tensor` around as a type. There is none
+where the type may be one of several dtypes, or its switch cannot be followed.
 """
 
 import ast
@@ -18,7 +19,7 @@ from collections.abc import Iterator
 from ..analysis import default_types, torch_api
 from ..analysis.facts import Facts
 from ..analysis.scopes import argument
-from ..fixes import Code, Edit, EditCall, Fault, Fix, Insert, Text, Torch
+from ..fixes import DEFAULT_DEVICE, Code, Edit, EditCall, Fault, Fix, Insert, Text, Torch
 from .registry import rule
 
 _SETTER = "torch.set_default_tensor_type"
@@ -36,12 +37,11 @@ def default_tensor_type(call: ast.Call, facts: Facts) -> Iterator[Fault]:
         and (found := default_types.cuda_defaults(facts.world))
     ):
         message = "with CUDA as the default device, a loader that shuffles needs a generator there"
-        if device := default_types.default_device(facts.world, facts.devices, call):
-            code: Code = (Torch("Generator"), "(", device, ").manual_seed(", Torch("initial_seed"), "())")
-            edit = EditCall(call, keywords=(("generator", code),))
-            yield Fault(call, message, Fix((edit,), group=found[0], repairs=True, effect=_ORDER))
-        else:
-            yield Fault(call, f"{message}; pass `generator=torch.Generator(device)`")
+        named = default_types.default_device(facts.world, facts.devices, call)
+        device = (named,) if named else DEFAULT_DEVICE
+        code: Code = (Torch("Generator"), "(", *device, ").manual_seed(", Torch("initial_seed"), "())")
+        edit = EditCall(call, keywords=(("generator", code),))
+        yield Fault(call, message, Fix((edit,), group=found[0], repairs=True, effect=_ORDER))
 
 
 def _shuffles(loader: ast.Call) -> bool:
@@ -73,7 +73,8 @@ def _setter(call: ast.Call, facts: Facts) -> Fault:
     edits: list[Edit] = [EditCall(call, (Torch(setter),), drop=given, first=(new,))]
     if on_cuda and _changes_dtype(facts):
         edits.append(Insert(statement, ((Torch("set_default_dtype"), "(", dtype, ")"),), after=True))
-    return Fault(call, message, Fix(tuple(edits), group=group))
+    doubt = default_types.out_of_reach(world) if on_cuda else None
+    return Fault(call, f"{message}; {doubt}" if doubt else message, Fix(tuple(edits), not doubt, group))
 
 
 def _changes_dtype(facts: Facts) -> bool:

@@ -6,7 +6,7 @@ signal.cuda()                # signal = signal.cuda(); with cuda-call, signal = 
 
 Modules move in place and are left alone, as is a receiver that shows no sign of being a tensor.
 
-The fix is unsafe for an unknown loop variable that is only passed on, where the code that follows
+The fix is unsafe for an unknown variable that is only passed on, where the code that follows
 may rely on the tensor staying where it is or changes it in place, and where the call also casts.
 There is no fix where assigning would not help: a variable that is not read again, a global, an
 item of a sequence, or a tensor that is being trained.
@@ -55,13 +55,26 @@ def _is_harmless(move: ast.expr, receiver: ast.expr, facts: Facts) -> bool:
 
 
 def _may_be_batch(receiver: ast.expr, facts: Facts) -> bool:
-    """An unknown loop variable that is then only handed to calls, and never called or looked into."""
+    """An unknown loop variable or argument that is only handed to calls, never called or looked into."""
     if not isinstance(receiver, ast.Name) or not facts.value(receiver).only(Unknown):
         return False
     scope, file = facts.scope(receiver), facts.file(receiver)
     bindings = scope.bindings.get(receiver.id, [])
     later = [each for each in scope.reads[receiver.id] if start(each) > start(receiver)]
     is_passed = all(each in getattr(facts.parent(each), "args", ()) for each in later)
+    # What is handed first to a model that came in as an argument too is its input.
+    callees = [
+        getattr(facts.parent(each), "func", None)
+        for each in later
+        if [each] == getattr(facts.parent(each), "args", [])[:1]
+    ]
+    names = [each.arg for each in scope.parameters]
+    if (
+        is_passed
+        and receiver.id in names
+        and any(isinstance(each, ast.Name) and each.id in names for each in callees)
+    ):
+        return True
     return (
         bool(later and bindings)
         and is_passed

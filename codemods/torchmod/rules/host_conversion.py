@@ -10,7 +10,8 @@ pack_padded_sequence(x, lengths)      # pack_padded_sequence(x, lengths.cpu())
 pandas, SciPy, scikit-learn's metrics and pyplot count as numpy. The rule fires only for a tensor that the
 program puts on a device, or that follows a module. On the host `.cpu()` does nothing.
 
-There is no fix for a value that is a tensor only at times, or a container that also holds other things.
+There is no fix for an array that is only there to be written to, nor for a container that also holds other
+things.
 """
 
 import ast
@@ -34,7 +35,9 @@ def host_conversion(node: ast.expr, facts: Facts) -> Iterator[Fault]:
     whole = facts.value(node).present
     is_receiver = facts.evidence.host_uses[node] == "method" and not whole.without(*whole.each(Unknown)).atoms
     is_list = whole.only(Container) and all(each.kind == "list" for each in whole.each(Container))
-    if whole.is_tensor or is_receiver:
+    if is_receiver and _is_written(facts.parent(facts.parent(node)), facts):
+        yield Fault(node, f"{_MESSAGE}; a write to a host copy would be lost, so write to the tensor itself")
+    elif whole.is_tensor or is_receiver:
         fix = Fix((append(node, ".cpu()"),), on_device=True)
         call = facts.parent(facts.parent(node))
         yield Fault(call if is_receiver and isinstance(call, ast.Call) else node, _MESSAGE, fix, witness=node)
@@ -44,3 +47,10 @@ def host_conversion(node: ast.expr, facts: Facts) -> Iterator[Fault]:
         yield Fault(node, _MESSAGE, Fix((edit,)))
     elif not held.each(Unknown):
         yield Fault(node, f"{_MESSAGE}; call `.cpu()` on the tensors in it")
+
+
+def _is_written(array: ast.AST, facts: Facts) -> bool:
+    """As in `x.numpy()[0] = 1` and `x.numpy().fill(0)`."""
+    user = facts.parent(array)
+    is_item = isinstance(user, ast.Subscript) and user.value is array and isinstance(user.ctx, ast.Store)
+    return is_item or (isinstance(user, ast.Attribute) and user.attr in ("fill", "sort", "put"))

@@ -9,7 +9,7 @@ y = Sign()(x)                     # y = Sign.apply(x)
 
 `forward` and `backward` become static methods, and each instance becomes `.apply`, in all files.
 
-There is no fix for a class with constructor arguments, other methods or no `backward`, nor where an
+There is no fix for a class with constructor arguments, other members or no `backward`, nor where an
 instance is used for anything but calling it.
 """
 

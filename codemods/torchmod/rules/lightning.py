@@ -34,6 +34,8 @@ def lightning(node: ast.Call | ast.FunctionDef, facts: Facts) -> Iterator[Fault]
             yield _hook(node, hook, facts)
     elif facts.callee(node) in lightning_api.TRAINERS:
         yield from _trainer(node, facts)
+    elif facts.callee(node).removesuffix(".from_argparse_args") in lightning_api.TRAINERS:
+        yield Fault(node, "`from_argparse_args` is gone; pass the options to `Trainer` by name")
     elif (layer := method_call(node, "cuda")) and _is_new_layer(node, layer, facts):
         edit = Replace(node, (layer,))
         yield Fault(node, "Lightning moves a module's layers itself", Fix((edit,), covers=(node,)))
@@ -41,7 +43,9 @@ def lightning(node: ast.Call | ast.FunctionDef, facts: Facts) -> Iterator[Fault]
 
 def _is_new_layer(move: ast.Call, layer: ast.expr, facts: Facts) -> bool:
     scope, statement = facts.scope(move), facts.parent(move)
-    if scope.name != "__init__" or not scope.cls or not facts.world.is_lightning(scope.cls):
+    if scope.name != "__init__" or not scope.cls or not lightning_api.is_managed(facts.world, scope.cls):
+        return False
+    if any(facts.value(each.func).each(Object) for each in scope.file.calls(scope)):
         return False
     owners = [dotted(getattr(each, "value", each)) for each in getattr(statement, "targets", ())]
     modules = facts.value(layer).only(Object)
@@ -67,6 +71,20 @@ def _trainer(call: ast.Call, facts: Facts) -> Iterator[Fault]:
         )
         names = ", ".join(f"`{name}`" for name in [*(["gpus"] if keywords else []), *dict(renamed)])
         yield Fault(call, f"`Trainer` no longer takes {names}", Fix((edit,), repairs=True))
+    accelerator = given.get("accelerator")
+    if (
+        accelerator
+        and getattr(accelerator, "value", None) in ("gpu", "cuda")
+        and not facts.availability.is_conditional(call)
+    ):
+        devices = given.get("devices")
+        edits = [Replace(accelerator, (Text("auto"),))]
+        edits += (
+            [Replace(devices, (devices, " if ", *HAS_CUDA, " else 1"))]
+            if devices and ast.unparse(devices) != "1"
+            else []
+        )
+        yield Fault(accelerator, "this accelerator does not exist without a GPU", Fix(tuple(edits)))
     for name in gone:
         yield Fault(given[name], f"`Trainer` no longer takes `{name}`; {lightning_api.advice(name)}")
 
@@ -79,7 +97,10 @@ def _hardware(gpus: ast.expr) -> tuple[tuple[str, Code], ...] | None:
             return None
         wanted: Code = (f" if {path} and ", *HAS_CUDA, " else ")
         return ("accelerator", (Text("gpu"), *wanted, Text("cpu"))), ("devices", (gpus, *wanted, "1"))
-    if not count or count == "0":
+    # Releases disagree on whether "1" is a count or an index.
+    if isinstance(count, str) and count.isdigit():
+        return None
+    if not count:
         return (("accelerator", (Text("cpu"),)),)
     # The CPU accelerator takes a number of processes, and no list.
     devices: Code = (gpus,) if count == 1 else (gpus, " if ", *HAS_CUDA, " else 1")

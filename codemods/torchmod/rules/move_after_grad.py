@@ -6,7 +6,8 @@ w = torch.zeros(n, requires_grad=True).cuda()    # w = torch.zeros(n).to(device)
 ```
 
 The fault shows on a GPU only, since on the CPU the move does nothing. The rule fires where a parameter
-is stored on a module, or where the copy goes to an optimizer or has its `.grad` read.
+is stored on a module, or where the copy goes to an optimizer or has its `.grad` read. A copy that is
+changed in place, or whose attribute later gets a plain tensor, is meant to be one and stays.
 
 A parameter that was lost on the GPU is now registered, so it trains and adds a key to `state_dict()`.
 """

@@ -22,12 +22,11 @@ from collections.abc import Iterator
 from typing import Literal
 
 from ..analysis import default_types, guards, torch_api
-from ..analysis.definitions import Definition
 from ..analysis.facts import Facts
 from ..analysis.flow.moves import tensor_types
 from ..analysis.scopes import argument, method_call
 from ..analysis.values import Array, Plain, TensorType
-from ..fixes import Code, Edit, EditCall, Fault, Fix, Replace, Torch, append, device_code
+from ..fixes import DEFAULT_DEVICE, Code, Edit, EditCall, Fault, Fix, Replace, Torch, append, device_code
 from .registry import rule
 
 
@@ -50,12 +49,11 @@ def typed_constructor(call: ast.Call, facts: Facts) -> Iterator[Fault]:
         device: Code | None = (given,)
     elif (on_cuda or move) and guards.is_probe(facts.world, call):
         device = None
+    elif by_default:
+        # A factory follows the default device by itself.
+        device = () if _kind(call, facts) else DEFAULT_DEVICE
     elif on_cuda or move:
-        found: str | Definition | ast.expr | None
-        if by_default:
-            found = default_types.default_device(facts.world, facts.devices, call)
-        else:
-            found = facts.moves.device(move) if move else facts.moves.device_of_type(call, types)
+        found = facts.moves.device(move) if move else facts.moves.device_of_type(call, types)
         device = device_code(found) if found else None
     elif anchor := facts.strays.sites.get(call):
         device = (anchor.device,)
@@ -126,20 +124,20 @@ def _edits(
         return [host, append(call, ".to(", *device, ")")]
     if name == "Tensor" and facts.world.changes_defaults:
         dtype = (Torch("get_default_dtype"), "()")
-    typed, placed = ("dtype", dtype), ("device", device)
+    typed, placed = ("dtype", dtype), [("device", device)] if device else []
     if kind == "data":
-        return [EditCall(call, (Torch("tensor"),), drop=drop, keywords=(typed, placed))]
+        return [EditCall(call, (Torch("tensor"),), drop=drop, keywords=(typed, *placed))]
     is_default = name == "Tensor" or (name == "FloatTensor" and not facts.world.changes_defaults)
     number = filled.args[0] if filled and filled.args else None
     literal = number.value if isinstance(number, ast.Constant) else None
     unfill: list[Edit] = [Replace(filled, (call,))] if filled else []
     if number is None or literal in (0, 1):
         factory = Torch("ones" if literal else "zeros")
-        keywords = (placed,) if is_default else (typed, placed)
+        keywords = (*placed,) if is_default else (typed, *placed)
         return [EditCall(call, (factory,), None, drop, () if call.args else (("0",),), keywords), *unfill]
     shape = _shape(call, facts)
     return [
-        EditCall(call, (Torch("full"),), None, (*call.args, *drop), (shape, (number,)), (typed, placed)),
+        EditCall(call, (Torch("full"),), None, (*call.args, *drop), (shape, (number,)), (typed, *placed)),
         *unfill,
     ]
 

@@ -9,8 +9,8 @@ scores = model(x)                 #     scores = model(x)
 Training beside them keeps its gradients. Where the flag is a variable that matters, the block is
 `torch.set_grad_enabled(not flag)`. `x.volatile = True` and `False` count too.
 
-Where the value leaves the function, or reaches a backward pass, the dead argument goes and the summary
-names the place, for you to add `torch.no_grad()` around the code that uses it.
+Where the value leaves the function, or reaches a backward pass or code that is not followed, the dead
+argument goes and the summary names the place, for you to add `torch.no_grad()` around its uses.
 """
 
 import ast
@@ -18,6 +18,7 @@ from collections.abc import Iterator
 
 from ..analysis.facts import Facts
 from ..analysis.taint import mark
+from ..analysis.values import Flag, Plain
 from ..fixes import Code, Edit, EditCall, Enclose, Fault, Fix, Remove, Torch
 from .registry import rule
 
@@ -35,7 +36,7 @@ def volatile(node: ast.Call | ast.Assign, facts: Facts) -> Iterator[Fault]:
     edits: list[Edit] = [EditCall(node, drop=(flag,)) if isinstance(node, ast.Call) else Remove(node)]
     is_first = extent.marks[:1] == [node]
     if is_first:
-        edits += [Enclose(first, last, _header(extent.flag)) for first, last in extent.runs]
+        edits += [Enclose(first, last, _header(extent.flag, facts)) for first, last in extent.runs]
     is_left = not extent.is_complete and (is_first or node not in extent.marks)
     fix = Fix(
         tuple(edits), group=extent.group(node), repairs=bool(extent.runs), effect=_LEFT if is_left else None
@@ -43,9 +44,12 @@ def volatile(node: ast.Call | ast.Assign, facts: Facts) -> Iterator[Fault]:
     yield Fault(node, "`volatile` has no effect any more", fix)
 
 
-def _header(flag: ast.expr | None) -> Code:
+def _header(flag: ast.expr | None, facts: Facts) -> Code:
     if flag is None:
         return ("with ", Torch("no_grad"), "()")
-    is_negated = isinstance(flag, ast.UnaryOp) and isinstance(flag.op, ast.Not)
-    enabled = flag.operand if isinstance(flag, ast.UnaryOp) and is_negated else ast.UnaryOp(ast.Not(), flag)
-    return ("with ", Torch("set_grad_enabled"), f"({ast.unparse(enabled)})")
+    enabled = ast.unparse(ast.UnaryOp(ast.Not(), flag))
+    if isinstance(flag, ast.UnaryOp) and isinstance(flag.op, ast.Not):
+        # torch takes nothing but a bool.
+        is_bool = facts.value(flag.operand).is_a(Plain.BOOL) or facts.value(flag.operand).only(Flag)
+        enabled = ast.unparse(flag.operand) if is_bool else f"bool({ast.unparse(flag.operand)})"
+    return ("with ", Torch("set_grad_enabled"), f"({enabled})")

@@ -19,6 +19,7 @@ from ..values import (
     Class,
     Const,
     Container,
+    Device,
     DeviceOf,
     Foreign,
     Function,
@@ -62,6 +63,9 @@ def load(frame: Frame, node: ast.expr, owner: Value, name: str) -> Value:
                 found |= arrays.attribute(atom, name)
             case Unknown():
                 found |= _of_unknown(frame, atom, name)
+                # Settings are often attributes of an object from a library, as in `cfg.DEVICE = "cuda"`.
+                if name in frame.world.stored and atom.origin is Fixed.UNKNOWN:
+                    found |= frame.heap.read(("device", None, name), optional=True)
             case Tuple(items=(first, second)) if name in ("values", "indices") and first.tensor:
                 found |= first if name == "values" else second
             case _:
@@ -179,6 +183,7 @@ def store_named(frame: Frame, owner: Value, name: Value, item: Value, node: ast.
                 frame.heap.write(("name", file.scope, each.value), item)
             elif isinstance(atom, Unknown):
                 frame.heap.write(("attribute", None, each.value), UNKNOWN)
+                frame.heap.write(("device", None, each.value), value(*item.only(Device)))
         if not isinstance(atom, Object | Class | Package):
             frame.escape(node, item)
 

@@ -222,6 +222,8 @@ def _loose_method(frame: Frame, node: ast.expr, receiver: Value, name: str, call
             result |= INT if call.args else value(Plain.SIZE)
         elif name == "item":
             result |= FLOAT | INT
+        elif name == "get" and call.value(1).only(Device):
+            result |= moves.or_default(call)
         elif (op := torch_api.OPS.get(name.removesuffix("_"))) and name not in frame.world.methods:
             grad = op.keeps_grad and (atom.grad or any(arg.value.grad for arg in call.everything))
             result |= value(Unknown(atom.origin, grad and name != "detach", atom.intact and not op.pair))

@@ -21,7 +21,6 @@ from ..values import (
     Array,
     Const,
     Container,
-    Device,
     Plain,
     Tuple,
     Unknown,
@@ -56,27 +55,19 @@ def put(frame: Frame, site: Hashable, item: Value, key: Value | None = None) -> 
     frame.heap.write(("items", site, None), item)
     if key is not None:
         frame.heap.write(("keys", site, None), key)
-    for name in _literals(key) or [ANY_KEY]:
+    for name in (key.literals if key else []) or [ANY_KEY]:
         frame.heap.write(("items", site, (name,)), item)
 
 
 def held(frame: Frame, site: Hashable, key: Value | None = None) -> Value:
     """The items of a container: under this key if it is a known one, and otherwise all of them."""
-    names = [name for name in _literals(key) if isinstance(name, str)]
+    names = [name for name in (key.literals if key else []) if isinstance(name, str)]
     if not names:
         return frame.heap.read(("items", site, None))
     anywhere = frame.heap.read(("items", site, (ANY_KEY,)), optional=True)
     return anywhere | join(
         frame.heap.read(("items", site, (name,)), optional=bool(anywhere)) for name in names
     )
-
-
-def _literals(key: Value | None) -> list[object]:
-    """What a key surely is one of. The strings "cuda" and "cpu" are keys like any other."""
-    devices = (
-        [getattr(atom.node, "value", None) for atom in key.only(Device) if not atom.indexed] if key else []
-    )
-    return [atom.value for atom in key.only(Const)] or (devices if all(devices) else []) if key else []
 
 
 def part_of(atom: Unknown) -> Value:

@@ -67,11 +67,15 @@ def call(frame: Frame, name: str, call: Call) -> Value:
     frame.evidence.foreign_calls[name].add(call.node)
     package, _, short = name.rpartition(".")
     result = _RESULTS.get(name)
-    if name.startswith(torch_api.HOST_LIBRARIES) and short not in torch_api.SHAPE_QUERIES:
+    if name.startswith(torch_api.HOST_LIBRARIES) and short not in torch_api.NO_CONVERSION:
         for arg in call.everything:
-            frame.host_use(arg.node)
+            frame.host_use(arg.node if arg is not call.keywords.get("out") else None)
     if name in _OBJECTS:
         result = value(Object(name, call.node))
+    elif name == options.NAMESPACE:
+        result = options.namespace(frame, call)
+    elif name in ("os.getenv", "os.environ.get"):
+        result = moves.or_default(call)
     elif result is None and name.startswith(("torch.", "torchvision.")):
         result = _torch(frame, name, package, short, call)
     elif name.startswith(("numpy.", "pandas.")):

@@ -9,6 +9,7 @@ from ..scopes import bare_calls, dotted
 from ..values import (
     ANY_DTYPE,
     TEXT,
+    UNKNOWN,
     Const,
     Device,
     DeviceOf,
@@ -45,6 +46,11 @@ def device(call: Call) -> Value:
     rest = named.without(*named.each(Device), *named.each(DeviceOf))
     unnamed = [Device(call.node, cuda=True, indexed=True, text=False)] if rest else []
     return value(*known, *unnamed, *named.each(DeviceOf))
+
+
+def or_default(call: Call) -> Value:
+    """A lookup such as `settings.get("device", "cuda")`, of which only the default is known."""
+    return UNKNOWN | value(*(replace(each, indexed=True) for each in call.value(1, "default").each(Device)))
 
 
 def destination(node: ast.expr, target: Value) -> Origins:

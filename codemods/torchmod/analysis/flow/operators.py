@@ -49,6 +49,8 @@ def binary(
         if isinstance(op, ast.Sub) and left.value == constant(1):
             name = "bitwise_xor"
         result = tensors.arithmetic(frame, node, name, [left, right], in_place=changes)
+        if isinstance(op, ast.Sub) and result.tensor and result.tensor.dtypes == {"bool"}:
+            result = value(replace(result.tensor, dtypes=frozenset({"uint8"})))
     sequences = left.value.sequences + right.value.sequences
     if sequences and isinstance(op, ast.Add | ast.Mult) and not join([left.value, right.value]).each(Array):
         result |= _joined(frame, node, op, left.value, right.value, in_place=in_place)

@@ -33,7 +33,7 @@ _TYPES = {"builtins.int": INT, "builtins.float": FLOAT, "builtins.str": TEXT}
 def parser_method(frame: Frame, parser: Object, name: str, call: Call) -> Value:
     if name == "add_argument":
         spellings = [str(atom.value) for arg in call.args for atom in arg.value.only(Const)]
-        named = [str(atom.value) for atom in call.value(None, "dest").only(Const)]
+        named = [str(each) for each in call.value(None, "dest").literals]
         named += [
             each.lstrip("-").replace("-", "_") for each in sorted(spellings, key=lambda s: s[:2] != "--")
         ]
@@ -50,6 +50,13 @@ def parser_method(frame: Frame, parser: Object, name: str, call: Call) -> Value:
         parsed = value(Object(NAMESPACE, parser.site))
         return parsed if name == "parse_args" else value(Tuple((parsed, UNKNOWN)))
     return UNKNOWN
+
+
+def namespace(frame: Frame, call: Call) -> Value:
+    """`argparse.Namespace(...)`."""
+    for name, arg in call.keywords.items():
+        frame.heap.write(("option", call.node, name), arg.value)
+    return UNKNOWN if call.open_keywords else value(Object(NAMESPACE, call.node))
 
 
 def _option(call: Call) -> Value:
