@@ -55,6 +55,13 @@ ZOO = {
         "x, lengths",
         "return self.a(nn.utils.rnn.pack_padded_sequence(x, lengths))[1]",
     ),
+    "Walks": (
+        "",
+        "self.a = nn.Embedding(5, 2)",
+        "tree",
+        "if not tree.children:\n            return self.a.weight[tree.word]\n"
+        "        return self(tree.children[0]) + self(tree.children[1])",
+    ),
     "Waits": ("", "pass", "x", "return x * self.k\n    def ready(self, k):\n        self.k = k"),
     "Switched": (
         "cuda=False",
@@ -249,3 +256,11 @@ def test_only_the_named_files_are_searched_and_the_rest_gets_a_command(tmp_path)
         "To reach 1 of the 2 rewrites that were not run, the best try is to add:\n"
         "--run 'main.py FOLDER --cuda' --synthetic-data"
     )
+
+
+def test_a_model_that_runs_only_once_repaired_and_is_deeply_nested(tmp_path):
+    body = "return self.a(torch.from_numpy(numpy.ones(2)).to(x.device))" + ".abs()" * 180
+    code = "import numpy\n" + module("Net", "n", "self.a = nn.Linear(2, 2)", "x", body)
+    write(tmp_path, code + f"Net({'1 + ' * 400}1)")
+    cast = Edit("torch.from_numpy(numpy.ones(2))", "torch.from_numpy(numpy.ones(2)).float()", repairs=True)
+    assert verdicts(discover(tmp_path, cast)) == ["repaired"]

@@ -18,6 +18,9 @@ from .probes import Probes
 from .recorder import Recorder
 from .records import Crash, Job, Loaded, Place, Tolerated
 
+_DEEPEST_TREE = 10_000
+"""In frames: a visitor takes several for each call of a long chain."""
+
 
 def hook_imports(
     job: Job, recorder: Recorder, probes: Probes, adapt: Callable[[ast.Module, str], ast.Module] | None = None
@@ -41,8 +44,13 @@ def hook_imports(
             recorder.write(Loaded(original))
         # Cached bytecode is passed over for the user's files: it has no probes.
         if original and (job.legacy or path in job.probes or adapt):
-            tree = _instrumented(job, recorder, loader.get_data(loader.path), loader.path)
-            return compile(adapt(tree, path) if adapt else tree, loader.path, "exec", dont_inherit=True)
+            limit = sys.getrecursionlimit()
+            sys.setrecursionlimit(limit + _DEEPEST_TREE)
+            try:
+                tree = _instrumented(job, recorder, loader.get_data(loader.path), loader.path)
+                return compile(adapt(tree, path) if adapt else tree, loader.path, "exec", dont_inherit=True)
+            finally:
+                sys.setrecursionlimit(limit)
         return get_code(loader, name)
 
     SourceFileLoader.get_code = instrumented_code  # type: ignore[assignment,method-assign]

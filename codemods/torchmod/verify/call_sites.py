@@ -74,7 +74,7 @@ class CallSites:
 def _code(node: ast.expr, file: File, defaults: dict[str, str]) -> str | None:
     try:
         return ast.unparse(_closed(node, file, defaults, _DEPTH))
-    except LookupError:
+    except (LookupError, RecursionError):
         return None
 
 

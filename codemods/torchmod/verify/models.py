@@ -1,14 +1,15 @@
 """Makes fixtures of a project's own modules, by having a run search for their arguments and inputs."""
 
+import ast
 import json
 import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..analysis.project import Project
-from ..analysis.scopes import File
 from ..rewrite.patch import Patch
 from ..runtime.records import Crash, Recipe
 from .call_sites import CallSites
@@ -17,6 +18,8 @@ from .model_classes import ModelClass, model_classes
 from .results import Fixture
 from .runs import Runner
 from .scripts import FIXTURES_FILE, Script
+
+_REMOTE_CAUSE = re.compile("[Dd]ouble|float64|[Bb]ool|Byte|uint8|the import of|was not run|inplace|in-place")
 
 
 @dataclass
@@ -57,9 +60,7 @@ class _Finder:
         """In the original first: a search in rewritten code would steer clear of a wrong rewrite."""
         self._search(numbers, self._patch.only(()))
         repairs = self._patch.only(r for r in self._patch.rewrites if r.repairs or r.effect)
-        changed = {file.source.path for file in repairs.changed}
-        failing = [number for number in numbers if self.recipes[number][0].crash]
-        self._search([n for n in failing if self._mendable(self._classes[n].file, changed)], repairs)
+        self._search([number for number in numbers if self._is_mendable(number, repairs)], repairs)
 
     def models(self) -> Models:
         models = Models()
@@ -91,8 +92,21 @@ class _Finder:
                     models.skipped.append(Fixture(name, "skipped", reason, template=recipe.source or None))
         return models
 
-    def _mendable(self, file: File, changed: set[Path]) -> bool:
-        return any(each.path in changed for each in (file, *self._project.imported_by(file)))
+    def _is_mendable(self, number: int, repairs: Patch) -> bool:
+        """A repair lies in the function that failed, or the error is of a kind whose cause lies elsewhere."""
+        crash = self.recipes[number][0].crash
+        if crash is None or not repairs.rewrites:
+            return False
+        file = self._project.files.get(Path(crash.place.path)) if crash.place else None
+        if crash.place is None or file is None or _REMOTE_CAUSE.search(crash.error):
+            return crash.place is not None or "import" in crash.error
+        return any(
+            node.lineno <= crash.place.line <= (node.end_lineno or 0)
+            and node.lineno <= rewrite.span.line <= (node.end_lineno or 0)
+            for rewrite in repairs.rewrites
+            if rewrite.finding.path == file.path
+            for node in file.all(ast.FunctionDef)
+        )
 
     def _search(self, numbers: list[int], patch: Patch) -> None:
         """A class that kills the run or uses up its time costs only itself."""
@@ -134,7 +148,7 @@ class _Finder:
         sites = [
             site
             for file in files
-            if file is model.file or not any(n.name == model.node.name for n in file.all(type(model.node)))
+            if file is model.file or not any(n.name == model.node.name for n in file.all(ast.ClassDef))
             for site in self._sites.of(model.node.name, file, defaults)
         ]
         return {

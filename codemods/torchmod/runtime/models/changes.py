@@ -154,6 +154,8 @@ def _asked(way: Way, term: Term, attempt: Attempt, knowledge: Knowledge) -> Iter
         yield replace(term, text="indices")
     elif "probability" in message and type(term.literal) is int and term.kind == "code":
         yield code(0.5)
+    elif "index out of range" in message and term.literal == SMALL and len(way) > 2:
+        yield code(1)
     elif counts := re.search(r"to unpack \(expected (\d)", message):
         count = int(counts[1])
         if way[0] != "build" and term.kind == "tensor":
@@ -167,6 +169,7 @@ def _asked(way: Way, term: Term, attempt: Attempt, knowledge: Knowledge) -> Iter
             yield from (method, _LAYERS[0]) if len(way) > 2 else _LAYERS[:2]
         else:
             yield from (_LISTS[0], Term("dict"))
+            yield from [code(None)] if len(way) > 2 else []  # An empty field, as of a tree's leaf.
     if way[0] == "inputs" and len(way) == 2 and way[1] != _first_input(attempt) and term.kind == "tensor":
         yield from starting_states(attempt.model)
 

@@ -114,7 +114,7 @@ class Search:
         keep(start, (), first=True)
         left = _ATTEMPTS_AFTER_A_CALL if start.called else ATTEMPTS
         while queue and best.error and left and not (self._is_late() and left < ATTEMPTS - _ATTEMPTS_ANYHOW):
-            _, _, parent, changes = queue[0]
+            rank, _, parent, changes = queue[0]
             asked, guess = next(((a, g) for a, g in changes if g not in self._tried), (False, None))
             if guess is None:
                 heapq.heappop(queue)
@@ -122,11 +122,23 @@ class Search:
             attempt = self._try(guess)
             left = min(left - 1, _ATTEMPTS_AFTER_A_CALL if attempt.called else left)
             # Another error at the same place may be a step forward. The same error after a detour is none.
-            readied = len(guess.parts) > len(parent.guess.parts)  # Its own arguments are yet to be found.
-            if (readied or attempt.progress >= parent.progress) and _symptom(attempt) not in errors:
+            # Another branch, or a method that readies the model, may fail early and still be the way.
+            is_new_code = (
+                asked and bool(attempt.frames) and attempt.frames[0] not in {*parent.lines, *parent.frames}
+            )
+            if (is_new_code or attempt.progress >= parent.progress) and _symptom(attempt) not in errors:
                 errors.add(_symptom(attempt))
-                keep(attempt, parent.progress, first=asked)
-                best = attempt if attempt.progress > best.progress else best
+                keep(
+                    attempt,
+                    tuple(-number for number in rank),
+                    first=asked or attempt.progress > parent.progress,
+                )
+                if attempt.progress > best.progress:
+                    # A search that is getting somewhere gets more time.
+                    best, self._deadline = (
+                        attempt,
+                        max(self._deadline, time.process_time() + self._seconds / 4),
+                    )
             best = best if attempt.error else attempt
             if isinstance(best.error, Missing | Refused | NameError):
                 left = min(left, _ATTEMPTS_AFTER_A_CALL)  # Only a switch could lead around these.

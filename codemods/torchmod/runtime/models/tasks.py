@@ -99,7 +99,9 @@ class _Finder:
         crash = self._crash(furthest.error) if furthest.error else None
         attempt, stages = search.workable_stages(furthest)
         if attempt.error:
-            return Recipe(number, "stuck", writer.source(furthest.guess), crash=crash)
+            # No fixture makes up for a missing package.
+            source = "" if isinstance(furthest.error, Missing) else writer.source(furthest.guess)
+            return Recipe(number, "stuck", source, crash=crash)
         attempt = search.widest(attempt, stages)
         self._called |= {base for kind in attempt.classes for base in kind.__mro__}
         sources = (writer.source(each.guess) for each in (attempt, search.without_cuda(attempt, stages)))

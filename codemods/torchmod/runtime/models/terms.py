@@ -16,6 +16,7 @@ _TENSORS = {
     "indices": "torch.randint(2, {shape}{device})",
     "ones": "torch.ones({shape}, dtype=torch.long{device})",
     "mask": "torch.ones({shape}, dtype=torch.bool{device})",
+    "empty mask": "torch.zeros({shape}, dtype=torch.bool{device})",
     "packed": "nn.utils.rnn.pack_sequence(list(torch.rand({shape}{device})))",
 }
 TENSOR_SORTS = tuple(_TENSORS)
