@@ -9,7 +9,7 @@ from functools import cache
 from .analysis.facts import Facts
 from .analysis.observed import Observed
 from .analysis.project import Project
-from .analysis.scopes import File, start
+from .analysis.scopes import File, end, start
 from .errors import FileError
 from .findings import Note
 from .fixes import EditCall, Fault
@@ -60,7 +60,9 @@ def survey(selection: Selection, observed: Observed) -> Survey:
                 else f"torchmod failed to analyse it, which is a bug ({type(error).__name__}: {error})"
             )
             errors += [FileError(file.path, reason) for file in given]
-    faults.sort(key=lambda each: (each.file.path, start(each.fault.node), each.rule.name))
+    faults.sort(
+        key=lambda each: (each.file.path, start(each.fault.node), each.rule.name, end(each.fault.node))
+    )
     return Survey(faults, errors, notes, project.given, programs)
 
 
@@ -70,14 +72,8 @@ def _mentions_torch(file: File) -> bool:
 
 def _faults(facts: Facts) -> Iterator[Spotted]:
     """Those of every rule: whether a fix is safe alone depends on the ones that were not selected."""
-    for file in sorted(facts.editable, key=lambda file: file.path):
-        for rule in all_rules():
-            nodes: list[ast.AST] = [
-                n for kind, found in file.nodes.items() if issubclass(kind, rule.node_types) for n in found
-            ]
-            yield from (
-                Spotted(rule, file, fault, facts) for node in nodes for fault in rule.check(node, facts)
-            )
+    for rule in all_rules():
+        yield from (Spotted(rule, file, fault, facts) for file, fault in rule.faults(facts))
 
 
 def _with_evidence(proven: list[Spotted], informed: Facts) -> list[Spotted]:

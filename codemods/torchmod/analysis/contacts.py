@@ -2,7 +2,6 @@
 
 import ast
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from itertools import permutations
 
 from .evidence import Invocation, Operand
@@ -10,11 +9,12 @@ from .flow.world import World
 from .guards import depends_on_caller
 from .origins import Fixed, Given, Made, Moved
 from .placement import Placement, Terms
+from .records import record, replace
 from .scopes import Scope
 from .values import Unknown
 
 
-@dataclass(frozen=True)
+@record
 class Contact:
     """`subject`, which is at `own`, meets `partner`, which is at `other`."""
 

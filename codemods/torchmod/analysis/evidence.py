@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from .origins import Met, Origins, Returned
+from .records import record
 from .scopes import Scope
 from .values import DType, Value
 
@@ -14,7 +15,7 @@ Arguments = dict[ast.arg, tuple[ast.expr | None, Value]]
 """What each parameter gets, and the expression for it if there is one."""
 
 
-@dataclass(frozen=True)
+@record
 class Operand:
     node: ast.expr | None
     """The expression that is this operand, if there is one."""
@@ -27,7 +28,7 @@ class Operand:
     """The operation changes it in place, so a moved copy would not do."""
 
 
-@dataclass(frozen=True)
+@record
 class Meeting:
     """An operation whose operands must be on one device."""
 
@@ -38,7 +39,7 @@ class Meeting:
     """It is in a branch that the program takes instead of using CUDA."""
 
 
-@dataclass(frozen=True)
+@record
 class Invocation:
     """One call of one function of the project."""
 
@@ -49,7 +50,7 @@ class Invocation:
     fallback: bool
 
 
-@dataclass(frozen=True)
+@record
 class FloatUse:
     """A value that goes into float32 arithmetic."""
 
@@ -59,7 +60,7 @@ class FloatUse:
     """Whether float64 raises there, rather than just spreading."""
 
 
-@dataclass(frozen=True)
+@record
 class AttributeStore:
     target: ast.Attribute
     scope: Scope

@@ -40,6 +40,7 @@ class Facts:
         self.editable = set(project.given).intersection(files)
         self.devices = Devices(self._interpreter)
         self.aliasing = Aliasing(self.world, self.devices.order)
+        self._callees: dict[ast.Call, str] = {}
         self.old_function = cache(partial(autograd_functions.inspect, self.world))
 
     @cached_property
@@ -63,8 +64,28 @@ class Facts:
 
     def callee(self, node: ast.AST | None) -> str:
         """The dotted name of the foreign function that a call surely calls, and otherwise nothing."""
-        named = self.value(node.func).present.only(Foreign) if isinstance(node, ast.Call) else []
-        return named[0].name if len(named) == 1 else ""
+        if not isinstance(node, ast.Call):
+            return ""
+        if node not in self._callees:
+            named = self.value(node.func).present.only(Foreign)
+            self._callees[node] = named[0].name if len(named) == 1 else ""
+        return self._callees[node]
+
+    def nodes(self, *kinds: type[ast.AST]) -> list[ast.AST]:
+        return [node for file in self.editable for kind in kinds for node in file.all(kind)]
+
+    def naming(self, prefix: str) -> list[ast.AST]:
+        """The names, attributes and imports that may stand for a foreign name with this beginning."""
+        return [node for name, nodes in self._foreign.items() if name.startswith(prefix) for node in nodes]
+
+    @cached_property
+    def _foreign(self) -> dict[str, list[ast.AST]]:
+        found: dict[str, list[ast.AST]] = {}
+        for node in self.nodes(ast.Name, ast.Attribute, ast.alias):
+            for atom in self.evidence.values.get(node, UNKNOWN).atoms:
+                if isinstance(atom, Foreign):
+                    found.setdefault(atom.name, []).append(node)
+        return found
 
     def scope(self, node: ast.AST) -> Scope:
         return self.world.scope_of(node)

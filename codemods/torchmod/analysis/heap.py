@@ -41,6 +41,8 @@ class Heap:
     def write(self, cell: Cell, value: Value) -> None:
         old = self._cells.get(cell, NOTHING)
         new = old | value
+        if new is old:
+            return
         if len(new.atoms) > _MOST_ATOMS or cell in self._full:
             self._full.add(cell)
             self.lost.append(Value(new.atoms - UNKNOWN.atoms))

@@ -2,8 +2,9 @@
 
 import ast
 from collections.abc import Hashable
-from dataclasses import dataclass
 from enum import Enum
+
+from .records import record
 
 
 class Fixed(Enum):
@@ -12,29 +13,31 @@ class Fixed(Enum):
     FOLLOWS = "a module's input or weights: on whichever device the module is run"
     UNKNOWN = "comes from code that is not followed"
 
+    __hash__ = object.__hash__  # Enum's own is written in Python.
 
-@dataclass(frozen=True, slots=True)
+
+@record
 class Made:
     """Made on the host by this expression, because nobody said otherwise."""
 
     node: ast.expr
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Moved:
     """Put on the accelerator, or on the device that the program chose, by this expression."""
 
     node: ast.expr
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Given:
     """Wherever the caller's argument is."""
 
     parameter: ast.arg
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Met:
     """Wherever the operands of one operation end up. One node may stand for several operations."""
 
@@ -42,7 +45,7 @@ class Met:
     operation: Hashable
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Returned:
     """Wherever one part of a function's result is, for the arguments of this call."""
 

@@ -12,6 +12,11 @@ from ..sources.source import Source
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 ScopeNode = ast.Module | ast.ClassDef | FunctionNode
 N = TypeVar("N", bound=ast.AST)
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+_AFFECTS_SCOPE = (
+    *(ast.alias, ast.ExceptHandler, ast.MatchAs, ast.MatchStar, ast.MatchMapping),
+    *(ast.Global, ast.Nonlocal, ast.Yield, ast.YieldFrom),
+)
 LOOPS = (ast.For, ast.AsyncFor, ast.While)
 
 
@@ -34,30 +39,36 @@ class Scope:
     """Its names that an inner scope reads."""
     is_generator: bool = False
 
-    @property
+    @cached_property
     def is_function(self) -> bool:
         return isinstance(self.node, FunctionNode)
 
-    @property
+    @cached_property
     def name(self) -> str:
         return getattr(self.node, "name", "")
 
-    @property
+    @cached_property
     def cls(self) -> "Scope | None":
         """The class of which this is a method."""
         in_class = self.parent and isinstance(self.parent.node, ast.ClassDef)
         return self.parent if self.is_function and in_class else None
 
-    @property
+    @cached_property
     def positional(self) -> list[ast.arg]:
         return (
             [*self.node.args.posonlyargs, *self.node.args.args] if isinstance(self.node, FunctionNode) else []
         )
 
-    @property
+    @cached_property
     def parameters(self) -> list[ast.arg]:
         """The named parameters, without `*args` and `**kwargs`."""
         return self.positional + (self.node.args.kwonlyargs if isinstance(self.node, FunctionNode) else [])
+
+    @cached_property
+    def decorators(self) -> frozenset[str]:
+        """Those that are plain names."""
+        found = getattr(self.node, "decorator_list", ())
+        return frozenset(each.id for each in found if isinstance(each, ast.Name))
 
     def outward(self) -> Iterator["Scope"]:
         scope: Scope | None = self
@@ -67,6 +78,8 @@ class Scope:
 
     def owner(self, name: str) -> "Scope":
         """The scope in which a read of `name` here finds it; the module for a builtin."""
+        if name in self.bindings:
+            return self
         if isinstance(self.declared.get(name), ast.Global):
             return self.file.scope
         for scope in self.outward():
@@ -145,17 +158,23 @@ class File:
         self.nodes[type(node)].append(node)
         if isinstance(node, ast.Name):
             self._name(node, scope)
-        elif isinstance(node, FunctionNode | ast.ClassDef):
+        elif isinstance(node, _DEFINITIONS):
             self._definition(node, scope)
         else:
-            for name in _bound_by(node):
-                scope.bindings.setdefault(name, []).append(node)
-            if isinstance(node, ast.Global | ast.Nonlocal):
-                scope.declared |= dict.fromkeys(node.names, node)
-            scope.is_generator |= isinstance(node, ast.Yield | ast.YieldFrom)
-            for child in ast.iter_child_nodes(node):
-                if not isinstance(child, ast.expr_context):
-                    self._visit(child, node, scope)
+            if isinstance(node, _AFFECTS_SCOPE):
+                self._declaration(node, scope)
+            for name in node._fields:
+                held = getattr(node, name, None)
+                for child in held if type(held) is list else (held,):
+                    if isinstance(child, ast.AST) and name != "ctx":
+                        self._visit(child, node, scope)
+
+    def _declaration(self, node: ast.AST, scope: Scope) -> None:
+        for name in _bound_by(node):
+            scope.bindings.setdefault(name, []).append(node)
+        if isinstance(node, ast.Global | ast.Nonlocal):
+            scope.declared |= dict.fromkeys(node.names, node)
+        scope.is_generator |= isinstance(node, ast.Yield | ast.YieldFrom)
 
     def _name(self, node: ast.Name, scope: Scope) -> None:
         parent = self.parents[node]

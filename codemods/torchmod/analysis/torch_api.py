@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 Mixing = Literal["loose", "strict", "none"]
@@ -273,6 +274,7 @@ _ALIASES = [
 ]
 
 
+@cache
 def canonical(name: str) -> str:
     """The one spelling of a name that torch offers under several."""
     for pattern, spelling in _ALIASES:
@@ -281,6 +283,7 @@ def canonical(name: str) -> str:
     return name
 
 
+@cache
 def layer_name(name: str) -> str | None:
     """`Linear` for `torch.nn.Linear`; `Module` for a foreign module class that is not torch's own."""
     package, _, last = name.rpartition(".")

@@ -2,13 +2,13 @@
 
 import ast
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
 from enum import Enum
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal, TypeVar
 
 from .origins import ANYWHERE, NOWHERE, Fixed, Moved, Origin, Origins
+from .records import record, replace
 from .scopes import Scope
 
 T = TypeVar("T")
@@ -22,7 +22,7 @@ _MOST_CONSTANTS = 6
 _DEEPEST_TUPLE = 3
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Wide:
     """The dtype that numpy and pandas give by default, and the expression where it entered torch."""
 
@@ -32,7 +32,7 @@ class Wide:
 DType = str | Wide
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Tensor:
     """All the tensors that a value may be, merged."""
 
@@ -46,6 +46,15 @@ class Tensor:
     roles: frozenset[Literal["parameter", "plain"]] = frozenset({"plain"})
 
     def merge(self, other: "Tensor") -> "Tensor":
+        if (
+            other.origins <= self.origins
+            and other.storage <= self.storage
+            and other.dtypes <= self.dtypes
+            and other.ranks <= self.ranks
+            and other.roles <= self.roles
+            and other.grad <= self.grad
+        ):
+            return self
         return Tensor(
             self.origins | other.origins,
             self.dtypes | other.dtypes,
@@ -56,7 +65,7 @@ class Tensor:
         )
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Unknown:
     """Anything at all. Should it turn out to be a tensor, the fields say what is known of it."""
 
@@ -79,15 +88,17 @@ class Plain(Enum):
     UNBOUND = "a variable that may not have been assigned"
     OTHER = "an object of no interest"
 
+    __hash__ = object.__hash__  # Enum's own is written in Python.
 
-@dataclass(frozen=True, slots=True)
+
+@record
 class Const:
     value: bool | int | str | None
     kind: Plain
     """Keeps `True` apart from `1`."""
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Flag:
     """A truth value that can switch CUDA on and off."""
 
@@ -99,7 +110,7 @@ class Flag:
     """It is `torch.cuda.is_available()` and nothing more."""
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Device:
     """A `torch.device`, or a string that names one."""
 
@@ -110,12 +121,12 @@ class Device:
     text: bool = True
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class DeviceOf:
     origin: Origin
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class TensorType:
     """`torch.FloatTensor` and its kin, and the node that named it."""
 
@@ -124,32 +135,32 @@ class TensorType:
     node: ast.AST
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Array:
     kind: Literal["ndarray", "frame"]
     dtype: DType
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Foreign:
     """A module, class or function from outside the project, by its canonical dotted name."""
 
     name: str
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Package:
     """A module or package of the project."""
 
     path: Path
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Class:
     scope: Scope
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Object:
     """An instance of a class of the project, or of a foreign class that the analysis knows."""
 
@@ -159,13 +170,13 @@ class Object:
     """Where its parameters are, if it is a module."""
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Function:
     scope: Scope
     bound: "Object | Class | None" = None
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Container:
     """A mutable collection, an iterator or a named tuple. The heap holds the items, under its site."""
 
@@ -173,7 +184,7 @@ class Container:
     site: ast.AST
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Tuple:
     items: tuple["Value", ...]
 
@@ -197,7 +208,7 @@ Atom = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Value:
     atoms: frozenset[Atom] = frozenset()
     tensor: Tensor | None = None
@@ -211,12 +222,18 @@ class Value:
         if not (self.atoms or self.tensor):
             return other
         tensor = self.tensor or other.tensor
-        if self.tensor and other.tensor and self.tensor != other.tensor:
+        if self.tensor and other.tensor and self.tensor is not other.tensor:
             tensor = self.tensor.merge(other.tensor)
-        return Value(self.atoms if other.atoms <= self.atoms else _widen(self.atoms | other.atoms), tensor)
+        if other.atoms <= self.atoms:
+            return self if tensor is self.tensor else Value(self.atoms, tensor)
+        return Value(_widen(self.atoms | other.atoms), tensor)
 
     def each(self, kind: type[T]) -> list[T]:
-        return [atom for atom in self.atoms if isinstance(atom, kind)]
+        found: list[T] = []
+        for atom in self.atoms:  # Cheaper than a comprehension for the one or two atoms that are usual.
+            if isinstance(atom, kind):
+                found.append(atom)
+        return found
 
     def only(self, kind: type[T]) -> list[T]:
         """Its possibilities if every one of them is of this kind, and otherwise none."""
@@ -232,7 +249,7 @@ class Value:
         return bool(atoms := self.only(Foreign)) and all(atom.name in names for atom in atoms)
 
     def without(self, *atoms: Atom) -> "Value":
-        return Value(self.atoms.difference(atoms), self.tensor) if atoms else self
+        return self if self.atoms.isdisjoint(atoms) else Value(self.atoms.difference(atoms), self.tensor)
 
     @property
     def present(self) -> "Value":
@@ -323,6 +340,9 @@ def _shallow(item: Value, depth: int) -> Value:
 
 def _widen(atoms: frozenset[Atom]) -> frozenset[Atom]:
     """One tuple of each length, and no long lists of constants."""
+    kinds = set(map(type, atoms))
+    if Tuple not in kinds and Const not in kinds:
+        return atoms
     by_length: dict[int, Tuple] = {}
     constants: list[Const] = []
     rest: set[Atom] = set()

@@ -24,7 +24,7 @@ _COUNTED = "A sum of two masks, which was never more than 1, counts both again."
 _INVERTED = "`~` on a mask of bytes kept every element; it inverts the mask again."
 
 
-@rule(ast.expr)
+@rule(among=lambda facts: [*facts.masks, *facts.nodes(ast.BinOp)])
 def byte_mask(node: ast.expr, facts: Facts) -> Iterator[Fault]:
     if isinstance(node, ast.BinOp) and _subtracts_bools(node, facts):
         message = "a comparison now gives bools, which cannot be subtracted"

@@ -29,7 +29,7 @@ _MESSAGE = "this turns CUDA on even where there is none"
 _EXITS = ("sys.exit", "builtins.exit", "builtins.quit", "os._exit")
 
 
-@rule(ast.expr, ast.If, ast.Assert)
+@rule(among=lambda facts: [*facts.flags.checks, *facts.nodes(ast.If, ast.IfExp, ast.Assert), *_checks(facts)])
 def cuda_flag(node: ast.expr | ast.If | ast.Assert, facts: Facts) -> Iterator[Fault]:
     if isinstance(node, ast.expr) and (check := facts.flags.checks.get(node)):
         edit: Edit = Replace(
@@ -54,6 +54,11 @@ def cuda_flag(node: ast.expr | ast.If | ast.Assert, facts: Facts) -> Iterator[Fa
         )
     elif isinstance(node, ast.If | ast.Assert) and (fault := _refusal(node, facts)):
         yield fault
+
+
+def _checks(facts: Facts) -> Iterator[ast.AST]:
+    yield from facts.evidence.foreign_calls.get("torch.cuda.is_available", ())
+    yield from facts.world.loads_of("is_available")
 
 
 def _is_never_called(node: ast.Attribute, facts: Facts) -> bool:

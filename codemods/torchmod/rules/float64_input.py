@@ -23,7 +23,7 @@ from .registry import rule
 _MESSAGE = "float64 data reaches float32 layers"
 
 
-@rule(ast.expr)
+@rule(among=lambda facts: facts.casts.nodes | facts.casts.stuck)
 def float64_input(node: ast.expr, facts: Facts) -> Iterator[Fault]:
     held = facts.value(node).present
     if node in facts.casts.nodes and (held.is_tensor or held.only(Array)):

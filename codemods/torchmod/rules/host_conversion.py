@@ -26,10 +26,8 @@ from .registry import rule
 _MESSAGE = "this may be on a device, and is used where only the host will do"
 
 
-@rule(ast.expr)
+@rule(among=lambda facts: facts.evidence.host_uses)
 def host_conversion(node: ast.expr, facts: Facts) -> Iterator[Fault]:
-    if node not in facts.evidence.host_uses:
-        return
     if not (held := host_uses.on_device(facts.world, facts.strays.placement, node)):
         return
     whole = facts.value(node).present

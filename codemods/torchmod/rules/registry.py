@@ -11,9 +11,11 @@ from functools import cache
 from typing import Any
 
 from ..analysis.facts import Facts
+from ..analysis.scopes import File
 from ..errors import TorchmodError, unknown
 from ..fixes import Fault
 
+Among = Callable[[Facts], Iterable[ast.AST]]
 Check = Callable[[Any, Facts], Iterator[Fault]]
 
 
@@ -24,14 +26,26 @@ class Rule:
     doc: str
     node_types: tuple[type[ast.AST], ...]
     check: Check
+    among: Among | None
+
+    def faults(self, facts: Facts) -> Iterator[tuple[File, Fault]]:
+        """In the files that may be edited."""
+        nodes = dict.fromkeys(self.among(facts)) if self.among else facts.nodes(*self.node_types)
+        for node in nodes:
+            for fault in self.check(node, facts):
+                if (file := facts.file(node)) in facts.editable:
+                    yield file, fault
 
 
-def rule(*node_types: type[ast.AST]) -> Callable[[Check], Rule]:
-    """Makes a rule of a function that is called for each node of these types, and is named after it."""
+def rule(*node_types: type[ast.AST], among: Among | None = None) -> Callable[[Check], Rule]:
+    """Makes a rule of a function, named after it.
+
+    It is called for each node of exactly these types, or else for those that `among` takes from the facts.
+    """
 
     def define(check: Check) -> Rule:
         summary, _, doc = inspect.cleandoc(sys.modules[check.__module__].__doc__ or "").partition("\n")
-        return Rule(check.__name__.replace("_", "-"), summary, doc.strip(), node_types, check)
+        return Rule(check.__name__.replace("_", "-"), summary, doc.strip(), node_types, check, among)
 
     return define
 

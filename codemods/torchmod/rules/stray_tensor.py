@@ -25,7 +25,7 @@ from .registry import rule
 _MESSAGE = "this host tensor meets one that may be on another device"
 
 
-@rule(ast.expr)
+@rule(among=lambda facts: [*facts.strays.operands, *facts.strays.sites, *facts.strays.stuck])
 def stray_tensor(node: ast.expr, facts: Facts) -> Iterator[Fault]:
     strays = facts.strays
     kind, made = facts.evidence.sites.get(node), strays.sites.get(node)

@@ -30,7 +30,7 @@ _EFFECT = (
 )
 
 
-@rule(ast.Attribute)
+@rule(among=lambda facts: facts.evidence.stores)
 def unregistered_modules(target: ast.Attribute, facts: Facts) -> Iterator[Fault]:
     if not (hidden := facts.hidden(target)):
         return

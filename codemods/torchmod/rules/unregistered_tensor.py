@@ -19,7 +19,7 @@ from ..fixes import Fault, Fix, Restate, Text
 from .registry import rule
 
 
-@rule(ast.Assign)
+@rule(among=lambda facts: facts.strays.buffers)
 def unregistered_tensor(statement: ast.Assign, facts: Facts) -> Iterator[Fault]:
     if (site := facts.strays.buffers.get(statement)) and isinstance(
         target := statement.targets[0], ast.Attribute

@@ -37,7 +37,7 @@ _VARIABLES = frozenset(map(Foreign, torch_api.VARIABLES))
 _TENSOR = Torch("Tensor")
 
 
-@rule(ast.Name, ast.Attribute, ast.alias)
+@rule(among=lambda facts: facts.naming(torch_api.VARIABLE))
 def variable(node: ast.Name | ast.Attribute | ast.alias, facts: Facts) -> Iterator[Fault]:
     if facts.value(node).atoms.isdisjoint(_VARIABLES) or _is_in_wrapper(node, facts):
         return

@@ -1,7 +1,6 @@
 """numpy and pandas, as far as they decide the dtype of a tensor or tell data from a size."""
 
-from dataclasses import replace
-
+from ..records import replace
 from ..torch_api import words
 from ..values import (
     ANY_DTYPE,

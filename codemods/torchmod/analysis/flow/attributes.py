@@ -1,11 +1,11 @@
 """Reading and assigning attributes and items, and iterating."""
 
 import ast
-from dataclasses import replace
 
 from .. import torch_api
 from ..evidence import AttributeStore, Operand
 from ..origins import Fixed, Moved
+from ..records import replace
 from ..scopes import Scope, dotted, end, start
 from ..values import (
     ANY_RANK,
@@ -197,7 +197,7 @@ def store(frame: Frame, target: ast.Attribute, owner: Value, item: Arg) -> None:
     store_named(frame, owner, constant(target.attr), stored, target)
     if owner.only(Object) and (path := dotted(target)) and not (stored.each(Object) or _is_parameter(stored)):
         frame.forget(path)
-        frame.env[path] = stored
+        frame.env[path], frame.has_paths = stored, True
     elif path := dotted(target):
         frame.forget(path)
         frame.env.pop(path, None)

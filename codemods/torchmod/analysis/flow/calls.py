@@ -2,11 +2,11 @@
 
 import ast
 from collections import defaultdict
-from dataclasses import replace
 
 from .. import torch_api
 from ..evidence import Operand
 from ..origins import Moved
+from ..records import replace
 from ..scopes import Scope
 from ..values import (
     FLOAT,
@@ -39,6 +39,8 @@ from .world import heap_key
 
 def call_value(frame: Frame, callee: Value, call: Call) -> Value:
     result = NOTHING
+    if not callee.atoms:
+        return result
     own = callee.each(Function)
     builtin_layers: defaultdict[tuple[str, object], list[Object]] = defaultdict(list)
     for atom in callee.present.atoms:

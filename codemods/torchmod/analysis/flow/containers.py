@@ -2,10 +2,10 @@
 
 import ast
 from collections.abc import Hashable
-from dataclasses import replace
 from typing import Literal
 
 from .. import torch_api
+from ..records import replace
 from ..values import (
     ANY_DTYPE,
     BOOL,

@@ -3,10 +3,10 @@
 import ast
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from itertools import pairwise
 
 from ..observed import value_seen
+from ..records import replace
 from ..scopes import FunctionNode, dotted
 from ..values import (
     BOOL,
@@ -55,7 +55,7 @@ def _evaluate(frame: Frame, node: ast.expr) -> Value:
             return _constant(node)
         case ast.Attribute():
             owner = evaluate(frame, node.value)
-            known = frame.env.get(dotted(node) or "")
+            known = frame.env.get(dotted(node) or "") if frame.has_paths else None
             return attributes.load(frame, node, owner, node.attr) if known is None else known
         case ast.Call():
             return _call(frame, node)

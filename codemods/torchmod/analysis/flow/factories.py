@@ -1,11 +1,11 @@
 """The calls that make a new tensor: factories, typed constructors, `Variable` and `Parameter`."""
 
 import ast
-from dataclasses import replace
 
 from .. import torch_api
 from ..evidence import SiteKind
 from ..origins import AS_BUILT, Moved, Origins
+from ..records import replace
 from ..values import (
     ANY_DTYPE,
     NONE,

@@ -3,11 +3,12 @@
 import ast
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import field
 from typing import Literal
 
 from ..evidence import FloatUse, Meeting, Operand, SiteKind
 from ..origins import ANYWHERE, AS_BUILT, ON_HOST, Given, Made, Met, Origins
+from ..records import record, replace
 from ..scopes import Scope, dotted
 from ..values import BOOL, UNKNOWN, Container, DType, Function, Object, Tensor, Tuple, Unknown, Value, Wide
 from .world import World
@@ -17,13 +18,13 @@ Env = dict[str, Value]
 ANY_KEY = "*"
 
 
-@dataclass(frozen=True)
+@record
 class Arg:
     node: ast.expr | None
     value: Value
 
 
-@dataclass(frozen=True)
+@record
 class Call:
     node: ast.expr
     args: tuple[Arg, ...] = ()
@@ -57,6 +58,8 @@ class Frame(ABC):
         self.evidence = world.evidence
         self.scope = scope
         self.env: Env = {}
+        self.has_paths = False
+        """An attribute path has been put in `env` at some time."""
         self.reachable = True
         self.conditional = False
         """The code being run may be skipped on some calls of the function."""
@@ -92,6 +95,8 @@ class Frame(ABC):
 
     def forget(self, prefix: str = "") -> None:
         """Drops the attribute paths below a prefix, or all of them."""
+        if not self.has_paths:
+            return
         for path in [
             path for path in self.env if "." in path and (not prefix or path.startswith(f"{prefix}."))
         ]:
@@ -218,7 +223,7 @@ def merge(first: Env, second: Env, missing: Value) -> Env:
     for name in first.keys() | second.keys():
         a, b = first.get(name), second.get(name)
         if a is not None and b is not None:
-            merged[name] = a | b
+            merged[name] = a if a is b else a | b
         elif "." not in name:
             merged[name] = (a or b or Value()) | missing
     return merged

@@ -1,11 +1,11 @@
 """Calls of the project's own functions and classes. Each function has one summary for all its callers."""
 
 import ast
-from dataclasses import replace
 
 from .. import torch_api
 from ..evidence import Arguments, Invocation
 from ..origins import Fixed, Given, Origins, Returned
+from ..records import replace
 from ..scopes import FunctionNode, Scope
 from ..values import (
     ANY_DTYPE,
@@ -32,8 +32,7 @@ from .frame import Arg, Call, Frame
 
 
 def decorated_with(function: Scope, *names: str) -> bool:
-    decorators = getattr(function.node, "decorator_list", [])
-    return any(isinstance(each, ast.Name) and each.id in names for each in decorators)
+    return not function.decorators.isdisjoint(names)
 
 
 def self_parameter(function: Scope) -> ast.arg | None:

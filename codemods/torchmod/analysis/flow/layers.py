@@ -1,11 +1,11 @@
 """torch's own modules: building them, calling them, and the methods that every module has."""
 
 import ast
-from dataclasses import replace
 
 from .. import torch_api
 from ..evidence import Operand
 from ..origins import AS_BUILT, Fixed, Origins
+from ..records import replace
 from ..values import (
     BOOL,
     NONE,

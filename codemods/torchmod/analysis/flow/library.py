@@ -1,10 +1,10 @@
 """Calls of foreign functions and classes, by their dotted names."""
 
 import ast
-from dataclasses import replace
 
 from .. import torch_api
 from ..origins import ON_HOST, Moved
+from ..records import replace
 from ..values import (
     BOOL,
     FLOAT,
@@ -191,7 +191,7 @@ def _torch(frame: Frame, name: str, package: str, short: str, call: Call) -> Val
 
 
 def _operation(frame: Frame, name: str, call: Call) -> Value | None:
-    if name in torch_api.FACTORIES | torch_api.RANDOM_FACTORIES:
+    if name in torch_api.FACTORIES or name in torch_api.RANDOM_FACTORIES:
         return factories.factory(frame, name, call)
     if name in torch_api.LIKE_FACTORIES:
         return factories.like(frame, name, call)

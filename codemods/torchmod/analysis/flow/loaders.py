@@ -1,9 +1,9 @@
 """Datasets and DataLoaders: what a batch holds. A loader's tensors belong on the host."""
 
 import ast
-from dataclasses import replace
 
 from .. import torch_api
+from ..records import replace
 from ..values import (
     ANY_DTYPE,
     INT,

@@ -1,10 +1,10 @@
 """`.cuda()`, `.cpu()`, `.to()`, `.type()` and `.type_as()`, and the devices that they take."""
 
 import ast
-from dataclasses import replace
 
 from .. import torch_api
 from ..origins import ON_HOST, Made, Moved, Origins
+from ..records import replace
 from ..scopes import bare_calls, dotted
 from ..values import (
     ANY_DTYPE,

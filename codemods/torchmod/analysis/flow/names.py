@@ -4,7 +4,6 @@ import ast
 import builtins
 
 from .. import torch_api
-from ..project import find_module
 from ..scopes import File, Scope
 from ..values import NOTHING, UNKNOWN, Foreign, Package, Plain, TensorType, Value, value
 from .frame import Frame
@@ -53,6 +52,8 @@ def starred(
 
 def is_public(file: File, name: str) -> bool:
     """Whether `from file import *` would bring this name, were it defined."""
+    if "__all__" not in file.scope.bindings:
+        return not name.startswith("_")
     listed = [file.parents[binding] for binding in file.scope.bindings.get("__all__", [])]
     if (
         len(listed) == 1
@@ -60,7 +61,7 @@ def is_public(file: File, name: str) -> bool:
         and isinstance(listed[0].value, ast.List | ast.Tuple)
     ):
         return any(not isinstance(each, ast.Constant) or each.value == name for each in listed[0].value.elts)
-    return bool(listed) or not name.startswith("_")
+    return True
 
 
 def foreign(name: str, node: ast.AST) -> Value:
@@ -73,7 +74,7 @@ def foreign(name: str, node: ast.AST) -> Value:
 
 def member(frame: Frame, package: Package, name: str, node: ast.AST) -> Value:
     file = frame.world.project.file(package.path)
-    submodule = find_module(package.path, name)
+    submodule = frame.world.submodule(package.path, name)
     if file and name in file.scope.bindings and not (submodule and file is frame.scope.file):
         return _global(frame, file.scope, name)
     if submodule:

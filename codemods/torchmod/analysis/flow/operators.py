@@ -1,9 +1,9 @@
 """Binary operators and comparisons."""
 
 import ast
-from dataclasses import replace
 
 from ..origins import Fixed
+from ..records import replace
 from ..values import (
     ANY_DTYPE,
     BOOL,

@@ -2,8 +2,8 @@
 
 import ast
 from collections.abc import Sequence
-from dataclasses import replace
 
+from ..records import replace
 from ..values import (
     BOOL,
     FLOAT,

@@ -1,8 +1,8 @@
 """How many dimensions the result of an operation has."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
+from ..records import replace
 from ..torch_api import Op
 from ..values import ANY_RANK, SOME_RANK, Array, Const, Plain, Tensor, Tuple, Unknown, value
 from .frame import Arg, Call

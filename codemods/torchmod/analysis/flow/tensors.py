@@ -2,11 +2,11 @@
 
 import ast
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from .. import torch_api
 from ..evidence import Operand
 from ..origins import Fixed
+from ..records import replace
 from ..torch_api import Op
 from ..values import (
     ANY_DTYPE,

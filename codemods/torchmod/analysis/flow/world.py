@@ -3,13 +3,13 @@
 import ast
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 from .. import torch_api
 from ..evidence import AttributeStore, Evidence, Invocation
 from ..heap import Heap
 from ..observed import Seen
-from ..project import Project
+from ..project import Project, find_module
 from ..scopes import File, Scope
 from ..values import NOTHING, Atom, Class, Foreign, Object, Value
 
@@ -41,6 +41,8 @@ class World:
         """For each class, the classes at or below it that were constructed."""
         self.escaped: set[Atom] = set()
         self._orders: dict[Scope, list[Scope | str]] = {}
+        self._layers: dict[Scope | str, str | None] = {}
+        self.submodule = cache(find_module)
         self._scopes: dict[ast.AST, Scope] = {}
         for file in files:
             self._index(file)
@@ -73,9 +75,10 @@ class World:
         """The class of the project that gives `cls` this member."""
         order = self.order(cls) if isinstance(cls, Scope) else []
         start = order.index(after) + 1 if after and after in order else 0
-        return next(
-            (each for each in order[start:] if isinstance(each, Scope) and name in each.bindings), None
-        )
+        for each in order[start:]:
+            if isinstance(each, Scope) and name in each.bindings:
+                return each
+        return None
 
     def foreign_bases(self, cls: Scope | str) -> list[str]:
         return (
@@ -84,7 +87,12 @@ class World:
 
     def layer(self, cls: Scope | str) -> str | None:
         """The torch layer that a class is or extends, `Module` included."""
-        return next(filter(None, map(torch_api.layer_name, self.foreign_bases(cls))), None)
+        if cls in self._layers:
+            return self._layers[cls]
+        found = next(filter(None, map(torch_api.layer_name, self.foreign_bases(cls))), None)
+        if isinstance(cls, str) or cls in self._orders:
+            self._layers[cls] = found
+        return found
 
     def scope_of(self, node: ast.AST) -> Scope:
         return self._scopes[node]
