@@ -3,15 +3,14 @@
     python benchmarks/opinfo.py [NAME...]
 
 A false alarm is a sample that works on the plain CPU, and that the emulator refuses or leaves on the host.
-Exits with 1 if there is one. PyTorch's test helpers need the package `expecttest`.
+The samples are those that the database makes for CUDA; a few ask for what no CPU kernel has, and are
+counted apart. Exits with 1 on a false alarm. PyTorch's test helpers need the package `expecttest`.
 """
 
 import importlib.util
 import sys
 import warnings
 from collections import Counter
-from collections.abc import Iterator
-from functools import cache
 from pathlib import Path
 
 import torch
@@ -29,29 +28,43 @@ def load_emulator():
     return module
 
 
-def outcomes(op, device: str) -> Iterator[Exception | list[torch.Tensor]]:
-    """For each sample, its error or its results and gradients. The database places the inputs."""
-    differentiable = op.supports_autograd and torch.float32 in op.supported_backward_dtypes("cuda")
-    torch.manual_seed(0)
-    for sample in op.sample_inputs(device, torch.float32, requires_grad=differentiable):
+def compute(op, sample) -> list[torch.Tensor]:
+    """The results of one sample, after its gradients have been computed too."""
+    result = op(sample.input, *sample.args, **sample.kwargs)
+    roots = [each for each in tensors(sample.output_process_fn_grad(result)) if each.requires_grad]
+    inputs = [each for each in tensors((sample.input, sample.args, sample.kwargs)) if each.requires_grad]
+    if roots and inputs:
+        seeds = [torch.ones_like(root) for root in roots]
+        gradients = torch.autograd.grad(roots, inputs, seeds, allow_unused=True)
+        for given, gradient in zip(inputs, gradients, strict=True):
+            assert gradient is None or gradient.device == given.device, "a gradient is misplaced"
+    return tensors(result)
+
+
+def tensors(value: object) -> list[torch.Tensor]:
+    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, torch.Tensor)]
+
+
+def belongs_on_host(op, sample) -> bool:
+    settings = [each for each in (*sample.args, *sample.kwargs.values()) if not torch.is_tensor(each)]
+    is_factory = op.is_factory_function and "device" not in sample.kwargs
+    return is_factory or "cpu" in str(settings)
+
+
+def judge(op, sample, emulator) -> tuple[str, str]:
+    try:
+        results = compute(op, sample)
+    except Exception as error:
         try:
-            result = op(sample.input, *sample.args, **sample.kwargs)
-            results = [leaf for leaf in tree_leaves(result) if isinstance(leaf, torch.Tensor)]
-            processed = tree_leaves(sample.output_process_fn_grad(result))
-            roots = [each for each in processed if isinstance(each, torch.Tensor) and each.requires_grad]
-            given = tree_leaves((sample.input, sample.args, sample.kwargs))
-            inputs = [each for each in given if isinstance(each, torch.Tensor) and each.requires_grad]
-            if roots and inputs:
-                seeds = [torch.ones_like(root) for root in roots]
-                gradients = torch.autograd.grad(roots, inputs, seeds, allow_unused=True)
-                for given, gradient in zip(inputs, gradients, strict=True):
-                    assert gradient is None or gradient.device == given.device, "a gradient is misplaced"
-            asks_for_host = "cpu" in str(
-                [a for a in (*sample.args, *sample.kwargs.values()) if not torch.is_tensor(a)]
-            )
-            yield [] if asks_for_host else results
-        except Exception as error:
-            yield error
+            with emulator.paused():
+                compute(op, sample)
+        except Exception as plain:
+            if repr(plain) == repr(error):
+                return "no kernel", repr(error)
+        return "alarm", repr(error)
+    if any(not each.is_cuda for each in results) and not belongs_on_host(op, sample):
+        return "alarm", "a result is on the host"
+    return "right", ""
 
 
 def main(names: list[str]) -> int:
@@ -60,30 +73,20 @@ def main(names: list[str]) -> int:
         op for op in op_db if torch.float32 in op.supported_dtypes("cpu") and (not names or op.name in names)
     ]
     emulator = load_emulator().install()
-
-    @cache
-    def plain_errors(position: int) -> set[type]:
-        with emulator.paused():
-            return {type(each) for each in outcomes(ops[position], "cpu") if isinstance(each, Exception)}
-
     counts: Counter[str] = Counter()
-    for position, op in enumerate(ops):
-        for number, outcome in enumerate(list(outcomes(op, "cuda"))):
-            counts["samples"] += 1
-            if not isinstance(outcome, Exception):
-                alarm = "a result is on the host" if any(not each.is_cuda for each in outcome) else None
-            elif type(outcome) in plain_errors(position) and "device" not in str(outcome):
-                alarm, counts["errors"] = None, counts["errors"] + 1
-            else:
-                alarm = repr(outcome)[:200]
-            if alarm:
-                counts["alarms"] += 1
-                print(f"{op.name} {op.variant_test_name}, sample {number}: {alarm}", flush=True)
+    for op in ops:
+        torch.manual_seed(0)
+        differentiable = op.supports_autograd and torch.float32 in op.supported_backward_dtypes("cuda")
+        samples = op.sample_inputs("cuda", torch.float32, requires_grad=differentiable)
+        for (outcome, detail), number in Counter(judge(op, sample, emulator) for sample in samples).items():
+            counts[outcome] += number
+            if detail:
+                print(f"{outcome}: {number} of {op.full_name}: {detail[:200]}", flush=True)
     print(
-        f"torch {torch.__version__}: {counts['samples']} samples of {len(ops)} operators, "
-        f"{counts['alarms']} false alarms; {counts['errors']} samples fail on the plain CPU too"
+        f"torch {torch.__version__}: {counts.total()} samples of {len(ops)} operators, "
+        f"{counts['alarm']} false alarms; {counts['no kernel']} samples fail in the CPU's own kernel"
     )
-    return bool(counts["alarms"])
+    return bool(counts["alarm"])
 
 
 if __name__ == "__main__":

@@ -46,15 +46,18 @@ KINDS = {
 
 
 def changes(patch: Patch, rewrite: Rewrite) -> Iterator[tuple[str, Change]]:
-    """Each wrong form of the rewrite's new code, with its kind."""
-    code = code_of(rewrite, patch)[1]
+    """Each wrong form of the rewrite's new code, with its kind.
+
+    The fault must be there with its group alone too: what a nested rewrite wrote is not this one's to spoil.
+    """
+    forms = code_of(rewrite, patch)[1], code_of(rewrite, patch.only([rewrite]))[1]
     for kind, substitutions in KINDS.items():
         for pattern, wrong in substitutions:
 
             def change(text: str, pattern: str = pattern, wrong: str = wrong) -> str:
                 return re.sub(pattern, wrong, text, count=1)
 
-            if change(code) != code:
+            if all(change(code) != code for code in forms):
                 yield kind, change
 
 

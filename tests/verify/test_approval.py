@@ -180,3 +180,16 @@ def test_a_rewrite_in_an_imported_module(tmp_path):
     write(tmp_path, "def make():\n    return torch.ones(2).cuda()", "parts/layers.py")
     edit = move("torch.ones(2).cuda()", file="parts/layers.py")
     assert verdicts(verify(tmp_path, "from parts.layers import make\nmake()", edit)) == ["verified"]
+
+
+def test_an_effect_that_only_the_cpu_run_lives_to_see_is_not_blamed(tmp_path):
+    code = """
+    model = nn.Linear(2, 2).to(device)
+    model.extra = [nn.Linear(2, 2)]
+    x = torch.ones(2).to(device) + torch.ones(2)
+    model(x)
+    """
+    edit = Edit("[nn.Linear(2, 2)]", "nn.ModuleList([nn.Linear(2, 2)])", effect="They now train.")
+    result = verify(tmp_path, code, edit)
+    assert reason(result).endswith("no rewrite caused this")
+    assert (verdicts(result), approved(result)) == (["not-run"], [True])

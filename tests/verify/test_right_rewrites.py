@@ -356,3 +356,8 @@ def test_a_repaired_test_for_variable_may_change_its_answer(tmp_path):
     """
     edit = Edit("isinstance(x, Variable)", "x.requires_grad", repairs=True)
     assert_passes(verify(tmp_path, code, edit), "repaired")
+
+
+def test_the_name_of_a_device_may_become_the_device(tmp_path):
+    edit = Edit("'cuda'", "device", on_device=True)
+    assert_passes(verify(tmp_path, "print(torch.ones(2).to('cuda').sum().item())", edit), "verified")

@@ -247,3 +247,17 @@ def test_a_group_falls_together(tmp_path):
     wrong = Edit(BATCH.old, "batch.to(device) * 2", on_device=True, group=1)
     result = verify(tmp_path, TRAINING, move(MODEL.old, group=1), wrong, ITEM)
     assert_caught(result, "at main.py:8", ["failed", "failed", "verified"])
+
+
+@pytest.mark.parametrize(
+    ("wrong", "evidence"), [(".detach()", "carries no gradient"), (".half()", "float16")]
+)
+def test_a_declared_effect_does_not_cover_a_spoilt_parameter(tmp_path, wrong, evidence):
+    code = """
+    model = nn.Linear(2, 2).to(device)
+    model.shift = nn.Parameter(torch.zeros(2)).cuda()
+    (model(torch.ones(2, device=device)) + model.shift).sum().backward()
+    """
+    new = f"nn.Parameter(torch.zeros(2).to(device)){wrong}"
+    edit = Edit("nn.Parameter(torch.zeros(2)).cuda()", new, on_device=True, effect="It now trains.")
+    assert_caught(verify(tmp_path, code, edit), evidence)

@@ -2,7 +2,7 @@
 
 from ..rewrite.patch import Patch, Rewrite
 from ..runtime.records import Device
-from .comparison import Comparison, Difference, compare, compare_first_values
+from .comparison import Comparison, Difference, compare, compare_first_values, compare_parameters
 from .messages import Strictness, find_noise
 from .runs import Run, Runner
 from .scripts import Script
@@ -37,8 +37,9 @@ class Agreement:
         if run.device == "real":
             return comparison.difference and self._on_real_gpu(run, comparison.difference)
         repairs = self.reference.patch.rewrites
-        if repairs and comparison.difference is None and not any(rewrite.effect for rewrite in repairs):
-            return compare_first_values(self.original, run, self._runner.rewrites)
+        if repairs and comparison.difference is None:
+            check = compare_parameters if any(rewrite.effect for rewrite in repairs) else compare_first_values
+            return check(self.original, run, self._runner.rewrites)
         return comparison.difference
 
     def _on_cpu(self, run: Run, difference: Difference | None) -> Difference | None:

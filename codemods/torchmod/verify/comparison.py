@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ..rewrite.patch import Rewrite
-from ..runtime.records import MAIN, Place
+from ..runtime.records import MAIN, Leaf, Place
 from .messages import Noise, Strictness, first_unlike, is_text
 from .runs import Run
 from .sites import code_of
@@ -22,6 +22,7 @@ _SUBJECTS = {
     "parameters": "the list of parameters after a step",
     "saved": "what is saved",
 }
+_TRAINED = re.compile(r"Parameter|Module(List|Dict)|requires_grad")
 _AT_THE_END = sys.maxsize
 _TESTS_FOR_VARIABLE = re.compile(r"\b(type|isinstance)\(.*Variable")
 
@@ -71,6 +72,42 @@ def compare_first_values(original: Run, run: Run, rewrites: Sequence[Rewrite]) -
     }
     start = replace(original, trace=replace(original.trace, channels=firsts))
     return compare(start, run, rewrites, text="none").difference
+
+
+def compare_parameters(original: Run, run: Run, rewrites: Sequence[Rewrite]) -> Difference | None:
+    """A fix that has something trained declares what follows, not another dtype, shape or lost gradient.
+
+    The numbers may differ: registering one layer changes how many draws its model's initialisation takes.
+    """
+
+    def outlines(side: Run) -> Run:
+        channels = {
+            key: [(events[0][0], events[0][1]._replace(leaves=tuple(map(_outline, events[0][1].leaves))))]
+            for key, events in side.trace.channels.items()
+            if key in trained
+        }
+        return replace(side, trace=replace(side.trace, channels=channels))
+
+    trained = {
+        key
+        for key, events in original.trace.channels.items()
+        if (probe := probe_of(key[1])) is not None and rewrites[probe] in run.patch.rewrites
+        if any(leaf.grad for leaf in events[0][1].leaves) and _has_trained(rewrites[probe], run)
+    }
+    found = compare(outlines(original), outlines(run), rewrites, text="none").difference
+    return found if found and found.rewrite else None
+
+
+def _has_trained(rewrite: Rewrite, run: Run) -> bool:
+    before, after = code_of(rewrite, run.patch)
+    return (
+        bool(rewrite.effect and (_TRAINED.search(after) or "Parameter" in before))
+        and "volatile" not in before
+    )
+
+
+def _outline(leaf: Leaf) -> Leaf:
+    return leaf._replace(numbers=(), nans=0, device="", blank=False) if leaf.kind == "tensor" else leaf
 
 
 class _Comparer:

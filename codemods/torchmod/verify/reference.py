@@ -32,6 +32,9 @@ def choose_reference(runner: Runner, script: Script, patch: Patch) -> Run:
     if not effects or not reference.trace.survived:
         return reference
     rewritten = runner.run(script, patch, "emulated", patch)
+    if rewritten.trace.ending.how == "crashed":
+        # An effect may show only after the crash, in a cpu run that gets further.
+        rewritten = runner.run(script, patch, "reference", patch)
 
     def agrees(groups: Collection[int]) -> bool:
         tried = run([*needed, *groups])

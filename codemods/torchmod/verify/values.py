@@ -63,7 +63,7 @@ def only_nans(leaves: Sequence[Leaf]) -> bool:
 def _leaf_mismatch(old: Leaf, new: Leaf, allowance: Allowance, floor: float) -> tuple[str, str] | None:
     if old.kind != new.kind and not _converts(old, new, allowance):
         return _kind(old), _kind(new)
-    if old.kind == "other":
+    if "other" in (old.kind, new.kind):
         return None
     if old.kind == "flag":
         # In a saved dictionary of settings, `cuda` is one of the flags.
