@@ -126,3 +126,8 @@ def test_a_refusal_to_run_goes_as_an_unsafe_fix(workspace, refusal):
     code = f"import sys\n{refusal}\nprint(sys.argv)"
     assert workspace.findings(code) == [("cuda-flag", "unsafe")]
     assert workspace.fix(code, unsafe_fixes=True) == "import sys\nprint(sys.argv)"
+
+
+def test_a_refusal_that_never_fired_is_not_armed_by_a_safe_fix(workspace):
+    code = "def f():\n    if not torch.cuda.is_available:\n        raise SystemError"
+    assert workspace.findings(code) == [("cuda-flag", "unsafe")]

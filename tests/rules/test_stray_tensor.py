@@ -130,3 +130,12 @@ def test_a_draw_from_plain_numbers_is_on_the_host(workspace):
     helper = "def cut(share):\n    return torch.randint(0, 9, (1,)) - torch.sqrt(share)\n"
     code = helper + module(forward="return x * cut(torch.distributions.Beta(1.0, 1.0).sample()).item()")
     assert workspace.findings(code) == []
+
+
+def test_a_host_scalar_is_no_guide_to_the_device(workspace, run_main):
+    code = """
+        def clip(box, width):
+            return torch.cat((box + torch.ones(1), width.unsqueeze(0)))
+        print(clip(torch.ones(1).cuda(), torch.scalar_tensor(3)).tolist())
+    """
+    assert workspace.prints(run_main, code) == "[2.0, 3.0]\n"

@@ -163,7 +163,7 @@ EXACT_LOSSES = words("binary_cross_entropy huber_loss")
 """They refuse a float64 target for a float32 input."""
 PROMOTING_LOSSES = words("mse_loss l1_loss smooth_l1_loss binary_cross_entropy_with_logits kl_div")
 
-FACTORIES = words("zeros ones empty full eye arange range linspace logspace tensor as_tensor")
+FACTORIES = words("zeros ones empty full eye arange range linspace logspace tensor as_tensor scalar_tensor")
 RANDOM_FACTORIES = words("rand randn randint randperm")
 LIKE_FACTORIES = words("zeros_like ones_like empty_like full_like rand_like randn_like randint_like")
 NEW_METHODS = words("new new_zeros new_ones new_full new_empty new_tensor")

@@ -43,11 +43,13 @@ def cuda_flag(node: ast.expr | ast.If | ast.Assert, facts: Facts) -> Iterator[Fa
         code: Code = (node.test, " and " if side else " or not ", Available())
         yield Fault(node.test, _MESSAGE, Fix((Replace(node.test, code),)))
     elif isinstance(node, ast.Attribute) and _is_never_called(node, facts):
-        yield Fault(
-            node,
-            "`is_available` is not called, so this is always true",
-            Fix((Replace(node, (Available(),)),)),
+        # A test that decides anything but the device would take another branch on the CPU.
+        choice = next(
+            (each for each in facts.file(node).ancestors(node) if isinstance(each, choices.Choice)), None
         )
+        safe = choice is not None and facts.availability.cuda_side(choice) is not None
+        fix = Fix((Replace(node, (Available(),)),), safe)
+        yield Fault(node, "`is_available` is not called, so this is always true", fix)
     elif isinstance(node, ast.Call) and facts.availability.widens(node):
         yield Fault(
             node, "this asks for CUDA, not for any accelerator", Fix((Replace(node, (Available(),)),))

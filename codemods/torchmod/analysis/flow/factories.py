@@ -47,7 +47,7 @@ def factory(frame: Frame, name: str, call: Call) -> Value:
     else:
         floats = name in _FLOAT_FACTORIES and not frame.world.changes_defaults
         dtypes = frozenset({"float32" if floats else ANY_DTYPE})
-        ranks = SOME
+        ranks = SCALAR if name == "scalar_tensor" else SOME
         if name in _SIZED_FACTORIES:
             ranks = shape_rank(Call(call.node, call.args[:1]) if name == "full" else call)
     origins = frame.site(call.node, kind) if origins is None else origins
