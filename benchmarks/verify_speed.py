@@ -2,16 +2,16 @@
 
     python benchmarks/verify_speed.py [--repeats N]
 
-Exits with 1 if it takes more than 4 times as long, by the wall clock.
+Exits with 1 if it takes more than 4 times as long by the wall clock. On a busy machine, read the CPU time.
 """
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 MODELS = 20
@@ -60,10 +60,12 @@ def write_models(folder: Path) -> None:
         (folder / f"model{n}.py").write_text(code)
 
 
-def timed(*args: str) -> tuple[float, str]:
-    began = time.perf_counter()
+def timed(*args: str) -> tuple[list[float], str]:
+    """The wall time and the CPU time of a process and all that it starts, and its output."""
+    before = os.times()
     output = subprocess.run([sys.executable, *args], capture_output=True, text=True, check=True).stdout
-    return time.perf_counter() - began, output
+    _, _, user, system, wall = (now - then for now, then in zip(os.times(), before, strict=True))
+    return [wall, user + system], output
 
 
 def main() -> int:
@@ -74,16 +76,20 @@ def main() -> int:
         write_models(Path(folder))
         for _ in range(parser.parse_args().repeats):
             plain = timed("-c", ONE_STEP)[0]
-            seconds, output = timed(
+            ours, output = timed(
                 "-m", "torchmod_cli", "verify", folder, "--cuda", "emulated", "--format", "json"
             )
             report = json.loads(output)
             assert [fixture["status"] for fixture in report["fixtures"]] == ["passed"] * MODELS
             assert {rewrite["verdict"] for rewrite in report["rewrites"]} == {"verified"}
-            ratios.append(seconds / plain)
-            print(f"one step {plain:.2f} s, verify {seconds:.2f} s: {ratios[-1]:.2f} times", flush=True)
-    print(f"median: {statistics.median(ratios):.2f} times")
-    return statistics.median(ratios) > 4
+            ratios.append([a / b for a, b in zip(ours, plain, strict=True)])
+            print(
+                "one step {:.1f} s ({:.1f} s of CPU), verify {:.1f} s ({:.1f} s)".format(*plain, *ours),
+                flush=True,
+            )
+    wall, cpu = map(statistics.median, zip(*ratios, strict=True))
+    print(f"median: {wall:.2f} times by the wall clock, {cpu:.2f} times in CPU time")
+    return wall > 4
 
 
 if __name__ == "__main__":
