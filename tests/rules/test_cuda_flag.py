@@ -131,3 +131,19 @@ def test_a_refusal_to_run_goes_as_an_unsafe_fix(workspace, refusal):
 def test_a_refusal_that_never_fired_is_not_armed_by_a_safe_fix(workspace):
     code = "def f():\n    if not torch.cuda.is_available:\n        raise SystemError"
     assert workspace.findings(code) == [("cuda-flag", "unsafe")]
+
+
+@pytest.mark.parametrize("test", ["loud", "1"])
+def test_a_switch_for_messages_is_not_one_for_cuda(workspace, run_main, test):
+    code = (
+        f"loud = True\nif {test}:\n    torch.cuda.synchronize()\n    print('a')\nif loud:\n"
+        f"    print(torch.ones(1).cuda().item())"
+    )
+    assert workspace.found("cuda-flag", code) == []
+    assert workspace.prints(run_main, code) == "a\n1.0\n"
+
+
+def test_a_long_chain_of_choices(workspace):
+    arms = "".join(f"elif name == 'm{n}':\n    net = nn.Linear(1, {n})\n" for n in range(60))
+    code = f"name = input()\nif not name:\n    net = None\n{arms}else:\n    net = nn.Linear(1, 1).cuda()"
+    assert workspace.findings(code) == [("cuda-call", "safe")]

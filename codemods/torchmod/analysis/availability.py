@@ -86,13 +86,14 @@ class Availability:
     def _decides(self, test: ast.expr, truth: bool, choice: choices.Choice | None) -> bool:
         if self.asks(test):
             return True
-        if not choice or not _is_switch(test):
+        if not choice or not is_switch(test):
             return False
         sources = list(assigned(self._world, test))
-        if sources and not any(_is_switch(each) or isinstance(each, ast.Constant) for each in sources):
+        if sources and not any(is_switch(each) or isinstance(each, ast.Constant) for each in sources):
             return False
         if self.cuda_side(choice) is truth:
-            return True
+            is_on = by_default(self._world, test) is truth
+            return not (is_on and choices.is_mostly_talk(self._world, choice, truth))
         # Whatever else happens under a switch that is off, whoever turns it on has asked for the moves.
         moves = (each for each in branches(choice)[not truth] if guards.moves_only(each, []))
         return any(moves) and by_default(self._world, test) is (not truth)
@@ -154,13 +155,13 @@ def _may_be_truth(world: World, node: ast.expr) -> bool:
     return not held.tensor and not held.sequences and not held.only(Device)
 
 
-def _is_switch(test: ast.expr) -> bool:
+def is_switch(test: ast.expr) -> bool:
     """Whether it has the form of a test of an option: on or off, given or not, an index or -1."""
     match test:
         case ast.UnaryOp(op=ast.Not()):
-            return _is_switch(test.operand)
+            return is_switch(test.operand)
         case ast.BoolOp():
-            return all(map(_is_switch, test.values))
+            return all(map(is_switch, test.values))
         case ast.Compare(ops=[op], comparators=[right]):
             is_count = isinstance(op, ast.Eq) and ast.unparse(right) in ("0", "1")
             return not is_count and ast.unparse(right) in ("None", "0", "1", "-1", "True", "False", "''")

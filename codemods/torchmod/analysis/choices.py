@@ -10,6 +10,7 @@ from .switches import branches
 from .values import Const, Device, Foreign, TensorType, Value
 
 Choice = ast.If | ast.IfExp
+_MOST_ARMS = 6
 _WRAPPERS = (torch_api.VARIABLE, *(f"torch.nn.{name}" for name in torch_api.WRAPPERS))
 _SETTINGS = ("torch.cuda.", "torch.backends.", "torch.set_default_")
 _MESSAGES = ("builtins.print", "logging.", "warnings.warn")
@@ -17,9 +18,20 @@ _MESSAGES = ("builtins.print", "logging.", "warnings.warn")
 
 def cuda_side(world: World, choice: Choice) -> bool | None:
     """The outcome of the test that leads to CUDA, if the branches differ in nothing else."""
+    if _has_many_arms(choice):
+        return None
     body, otherwise = sides(world, choice)
     first, second = (any(uses_cuda(world, side)) for side in (body, otherwise))
     return first if first != second and _plain(world, body) == _plain(world, otherwise) else None
+
+
+def _has_many_arms(choice: ast.AST) -> bool:
+    """No choice of device has, and comparing each arm with all that follow it takes quadratic time."""
+    for _ in range(_MOST_ARMS):
+        if not isinstance(choice, ast.If) or len(choice.orelse) != 1:
+            return False
+        choice = choice.orelse[0]
+    return True
 
 
 def only_reports(world: World, choice: Choice) -> bool:
@@ -49,6 +61,18 @@ def uses_cuda(world: World, code: Sequence[ast.AST]) -> Iterator[ast.expr]:
         is_call = isinstance(node, ast.Call) and _is_under(world.value(node.func), ("torch.cuda.",))
         if is_named or is_call or method_call(node, "cuda") or _type_name(held).startswith("torch.cuda."):
             yield node
+
+
+def is_mostly_talk(world: World, choice: Choice, side: bool) -> bool:
+    """Whether the branch prints and places nothing, so that a call into CUDA may be beside its point."""
+    branch = sides(world, choice)[not side]
+    has_message = any(is_message(world, each) for part in branch for each in ast.walk(part))
+    return has_message and not places(world, branch)
+
+
+def places(world: World, code: Sequence[ast.AST]) -> bool:
+    """Whether the code puts something on CUDA, or names its device or a type of it."""
+    return any(not world.value(getattr(each, "func", None)).only(Foreign) for each in uses_cuda(world, code))
 
 
 def is_message(world: World, node: ast.AST) -> bool:
@@ -85,6 +109,9 @@ def _plain(world: World, node: object) -> object:
             return _DEVICE
         case ast.expr() if held.only(TensorType) or held.is_foreign("torch.Tensor") or _type_name(held):
             return _DEVICE
+        case ast.If(test=header) | ast.For(iter=header):
+            parts = _plain(world, node.body), _plain(world, node.orelse)
+            return (type(node), _plain(world, header), *parts) if any(parts) else None
         case ast.stmt() if _is_noise(world, node):
             return None
     return (type(node), *(_plain(world, field) for name, field in ast.iter_fields(node) if name != "ctx"))
@@ -98,10 +125,9 @@ def _is_noise(world: World, statement: ast.stmt) -> bool:
     match statement:
         case ast.Expr(value=ast.Call() as call):
             is_move = method_call(call, "cuda", "cpu", "to") is not None
-            return is_move or is_message(world, call) or _is_under(world.value(call.func), _SETTINGS)
+            is_remark = is_message(world, call) and call not in world.placing
+            return is_move or is_remark or _is_under(world.value(call.func), _SETTINGS)
         case ast.Assign(targets=[target], value=new):
             is_setting = isinstance(target, ast.Attribute) and _is_under(world.value(target.value), _SETTINGS)
             return is_setting or _plain(world, new) in (_DEVICE, _plain(world, target))
-        case ast.If() | ast.For():
-            return not _plain(world, statement.body + statement.orelse)
     return isinstance(statement, ast.Pass)

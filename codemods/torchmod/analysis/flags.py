@@ -7,7 +7,7 @@ from functools import cached_property
 
 from . import choices
 from .assignments import assigned, attribute_readers, option, readers
-from .availability import Availability
+from .availability import Availability, is_switch
 from .default_values import by_default
 from .definitions import Definition, Definitions
 from .flow.options import NAMESPACE
@@ -58,6 +58,8 @@ class Flags:
         """The outcome that leads to CUDA, if the test itself has to ask, as no other fix makes up for it."""
         guard = self._unchecked.get(choice)
         if not guard or not guard.beyond_moves or by_default(self._world, choice.test) is not guard.side:
+            return None
+        if not is_switch(choice.test) or choices.is_mostly_talk(self._world, choice, guard.side):
             return None
         return None if any(choice in each.guards for each in self.checks.values()) else guard.side
 
@@ -138,7 +140,9 @@ class Flags:
                     return None
             pending += [each for target in targets if target not in seen for each in readers(world, target)]
             seen.update(targets)
-        return frozenset(guards)
+        # A call such as `synchronize()` does not show that the switch is about the device; a move does.
+        is_proved = any(choices.places(world, [each]) for each in guards)
+        return frozenset(guards) if is_proved else None
 
 
 @dataclass(frozen=True)

@@ -23,8 +23,8 @@ from ..fixes import Code, Edit, EditCall, Enclose, Fault, Fix, Remove, Torch
 from .registry import rule
 
 _LEFT = (
-    "`volatile` was already ignored, and is gone. To save memory, run the code that uses the value "
-    "inside `with torch.no_grad():`."
+    "`volatile` was already ignored, and is gone. Its value is used beyond what torchmod could put under "
+    "`torch.no_grad()`; add that there to save memory."
 )
 
 
