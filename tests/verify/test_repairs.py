@@ -95,3 +95,41 @@ def test_a_fix_from_evidence_is_not_written_unless_a_run_confirms_it(tmp_path):
     result = torchmod.verify_patch(patch, tmp_path, run=["main.py"], cuda="emulated")
     assert not result.passed
     assert result.approved.rewrites == patch.rewrites
+
+
+def test_a_guessed_constructor_argument_is_no_evidence(tmp_path):
+    project(
+        tmp_path,
+        """
+        class Norm(nn.Module):
+            def __init__(self, stats):
+                super().__init__()
+                self.layer = nn.Linear(4, 4)
+                self.stats, self.count = stats, stats.shape[0]
+
+            def forward(self, x):
+                return self.layer(x) * self.stats[0] + self.stats[1]
+        """,
+    )
+    patch = torchmod.plan_patch(tmp_path, unsafe_fixes=True)
+    assert torchmod.verify_patch(patch, tmp_path, cuda="emulated").approved.rewrites == ()
+
+
+def test_an_unsafe_change_of_results_does_not_confirm_itself(tmp_path):
+    project(
+        tmp_path,
+        """
+        class Student(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.layer = nn.Linear(4, 4)
+                self.teacher = [nn.Linear(4, 4).cuda()]
+
+            def forward(self, x):
+                return self.layer(x) - self.teacher[0](x)
+        """,
+    )
+    patch = torchmod.plan_patch(tmp_path, unsafe_fixes=True)
+    assert len(patch.rewrites) == 2
+    approved = torchmod.verify_patch(patch, tmp_path, cuda="emulated").approved
+    assert [each.finding.rule for each in approved.rewrites] == ["cuda-call"]

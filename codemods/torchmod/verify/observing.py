@@ -1,5 +1,7 @@
 """Asks a reference run what the source leaves unknown, and plans again with the answers."""
 
+import ast
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
@@ -80,6 +82,8 @@ def _observe(
     reference = choose_reference(runner, script, patch)
     loaded = {Path(each.path) for each in reference.trace.all(Loaded)}
     is_open = script.task != "model" and any(not f.fix and f.path.resolve() in loaded for f in patch.findings)
+    if script.task == "model" and _is_built_from_guesses(script):
+        return {}
     if not (failed or is_open) or reference.trace.ending.how in ("timeout", "misloaded"):
         return {}
     places = [place for place in questions() if place[0].resolve() in loaded]
@@ -98,6 +102,13 @@ def _observe(
     return {
         place: frozenset(each) for place, each in seen.items() if script.task != "model" or _is_firm(each)
     }
+
+
+def _is_built_from_guesses(model: Script) -> bool:
+    """Whether discovery made up a tensor for a constructor, whose real argument may be an array or a list."""
+    calls = [each for each in ast.walk(ast.parse(model.args[0])) if isinstance(each, ast.Call)]
+    made = {each for each in calls if re.match(r"torch\.(?!nn\.)", ast.unparse(each.func))}
+    return any(each not in made and not made.isdisjoint(ast.walk(each)) for each in calls)
 
 
 def _is_firm(seen: Collection[Seen]) -> bool:

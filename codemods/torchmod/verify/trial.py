@@ -129,8 +129,12 @@ class _Judge:
         repairs = set(self.reference.patch.rewrites)
         doubted = {each.probe for run in self.runs.values() for each in run.trace.all(Doubted)}
         verdicts: dict[Rewrite, Verdict] = {}
+        declared = {each.group for each in repairs if each.effect} & {
+            each.group for each in repairs if each.finding.fix == "unsafe"
+        }
+        needless = set(filter(self._runs_without, declared))
         for rewrite in self.patch.rewrites:
-            if self.runner.probes[rewrite] in doubted:
+            if self.runner.probes[rewrite] in doubted or rewrite.group in needless:
                 continue
             if rewrite in deleted:
                 ran = self._counts(rewrite, self.agreement.original if rewrite in repairs else self.reference)
@@ -141,6 +145,11 @@ class _Judge:
             if ran and not (rewrite in repairs and self.agreement.device_dependent):
                 verdicts[rewrite] = "repaired" if rewrite in repairs else "verified"
         return verdicts
+
+    def _runs_without(self, group: int) -> bool:
+        """That an unsafe fix changes results as it said it would is no sign that the change is wanted."""
+        rest = self.patch.only(each for each in self.patch.rewrites if each.group != group)
+        return self.runner.run(self.script, rest, "emulated", self.patch).trace.survived
 
     def _counts(self, rewrite: Rewrite, run: Run) -> bool:
         return self.runner.probes[rewrite] in (run.trace.on_cuda if rewrite.on_device else run.trace.reached)
