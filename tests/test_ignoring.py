@@ -27,9 +27,16 @@ def found(path, **options):
         ("y = Variable(  # torchmod: ignore[cuda-call]\n    x.cuda())", {"variable"}),
         ("# torchmod: ignore[variable]\n# because\ny = Variable(x.cuda())", {"cuda-call"}),
         ("# torchmod: ignore\n\ny = Variable(x.cuda())", BOTH),
+        ("y = Variable(x.cuda()), ''# torchmod: ignore", set()),
         ("a = 1  # torchmod: ignore\ny = Variable(x.cuda())", BOTH),
         ("if x:  # torchmod: ignore\n    y = Variable(x.cuda())", BOTH),
         ("y = Variable(x.cuda()), '# torchmod: ignore'", BOTH),
+        ("def f():\n    pass\n    # torchmod: ignore\ny = Variable(x.cuda())", BOTH),
+        ("z = 1\n# y = x.cuda()  # torchmod: ignore[cuda-call]\ny = Variable(x.cuda())", BOTH),
+        ("y = Variable(\n    # x.cuda(1)  # torchmod: ignore\n    x.cuda())", BOTH),
+        ("y = Variable(x.cuda())\n# Write # torchmod: ignore-file[variable] to opt out", BOTH),
+        ("y = Variable(x.cuda())  # not `# torchmod: ignore[variable]`", BOTH),
+        ("y = Variable(x.cuda())  # see # torchmod: ignore-file[variable]", BOTH),
         ("y = Variable(x.cuda())\n# torchmod: ignore-file", set()),
         ("y = Variable(x.cuda())\n# torchmod: ignore-file[variable]\n", {"cuda-call"}),
     ],
@@ -75,6 +82,44 @@ def test_a_comment_is_not_left_behind_to_silence_the_next_statement(workspace):
     fixed = workspace.whole(f"import torch\n{alias}x = T([1.0])\n")
     assert alias in fixed
     assert "T(" not in fixed
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "y = x.cuda(); torch.cuda.synchronize()  # torchmod: ignore[cuda-call]\n",
+        "# torchmod: ignore[cuda-call]\ntorch.cuda.synchronize(); y = x.cuda()\n",
+        "for y in x.cuda(): torch.cuda.synchronize()  # torchmod: ignore[cuda-call]\n",
+    ],
+)
+def test_a_block_does_not_split_a_line_with_a_comment(workspace, code):
+    code = f"import torch\nx = torch.ones(2)\n{code}"
+    assert workspace.whole(code, unsafe_fixes=True) == code
+    assert found(workspace.root) == {"cuda-runtime"}
+
+
+def test_the_comments_above_a_statement_go_into_its_block(workspace):
+    code = "m = torch.nn.Linear(2, 2)\nv = Variable(x, volatile=True)\n# torchmod: ignore[cuda-call]\n# why\n"
+    fixed = workspace.whole(f"{START}{code}y = m(v).cuda()\n")
+    assert fixed.endswith("no_grad():\n    # torchmod: ignore[cuda-call]\n    # why\n    y = m(v).cuda()\n")
+
+
+@pytest.mark.parametrize(
+    "kept",
+    [
+        "# torchmod: ignore[variable]\nfrom torch.autograd import Variable\n",
+        "# torchmod: ignore[cuda-call]\nx = load().cuda()\n",
+    ],
+)
+def test_a_new_import_goes_above_a_comment(workspace, kept):
+    fixed = workspace.whole(f"{kept}y = load().cuda()\n")
+    assert kept in fixed
+    assert fixed.endswith("y = load().to(device)\n")
+
+
+def test_a_comment_for_another_rule_keeps_its_statement(workspace):
+    fixed = workspace.whole(f"{START}x = Variable(x)  # torchmod: ignore[cuda-call]\ny = x.cuda()\n")
+    assert fixed.endswith("x = x  # torchmod: ignore[cuda-call]\ny = x.to(device)\n")
 
 
 @pytest.fixture

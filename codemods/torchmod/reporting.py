@@ -13,8 +13,11 @@ from .sources.suppressions import Suppression
 
 _SHOWN_LINES = 4
 _PYTHON_2 = "this is Python 2; its PyTorch code is migrated, but it needs Python 3 to run on current PyTorch"
-_UNREAD = "PyTorch code inside this magic is not checked; move it to a plain cell or to a .py file"
-_MALFORMED = "this comment silences nothing; write `# torchmod: ignore[rule]` or `# torchmod: ignore-file`"
+_UNREAD = "PyTorch code in this magic or prompt is not checked; move it to a plain cell or to a .py file"
+_MALFORMED = (
+    "this comment silences nothing; write `# torchmod: ignore[rule]` on or directly above a statement, "
+    "or `# torchmod: ignore-file` on a line of its own"
+)
 
 
 def column_of(source: Source, offset: int) -> int:

@@ -51,8 +51,7 @@ def survey(selection: Selection, observed: Observed) -> Survey:
             spotted = list(_faults(facts))
             if informed := facts.informed(observed):
                 spotted = _with_evidence(spotted, informed)
-            spotted = [within_cells(each) for each in spotted]
-            faults += sparing_ignored(_selected(spotted, is_wanted), suppressions)
+            faults += sparing_ignored(_selected(within_cells(spotted), is_wanted), suppressions)
         except Exception as error:  # One program that defeats the analysis must not stop the others.
             reason = (
                 "there is not enough memory to analyse it with the files that it imports"

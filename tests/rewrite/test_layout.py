@@ -86,3 +86,10 @@ def test_any_subset_of_groups_is_whole_and_knows_where_its_rewrites_are():
             assert undefined(file.text) == set()
             assert ("device =" in file.text) == ("to(device" in file.text)
             assert {(s.line, s.column, s.end_line, s.end_column) for s in file.spans.values()} <= spans
+
+
+def test_an_import_earlier_on_the_same_line_is_used(workspace):
+    code = "from torch.autograd import Variable; import torch; x=Variable(torch.ones(1)).cuda(); "
+    fixed = workspace.whole(code + "torch.cuda.synchronize()\n")
+    assert fixed.count("import torch") == 1
+    assert fixed.index("import torch") < fixed.index("device = ") < fixed.index(".to(device)")

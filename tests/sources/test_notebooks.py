@@ -85,7 +85,7 @@ def test_a_finding_names_its_cell_and_the_line_in_it(path):
         "%%time\n{}",
         "\n%%capture out\n{}\n",
         "%time {}",
-        "if True:\n    %timeit -n 10 -r3 {}\n    pass",
+        "if True:\n    %time {}\n    pass",
         "  {}\n  print(y)",
         "print('[a=%d]' % 1, 2\n      != 3)\n{}",
         's = """\n%not magic\n"""\n{}',
@@ -111,10 +111,10 @@ def test_an_import_that_only_a_magic_uses_stays(migrate, path):
     assert after == [IMPORTS, "x = torch.ones(2)", "%prun Variable(x)"]
 
 
-def test_a_timed_statement_can_go(path):
+def test_a_timed_alias_stays(path):
     path.write_text(notebook("import torch", "%time T = torch.cuda.FloatTensor", "x = T([1.0])"))
     assert torchmod.write_patch(torchmod.plan_patch(path)) == ()
-    assert cells_of(path)[1] == "%time"
+    assert cells_of(path)[1] == "%time T = torch.cuda.FloatTensor"
 
 
 def test_a_new_block_is_made_once_in_each_cell(migrate):
@@ -201,3 +201,91 @@ def test_a_syntax_error_names_its_cell(path):
     path.write_text(notebook("# Title", "a = 1\nb = (", "1)"))
     error = read_source(path)
     assert (error.cell, error.line) == (2, 2)
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "%%timeit\nx.cuda()\nVariable(x).sum()",
+        "%%timeit v=Variable(x)\nv.sum()",
+        "%%capture\n%%timeit -n 3\nVariable(x).cuda()",
+        "%%prun v = Variable(x)\nv.sum()",
+        "%%snakeviz\nVariable(x)",
+        "%timeit Variable(x).cuda(); torch.cuda.synchronize()",
+        ">>> a = Variable(x)\n>>> for b in a:\n...     b.cuda()",
+        "In [1]: a = Variable(x)",
+    ],
+)
+def test_code_that_is_not_read_stays_with_its_imports_and_a_note(migrate, path, cell):
+    after = migrate(IMPORTS, "x = Variable(torch.ones(2))", cell)
+    assert after == [IMPORTS, "x = torch.ones(2)", cell]
+    assert [note.cell for note in torchmod.check_paths(path).notes] == [3]
+
+
+@pytest.mark.parametrize("first", ["%%timeit\nimport torch\ntorch.ones(2)", "%reset -f", ">>> a = 1"])
+def test_new_names_are_defined_below_the_opening_magics(migrate, first):
+    after = migrate(first, "y = load().cuda()")
+    assert after[0] == first
+    assert after[1].split("\n\n") == ["import torch", DEVICE, "y = load().to(device)"]
+
+
+@pytest.mark.parametrize("use", ["y = torch.ones(2).cuda()", "%time y = torch.ones(2).cuda()"])
+def test_a_late_definition_goes_into_no_magic(migrate, use):
+    timed = "%%timeit\nsum(range(9))"
+    after = migrate("import os, torch", timed, f"{use}\nos.environ['CUDA_VISIBLE_DEVICES'] = '0'")
+    assert after[1] == timed
+    assert use.replace(".cuda()", ".to(device)") in after[2].splitlines()
+
+
+@pytest.mark.parametrize("reset", ["%reset -f", "reset -f", "get_ipython().run_line_magic('reset', '-f')"])
+@pytest.mark.parametrize("defined", ["", f"\n{DEVICE}"])
+def test_no_fix_needs_a_name_from_before_a_reset(path, reset, defined):
+    move = "import torch\nx = torch.ones(2).cuda()"
+    path.write_text(notebook(f"import torch{defined}", move, reset, move, "x.sum().data[0]"))
+    found = [(each.cell, each.fix) for each in torchmod.check_paths(path).findings]
+    assert found == [(2, "safe"), (4, None), (5, "safe")]
+
+
+def test_a_device_that_is_defined_again_after_a_reset_is_used(migrate):
+    start = f"import torch\n{DEVICE}"
+    assert migrate(start, "%reset -f", start, "x = torch.ones(2).cuda()")[3] == "x = torch.ones(2).to(device)"
+
+
+@pytest.mark.parametrize(
+    ("setup", "timed", "rule"),
+    [
+        ("", "%time torch.cuda.synchronize()\nprint(1)", "cuda-runtime"),
+        ("", "%time x @ x; torch.cuda.synchronize()\nprint(1)", "cuda-runtime"),
+        ("x = Variable(x, volatile=True)", "%time y = m(x)", "volatile"),
+    ],
+)
+def test_no_block_parts_a_timer_from_its_statement(path, workspace, setup, timed, rule):
+    path.write_text(notebook(f"{IMPORTS}\nm = torch.nn.Linear(2, 2)\nx = torch.ones(2)\n{setup}", timed))
+    patch = workspace.apply(unsafe_fixes=True)
+    assert cells_of(path)[1] == timed
+    assert (rule, None) in [(each.rule, each.fix) for each in patch.left]
+
+
+def test_a_timer_keeps_a_statement(migrate):
+    assert migrate(IMPORTS, "x = torch.ones(2)", "%time x = Variable(x)")[2] == "%time x = x"
+
+
+@pytest.mark.parametrize("cell", ["history += [x.to('cuda')]", "time -= x.cuda()", "env .step(x.cuda())"])
+def test_python_that_starts_like_a_magic_is_read(path, cell):
+    path.write_text(notebook("import torch\nx = torch.ones(2)", "ls -l", cell))
+    assert [each.cell for each in torchmod.check_paths(path).findings] == [3]
+
+
+@pytest.mark.parametrize(
+    ("cell", "notes"),
+    [
+        ("%prun y = x.to('cuda')", 1),
+        ("r = %timeit -o x.to('cuda')", 1),
+        ("a[0].cuda?", 0),
+        ("%env CUDA_X=1", 0),
+    ],
+)
+def test_only_a_magic_that_runs_pytorch_code_is_noted(path, cell, notes):
+    path.write_text(notebook("import torch", cell))
+    report = torchmod.check_paths(path)
+    assert (report.errors, len(report.notes)) == ((), notes)

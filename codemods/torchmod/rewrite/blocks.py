@@ -88,11 +88,20 @@ def _spread(draft: Draft, block: Block) -> Iterator[Splice]:
             yield Splice(len(draft.text[:start].rstrip("; \t")), start, newline + indent)
 
 
+def _is_comment_within(line: str, indent: str) -> bool:
+    margin, sign, _ = line.partition("#")
+    return bool(sign) and not margin.strip(" \t") and len(margin.expandtabs()) <= len(indent.expandtabs())
+
+
 def _indented(draft: Draft, block: Block) -> Iterator[Splice]:
     _, siblings, first, last = _run(draft, block)
     run, lines = siblings[first : last + 1], draft.lines
     indent, unit = statements.indent_of(draft, run[0]) or "", indent_unit(draft)
     top = statements.first_line(run[0])
+    # The comments right above a statement are its own, unless they are as deep as the body before it.
+    floor = (siblings[first - 1].end_lineno or 0) if first else 0
+    while top - 1 > floor and _is_comment_within(lines.line(top - 1), indent):
+        top -= 1
     yield Splice(lines.start(top), lines.start(top), f"{indent}{block.header}:{draft.newline(top)}")
     quoted = statements.quoted_lines(run)
     for number in range(top, (run[-1].end_lineno or 0) + 1):

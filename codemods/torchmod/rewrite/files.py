@@ -2,7 +2,7 @@
 
 import ast
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 from ..analysis import naming
@@ -10,9 +10,11 @@ from ..analysis.definitions import Definition
 from ..analysis.facts import Facts
 from ..analysis.scopes import File, start
 from ..fixes import Edit, EditCall, Enclose, Rebind, Remove, Replace, Restate, Unguard
+from ..sources.cells import has_cells
+from ..sources.magics import is_sealed, is_timer, timed_lines
 from ..sources.masking import mask
 from ..sources.source import LINE_END, Located
-from ..sources.suppressions import has_suppression
+from ..sources.suppressions import first_suppression
 from . import statements, tidying, tokens
 from .alignment import realign
 from .blocks import Block, enclose
@@ -60,12 +62,21 @@ def _without_unused(file: File, draft: Draft, facts: Facts) -> Draft:
         unused = tidying.unused_bindings(
             file.source.tree, draft, partial(naming.must_stay, facts.world, file)
         )
-        # Left alone on its line, an ignore comment would silence the next statement.
-        unused = [each for each in unused if not has_suppression(draft.text, start(each)[0])]
+        unused = _deletable(draft, unused)
         tidied = tidying.remove(draft, unused) if unused else draft
         if tidied.text == draft.text:
             return draft
         draft = tidied
+
+
+def _deletable(draft: Draft, nodes: Sequence[ast.AST]) -> list[ast.AST]:
+    """Left alone, an ignore comment would silence the next statement, and `%time` time nothing."""
+    timed = timed_lines(draft.tree, draft.lines) if nodes and has_cells(draft.text) else ()
+    return [
+        each
+        for each in nodes
+        if start(each)[0] not in timed and not first_suppression(draft.text, start(each)[0])
+    ]
 
 
 def _header(file: File, node: ast.AST) -> Located:
@@ -133,8 +144,8 @@ def _additions(file: File, draft: Draft, spelling: Spelling) -> Iterator[Splice]
         (spelling.definition(each), index, each) for index, each in enumerate(spelling.definitions)
     )
     body = file.source.tree.body
-    for code, line in sorted(spelling.imports.items()):
-        yield _import(draft, body, code, line)
+    for code, place in sorted(spelling.imports.items()):
+        yield _import(draft, body, code, place)
     for code, _, definition in definitions:
         after, node = definition.after, definition.scope.node
         if after is None:
@@ -145,12 +156,16 @@ def _additions(file: File, draft: Draft, spelling: Spelling) -> Iterator[Splice]
                 if is_top
                 else statements.insert_before(draft, node.body[0], code)
             )
+        elif is_timer(after, draft.lines):
+            yield statements.insert_before(draft, after, code)
+        elif is_sealed(after, draft.lines):
+            yield statements.insert_before(draft, body[body.index(after) + 1], code)
         else:
             apart = node is file.source.tree and not isinstance(after, ast.Assign)
             yield statements.insert_after(draft, after, file.block(after), code, apart=apart)
 
 
-def _import(draft: Draft, body: list[ast.stmt], code: str, needed_by: int) -> Splice:
+def _import(draft: Draft, body: list[ast.stmt], code: str, needed_by: tuple[int, int]) -> Splice:
     """Beside the file's other torch imports, or else after its first imports."""
     leading: list[ast.stmt] = []
     for statement in body:
@@ -163,7 +178,7 @@ def _import(draft: Draft, body: list[ast.stmt], code: str, needed_by: int) -> Sp
             break
         leading.append(statement)
     imports = [
-        each for each in body if isinstance(each, ast.Import | ast.ImportFrom) and each.lineno < needed_by
+        each for each in body if isinstance(each, ast.Import | ast.ImportFrom) and start(each) < needed_by
     ]
     own = [
         each
@@ -196,9 +211,8 @@ def _edit_statements(draft: Draft, edits: list[Edit], changed: Collection[ast.AS
     draft = draft.splice(
         s for each in found if draft.lines.range(each)[0] in guards for s in statements.unguard(draft, each)
     )
-    doomed: list[ast.AST] = [
-        *tidying.self_assignments(draft, {draft.marks[node][0] for node in changed if node in draft.marks})
-    ]
+    edited = {draft.marks[node][0] for node in changed if node in draft.marks}
+    doomed = _deletable(draft, tidying.self_assignments(draft, edited))
     if removed := {(type(edit.node), draft.marks[edit.node]) for edit in edits if isinstance(edit, Remove)}:
         nodes = (each for each in ast.walk(draft.tree) if isinstance(each, ast.stmt | ast.alias))
         doomed += [each for each in nodes if (type(each), draft.lines.range(each)) in removed]

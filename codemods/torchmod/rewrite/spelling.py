@@ -9,9 +9,11 @@ from ..analysis import naming
 from ..analysis.definitions import Definition
 from ..analysis.facts import Facts
 from ..analysis.flow.names import is_public
-from ..analysis.scopes import File, Scope, start
+from ..analysis.scopes import File, Scope, end, start
 from ..analysis.values import Foreign
 from ..fixes import Available, Code, Gpu, Spelled, Text, Torch
+
+Position = tuple[int, int]
 
 
 class Spelling:
@@ -21,8 +23,8 @@ class Spelling:
         self, file: File, facts: Facts, names: Mapping[Definition, str], edited: Collection[ast.AST]
     ) -> None:
         self._file, self._facts, self._names, self._edited = file, facts, names, edited
-        self.imports: dict[str, int] = {}
-        """Each import statement to add, and the first line that needs it."""
+        self.imports: dict[str, Position] = {}
+        """Each import statement to add, and the first place that needs it."""
         self.definitions: dict[Definition, None] = {}
 
     def text(self, code: Code, at: ast.AST) -> str:
@@ -38,14 +40,14 @@ class Spelling:
             return self._names[part]
         if isinstance(part, str):
             return part
-        return self._spell(part, at, self._file.scope_of[at], start(at)[0])
+        return self._spell(part, at, self._file.scope_of[at], start(at))
 
     def definition(self, definition: Definition) -> str:
         after = definition.after
-        line = (after.end_lineno or 0) + 1 if after else start(definition.scope.node)[0]
+        place = end(after) if after else start(definition.scope.node)
 
         def spell(part: Torch | Text | Available | Gpu) -> str:
-            return self._spell(part, after, definition.scope, line)
+            return self._spell(part, after, definition.scope, place)
 
         check = f"torch.{self._facts.target}.is_available"
         tests = [definition.switch.replace("torch.cuda.is_available", check)] if definition.switch else []
@@ -57,7 +59,7 @@ class Spelling:
         return f"{self._names[definition]} = {spell(Torch('device'))}({choice})"
 
     def _spell(
-        self, part: Torch | Text | Available | Gpu, at: ast.AST | None, scope: Scope, line: int
+        self, part: Torch | Text | Available | Gpu, at: ast.AST | None, scope: Scope, place: Position
     ) -> str:
         around = set(self._file.ancestors(at)) if at else set()
         target = self._facts.target
@@ -65,15 +67,15 @@ class Spelling:
             case Text():
                 return self._quoted(part.value, at)
             case Torch():
-                return self._torch(part.name, scope, line, around)
+                return self._torch(part.name, scope, place, around)
             case Available():
-                return self._torch(f"{target}.is_available", scope, line, around) + "()"
+                return self._torch(f"{target}.is_available", scope, place, around) + "()"
         if target == "cuda":
             return self._quoted("cuda" if part.index is None else f"cuda:{part.index}", at)
         # To torch a bare index is that device of the current accelerator.
         if part.index:
             return str(part.index)
-        return self._torch("accelerator.current_accelerator", scope, line, around) + "()"
+        return self._torch("accelerator.current_accelerator", scope, place, around) + "()"
 
     def _quoted(self, text: str, at: ast.AST | None = None) -> str:
         quote = self._quote
@@ -94,8 +96,8 @@ class Spelling:
         counts = Counter(each[-1:] for each in endings if each not in ('"""', "'''"))
         return "'" if counts["'"] > counts['"'] else '"'
 
-    def _torch(self, name: str, scope: Scope, line: int, around: set[ast.AST]) -> str:
-        known = dict(self._imported(scope, line, around))
+    def _torch(self, name: str, scope: Scope, place: Position, around: set[ast.AST]) -> str:
+        known = dict(self._imported(scope, place, around))
         full = f"torch.{name}"
         package, _, last = full.rpartition(".")
         for prefix in (package, full, "torch") if package == "torch.nn" else ("torch", full):
@@ -111,7 +113,7 @@ class Spelling:
                 each for each in ("pytorch", "_torch", "_pytorch") if naming.is_free(each, top, [scope])
             )
             statement, spelled = f"import torch as {alias}", f"{alias}.{name}"
-        self.imports[statement] = min(line, self.imports.get(statement, line))
+        self.imports[statement] = min(place, self.imports.get(statement, place))
         return spelled
 
     def _is_taken(self, name: str, scope: Scope) -> bool:
@@ -121,7 +123,7 @@ class Spelling:
             isinstance(n, ast.alias) for n in owner.bindings.get(name, [])
         )
 
-    def _imported(self, scope: Scope, line: int, around: set[ast.AST]) -> Iterator[tuple[str, str]]:
+    def _imported(self, scope: Scope, place: Position, around: set[ast.AST]) -> Iterator[tuple[str, str]]:
         """What the names that are imported by now stand for; a later pair overrides an earlier one."""
         file = self._file
         for source in (each for each in file.stars if isinstance(each, File)):
@@ -130,7 +132,7 @@ class Spelling:
                     yield foreign, name
         for outer in reversed(list(scope.outward())):
             for name, foreign, nodes in self._aliases(outer):
-                blocks = [file.parents[file.parents[node]] for node in nodes if start(node)[0] < line]
+                blocks = [file.parents[file.parents[node]] for node in nodes if start(node) < place]
                 is_sure = any(
                     each in around or each is outer.node or isinstance(each, ast.Try) for each in blocks
                 )

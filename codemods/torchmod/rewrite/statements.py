@@ -4,7 +4,9 @@ import ast
 import re
 from collections.abc import Collection, Iterator
 
+from ..sources.magics import is_command
 from ..sources.source import LINE_END
+from ..sources.suppressions import first_suppression
 from . import tokens
 from .draft import Draft, Splice
 
@@ -52,17 +54,26 @@ def insert_before(draft: Draft, statement: ast.stmt, code: str, *, gap: bool = F
         and not code.startswith("@")
     ):
         line -= 1
-    offset = draft.lines.start(line)
+    offset = draft.lines.start(line if code.startswith("@") else _above_ignores(draft, statement, line))
     return Splice(offset, offset, indent + code + draft.newline(statement.lineno) * (1 + gap))
+
+
+def _above_ignores(draft: Draft, statement: ast.stmt, line: int) -> int:
+    """This line, or a higher one if new code here would part the statement from its ignore comment."""
+    return min(line, first_suppression(draft.text, first_line(statement)) or line)
 
 
 def insert_first(draft: Draft, code: str, *, apart: bool = False) -> Splice:
     """Starts the file's code, below a comment that opens the file and above one that belongs to the code."""
-    first = draft.tree.body[0]
+    # A notebook's opening magics may install torch, delete every name, or fill a cell that takes no code.
+    first = next((each for each in draft.tree.body if not is_command(each)), draft.tree.body[0])
     line = top = first_line(first)
     while top > 1 and draft.lines.line(top - 1).startswith("#"):
         top -= 1
-    offset, newline = draft.lines.start(top if top > 1 else line), draft.newline(line)
+    offset, newline = (
+        draft.lines.start(_above_ignores(draft, first, top if top > 1 else line)),
+        draft.newline(line),
+    )
     blank = (
         0 if isinstance(first, ast.Import | ast.ImportFrom) else 1 + apart * hasattr(first, "decorator_list")
     )

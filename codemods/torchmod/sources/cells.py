@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from .magics import mask_cell, reveal_commands
+from .magics import SEALED, mask_cell, reveal_commands
 from .parsing import Parsed, parse_code
 from .source import LINE_END
 
@@ -41,6 +41,10 @@ def same_cell(text: str, start: int, end: int) -> bool:
 
 def indented_cells(text: str) -> set[int]:
     return {cell.number for cell in split_cells(text) if _opening(cell.code).strip()}
+
+
+def sealed_cells(text: str) -> dict[int, str]:
+    return {cell.number: cell.code.strip() for cell in split_cells(text) if SEALED.match(cell.code)}
 
 
 def split_cells(text: str) -> Iterator[Cell]:

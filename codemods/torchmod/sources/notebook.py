@@ -11,13 +11,16 @@ from pathlib import Path
 from ..errors import FileError
 from .cells import Cell, join_cells, parse_cells, runnable_cells, split_cells
 from .limits import code_too_large
-from .magics import CELL_MAGIC, PYTHON_CELL_MAGICS, mask_cell
+from .magics import FOREIGN_MAGIC, PYTHON_MAGICS, mask_cell, resets, timed_lines
 from .notebook_json import Spelled, byte_text, find_sources
 from .parsing import explain
 from .source import LINE_END, Source
 
 _NOT_UTF8 = "a notebook must be UTF-8, and this one is not; save it as UTF-8"
-_LEGACY_CODE = re.compile(r"\btorch\.\w|\.cuda\(|\bVariable\(")
+_LEGACY_CODE = re.compile(
+    r"""\btorch\.\w|\.(?:is_)?cuda\b|["']cuda\b|\b(?:Variable|\w*Tensor)\(|\.data\[|\.numpy\(|\bvolatile\b"""
+)
+_NO_CODE = re.compile(r"[!?].*|[^%>]*\?", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class Stored:
 
     spelled: Spelled
     magic: str
-    """Its `%%` line, if it has one. That must stay first, so it is no part of the text."""
+    """The `%%` lines that run it as Python. They must stay first, so they are no part of the text."""
     code: str
 
 
@@ -78,6 +81,14 @@ class Notebook(Source):
         )
 
     @cached_property
+    def timed_lines(self) -> set[int]:
+        return timed_lines(self.tree, self.lines)
+
+    @cached_property
+    def resets(self) -> list[int]:
+        return resets(self.tree, self.lines)
+
+    @cached_property
     def _cells(self) -> list[Cell]:
         return list(split_cells(self.text))
 
@@ -114,14 +125,15 @@ def read_notebook(path: Path, data: bytes) -> Notebook | FileError:
     stored, unread = {}, []
     for number, spelled in sources.items():
         code = spelled.code
-        magic = CELL_MAGIC.match(code)
-        if magic and magic[1] not in PYTHON_CELL_MAGICS:
-            hidden = [code]
+        magics = PYTHON_MAGICS.match(code)
+        assert magics
+        head, body = magics[0], code[magics.end() :]
+        if FOREIGN_MAGIC.match(body):
+            hidden = [body]
         else:
-            head = magic[0] if magic else ""
-            stored[number] = Stored(spelled, head, code[len(head) :])
-            commands = [code[start:end] for start, end in mask_cell(code + "\n").commands]
-            hidden = [each for each in commands if not each.startswith("!")]
+            stored[number] = Stored(spelled, head, body)
+            commands = [body[start:end] for start, end in mask_cell(body + "\n").commands]
+            hidden = [each for each in commands if not _NO_CODE.fullmatch(each)]
         unread += [number] * any(map(_LEGACY_CODE.search, hidden))
     text = join_cells({number: cell.code for number, cell in stored.items()})
     cells = list(split_cells(text))

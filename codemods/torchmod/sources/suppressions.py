@@ -10,7 +10,9 @@ from .cells import has_cells, runnable_cells
 from .lexing import Token, code_tokens, logical_lines
 from .source import Lines
 
-_DIRECTIVE = re.compile(r"#\s*torchmod\s*:\s*(?P<rest>[^#]*)")
+# After a quote it is prose about such a comment.
+_OPENING = r"""(?<![`'"])#\s*torchmod\s*:\s*"""
+_DIRECTIVE = re.compile(rf"{_OPENING}(?P<rest>[^#]*)")
 # Without brackets only a reason after a dash may follow: `ignore variable` must not silence every rule.
 _IGNORE = re.compile(r"ignore(?P<file>-file)?\s*(?:\[(?P<rules>[^\]]*)\].*|-+\s.*|)")
 
@@ -30,7 +32,7 @@ class Suppression:
 
 def find_suppressions(text: str) -> Iterator[Suppression]:
     """A comment covers the statement that it is in, or the one below the run of comments that it is in."""
-    if not _DIRECTIVE.search(text):
+    if not re.search(r"torchmod\s*:", text):
         return
     lines = Lines(_as_python(text))
     pending: list[Token] = []
@@ -40,14 +42,29 @@ def find_suppressions(text: str) -> Iterator[Suppression]:
         if code_tokens(tokens) or not comments or tokens[-1].end() == len(lines.text):
             covered = range(lines.position(start)[0], lines.position(tokens[-1].start())[0] + 1)
             for comment in pending:
-                for directive in _DIRECTIVE.finditer(comment[0]):
-                    yield _read(directive["rest"].strip(), lines.position(comment.start())[0], covered)
+                yield from _in_comment(comment, covered, lines)
             pending = []
 
 
-def has_suppression(text: str, line: int) -> bool:
-    """Whether the statement on this line has a comment that, were it deleted, would cover the next."""
-    return any(line in (each.lines or ()) for each in find_suppressions(text))
+def first_suppression(text: str, line: int) -> int | None:
+    """The line of the first ignore comment that covers the statement on this line."""
+    return next((each.line for each in find_suppressions(text) if line in (each.lines or ())), None)
+
+
+def _in_comment(comment: Token, covered: range, lines: Lines) -> Iterator[Suppression]:
+    line = lines.position(comment.start())[0]
+    # On a line of its own, anything before the directive is prose or code that is commented out.
+    if not lines.text[lines.start(line) : comment.start()].strip() and not _DIRECTIVE.match(comment[0]):
+        return
+    ends_body = line < covered.start and _depth(lines.line(line)) > _depth(lines.line(covered.start))
+    for directive in _DIRECTIVE.finditer(comment[0]):
+        found = _read(directive["rest"].strip(), line, covered)
+        is_misplaced = directive.start() > 0 if found.lines is None else ends_body
+        yield Suppression(line, range(0), ()) if is_misplaced else found
+
+
+def _depth(line: str) -> int:
+    return len(line[: len(line) - len(line.lstrip(" \t"))].expandtabs())
 
 
 def _read(directive: str, line: int, covered: range) -> Suppression:
@@ -68,7 +85,7 @@ def add_suppressions(text: str, wanted: Iterable[tuple[int, str]]) -> str:
         *_, last, end = logical[index][1]
         number = python.position(end.start())[0]
         old = lines.line(number).rstrip("\r\n")
-        own = re.search(r"#\s*torchmod\s*:\s*ignore\s*\[([^\]]*)\]", last[0] * (last.lastgroup == "comment"))
+        own = re.search(rf"{_OPENING}ignore\s*\[([^\]]*)\]", last[0] * (last.lastgroup == "comment"))
         if own:
             names = sorted({*own[1].replace(",", " ").split(), *rules[index]})
             new = f"# torchmod: ignore[{', '.join(names)}]".join(old.rsplit(own[0], 1))
