@@ -37,7 +37,7 @@ def review_patch(stream: TextIO, patch: Patch, verification: Verification | None
     if not review.groups:
         return review
     try:
-        with keys.answers() as answers:
+        with keys.answers(_KEYS) as answers:
             while review.open:
                 _print_offer(stream, review, verification)
                 if not _take_answer(stream, review, answers):
@@ -55,7 +55,7 @@ def print_outcome(review: Review, patch: Patch, *, dry_run: bool, verified: bool
     if patch.silenced:
         verb = "Would silence" if dry_run else "Silenced"
         say(sys.stderr)
-        say(sys.stderr, f"{verb} {count(len(patch.silenced), 'finding')} with `# torchmod: ignore`.")
+        say(sys.stderr, f"{verb} {count(len(patch.quieted), 'finding')} with `# torchmod: ignore`.")
     if verified and 0 < len(review.answered("accept")) < len(review.groups):
         say(sys.stderr)
         say(

@@ -1,11 +1,15 @@
 """A file of known findings, so that a check fails only on new ones."""
 
+import ast
+import codecs
 import json
 import os
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
 from dataclasses import asdict, astuple, dataclass, fields, replace
+from functools import lru_cache
 from pathlib import Path
 
 from .errors import TorchmodError
@@ -13,10 +17,12 @@ from .findings import Finding, Report
 from .selection import Selection
 from .sources.ignoring import repository_root
 from .sources.lexing import code_tokens, logical_lines
+from .sources.parsing import parse_code
 from .sources.writing import replace_file
 
 _VERSION = 1
 _OPENING = f'{{"tool": "torchmod", "version": {_VERSION}, "findings": [\n'
+_OURS = re.compile(rb'(?:<{7} .*?^)?\s*\{\s*"tool": "torchmod"', re.DOTALL | re.MULTILINE)
 
 
 @dataclass(frozen=True, order=True)
@@ -65,7 +71,7 @@ def write_baseline(report: Report, selection: Selection, file: Path) -> None:
             old = _entries(data, file)
         except _Damaged:
             # Writing it anew is the way out of a merge conflict, but no other file is ours to replace.
-            if not re.search(rb'^\W*"tool": "torchmod"', data, re.MULTILINE):
+            if not _OURS.match(data.removeprefix(codecs.BOM_UTF8)):
                 raise TorchmodError(f"{file} is not a baseline, so it is not replaced") from None
     was_checked = _was_checked(report, selection, root)
     entries = [*(e for e in old if not was_checked(e)), *(_entry(each, root) for each in report.findings)]
@@ -112,8 +118,14 @@ def _words(code: str) -> Iterable[tuple[str, int]]:
     return ((token[0], token.start()) for _, line in logical_lines(code) for token in code_tokens(line))
 
 
+@lru_cache(maxsize=4096)
 def _unformatted(code: str) -> str:
-    """What a formatter leaves of a statement: it changes spaces, quotes and trailing commas."""
+    """What a formatter leaves of a statement: it changes spaces, quotes, brackets and trailing commas."""
+    # The header of a compound statement parses once it has a body, and an `elif` as an `if`.
+    for whole in (code, re.sub(r"^elif\b", "if", code) + " pass"):
+        with suppress(SyntaxError, ValueError, RecursionError):
+            code = ast.unparse(parse_code(whole).tree)
+            break
     return re.sub(r",(?=[)\]}])", "", re.sub(r"\s", "", code)).replace("'", '"')
 
 

@@ -11,13 +11,13 @@ from .analysis.naming import name_definitions
 from .analysis.observed import Observed
 from .analysis.scopes import File
 from .errors import FileError
-from .findings import Report
-from .rewrite.draft import EditError
+from .findings import Finding, Report
+from .rewrite.draft import Draft, EditError
 from .rewrite.patch import FilePatch, Patch, Rewrite
 from .selection import Selection
-from .sources.cells import indented_cells
+from .sources.cells import indented_cells, sealed_cells
 from .sources.source import Located, Span
-from .sources.suppressions import add_suppressions
+from .sources.suppressions import add_suppressions, find_suppressions
 from .spotted import Spotted
 from .survey import survey
 
@@ -90,6 +90,7 @@ def _witness(spotted: Spotted) -> Located:
 class _Planner:
     def __init__(self, faults: list[Spotted], unsafe_fixes: bool) -> None:
         self.findings = tuple(each.finding() for each in faults)
+        self._found = dict(zip(faults, self.findings, strict=True))
         self.rewrites: dict[Rewrite, Spotted] = {}
         self._by_file: defaultdict[File, list[Rewrite]] = defaultdict(list)
         groups: dict[object, int] = {}
@@ -131,19 +132,34 @@ class _Planner:
         edits = [edit for fix in fixes if fix for edit in fix.edits]
         # Without its cover a fault would be reported, so it is silenced too.
         quiet = [one for r in silenced for one in (planned[r], *planned[r].covered) if one.file is file]
-        watched = [*map(_witness, planned.values()), *(each.fault.node for each in quiet)]
+        made = {planned[rewrite] for rewrite in chosen}
+        unfixed = [each for each in self._found if each.file is file and each not in made] if quiet else []
+        watched = [*map(_witness, planned.values()), *(each.fault.node for each in (*quiet, *unfixed))]
         draft = rewrite_file(file, edits, watched, facts, self._names[facts])
         # Such a cell would still parse, but outside the block that it was meant for.
         if indented_cells(draft.text) - indented_cells(file.source.text):
             raise EditError("a block would span several cells")
+        if sealed_cells(draft.text) != sealed_cells(file.source.text):
+            raise EditError("code would be written into a cell that is not read")
         marks = {rewrite: draft.marks.get(_witness(each)) for rewrite, each in planned.items()}
         comments = [
             (draft.lines.position(mark[0])[0], each.rule.name)
             for each in quiet
             if (mark := draft.marks.get(each.fault.node))
         ]
+        text = add_suppressions(draft.text, comments) if comments else draft.text
         return FilePatch(
             file.source,
-            add_suppressions(draft.text, comments) if comments else draft.text,
+            text,
             {rewrite: mark and draft.lines.span(*mark) for rewrite, mark in marks.items()},
+            tuple(self._quieted(unfixed, draft, text)),
         )
+
+    def _quieted(self, faults: list[Spotted], draft: Draft, text: str) -> Iterator[Finding]:
+        """`text` is that of the draft, with comments added to its lines."""
+        suppressions = list(find_suppressions(text)) if faults else []
+        for each in faults:
+            if mark := draft.marks.get(each.fault.node):
+                line = draft.lines.position(mark[0])[0]
+                if any(one.silences(each.rule.name, line) for one in suppressions):
+                    yield self._found[each]

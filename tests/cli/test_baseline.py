@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -98,3 +99,43 @@ def test_a_conflicted_baseline_can_be_written_anew_but_no_other_file(gate, cli):
     assert gate() == []
     assert cli("check", "--write-baseline", "a.py").code == 2
     assert Path("a.py").read_text() == CODE
+
+
+@pytest.mark.parametrize("text", ['# Notes\n{"tool": "torchmod", "version": 1\n', "<<<<<<< ours\nnotes\n"])
+def test_a_file_that_only_resembles_a_baseline_is_not_replaced(cli, text):
+    Path("notes.md").write_text(text)
+    assert cli("check", "--write-baseline", "notes.md").code == 2
+    assert Path("notes.md").read_text() == text
+
+
+def test_a_conflict_on_the_first_line_is_written_anew(gate, cli):
+    Path("known.json").write_text("<<<<<<< ours\n" + Path("known.json").read_text())
+    assert cli("check", "--write-baseline", "known.json").code == 0
+    assert gate() == []
+
+
+def test_a_read_only_baseline_and_a_pipe_are_not_replaced(gate, cli):
+    Path("known.json").chmod(0o444)
+    os.mkfifo("pipe")
+    for name, said in [("known.json", "read-only"), ("pipe", "not a regular file")]:
+        outcome = cli("check", "--write-baseline", name)
+        assert outcome.code == 2
+        assert said in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "lines"),
+    [
+        ("y = x.cuda()", "y = (\n    x.cuda()\n)", []),
+        ("for (a, b) in (x.cuda()):\n    pass", "for a, b in x.cuda():\n    pass", []),
+        ("if a: pass\nelif x.cuda(): pass", "if a: pass\nelif (x.cuda()): pass", []),
+        ("y = (a + x.cuda()) * 2", "y = a + x.cuda() * 2", [3]),
+    ],
+)
+def test_only_brackets_that_matter_make_a_finding_new(gate, cli, old, new, lines):
+    start = "import torch\nx = torch.ones(2)\n"
+    Path("a.py").write_text(start + old)
+    cli("check", "--write-baseline", "known.json")
+    assert ("a.py", "cuda-call") in recorded()
+    Path("a.py").write_text(start + new)
+    assert gate() == lines

@@ -4,8 +4,10 @@ import os
 import pty
 import re
 import select
+import signal
 import struct
 import termios
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -72,6 +74,15 @@ def test_a_silenced_finding_is_not_reported_again(cli):
     assert cli("check").code == 0
 
 
+@pytest.mark.parametrize(("keys", "silenced"), [("sn", 2), ("ns", 2), ("sq", 2), ("sy", 1)])
+def test_the_summary_counts_all_that_a_comment_silences(cli, keys, silenced):
+    Path("train.py").write_text("import torch\na = b = torch.ones(2)\nprint(a.cuda(), b.cuda())\n")
+    said = review(cli, keys).err
+    assert f"Silenced {silenced} finding" in said
+    assert "[skipped]" not in said
+    assert cli("check").code == 0
+
+
 def test_a_group_is_one_question(cli):
     Path("train.py").write_text(
         "import torch\na = torch.ones(2)\nb = torch.ones(2)\nc = torch.ones(2).cuda()\n"
@@ -135,7 +146,8 @@ def at_terminal(spawn):
             while select.select([screen], [], [], 60)[0] and (chunk := os.read(screen, 4096)):
                 shown += chunk
                 if shown.count(PROMPT.encode()) > pressed and pressed < len(keys):
-                    os.write(screen, keys[pressed].encode())
+                    key = keys[pressed]
+                    os.write(screen, (key(screen, process) if callable(key) else key).encode())
                     pressed += 1
         echoes = bool(termios.tcgetattr(screen)[3] & termios.ECHO)
         os.close(screen)
@@ -166,3 +178,25 @@ def test_ctrl_c_writes_nothing_and_restores_the_terminal(at_terminal):
     code, shown, echoes = at_terminal(["y", "\x03"])
     assert (code, echoes, line_of()) == (130, True, "x = Variable(batch.cuda())")
     assert "Nothing was written" in shown
+
+
+@pytest.mark.parametrize("keys", [["yes\n", "", "q"], ["y", "e", "s\x04"]])
+def test_the_rest_of_a_typed_word_is_no_answer(at_terminal, keys):
+    code, _, _ = at_terminal(keys)
+    assert (code, line_of()) == (0, "x = batch.cuda()")
+
+
+def test_single_keys_work_again_after_a_suspension(at_terminal):
+    def resume(screen, process):
+        mode = termios.tcgetattr(screen)
+        mode[3] |= termios.ICANON | termios.ECHO  # As the shell leaves it.
+        termios.tcsetattr(screen, termios.TCSANOW, mode)
+        process.send_signal(signal.SIGCONT)
+        deadline = time.monotonic() + 10
+        while termios.tcgetattr(screen)[3] & termios.ICANON:
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+        return "y"
+
+    code, _, echoes = at_terminal([resume, "y"])
+    assert (code, echoes, line_of()) == (0, True, "x = batch.to(device)")

@@ -134,3 +134,18 @@ for text in ["a" + "+a" * 55_000, "a" + "+a" * 100_000, "-" * 100_000 + "a"]:
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert result.stdout == "the code is nested too deeply to analyse\n" * 3
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        b'a = f"{\n    b\n}"\n',
+        b'a = f"""\n{b  # why\n}\n"""\n',
+        b'a = (f"{b["c"]}"\n     "d"\n)\n',
+        b'a = f"{b +\n    c}"\n',
+        b'try:\n    print(f"{a}")\nexcept A, B:\n    pass\n',
+    ],
+)
+def test_newer_syntax_over_several_lines_is_not_taken_for_python_2(read, code):
+    source = read(code)
+    assert not source.is_python2 if isinstance(source, Source) else "that newer Python" in source.message

@@ -7,12 +7,15 @@ import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 
+from .lexing import logical_lines
 from .limits import too_deep
 from .masking import mask
 from .python2 import parse_python2, prints_to_file
 from .source import Lines
 
 _TOO_DEEP = "the code is nested too deeply to analyse"
+# Python 2 has `except A, b:`, and Python 3.14 has `except A, B:`.
+_BARE_EXCEPTIONS = "multiple exception types must be parenthesized"
 
 _NEWER_SYNTAX = re.compile(
     r"""
@@ -21,7 +24,7 @@ _NEWER_SYNTAX = re.compile(
     | ^\s*lazy\s+(?:import|from)\b
     | \b(?:[ft]r?|r[ft])["']
     """,
-    re.VERBOSE | re.IGNORECASE,
+    re.VERBOSE | re.IGNORECASE | re.MULTILINE,
 )
 
 
@@ -39,6 +42,8 @@ def parse_code(text: str, *, python2: bool = True) -> Parsed:
         parsed = Parsed(_parse(text), False)
     except SyntaxError as error:
         if not python2 or error.filename is None:
+            raise
+        if error.msg.startswith(_BARE_EXCEPTIONS) and _has_f_string(text):
             raise
         try:
             parsed = Parsed(parse_python2(text, _parse), True)
@@ -65,11 +70,26 @@ def _parse(text: str) -> ast.Module:
         raise refusal(str(error), None) from None
 
 
+def _has_f_string(text: str) -> bool:
+    strings = (token[0] for _, line in logical_lines(text) for token in line if token.lastgroup == "string")
+    return any(re.match(r"[rR]?[fFtT]", each) for each in strings)
+
+
+def _may_be_newer(error: SyntaxError, text: str) -> bool:
+    if error.msg.startswith(("f-string", _BARE_EXCEPTIONS)):
+        return True
+    # The error in a string of several lines may be reported on any of them.
+    lines = Lines(text)
+    at = lines.start(error.lineno or 1)
+    first = max((start for start, _ in logical_lines(text) if start <= at), default=at)
+    return bool(error.lineno and _NEWER_SYNTAX.search(text[first : lines.start(error.lineno + 1)]))
+
+
 def explain(error: SyntaxError, text: str) -> str:
     if error.filename is None:
         return error.msg
     message = f"syntax error: {error.msg}"
-    if error.lineno and _NEWER_SYNTAX.search(Lines(text).line(error.lineno)):
+    if _may_be_newer(error, text):
         running = f"{sys.version_info.major}.{sys.version_info.minor}"
         message += f"; if this is syntax newer than Python {running}, run torchmod with that newer Python"
     return message

@@ -50,16 +50,20 @@ def _text_error(source: Source, text: str) -> FileError | None:
 def _reason_to_keep(source: Source) -> str | None:
     if source.path.read_bytes() != source.data:
         return "it changed after torchmod read it; run torchmod again"
+    return "it is read-only" if _is_read_only(source.path) else None
+
+
+def _is_read_only(path: Path) -> bool:
     # Renaming over a file needs no right to write it, and root may write anything: so ask both ways.
-    if not source.path.stat().st_mode & 0o222 or not os.access(source.path, os.W_OK):
-        return "it is read-only"
-    return None
+    return not path.stat().st_mode & 0o222 or not os.access(path, os.W_OK)
 
 
 def replace_file(path: Path, data: bytes) -> None:
     """Makes or replaces a file of torchmod's own, whole or not at all. Raises `OSError`."""
     if os.path.exists(path) and not os.path.isfile(path):
         raise OSError(errno.EINVAL, "it is not a regular file")
+    if os.path.exists(path) and _is_read_only(path):
+        raise OSError(errno.EACCES, "it is read-only")
     with ExitStack() as cleanup:
         os.replace(_draft(path, data, cleanup), os.path.realpath(path))
 
