@@ -23,6 +23,7 @@ IF = f"if {CHECK}:"
             "log = len('a') > 2\nif log:\n    torch.cuda.synchronize()",
             f"log = len('a') > 2\nif log:\n    {IF}\n        torch.cuda.synchronize()",
         ),
+        ("if input():\n    torch.cuda.init()", f"if input():\n    {IF}\n        torch.cuda.init()"),
         ("a = 1; torch.cuda.synchronize(); b = 2", f"a = 1\n{IF}\n    torch.cuda.synchronize()\nb = 2"),
         (
             "for i in 'ab': torch.cuda.synchronize()",
@@ -59,6 +60,7 @@ def test_calls_that_raise_are_guarded(workspace, before, after):
     [
         "torch.cuda.manual_seed_all(1)",
         "torch.cuda.empty_cache()",
+        f"def has_gpu():\n    return {CHECK}\nif has_gpu():\n    torch.cuda.synchronize()",
         "loader = DataLoader([], pin_memory=True)",
         "x = torch.empty(1, pin_memory=False)",
         "print(torch.cuda.device_count(), torch.cuda.max_memory_allocated())",

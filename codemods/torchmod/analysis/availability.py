@@ -126,6 +126,14 @@ class Availability:
         for node in ast.walk(test):
             if self._asks_directly(node):
                 return True
+            returns = (
+                each
+                for callee in world.callees(node)
+                for each in callee.file.all(ast.Return)
+                if world.scope_of(each) is callee
+            )
+            if depth and any(each.value and self.asks(each.value, depth - 1) for each in returns):
+                return True
             is_variable = isinstance(node, ast.Name | ast.Attribute) and not isinstance(
                 world.scope_of(test).file.parents[node], ast.Attribute
             )
@@ -165,4 +173,6 @@ def is_switch(test: ast.expr) -> bool:
         case ast.Compare(ops=[op], comparators=[right]):
             is_count = isinstance(op, ast.Eq) and ast.unparse(right) in ("0", "1")
             return not is_count and ast.unparse(right) in ("None", "0", "1", "-1", "True", "False", "''")
-    return isinstance(test, ast.Name | ast.Attribute | ast.Subscript | ast.Call)
+        case ast.Call(func=ast.Attribute(attr=name) | ast.Name(id=name)):
+            return name in ("len", "bool", "get", "getattr", "hasattr", "getenv")
+    return isinstance(test, ast.Name | ast.Attribute | ast.Subscript)
