@@ -21,6 +21,7 @@ from .loading import hook_imports
 from .models.attempts import mark_lines
 from .models.definitions import Loader
 from .models.tasks import run_task
+from .native_writes import announce_native_writes
 from .places import Places
 from .probes import Probes
 from .recorder import Recorder
@@ -95,7 +96,8 @@ def _prepare(job: Job, name: str) -> tuple[Recorder, Callable[[], None]]:
         return loader.adapt(mark_lines(tree) if job.task == "search" else tree, path)
 
     hook_imports(job, recorder, Probes(recorder), adapt if loader else None)
-    training.watch_saves(recorder, guard)
+    training.watch_saves(recorder)
+    announce_native_writes()
     if job.task != "search":
         recorder.before_end.append(lambda: printing.record_files(recorder, guard))
         if emulator:

@@ -12,7 +12,6 @@ from torch import nn
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 from torch.utils.weak import WeakIdKeyDictionary
 
-from .guard import Guard
 from .recorder import Recorder
 from .summaries import state
 
@@ -85,31 +84,20 @@ def watch_steps(recorder: Recorder, limit: int | None) -> None:
     register_optimizer_step_post_hook(after_step)
 
 
-def watch_saves(recorder: Recorder, guard: Guard) -> None:
+def watch_saves(recorder: Recorder) -> None:
     """Records what is saved rather than its bytes, which name devices and addresses."""
     save: Callable[..., None] = torch.save
 
     @functools.wraps(save)
     def recorded_save(obj: object, f: object, *args: Any, **kwargs: Any) -> None:
-        guard.before_write(f, content=False)  # torch opens the file in C++, unseen by the guard.
         recorder.value("saved", obj)
         save(obj, f, *args, **kwargs)
 
     torch.save = torch.serialization.save = recorded_save
-    for scripted in (torch.jit.RecursiveScriptModule, torch.jit.ScriptFunction):  # type: ignore[attr-defined]
-        scripted.save = _guarded(scripted.save, guard)  # type: ignore[method-assign]
     pickle.dump = _recorded(pickle.dump, recorder, slice(0, 1))
     if numpy := sys.modules.get("numpy"):
         for name in ("save", "savez", "savez_compressed"):
             setattr(numpy, name, _recorded(getattr(numpy, name), recorder, slice(1, None)))
-
-
-def _guarded(save: Callable[..., Any], guard: Guard) -> Callable[..., Any]:
-    def guarded(self: object, f: object, *args: Any, **kwargs: Any) -> Any:
-        guard.before_write(f, content=False)
-        return save(self, f, *args, **kwargs)
-
-    return guarded
 
 
 def _recorded(save: Callable[..., Any], recorder: Recorder, saved: slice) -> Callable[..., Any]:

@@ -112,7 +112,8 @@ class Bench:
                 if if_light and _is_heavy(scope["model"]):
                     raise TooHeavy
                 # A method that gives the first hidden state may be tried, but not one that trains or saves.
-                with self._loader.restraint.checking_calls(any("model." in line for line in preparing)):
+                calls_model = any("model." in line for line in preparing)
+                with self._loader.restraint.checking_calls("values" if calls_model else "anything"):
                     exec("\n".join(preparing), scope)
                 exercise = Exercise(scope["model"], scope["inputs"])
                 exercise.run(stages)

@@ -1,13 +1,15 @@
 """Loads what a module defines, and not what it does.
 
 Each statement at its top runs on its own, and only as long as it stays harmless. One that is stopped
-leaves its names unset, which matters only if a model then needs them.
+leaves its names unset, which matters only if a model then needs them. So does each part of a definition
+that runs with it: a statement in a class body, or a default argument.
 """
 
 import argparse
 import ast
 import builtins
 import contextlib
+import itertools
 import os
 import sys
 from collections.abc import Iterator
@@ -20,12 +22,14 @@ from ..recorder import Recorder
 from ..records import Doubted, Job
 from ..script import entries
 from ..switches import is_cuda_switch
-from .effects import Refused, Restraint
+from .effects import Allowed, Refused, Restraint
 from .stand_ins import Missing, StandIn
 
 _LOADER = "__torchmod_loader__"
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _ASSIGNMENTS = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Delete)
+_ALLOWED: dict[str, Allowed] = {"work": "values", "value": "layers", "definition": "libraries"}
+_DEFAULT_NUMBERS = itertools.count()
 SMALL = 4
 """The value of every number that nothing else decides. Sizes that are all equal fit together most often."""
 
@@ -38,6 +42,8 @@ class Loader:
         """For a name that a stopped statement would have set, why it was stopped."""
         self.uses: list[str] = []
         """Why the stand-ins that have been used were needed."""
+        self.defaults: dict[str, object] = {}
+        """Default arguments, which are computed ahead of their `def`."""
         setattr(builtins, _LOADER, self)
         parse = argparse.ArgumentParser.parse_known_args
 
@@ -57,7 +63,7 @@ class Loader:
         self.restraint.loading += 1
         uses = len(self.uses)
         try:
-            with self.restraint.checking_calls(kind == "work"):
+            with self.restraint.checking_calls(_ALLOWED.get(kind, "anything")):
                 yield
         except (Exception, Refused, Missing, SystemExit) as error:
             if kind == "optional import" and isinstance(error, ImportError):
@@ -66,6 +72,20 @@ class Loader:
         finally:
             self.restraint.loading -= 1
             del self.uses[uses:]
+
+    @contextlib.contextmanager
+    def part(self, kind: str, names: tuple[str, ...], scope: dict[str, Any]) -> Iterator[None]:
+        """A part of a definition that is stopped leaves stand-ins, and the definition goes on."""
+        try:
+            with self.restraint.checking_calls(_ALLOWED[kind]):
+                yield
+        except (Refused, Missing) as error:
+            for name in names:
+                what = name if name.isidentifier() else "a default argument"
+                scope[name] = self._stand_in(f"{what} is set by code that was not run ({error})")
+
+    def _stand_in(self, reason: str) -> StandIn:
+        return StandIn(reason, lambda: bool(self.restraint.loading), self.uses)
 
     def _leave_out(
         self, kind: str, names: tuple[str, ...], scope: dict[str, Any], error: BaseException
@@ -79,8 +99,7 @@ class Loader:
             elif top != name and top in sys.modules:
                 scope[top] = sys.modules[top]
             else:
-                reason = f"the import of {name} failed ({why})"
-                scope[top] = StandIn(reason, lambda: bool(self.restraint.loading), self.uses)
+                scope[top] = self._stand_in(f"the import of {name} failed ({why})")
         for entry in entries(error.__traceback__):
             for probe, span in self._job.probes.get(os.path.realpath(entry.tb_frame.f_code.co_filename), ()):
                 if span[0] <= entry.tb_lineno <= span[2] and isinstance(error, Exception):
@@ -96,7 +115,7 @@ def _kept(body: list[ast.stmt], *, optional: bool) -> list[ast.stmt]:
         elif isinstance(node, ast.Import | ast.ImportFrom):
             kept += (_import(node, alias, optional) for alias in node.names)
         elif isinstance(node, _DEFINITIONS):
-            kept.append(_alone(node, "definition", [node.name]))
+            kept.append(_alone(node, "definition", [node.name], body=_in_parts(node)))
         elif isinstance(node, _ASSIGNMENTS) or (isinstance(node, ast.Expr) and _calls_method(node.value)):
             kept.append(_alone(node, "work", _bound(node)))
         elif isinstance(node, ast.If):
@@ -112,6 +131,45 @@ def _kept(body: list[ast.stmt], *, optional: bool) -> list[ast.stmt]:
             )
             kept.append(_alone(node, "definition", []))
     return kept
+
+
+def _in_parts(node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> list[ast.stmt]:
+    if isinstance(node, ast.ClassDef):
+        node.body = _members(node.body)
+        return [node]
+    ahead: list[ast.stmt] = []
+
+    def computed_ahead(default: ast.expr) -> ast.expr:
+        if not _has_call(default):
+            return default
+        key, store = str(next(_DEFAULT_NUMBERS)), f"{_LOADER}.defaults"
+        target = ast.Subscript(_code(store, default), ast.Constant(key), ast.Store())
+        assignment = ast.copy_location(ast.Assign([target], default), default)
+        ahead.append(_within(f"part('value', ({key!r},), {store})", default, [assignment]))
+        return _code(f"{store}[{key!r}]", default)
+
+    node.args.defaults = [computed_ahead(default) for default in node.args.defaults]
+    node.args.kw_defaults = [default and computed_ahead(default) for default in node.args.kw_defaults]
+    return [*ahead, node]
+
+
+def _members(body: list[ast.stmt]) -> list[ast.stmt]:
+    members: list[ast.stmt] = []
+    for node in body:
+        if isinstance(node, ast.If | ast.Try):
+            node.body, node.orelse = _members(node.body), _members(node.orelse)
+        if isinstance(node, _DEFINITIONS):
+            members.append(_within(f"part('definition', ({node.name!r},), locals())", node, _in_parts(node)))
+        elif _has_call(node):
+            kind = "value" if isinstance(node, (*_ASSIGNMENTS, ast.Expr)) else "definition"
+            members.append(_within(f"part({kind!r}, {tuple(_bound(node))!r}, locals())", node, [node]))
+        else:
+            members.append(node)
+    return members
+
+
+def _has_call(node: ast.AST) -> bool:
+    return any(isinstance(each, ast.Call) for each in ast.walk(node))
 
 
 def _block(body: list[ast.stmt], optional: bool) -> list[ast.stmt]:
@@ -142,11 +200,19 @@ def _bound(node: ast.stmt) -> list[str]:
     ]
 
 
-def _alone(node: ast.stmt, kind: str, names: list[str]) -> ast.stmt:
-    call = ast.parse(f"{_LOADER}.statement({kind!r}, {tuple(names)!r}, globals())", mode="eval").body
-    for part in ast.walk(call):
-        ast.copy_location(part, node)
-    return ast.copy_location(ast.With([ast.withitem(call)], [node]), node)
+def _alone(node: ast.stmt, kind: str, names: list[str], body: list[ast.stmt] | None = None) -> ast.stmt:
+    return _within(f"statement({kind!r}, {tuple(names)!r}, globals())", node, body or [node])
+
+
+def _within(call: str, at: ast.AST, body: list[ast.stmt]) -> ast.stmt:
+    return ast.copy_location(ast.With([ast.withitem(_code(f"{_LOADER}.{call}", at))], body), at)
+
+
+def _code(text: str, at: ast.AST) -> ast.expr:
+    expression = ast.parse(text, mode="eval").body
+    for part in ast.walk(expression):
+        ast.copy_location(part, at)
+    return expression
 
 
 def _defaults(parser: argparse.ArgumentParser, given: argparse.Namespace | None) -> argparse.Namespace:

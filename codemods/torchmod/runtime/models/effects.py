@@ -4,11 +4,12 @@ Like the guard on writes, this prevents accidents and is no sandbox.
 """
 
 import contextlib
+import functools
 import os
 import sys
 from collections.abc import Iterator
 from types import FrameType, ModuleType
-from typing import Any
+from typing import Any, Literal
 
 from torch import nn
 
@@ -31,7 +32,16 @@ _READS_SETTINGS = ("json", "yaml")
 _MAX_CALLS = 200_000
 _OUTSIDE = ("socket.", "urllib.", "http.", "ftplib.", "subprocess.", "webbrowser.")
 _PROCESSES = {"os.system", "os.exec", "os.fork", "os.spawn", "os.posix_spawn", "os.kill", "os.killpg"}
-_WRITES = {"open", "os.mkdir", "os.remove", "os.rename", "os.rmdir", "os.truncate", "shutil.rmtree"}
+# For each event that writes, the positions of the paths that it changes.
+_WRITES = {"os.rename": (0, 1), "os.link": (0, 1), "os.symlink": (1,)} | dict.fromkeys(
+    """open os.chmod os.chown os.mkdir os.remove os.rmdir os.truncate os.utime shutil.rmtree
+    sqlite3.connect""".split(),  # noqa: SIM905
+    (0,),
+)
+
+Allowed = Literal["values", "layers", "libraries", "anything"]
+"""What the user's code may call. Each adds to the one before: what computes a value and does nothing else;
+the constructors of the user's modules; any library, short of running, loading or saving; anything."""
 
 
 class Refused(BaseException):
@@ -49,43 +59,44 @@ class Restraint:
         sys.addaudithook(self._audit)
 
     @contextlib.contextmanager
-    def checking_calls(self, checked: bool = True) -> Iterator[None]:
-        """Within this, the user's code may call only what computes a value and does nothing else."""
+    def checking_calls(self, allowed: Allowed) -> Iterator[None]:
         outer, self._calls = sys.getprofile(), 0
-        sys.setprofile(self._check if checked else None)
+        sys.setprofile(None if allowed == "anything" else functools.partial(self._check, allowed))
         try:
             yield
         finally:
             sys.setprofile(outer)
 
-    def _check(self, frame: FrameType, event: str, function: Any) -> None:
+    def _check(self, allowed: Allowed, frame: FrameType, event: str, function: Any) -> None:
         if event == "c_call" and self._places.owns(frame):
             owner = getattr(function, "__self__", None)
             kind = owner if isinstance(owner, type | ModuleType) else type(owner)
             # A method of a subclass of `dict` is the dict's own.
             kinds = [k for k in getattr(kind, "__mro__", ()) if function.__name__ in vars(k)] or [kind]
-            self._permit(function.__module__ or getattr(kinds[0], "__module__", ""), function.__name__)
+            self._permit(
+                allowed, function.__module__ or getattr(kinds[0], "__module__", ""), function.__name__
+            )
         elif event == "call" and frame.f_back and self._places.owns(frame.f_back):
             code = frame.f_code
             if not self._places.owns(frame):
                 generated = code.co_filename.startswith((RUNTIME, "<string>"))
-                self._permit("builtins" if generated else frame.f_globals.get("__name__", ""), code.co_name)
-            elif code.co_name == "__init__" and _builds_model(frame):
+                module = "builtins" if generated else frame.f_globals.get("__name__", "")
+                self._permit(allowed, module, code.co_name)
+            elif allowed == "values" and code.co_name == "__init__" and _builds_model(frame):
                 raise Refused("it builds a model")
             else:
-                self._permit("builtins", "")
+                self._permit(allowed, "builtins", "")
 
-    def _permit(self, module: str, name: str) -> None:
+    def _permit(self, allowed: Allowed, module: str, name: str) -> None:
         self._calls += 1
         if self._calls > _MAX_CALLS:
             raise Refused("it does too much work")
         library = module.partition(".")[0].lstrip("_")
         harmless = library in _HARMLESS_LIBRARIES or module.startswith("namedtuple_")
-        if (
-            not harmless
-            or module.startswith(_WORKING_PARTS)
-            or (name in _WORK and library not in _READS_SETTINGS)
-        ):
+        # `torch.no_grad` is implemented in `_contextlib`.
+        working = module.startswith(_WORKING_PARTS) and module != "torch.utils._contextlib"
+        barred = allowed != "libraries" and (working or not harmless)
+        if barred or (name in _WORK and library not in _READS_SETTINGS):
             raise Refused(
                 f"it calls {name.removeprefix('recorded_')}" + (f" of {module}" if not harmless else "")
             )
@@ -99,13 +110,19 @@ class Restraint:
             # A number that was guessed for a path would name one of the run's own files.
             problem = "it opens a file" if self._places.owns(sys._getframe(1)) else ""
         elif event in _WRITES and (event != "open" or args[2] & (os.O_WRONLY | os.O_RDWR)):
-            path = os.path.abspath(os.fsdecode(args[0]))
-            private = is_within(path, os.path.dirname(self._places.tree)) and not self.loading
-            problem = "" if private or path == os.devnull else "it writes a file"
+            writable = all(self._may_write(args[position]) for position in _WRITES[event])
+            problem = "" if writable else "it writes a file"
         else:
             return
         if problem and self._is_users_doing():
             raise Refused(problem)
+
+    def _may_write(self, target: Any) -> bool:
+        if isinstance(target, int):  # It was checked when it was opened.
+            return True
+        path = os.path.abspath(os.fsdecode(target))
+        private = is_within(path, os.path.dirname(self._places.tree)) and not self.loading
+        return private or path == os.devnull
 
     def _is_users_doing(self) -> bool:
         """What a library does while it is imported is its own business."""
