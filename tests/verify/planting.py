@@ -42,6 +42,7 @@ class Edit:
     unsafe: bool = False
     group: int | None = None
     file: str = "main.py"
+    rule: str = "planted"
 
 
 def move(code: str, **options) -> Edit:
@@ -102,7 +103,7 @@ def _rewrite(source: Source, edit: Edit, group: int) -> Rewrite:
     start = source.text.index(edit.old)
     span = source.lines.span(start, start + len(edit.old))
     finding = Finding(
-        "planted", source.path, span.line, span.column + 1, "", "unsafe" if edit.unsafe else "safe"
+        edit.rule, source.path, span.line, span.column + 1, "", "unsafe" if edit.unsafe else "safe"
     )
     group = group if edit.group is None else edit.group
     return Rewrite(finding, group, span, edit.on_device, edit.repairs, edit.effect)

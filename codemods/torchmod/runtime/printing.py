@@ -20,6 +20,8 @@ _REMEMBERED = 2000
 _PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".gif")
 _ASKS_DEVICE = re.compile(r"(is|use|has|no)_(cuda|gpu|cpu)|cuda\.\w+\(|get_device|\.cuda\b(?!\()|\.device\b")
 _PASSES_TEXT_ON = re.compile(r"write|print|(^|_)log(_|$)")
+_DEBUGGER = ("pdb", "bdb", "cmd", "IPython.core.debugger", "IPython.terminal.debugger")
+"""These print line numbers and source, which a patch changes."""
 _about_device: set[str] = set()
 """The lines that were printed about the device, which a log file may repeat."""
 
@@ -34,9 +36,12 @@ class _Stream(io.TextIOWrapper):
         self._line = ""
 
     def write(self, text: str) -> int:
+        caller = sys._getframe(1)
+        if caller.f_globals.get("__name__") in _DEBUGGER and not self._recorder.places.owns(caller):
+            return len(text)
         self._remember_last_line(text)
         # What libraries put on stderr or redraw in place is warnings and progress bars.
-        if self._recorder.places.owns(sys._getframe(1)) or (self.fileno() == 1 and "\r" not in text):
+        if self._recorder.places.owns(caller) or (self.fileno() == 1 and "\r" not in text):
             self._pieces.append(text)
             if text.endswith("\n") or len(self._pieces) > 1000:
                 self.finish_message()

@@ -1,7 +1,10 @@
 """Decides which differences count: those that neither chance nor the program's own branches explain."""
 
+from dataclasses import replace
+
 from ..rewrite.patch import Patch, Rewrite
 from ..runtime.records import Device
+from .allowances import turns_gradients_off
 from .comparison import Comparison, Difference, compare, compare_first_values, compare_parameters
 from .messages import Strictness, find_noise
 from .runs import Run, Runner
@@ -38,9 +41,18 @@ class Agreement:
             return comparison.difference and self._on_real_gpu(run, comparison.difference)
         repairs = self.reference.patch.rewrites
         if repairs and comparison.difference is None:
-            check = compare_parameters if any(rewrite.effect for rewrite in repairs) else compare_first_values
-            return check(self.original, run, self._runner.rewrites)
+            if any(rewrite.effect for rewrite in repairs):
+                return compare_parameters(self.original, run, self._runner.rewrites)
+            return self._in_first_values(run)
         return comparison.difference
+
+    def _in_first_values(self, run: Run) -> Difference | None:
+        rewrites = self._runner.rewrites
+        difference = compare_first_values(self.original, run, rewrites)
+        if difference and (between := self._with_no_grad(self.original, run)):
+            difference = compare_first_values(self.original, run, rewrites, no_grad=True)
+            return difference or compare_first_values(between, run, rewrites)
+        return difference
 
     def _on_cpu(self, run: Run, difference: Difference | None) -> Difference | None:
         """A program may take other branches when it finds no GPU. Then so must its reference."""
@@ -74,9 +86,30 @@ class Agreement:
         return difference
 
     def compare(self, reference: Run, run: Run, text: Strictness = "all") -> Comparison:
+        """A gradient may be lost only where the `no_grad` blocks of the patch lose it by themselves."""
+        comparison = self._compare(reference, run, text)
+        if comparison.difference and (between := self._with_no_grad(reference, run)):
+            comparison = self._compare(reference, run, text, no_grad=True)
+            if comparison.difference is None:
+                return replace(comparison, difference=self._compare(between, run, text).difference)
+        return comparison
+
+    def _with_no_grad(self, reference: Run, run: Run) -> Run | None:
+        """The reference's code with the `no_grad` blocks of the run, if it lacks any and gets as far."""
+        made = reference.patch.rewrites
+        groups = {each.group for each in run.patch.rewrites if turns_gradients_off(each) and each not in made}
+        if not groups:
+            return None
+        added = (each for each in run.patch.rewrites if each.group in groups)
+        between = self._run(self._patch.only({*made, *added}), reference.device)
+        return (
+            between if between.trace.progress >= reference.trace.progress or between.trace.survived else None
+        )
+
+    def _compare(self, reference: Run, run: Run, text: Strictness, *, no_grad: bool = False) -> Comparison:
         """Before a difference counts, the reference must show that it agrees with itself."""
         rewrites = self._runner.rewrites
-        comparison = compare(reference, run, rewrites, text=text)
+        comparison = compare(reference, run, rewrites, text=text, no_grad=no_grad)
         if comparison.difference is None:
             return comparison
         again = self._run(reference.patch, reference.device, attempt=2)
@@ -84,7 +117,7 @@ class Agreement:
         if unstable := compare(reference, again, rewrites, noise=noise).difference:
             raise NotDeterministic(again, unstable)
         self.noisy |= bool(noise)
-        return compare(reference, run, rewrites, noise=noise, text=text)
+        return compare(reference, run, rewrites, noise=noise, text=text, no_grad=no_grad)
 
     def _run(self, patch: Patch, device: Device, attempt: int = 1) -> Run:
         return self._runner.run(self._script, patch, device, self._patch, attempt=attempt)

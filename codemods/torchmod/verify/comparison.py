@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ..rewrite.patch import Rewrite
-from ..runtime.records import MAIN, Leaf, Place
+from ..runtime.records import MAIN, Event, Leaf, Place
+from .allowances import allowance_at
+from .copies import without_copies, without_held_copies
 from .messages import Noise, Strictness, first_unlike, is_text
 from .runs import Run
 from .sites import code_of
@@ -24,7 +26,7 @@ _SUBJECTS = {
 }
 _TRAINED = re.compile(r"Parameter|Module(List|Dict)|requires_grad")
 _AT_THE_END = sys.maxsize
-_TESTS_FOR_VARIABLE = re.compile(r"\b(type|isinstance)\(.*Variable")
+_OF_TRAINING = ("state_dict", "loss", "gradients", "parameters")
 
 
 @dataclass(frozen=True)
@@ -52,8 +54,10 @@ def compare(
     *,
     noise: Noise | None = None,
     text: Strictness = "all",
+    no_grad: bool = False,
 ) -> Comparison:
-    comparer = _Comparer(reference, run, rewrites, noise or {}, text)
+    """With `no_grad`, a value that is no part of training may have lost its gradient."""
+    comparer = _Comparer(reference, run, rewrites, noise or {}, text, no_grad)
     channels = sorted({*reference.trace.channels, *run.trace.channels})
     differences = [found for channel in channels if (found := comparer.difference(channel))]
     complete = reference.trace.complete and run.trace.complete
@@ -65,13 +69,15 @@ def compare(
     return Comparison(first, frozenset(comparer.matched))
 
 
-def compare_first_values(original: Run, run: Run, rewrites: Sequence[Rewrite]) -> Difference | None:
+def compare_first_values(
+    original: Run, run: Run, rewrites: Sequence[Rewrite], *, no_grad: bool = False
+) -> Difference | None:
     """Checks the fixes that the reference needed against what the original computed before it crashed."""
     firsts = {
         key: events[:1] for key, events in original.trace.channels.items() if probe_of(key[1]) is not None
     }
     start = replace(original, trace=replace(original.trace, channels=firsts))
-    return compare(start, run, rewrites, text="none").difference
+    return compare(start, run, rewrites, text="none", no_grad=no_grad).difference
 
 
 def compare_parameters(original: Run, run: Run, rewrites: Sequence[Rewrite]) -> Difference | None:
@@ -112,7 +118,13 @@ def _outline(leaf: Leaf) -> Leaf:
 
 class _Comparer:
     def __init__(
-        self, reference: Run, run: Run, rewrites: Sequence[Rewrite], noise: Noise, text: Strictness
+        self,
+        reference: Run,
+        run: Run,
+        rewrites: Sequence[Rewrite],
+        noise: Noise,
+        text: Strictness,
+        no_grad: bool,
     ) -> None:
         self.reference, self.run, self.rewrites, self.noise, self.text = reference, run, rewrites, noise, text
         self.matched: set[Rewrite] = set()
@@ -120,7 +132,7 @@ class _Comparer:
         narrowing = any(self._narrows(channel) for channel in run.trace.channels)
         tolerance = LOOSE if narrowing or self.real else EMULATED
         on_cuda = run.device not in ("cpu", "cpu-reference")
-        self.allowance = Allowance(tolerance, on_cuda=on_cuda, narrowing=narrowing)
+        self.allowance = Allowance(tolerance, on_cuda=on_cuda, narrowing=narrowing, no_grad=no_grad)
 
     def difference(self, channel: Channel) -> Difference | None:
         old, new = self._events(self.reference, channel), self._events(self.run, channel)
@@ -129,8 +141,9 @@ class _Comparer:
         if is_text(channel):
             return self._in_text(channel, old, new)
         subject = _SUBJECTS[channel[1]]
+        allowance = replace(self.allowance, no_grad=False) if channel[1] in _OF_TRAINING else self.allowance
         for (_, expected), (position, actual) in zip(old, new, strict=False):
-            if found := mismatch(expected.leaves, actual.leaves, self.allowance):
+            if found := self._mismatch(expected, actual, allowance):
                 return Difference(channel, position, actual.place, f"{subject} differs: {found}")
         description = f"{subject} is computed {len(new)} times, not {len(old)}"
         if len(new) > len(old) and self._should_have_more(self.reference, channel):
@@ -139,6 +152,12 @@ class _Comparer:
         if len(new) < len(old) and self._should_have_more(self.run, channel):
             return Difference(channel, _AT_THE_END, None, description)
         return None
+
+    def _mismatch(self, expected: Event, actual: Event, allowance: Allowance) -> str | None:
+        if mismatch(expected.leaves, actual.leaves, allowance) is None:
+            return None
+        old = without_held_copies(expected.leaves, self.reference.patch)
+        return mismatch(old, without_held_copies(actual.leaves, self.run.patch), allowance)
 
     def _events(self, run: Run, channel: Channel) -> Events:
         events = run.trace.channels.get(channel, [])
@@ -167,14 +186,15 @@ class _Comparer:
         """A folded guard runs more often than before, so the shorter side need only recur in the longer."""
         if not old or not new:
             return None
-        allowance = self._allowance_at(rewrite)
+        tolerated = bool(self.reference.trace.tolerated)
+        allowance = allowance_at(rewrite, self.run.patch, self.allowance, tolerated=tolerated)
         stopped = channel[0] != MAIN or not (self.reference.trace.complete and self.run.trace.complete)
         found: Difference | None = None
         i = j = 0
         while i < len(old) and j < len(new):
             expected, (position, actual) = old[i][1], new[j]
             has_values = expected.leaves and actual.leaves
-            problem = mismatch(expected.leaves, actual.leaves, allowance) if has_values else None
+            problem = self._mismatch(expected, actual, allowance) if has_values else None
             if problem is None:
                 if not only_nans(actual.leaves):
                     self.matched.add(rewrite)
@@ -188,14 +208,6 @@ class _Comparer:
             i, j = (i + 1, j) if spare < 0 else (i, j + 1)
         return found
 
-    def _allowance_at(self, rewrite: Rewrite) -> Allowance:
-        before, after = code_of(rewrite, self.run.patch)
-        converts = after.count(".cpu()") > before.count(".cpu()") and "cuda" not in before
-        to_host = converts and bool(self.reference.trace.tolerated)
-        restored = bool(_TESTS_FOR_VARIABLE.search(before)) and (rewrite.repairs or bool(rewrite.effect))
-        flags = restored or (rewrite.on_device and not self.allowance.on_cuda)
-        return replace(self.allowance, at_rewrite=True, to_host=to_host, flags=flags)
-
     def _in_text(self, channel: Channel, old: Events, new: Events) -> Difference | None:
         is_file = channel[1] != "printed"
         # A file's name may hold the time, and a GPU's rounding shows in pixels and in counts.
@@ -203,8 +215,8 @@ class _Comparer:
             return None
         subject = f"the file {os.path.basename(channel[1])}" if is_file else "the printed text"
         before, after = first_unlike(
-            old,
-            new,
+            without_copies(old, self.reference.patch),
+            without_copies(new, self.run.patch),
             self.noise.get(channel, {}),
             self.allowance.tolerance,
             across_devices=not self.allowance.on_cuda,

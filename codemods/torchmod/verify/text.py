@@ -13,6 +13,7 @@ _REPR = re.compile(
 _INCIDENTAL = re.compile(
     "|".join([
         r"\b0x[0-9a-f]+",
+        r'File "[^"\n]*", line \d+, in .*(?:\n {4}.*)*',
         r"\d{4}[-/_]?\d\d[-/_]?\d\d[-T_ ]\d\d[-:_.]?\d\d(?:[-:_.]?\d\d)?(?:[.,]\d+)?",
         r"\b\d+:\d\d(?::\d\d)?(?:[.,]\d+)?",
         rf"{_NUMBER} ?(?:[mun]?s|secs?|seconds?|mins?|minutes?|\w+/s(?:ec)?|fps|[kmg]i?b|bytes)\b",

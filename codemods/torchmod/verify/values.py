@@ -30,6 +30,14 @@ class Allowance:
     """A device tensor may have become a host tensor or an array."""
     flags: bool = False
     """A truth value may have changed."""
+    falls_back: bool = False
+    """A GPU's index or name may have become `"cpu"` or -1."""
+    to_device: bool = False
+    """A device's index may have become the device."""
+    to_bool: bool = False
+    """A mask of bytes may have become one of bools."""
+    no_grad: bool = False
+    """A value may have lost its gradient."""
     at_rewrite: bool = False
 
 
@@ -61,6 +69,10 @@ def only_nans(leaves: Sequence[Leaf]) -> bool:
 
 
 def _leaf_mismatch(old: Leaf, new: Leaf, allowance: Allowance, floor: float) -> tuple[str, str] | None:
+    if _is_other_name_of_device(old, new, allowance):
+        return None
+    if allowance.to_bool and (old.dtype, new.dtype) == ("uint8", "bool"):
+        old, new = _as_mask(old), _as_mask(new)
     if old.kind != new.kind and not _converts(old, new, allowance):
         return _kind(old), _kind(new)
     if "other" in (old.kind, new.kind):
@@ -80,7 +92,7 @@ def _leaf_mismatch(old: Leaf, new: Leaf, allowance: Allowance, floor: float) -> 
         return None
     if not _same_numbers(old, new, allowance.tolerance, floor):
         return _numbers(old, new), _numbers(new, old)
-    if old.grad != new.grad:
+    if old.grad != new.grad and not (allowance.no_grad and old.grad):
         return _GRADIENT[old.grad], _GRADIENT[new.grad]
     if new.blank and not old.blank and allowance.at_rewrite:
         return "zeros", "uninitialised memory"
@@ -90,6 +102,22 @@ def _leaf_mismatch(old: Leaf, new: Leaf, allowance: Allowance, floor: float) -> 
         if moved and not (allowance.to_host and new.device == "cpu"):
             return f"on {old.device}", f"on {new.device}"
     return None
+
+
+def _is_other_name_of_device(old: Leaf, new: Leaf, allowance: Allowance) -> bool:
+    is_index = (old.kind, old.dtype) == ("number", "int")
+    if (new.kind, new.text) == ("other", "device"):
+        return is_index and allowance.to_device
+    is_host = (new.kind, new.text) == ("text", "cpu") or (new.dtype, new.numbers) == ("int", (-1,))
+    return allowance.falls_back and is_host and (is_index or old.kind == "text")
+
+
+def _as_mask(leaf: Leaf) -> Leaf:
+    """Any byte but 0 is true. Sums can show that only where all such bytes are alike, as 255 often is."""
+    if _size(leaf) <= FULL_SIZE:
+        return leaf._replace(dtype="bool", numbers=tuple(float(bool(number)) for number in leaf.numbers))
+    sums = tuple(number / (leaf.scale or 1) for number in leaf.numbers)
+    return leaf._replace(dtype="bool", numbers=sums, scale=1.0)
 
 
 def _converts(old: Leaf, new: Leaf, allowance: Allowance) -> bool:
