@@ -12,7 +12,7 @@ from .analysis.project import Project
 from .analysis.scopes import File, end, start
 from .errors import FileError
 from .findings import Note
-from .fixes import EditCall, Fault
+from .fixes import EditCall, Fault, Replace
 from .reporting import notes_on
 from .restraints import sparing_ignored, within_cells
 from .rules.registry import all_rules
@@ -111,6 +111,10 @@ def _selected(faults: list[Spotted], is_wanted: Callable[[Spotted], bool]) -> li
 def _coverable(fault: Fault) -> list[ast.AST]:
     """The nodes by which another fix can make this fault go."""
     edits, own = (fault.fix.edits, fault.fix.covers) if fault.fix else ((), ())
+    # What only adds to an expression, as `.bool()` does, is needed whatever that expression becomes.
+    match edits:
+        case [Replace(node, (first, str(suffix), *_))] if node is first is fault.node and suffix[:1] == ".":
+            return []
     calls = [edit.node for edit in edits if isinstance(edit, EditCall)]
     return [node for node in (fault.node, *calls) if node not in own]
 

@@ -11,6 +11,7 @@ MASK = X + "m = torch.ByteTensor([1, 0])\n"
         (MASK + "print(x.masked_fill_(mask=1 - m, value=5).tolist())", [0.0, 5.0]),
         (MASK + "print(torch.masked_select(x, m.unsqueeze(0)).tolist())", [0.0]),
         (MASK + "print(x[~m].tolist())", [1.0]),
+        (X + "print(x.cuda().masked_fill(torch.ByteTensor([1, 0]).cuda(), 5).tolist())", [5.0, 1.0]),
         (MASK + "def f(t, keep):\n    return t.masked_select(keep)\nprint(f(x, ~m).tolist())", [1.0]),
         (X + "print(x.masked_fill((x > 0).byte(), 5).tolist())", [0.0, 5.0]),
         (
