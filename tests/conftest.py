@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,9 @@ import pytest
 pytest.register_assert_rewrite("migrating")
 
 from migrating import Workspace  # noqa: E402
+
+# Tests that are run in the background inherit an ignored SIGINT, and would hand it on to what they start.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

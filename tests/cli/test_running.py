@@ -97,8 +97,6 @@ def test_a_stopped_verification_leaves_nothing_behind(spawn, tmp_path_factory, s
     process = spawn(
         *("apply", "--verify", "--run", "train.py", *EMULATED),
         env=os.environ | {"TMPDIR": str(scratch)},
-        # A test run in the background inherits an ignored SIGINT.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     while not started.exists() and process.poll() is None:
         time.sleep(0.05)
