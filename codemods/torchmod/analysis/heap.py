@@ -12,70 +12,101 @@ _MOST_ATOMS = 16
 """A helper that the whole project calls would otherwise hand everything to everyone."""
 
 
+class Reader:
+    """A scope, or a part of one. It is stale once a cell that it read has changed."""
+
+    __slots__ = ("is_stale", "scope")
+
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+        self.is_stale = True
+
+
+class _Slot:
+    __slots__ = ("is_full", "is_optional", "readers", "value")
+
+    def __init__(self, value: Value) -> None:
+        self.value = value
+        self.readers: dict[Reader, None] = {}
+        self.is_optional = self.is_full = False
+
+
 class Heap:
     """Cells only grow. A scope that read a cell runs again when that cell changes."""
 
     def __init__(self, run: Callable[[Scope], None]) -> None:
         self._run = run
-        self._cells: dict[Cell, Value] = {}
-        self._readers: defaultdict[Cell, dict[Scope, None]] = defaultdict(dict)
-        self._optional: set[Cell] = set()
+        self._slots: dict[Cell, _Slot] = {}
+        self._unwritten: defaultdict[str, list[Cell]] = defaultdict(list)
         self._stale: dict[Scope, None] = {}
-        self._running: list[Scope] = []
-        self._full: set[Cell] = set()
+        self._depth = 0
+        self.reader: Reader | None = None
         self.lost: list[Value] = []
         """What did not fit in a cell, and is no longer followed."""
-        self.reached: set[Scope] = set()
+        self.reached: dict[Scope, Reader] = {}
 
     def read(self, cell: Cell, *, optional: bool = False) -> Value:
         """An `optional` cell may stay empty; any other is unknown if nothing ever writes it."""
-        if self._running:
-            self._readers[cell][self._running[-1]] = None
-            if optional:
-                self._optional.add(cell)
-        return self._cells.get(cell, NOTHING)
+        if (reader := self.reader) is None:
+            return self.peek(cell)
+        if (slot := self._slots.get(cell)) is None:
+            slot = self._slots[cell] = _Slot(NOTHING)
+            if not optional:
+                self._unwritten[cell[0]].append(cell)
+        slot.readers[reader] = None
+        if optional:
+            slot.is_optional = True
+        return slot.value
 
     def peek(self, cell: Cell) -> Value:
-        return self._cells.get(cell, NOTHING)
+        return slot.value if (slot := self._slots.get(cell)) else NOTHING
 
     def write(self, cell: Cell, value: Value) -> None:
-        old = self._cells.get(cell, NOTHING)
+        if (slot := self._slots.get(cell)) is None:
+            slot = self._slots[cell] = _Slot(NOTHING)
+            if not value:
+                self._unwritten[cell[0]].append(cell)
+        old = slot.value
         new = old | value
         if new is old:
             return
-        if len(new.atoms) > _MOST_ATOMS or cell in self._full:
-            self._full.add(cell)
+        if len(new.atoms) > _MOST_ATOMS or slot.is_full:
+            slot.is_full = True
             self.lost.append(Value(new.atoms - UNKNOWN.atoms))
             new = Value(UNKNOWN.atoms, new.tensor)
         if new != old:
-            self._cells[cell] = new
-            self._stale.update(self._readers.get(cell, {}))
+            slot.value = new
+            for reader in slot.readers:
+                reader.is_stale = True
+                self._stale[reader.scope] = None
 
     def enter(self, scope: Scope) -> None:
         """Runs a scope for the first time: now if the stack allows, and otherwise later."""
         if scope not in self.reached:
-            self.reached.add(scope)
+            self.reached[scope] = Reader(scope)
             self._stale[scope] = None
-            if len(self._running) < _DEEPEST_CALL:
+            if self._depth < _DEEPEST_CALL:
                 self._execute(scope)
 
     def settle(self) -> None:
         while self._stale:
-            self._execute(next(iter(self._stale)))
+            for scope in list(self._stale):
+                self._execute(scope)
 
     def give_up(self, kind: str) -> bool:
         """Marks as unknown the cells of one kind that were read and never written."""
-        empty = [
-            c for c in self._readers if c[0] == kind and c not in self._cells and c not in self._optional
-        ]
+        slots = ((cell, self._slots[cell]) for cell in self._unwritten.pop(kind, ()))
+        empty = [cell for cell, slot in slots if slot.readers and not (slot.value or slot.is_optional)]
         for cell in empty:
             self.write(cell, UNKNOWN)
         return bool(empty)
 
     def _execute(self, scope: Scope) -> None:
         del self._stale[scope]
-        self._running.append(scope)
+        outer, self.reader = self.reader, self.reached[scope]
+        self._depth += 1
         try:
             self._run(scope)
         finally:
-            self._running.pop()
+            self._depth -= 1
+            self.reader = outer

@@ -2,21 +2,29 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ..sources.source import Source
 
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 ScopeNode = ast.Module | ast.ClassDef | FunctionNode
 N = TypeVar("N", bound=ast.AST)
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
-_AFFECTS_SCOPE = (
+_DEFINITIONS = {ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef}
+_AFFECTS_SCOPE = {
     *(ast.alias, ast.ExceptHandler, ast.MatchAs, ast.MatchStar, ast.MatchMapping),
     *(ast.Global, ast.Nonlocal, ast.Yield, ast.YieldFrom),
-)
+}
+_NOTABLE = {*_DEFINITIONS, *_AFFECTS_SCOPE, *ast.stmt.__subclasses__()}
+_NO_CHILD = {"ctx", "op", "ops", "id", "attr", "arg", "type_comment"}
+_CHILDREN: dict[type, tuple[str, ...]] = {
+    kind: () if kind is ast.Constant else tuple(name for name in kind._fields if name not in _NO_CHILD)
+    for family in ast.AST.__subclasses__()
+    for kind in (family, *family.__subclasses__())
+}
+"""For each type of node, the fields that may hold others."""
 LOOPS = (ast.For, ast.AsyncFor, ast.While)
 
 
@@ -102,8 +110,10 @@ class File:
         self.stars: list[File | str] = []
         """What it star-imports: a file of the project, or the name of a foreign module."""
         self.star_importers: list[File] = []
-        for statement in source.tree.body:
-            self._visit(statement, source.tree, self.scope)
+        self.mentions: dict[ast.AST, list[str]] = {}
+        """The variables and attribute paths that each statement, or its header, may read."""
+        self._mentioned: list[str] = []
+        self._visit(source.tree.body, source.tree, self.scope)
         self._link_scopes()
 
     def all(self, kind: type[N]) -> list[N]:
@@ -152,22 +162,37 @@ class File:
         """The statement, directly in the body of the node's scope, that holds the node."""
         return [node, *(parent for parent, _ in self.enclosing(node))][-1]
 
-    def _visit(self, node: ast.AST, parent: ast.AST, scope: Scope) -> None:
-        self.parents[node] = parent
-        self.scope_of[node] = scope
-        self.nodes[type(node)].append(node)
-        if isinstance(node, ast.Name):
-            self._name(node, scope)
-        elif isinstance(node, _DEFINITIONS):
-            self._definition(node, scope)
-        else:
-            if isinstance(node, _AFFECTS_SCOPE):
-                self._declaration(node, scope)
-            for name in node._fields:
-                held = getattr(node, name, None)
-                for child in held if type(held) is list else (held,):
-                    if isinstance(child, ast.AST) and name != "ctx":
-                        self._visit(child, node, scope)
+    def _visit(self, children: Iterable[Any], parent: ast.AST, scope: Scope) -> None:
+        parents, scope_of, nodes = self.parents, self.scope_of, self.nodes
+        for node in children:
+            kind = type(node)
+            if (fields := _CHILDREN.get(kind)) is None:
+                continue
+            parents[node] = parent
+            scope_of[node] = scope
+            nodes[kind].append(node)
+            if kind is ast.Name:
+                self._name(node, parent, scope)
+                continue
+            if kind is ast.Attribute:
+                if path := dotted(node):
+                    self._mentioned.append(path)
+            elif kind in _NOTABLE:
+                if isinstance(node, ast.stmt):
+                    self._mentioned = self.mentions[node] = []
+                if kind in _DEFINITIONS:
+                    self._definition(node, scope)
+                    continue
+                if kind in _AFFECTS_SCOPE:
+                    self._declaration(node, scope)
+            if fields:
+                below: list[Any] = []
+                for name in fields:
+                    if type(held := getattr(node, name)) is list:
+                        below += held
+                    else:
+                        below.append(held)
+                self._visit(below, node, scope)
 
     def _declaration(self, node: ast.AST, scope: Scope) -> None:
         for name in _bound_by(node):
@@ -176,12 +201,15 @@ class File:
             scope.declared |= dict.fromkeys(node.names, node)
         scope.is_generator |= isinstance(node, ast.Yield | ast.YieldFrom)
 
-    def _name(self, node: ast.Name, scope: Scope) -> None:
-        parent = self.parents[node]
-        if isinstance(node.ctx, ast.Load) or isinstance(parent, ast.AugAssign):
+    def _name(self, node: ast.Name, parent: ast.AST, scope: Scope) -> None:
+        is_load = type(node.ctx) is ast.Load
+        if is_load or isinstance(parent, ast.AugAssign):
             scope.reads.setdefault(node.id, []).append(node)
-        if isinstance(node.ctx, ast.Load):
-            return
+            self._mentioned.append(node.id)
+            if is_load:
+                return
+        elif isinstance(parent, ast.NamedExpr):
+            self._mentioned.append(node.id)
         while isinstance(parent, ast.Tuple | ast.List | ast.Starred):
             parent = self.parents[parent]
         if isinstance(parent, ast.comprehension):
@@ -198,12 +226,12 @@ class File:
             if isinstance(child, ast.arguments):
                 self.parents[child] = node
                 for part in ast.iter_child_nodes(child):
-                    self._visit(part, child, scope)
+                    self._visit([part], child, scope)
                     if isinstance(part, ast.arg):
                         self.scope_of[part] = inner
                         inner.bindings.setdefault(part.arg, []).append(part)
             else:
-                self._visit(child, node, inner if child in body else scope)
+                self._visit([child], node, inner if child in body else scope)
 
     def _link_scopes(self) -> None:
         for scope in self.scopes.values():

@@ -152,6 +152,7 @@ def call_super(frame: Frame, function: ast.Attribute, call: Call) -> Value:
     method = next((scope for scope in frame.scope.outward() if scope.cls), None)
     if method is None or not method.positional or method is not frame.scope:
         return unknown_call(frame, call)
+    frame.never_skip()
     result = callee = NOTHING
     for atom in frame.env.get(method.positional[0].arg, UNKNOWN).atoms:
         layer = frame.world.layer(atom.cls) if isinstance(atom, Object) else None

@@ -10,7 +10,7 @@ from ..evidence import FloatUse, Meeting, Operand, SiteKind
 from ..origins import ANYWHERE, AS_BUILT, ON_HOST, Given, Made, Met, Origins
 from ..records import record, replace
 from ..scopes import Scope, dotted
-from ..values import BOOL, UNKNOWN, Container, DType, Function, Object, Tensor, Tuple, Unknown, Value, Wide
+from ..values import BOOL, NOTHING, UNKNOWN, Container, DType, Function, Object, Tensor, Tuple, Unknown, Value, Wide
 from .world import World
 
 Env = dict[str, Value]
@@ -70,7 +70,9 @@ class Frame(ABC):
         """For each enclosing loop, the states at its `break` and `continue` statements."""
         self.watchers: list[Env] = []
         """For each enclosing `try`, everything that was assigned inside it."""
-        self.loop_heads: dict[ast.AST, Env] = {}
+        self.bound: list[tuple[str, Value]] = []
+        self.forgotten: list[str] = []
+        """The arguments of `bind` and `forget` in the statement being run."""
         self.snapshots: dict[ast.AST, Env] | None = None
         self.inside: set[Hashable] = set()
         """The containers of layers being run, which may hold themselves."""
@@ -87,14 +89,25 @@ class Frame(ABC):
         owner = self.scope.owner(name) if name in self.scope.declared else self.scope
         self.forget(name)
         self.env[name] = value
-        for watcher in self.watchers:
-            watcher[name] = watcher.get(name, Value()) | value
+        self.bound.append((name, value))
+        if self.watchers:
+            self.watch(name, value)
         if not owner.is_function or name in owner.captured or name in owner.shared:
             self.heap.write(("name", owner, name), value)
         self.hold(value, owner, name)
 
+    def watch(self, name: str, value: Value) -> None:
+        for watcher in self.watchers:
+            watcher[name] = watcher.get(name, NOTHING) | value
+
+    def never_skip(self) -> None:
+        """The statement being run depends on variables that it does not mention."""
+        if self.heap.reader:
+            self.heap.reader.is_stale = True
+
     def forget(self, prefix: str = "") -> None:
         """Drops the attribute paths below a prefix, or all of them."""
+        self.forgotten.append(prefix)
         if not self.has_paths:
             return
         for path in [

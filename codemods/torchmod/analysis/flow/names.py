@@ -93,6 +93,7 @@ def run_import(frame: Frame, node: ast.Import | ast.ImportFrom) -> None:
             frame.bind(alias.asname or name, imported)
         elif alias.name == "*":
             # It overrides what the file has bound so far.
+            frame.never_skip()
             for name in [name for name in frame.env if "." not in name]:
                 frame.bind(name, frame.env[name] | (starred(frame, file, name, None) or NOTHING))
             continue

@@ -1,14 +1,16 @@
 """Runs statements: follows branches and loops, and joins what each path leaves behind."""
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
+from typing import Any
 
 from ..values import NONE, UNKNOWN, Class, Foreign, Plain, Value, value
 from . import functions, names, operators, options
 from .expressions import assign, define, evaluate, returned
 from .frame import Arg, Env, Frame, merge
 from .narrowing import narrow
+from .steps import step
 
 _UNBOUND = value(Plain.UNBOUND)
 _TRANSPARENT = ("builtins.", "torch.no_grad", "torch.enable_grad", "abc.", "dataclasses.", "overrides.")
@@ -18,71 +20,94 @@ _MOST_PASSES = 8
 
 def run_block(frame: Frame, block: Sequence[ast.stmt]) -> None:
     fallback = frame.fallback
-    for index, statement in enumerate(block):
+    for statement in block:
         if frame.snapshots is not None:
             frame.snapshots[statement] = dict(frame.env)
-        if isinstance(statement, ast.If):
-            _if(frame, statement, block[index + 1 :])
+        kind = type(statement)
+        if simple := _SIMPLE.get(kind):
+            step(frame, statement, simple)
+        elif isinstance(statement, ast.If):
+            _if(frame, statement, block)
         else:
-            _run(frame, statement)
+            _OTHER.get(kind, _parts)(frame, statement)
     frame.fallback = fallback
 
 
-def _run(frame: Frame, node: ast.stmt) -> None:
-    match node:
-        case ast.Expr():
-            evaluate(frame, node.value)
-        case ast.Assign():
-            item = Arg(node.value, evaluate(frame, node.value))
-            for target in node.targets:
-                assign(frame, target, item)
-        case ast.AnnAssign():
-            evaluate(frame, node.annotation)
-            if node.value:
-                assign(frame, node.target, Arg(node.value, evaluate(frame, node.value)))
-        case ast.AugAssign():
-            left, right = (
-                Arg(node.target, evaluate(frame, node.target)),
-                Arg(node.value, evaluate(frame, node.value)),
-            )
-            result = operators.binary(frame, node.target, node.op, left, right, in_place=True)
-            if isinstance(node.target, ast.Name) or not left.value.is_tensor:
-                assign(frame, node.target, Arg(None, result))
-        case ast.Return():
-            frame.heap.write(
-                ("result", frame.scope, None), returned(frame, node.value) if node.value else NONE
-            )
-            frame.reachable = False
-            frame.returns_early = True
-        case ast.Break() | ast.Continue():
-            if frame.exits and frame.reachable:
-                frame.exits[-1].append(dict(frame.env))
-            frame.reachable = False
-        case ast.For() | ast.AsyncFor() | ast.While():
-            _loop(frame, node)
-        case ast.With() | ast.AsyncWith():
-            for each in node.items:
-                evaluate(frame, each.context_expr)
-                if each.optional_vars:
-                    assign(frame, each.optional_vars, Arg(None, UNKNOWN))
-            run_block(frame, node.body)
-        case ast.Try() | ast.TryStar():
-            _try(frame, node)
-        case ast.Match():
-            _match(frame, node)
-        case ast.FunctionDef() | ast.AsyncFunctionDef():
-            frame.bind(node.name, _decorate(frame, node, define(frame, node)))
-        case ast.ClassDef():
-            _class(frame, node)
-        case ast.Import() | ast.ImportFrom():
-            names.run_import(frame, node)
-        case _:
-            for child in ast.iter_child_nodes(node):
-                if isinstance(child, ast.expr):
-                    evaluate(frame, child)
-                    if isinstance(node, ast.Delete) and isinstance(child, ast.Name):
-                        frame.env[child.id] = _UNBOUND
-            frame.reachable &= not isinstance(node, ast.Raise)
+def _expression(frame: Frame, node: ast.Expr) -> None:
+    evaluate(frame, node.value)
+
+
+def _assignment(frame: Frame, node: ast.Assign) -> None:
+    item = Arg(node.value, evaluate(frame, node.value))
+    for target in node.targets:
+        assign(frame, target, item)
+
+
+def _annotated(frame: Frame, node: ast.AnnAssign) -> None:
+    evaluate(frame, node.annotation)
+    if node.value:
+        assign(frame, node.target, Arg(node.value, evaluate(frame, node.value)))
+
+
+def _augmented(frame: Frame, node: ast.AugAssign) -> None:
+    left = Arg(node.target, evaluate(frame, node.target))
+    right = Arg(node.value, evaluate(frame, node.value))
+    result = operators.binary(frame, node.target, node.op, left, right, in_place=True)
+    if isinstance(node.target, ast.Name) or not left.value.is_tensor:
+        assign(frame, node.target, Arg(None, result))
+
+
+def _result(frame: Frame, node: ast.Return) -> None:
+    frame.heap.write(("result", frame.scope, None), returned(frame, node.value) if node.value else NONE)
+
+
+def _return(frame: Frame, node: ast.Return) -> None:
+    step(frame, node, _result)
+    frame.reachable = False
+    frame.returns_early = True
+
+
+def _jump(frame: Frame, node: ast.Break | ast.Continue) -> None:
+    if frame.exits and frame.reachable:
+        frame.exits[-1].append(dict(frame.env))
+    frame.reachable = False
+
+
+def _contexts(frame: Frame, node: ast.With | ast.AsyncWith) -> None:
+    for each in node.items:
+        evaluate(frame, each.context_expr)
+        if each.optional_vars:
+            assign(frame, each.optional_vars, Arg(None, UNKNOWN))
+
+
+def _with(frame: Frame, node: ast.With | ast.AsyncWith) -> None:
+    step(frame, node, _contexts)
+    run_block(frame, node.body)
+
+
+def _function(frame: Frame, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
+    frame.bind(node.name, _decorate(frame, node, define(frame, node)))
+
+
+def _parts(frame: Frame, node: ast.stmt) -> None:
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.expr):
+            evaluate(frame, child)
+            if isinstance(node, ast.Delete) and isinstance(child, ast.Name):
+                frame.env[child.id] = _UNBOUND
+
+
+def _raise(frame: Frame, node: ast.Raise) -> None:
+    step(frame, node, _parts)
+    frame.reachable = False
+
+
+def _test(frame: Frame, node: ast.If | ast.While) -> None:
+    evaluate(frame, node.test)
+
+
+def _items(frame: Frame, node: ast.For | ast.AsyncFor) -> Value:
+    return frame.iterate(evaluate(frame, node.iter), node.iter)
 
 
 def _branch(frame: Frame, start: Env, block: Sequence[ast.stmt], *, fallback: bool = False) -> Env | None:
@@ -104,10 +129,11 @@ def _join(frame: Frame, ends: Sequence[Env | None]) -> None:
         frame.env = reduce(lambda a, b: merge(a, b, _UNBOUND), reached)
 
 
-def _if(frame: Frame, node: ast.If, following: Sequence[ast.stmt]) -> None:
-    evaluate(frame, node.test)
+def _if(frame: Frame, node: ast.If, siblings: Sequence[ast.stmt]) -> None:
+    step(frame, node, _test)
     leaves = isinstance(node.body[-1], ast.Return | ast.Continue | ast.Break) and not node.orelse
-    for_cuda = options.cuda_branch(frame, node.test, node.body, following if leaves else node.orelse)
+    otherwise = siblings[siblings.index(node) + 1 :] if leaves else node.orelse
+    for_cuda = options.cuda_branch(frame, node.test, node.body, otherwise)
     before, ends = frame.env, []
     for block, truth in ((node.body, True), (node.orelse, False)):
         frame.env = dict(before)
@@ -118,14 +144,14 @@ def _if(frame: Frame, node: ast.If, following: Sequence[ast.stmt]) -> None:
 
 
 def _loop(frame: Frame, node: ast.For | ast.AsyncFor | ast.While) -> None:
-    items = None if isinstance(node, ast.While) else frame.iterate(evaluate(frame, node.iter), node.iter)
+    items = None if isinstance(node, ast.While) else step(frame, node, _items)
     # Starting from the last visit keeps nested loops from costing a power of their depth.
-    earlier = frame.loop_heads.get(node)
+    earlier = frame.world.loop_heads.get(node)
     head = frame.env if earlier is None else merge(frame.env, earlier, _UNBOUND)
     for _ in range(_MOST_PASSES):
         frame.env = dict(head)
         if isinstance(node, ast.While):
-            evaluate(frame, node.test)
+            step(frame, node, _test)
         else:
             assign(frame, node.target, Arg(None, items or Value()))
         frame.exits.append([])
@@ -134,7 +160,7 @@ def _loop(frame: Frame, node: ast.For | ast.AsyncFor | ast.While) -> None:
         if frame.env == head:
             break
         head = frame.env
-    frame.loop_heads[node] = head
+    frame.world.loop_heads[node] = head
     if node.orelse:
         _join(frame, [head, _branch(frame, dict(head), node.orelse)])
     else:
@@ -195,6 +221,29 @@ def _class(frame: Frame, node: ast.ClassDef) -> None:
         evaluate(frame, other)
     frame.heap.enter(scope)
     frame.bind(node.name, value(Class(scope)))
+
+
+_Run = Callable[[Frame, Any], None]
+_SIMPLE: dict[type[ast.stmt], _Run] = {
+    ast.Expr: _expression,
+    ast.Assign: _assignment,
+    ast.AnnAssign: _annotated,
+    ast.AugAssign: _augmented,
+    ast.Assert: _parts,
+    ast.Import: names.run_import,
+    ast.ImportFrom: names.run_import,
+}
+_OTHER: dict[type[ast.stmt], _Run] = {
+    ast.Return: _return,
+    ast.Raise: _raise,
+    ast.Match: _match,
+    ast.ClassDef: _class,
+    **dict.fromkeys([ast.Break, ast.Continue], _jump),
+    **dict.fromkeys([ast.For, ast.AsyncFor, ast.While], _loop),
+    **dict.fromkeys([ast.With, ast.AsyncWith], _with),
+    **dict.fromkeys([ast.Try, ast.TryStar], _try),
+    **dict.fromkeys([ast.FunctionDef, ast.AsyncFunctionDef], _function),
+}
 
 
 def run_scope(frame: Frame) -> None:

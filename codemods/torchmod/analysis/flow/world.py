@@ -7,7 +7,7 @@ from functools import cache, cached_property
 
 from .. import torch_api
 from ..evidence import AttributeStore, Evidence, Invocation
-from ..heap import Heap
+from ..heap import Heap, Reader
 from ..observed import Seen
 from ..project import Project, find_module
 from ..scopes import File, Scope
@@ -15,6 +15,19 @@ from ..values import NOTHING, Atom, Class, Foreign, Object, Value
 
 UNKNOWN_BASE = "?"
 _SETTERS = torch_api.words("setattr register_buffer register_parameter register_module add_module")
+
+
+class Step(Reader):
+    """What a statement started from when it last ran, and what it did to the variables."""
+
+    __slots__ = ("assigned", "bound", "conditional", "fallback", "forgotten", "inputs", "result")
+    inputs: list[Value | None]
+    conditional: bool
+    fallback: bool
+    forgotten: list[str]
+    bound: list[tuple[str, Value]]
+    assigned: dict[str, Value | None]
+    result: object
 
 
 class World:
@@ -30,6 +43,8 @@ class World:
         self.files = files
         self.heap = Heap(run)
         self.evidence = Evidence()
+        self.steps: dict[ast.stmt, Step] = {}
+        self.loop_heads: dict[ast.AST, dict[str, Value]] = {}
         self.methods: defaultdict[str, list[Scope]] = defaultdict(list)
         self.stored: set[str] = set()
         """The attribute names that anything assigns."""

@@ -1,0 +1,67 @@
+"""Remembers what each statement did, so that running a scope again repeats only those that may differ.
+
+A statement depends on the variables that it mentions and the cells that it reads. While those stay as they
+are, its effects on the heap and the evidence stand, and only its effects on the variables are needed again.
+"""
+
+import ast
+from collections.abc import Callable
+from typing import TypeVar
+
+from .frame import Frame
+from .world import Step
+
+S = TypeVar("S", bound=ast.stmt)
+T = TypeVar("T")
+
+
+def step(frame: Frame, node: S, run: Callable[[Frame, S], T]) -> T:
+    """`run(frame, node)`, for a simple statement or the header of a compound one."""
+    names = frame.scope.file.mentions[node]
+    inputs = list(map(frame.env.get, names))
+    known = frame.world.steps.get(node)
+    if known is None:
+        known = frame.world.steps[node] = Step(frame.scope)
+    elif (
+        not known.is_stale
+        and known.inputs == inputs
+        and known.conditional == frame.conditional
+        and known.fallback == frame.fallback
+    ):
+        _repeat(frame, known)
+        return known.result  # type: ignore[return-value]
+    known.is_stale, known.inputs = False, inputs
+    known.conditional, known.fallback = frame.conditional, frame.fallback
+    frame.forgotten, frame.bound = [], []
+    heap = frame.heap
+    outer, heap.reader = heap.reader, known
+    known.result = result = run(frame, node)
+    heap.reader = outer
+    known.forgotten, known.bound = frame.forgotten, frame.bound
+    frame.forgotten, frame.bound = [], []
+    env = frame.env
+    known.assigned = assigned = {}
+    outputs = list(map(env.get, names))
+    if frame.has_paths or outputs != inputs:
+        for name, before, after in zip(names, inputs, outputs, strict=True):
+            if after is not before or (after is not None and "." in name):
+                assigned[name] = after
+    for name, _ in known.bound:
+        assigned[name] = env.get(name)
+    return result
+
+
+def _repeat(frame: Frame, known: Step) -> None:
+    if frame.has_paths:
+        for prefix in known.forgotten:
+            frame.forget(prefix)
+    if frame.watchers:
+        for name, value in known.bound:
+            frame.watch(name, value)
+    for name, after in known.assigned.items():
+        if after is None:
+            frame.env.pop(name, None)
+        else:
+            frame.env[name] = after
+            if "." in name:
+                frame.has_paths = True
