@@ -101,5 +101,6 @@ def test_every_dependency_is_pinned_within_its_range():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     lines = (ROOT / "requirements-dev.txt").read_text().splitlines()
     pins = dict(line.split("==") for line in lines if line and not line.startswith("#"))
-    for requirement in map(Requirement, project["dependencies"] + project["optional-dependencies"]["verify"]):
+    extras = project["optional-dependencies"]
+    for requirement in map(Requirement, project["dependencies"] + extras["verify"] + extras["cpp"]):
         assert pins[requirement.name] in requirement.specifier

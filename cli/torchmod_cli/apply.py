@@ -107,7 +107,7 @@ def apply(
     base = diff_base([file.source.path for file in patch.changed], given) if dry_run else None
     if is_json:
         _print_document(patch, verification, errors, base)
-    elif verification or errors or selection.files:
+    elif verification or errors or selection.files or patch.paths:
         if base and patch.changed:
             print_diff(patch, base)
             say(sys.stderr)

@@ -15,6 +15,7 @@ from pathlib import Path
 from .errors import TorchmodError
 from .findings import Finding, Report
 from .selection import Selection
+from .sources.cpp_files import has_cpp_parser
 from .sources.ignoring import repository_root
 from .sources.lexing import code_tokens, logical_lines
 from .sources.parsing import parse_code
@@ -90,12 +91,14 @@ def _take(stock: Counter[Hashable], key: Hashable) -> bool:
 def _root(file: Path, selection: Selection) -> Path:
     """Paths start from the baseline's folder; from the top of the repository if it is kept outside that."""
     folder = Path(os.path.realpath(file.parent))
-    repository = repository_root(selection.files[0].parent) if selection.files else None
+    files = selection.files or selection.cpp_files
+    repository = repository_root(files[0].parent) if files else None
     return repository if repository and not repository_root(folder) else folder
 
 
 def _was_checked(report: Report, selection: Selection, root: Path) -> Callable[[Entry], bool]:
-    read = set(selection.files) - {error.path for error in report.errors}
+    cpp = selection.cpp_files if selection.cpp_files and has_cpp_parser() else ()
+    read = {*selection.files, *cpp} - {error.path for error in report.errors}
 
     def was_checked(entry: Entry) -> bool:
         path = Path(os.path.normpath(root / entry.path))

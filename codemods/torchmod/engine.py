@@ -12,6 +12,7 @@ from .analysis.observed import Observed
 from .analysis.scopes import File
 from .errors import FileError
 from .findings import Finding, Report
+from .languages import patch_with_cpp, report_with_cpp
 from .rewrite.draft import Draft, EditError
 from .rewrite.patch import FilePatch, Patch, Rewrite
 from .selection import Selection
@@ -43,11 +44,18 @@ def _room_to_work() -> Iterator[None]:
 def check(selection: Selection) -> Report:
     found = survey(selection, {})
     findings = tuple(each.finding() for each in found.faults)
-    return Report(findings, tuple(found.errors), len(found.files), tuple(found.notes))
+    report = Report(findings, tuple(found.errors), len(found.files), tuple(found.notes))
+    return report_with_cpp(report, selection)
 
 
 @_room_to_work()
 def plan(selection: Selection, *, unsafe_fixes: bool, observed: Observed | None = None) -> Patch:
+    python = _plan_python(selection, unsafe_fixes=unsafe_fixes, observed=observed)
+    return patch_with_cpp(python, selection, unsafe_fixes=unsafe_fixes)
+
+
+@_room_to_work()
+def _plan_python(selection: Selection, *, unsafe_fixes: bool, observed: Observed | None) -> Patch:
     found = survey(selection, observed or {})
     faults, errors = found.faults, found.errors
     while True:
@@ -63,7 +71,7 @@ def plan(selection: Selection, *, unsafe_fixes: bool, observed: Observed | None 
                 paths=tuple(file.path for file in found.files),
                 notes=tuple(found.notes),
                 questions=lambda: [place for facts in found.programs for place in facts.questions],
-                replan=lambda seen: plan(selection, unsafe_fixes=True, observed=seen),
+                replan=lambda seen: _plan_python(selection, unsafe_fixes=True, observed=seen),
             )
         errors += [
             FileError(file.path, f"left unchanged, because {error}")

@@ -8,6 +8,7 @@ from pathlib import Path
 from .errors import TorchmodError
 from .rules.registry import Rule, choose
 from .settings import TARGETS, settings_for
+from .sources.cpp_files import CPP_SUFFIXES, is_cpp, mentions_torch
 from .sources.discovery import discover
 from .sources.ignoring import anchored, excludes, matches
 
@@ -40,7 +41,11 @@ class Selection:
         patterns = names(exclude)
         found = discover([paths] if isinstance(paths, str | os.PathLike) else paths, patterns)
         piped = [path for path in self.contents if not matches(path, excludes(patterns, path.parent))]
-        self.files = tuple(path for path in (*found.files, *piped) if not self._is_excluded(path))
+        python = (*found.files, *(path for path in piped if not is_cpp(path)))
+        self.files = tuple(path for path in python if not self._is_excluded(path))
+        cpp = [p for p in (*found.cpp_files, *piped) if p.suffix in CPP_SUFFIXES and not self._is_excluded(p)]
+        self.cpp_files = tuple(cpp) if any(mentions_torch(path, self.contents) for path in cpp) else ()
+        """Empty unless one of them mentions torch."""
         self.errors = tuple(error for error in found.errors if not self._is_excluded(error.path))
 
     def rules(self, path: Path) -> tuple[Rule, ...]:

@@ -63,6 +63,8 @@ class Patch:
     """The expressions whose values a run could tell."""
     replan: Callable[[Observed], "Patch"] | None = field(default=None, repr=False, compare=False)
     """The same plan, with unsafe fixes, given what a run saw. None for a patch that was not planned."""
+    halves: tuple["Patch", "Patch"] | None = field(default=None, repr=False, compare=False)
+    """Where there are C++ files: the patches for Python and for C++ that this one was joined from."""
 
     @property
     def changed(self) -> tuple[FilePatch, ...]:
@@ -84,6 +86,19 @@ class Patch:
         groups = {rewrite.group for rewrite in rewrites}
         kept = tuple(rewrite for rewrite in self.rewrites if rewrite.group in groups)
         return replace(self, rewrites=kept, files=self.render(frozenset(kept)), silenced=())
+
+    def joined(self, cpp: "Patch") -> "Patch":
+        """This patch and one for C++ files, which has other group numbers."""
+        return Patch(
+            tuple(sorted(self.rewrites + cpp.rewrites, key=lambda rewrite: rewrite.finding.path)),
+            self.files + cpp.files,
+            tuple(sorted(self.findings + cpp.findings, key=lambda finding: finding.path)),
+            self.errors + cpp.errors,
+            lambda *chosen: self.render(*chosen) + cpp.render(*chosen),
+            self.paths + cpp.paths,
+            self.notes + cpp.notes,
+            halves=(self, cpp),
+        )
 
     def silencing(self, rewrites: Iterable[Rewrite]) -> "Patch":
         """This patch, and ignore comments for these rewrites, which it does not hold."""

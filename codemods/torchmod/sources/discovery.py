@@ -1,4 +1,4 @@
-"""Finds the Python files under the paths that the user gave."""
+"""Finds the Python and C++ files under the paths that the user gave."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import FileError, TorchmodError
+from .cpp_files import CPP_SUFFIXES, CUDA_SUFFIXES, is_cpp, mentions_torch
 from .ignoring import Ignores, enclosing_ignores, excludes, folder_ignores, is_ignored, matches
 
-_SUFFIXES = (".py", ".ipynb")
+_SUFFIXES = (".py", ".ipynb", *CPP_SUFFIXES, *CUDA_SUFFIXES)
 INSTALLED = ("site-packages", "dist-packages")
 _SKIPPED_NAMES = frozenset({"__pycache__", "node_modules", *INSTALLED})
 
@@ -19,10 +20,12 @@ class Discovery:
     """Absolute and sorted, each real file once."""
     errors: tuple[FileError, ...]
     """Folders that could not be listed, and named folders whose Python files were all skipped."""
+    cpp_files: tuple[Path, ...] = ()
+    """Like `files`, which holds none of these."""
 
 
 def discover(paths: Iterable[str | os.PathLike[str]], exclude: Iterable[str] = ()) -> Discovery:
-    """The Python files and notebooks under each folder, and every file named outright.
+    """The Python files, notebooks and C++ files under each folder, and every file named outright.
 
     Below a named folder this skips hidden folders, environments, links to folders and what git
     ignores. `exclude` holds gitignore patterns, and also applies to files named outright.
@@ -39,7 +42,12 @@ def discover(paths: Iterable[str | os.PathLike[str]], exclude: Iterable[str] = (
     files = sorted((item for item in found if isinstance(item, Path)), key=lambda p: (os.path.islink(p), p))
     by_target = {os.path.realpath(file): file for file in reversed(files)}
     errors = {item for item in found if isinstance(item, FileError)}
-    return Discovery(tuple(sorted(by_target.values())), tuple(sorted(errors, key=lambda e: e.path)))
+    unique = sorted(by_target.values())
+    return Discovery(
+        tuple(path for path in unique if not is_cpp(path)),
+        tuple(sorted(errors, key=lambda e: e.path)),
+        tuple(filter(is_cpp, unique)),
+    )
 
 
 def _locate(given: str | os.PathLike[str]) -> Path:
@@ -57,10 +65,11 @@ def _locate(given: str | os.PathLike[str]) -> Path:
 def _search(root: Path, excluded: Ignores) -> list[Path | FileError]:
     outer = enclosing_ignores(root)
     found = list(_walk(root, outer, excluded))
-    if not found and outer:
+    if outer and not any(map(_counts, found)):
         # Naming a folder outranks the rules above it that hide all of it.
         found = list(_walk(root, (), excluded))
-    if not found and (skipped := next(_walk(root, None, excluded), None)):
+    python = (item for item in _walk(root, None, excluded) if not (isinstance(item, Path) and is_cpp(item)))
+    if not any(map(_counts, found)) and (skipped := next(python, None)):
         example = (skipped.path if isinstance(skipped, FileError) else skipped).relative_to(root)
         message = (
             "every Python file in it is hidden, ignored by git or part of an environment; "
@@ -68,6 +77,11 @@ def _search(root: Path, excluded: Ignores) -> list[Path | FileError]:
         )
         return [FileError(root, message)]
     return found
+
+
+def _counts(item: Path | FileError) -> bool:
+    """A folder with nothing but C++ files that have no torch in them is as good as empty."""
+    return isinstance(item, FileError) or not is_cpp(item) or mentions_torch(item, {})
 
 
 def _walk(root: Path, outer: Ignores | None, excluded: Ignores) -> Iterator[Path | FileError]:

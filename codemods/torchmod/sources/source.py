@@ -1,4 +1,4 @@
-"""One Python file: its bytes, its text, and positions in that text."""
+"""One file: its bytes, its text, and positions in that text."""
 
 import ast
 import re
@@ -59,7 +59,10 @@ class Lines:
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """A file as it was read. `text` keeps its line ends; `tree` is parsed from the masked text."""
+    """A file as it was read. `text` keeps its line ends; `tree` is parsed from the masked text.
+
+    The `tree` of a C++ file is empty.
+    """
 
     path: Path
     data: bytes = field(repr=False)

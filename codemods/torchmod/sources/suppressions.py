@@ -58,7 +58,7 @@ def _in_comment(comment: Token, covered: range, lines: Lines) -> Iterator[Suppre
         return
     ends_body = line < covered.start and _depth(lines.line(line)) > _depth(lines.line(covered.start))
     for directive in _DIRECTIVE.finditer(comment[0]):
-        found = _read(directive["rest"].strip(), line, covered)
+        found = read_directive(directive["rest"].strip(), line, covered)
         is_misplaced = directive.start() > 0 if found.lines is None else ends_body
         yield Suppression(line, range(0), ()) if is_misplaced else found
 
@@ -67,7 +67,7 @@ def _depth(line: str) -> int:
     return len(line[: len(line) - len(line.lstrip(" \t"))].expandtabs())
 
 
-def _read(directive: str, line: int, covered: range) -> Suppression:
+def read_directive(directive: str, line: int, covered: range) -> Suppression:
     if not (ignore := _IGNORE.fullmatch(directive)):
         return Suppression(line, covered, ())
     rules = None if ignore["rules"] is None else tuple(ignore["rules"].replace(",", " ").split())

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from ..errors import FileError
+from .cpp_files import is_cpp
 from .reading import parse
 from .source import Source
 
@@ -38,7 +39,8 @@ def write_sources(texts: Mapping[Source, str]) -> tuple[FileError, ...]:
 def _text_error(source: Source, text: str) -> FileError | None:
     try:
         source.encode(text)
-        parse(text, python2=source.is_python2)
+        if not is_cpp(source.path):
+            parse(text, python2=source.is_python2)
     except UnicodeError:
         return FileError(source.path, f"not written: the new text cannot be saved as {source.encoding}")
     except SyntaxError as error:

@@ -38,7 +38,10 @@ class Verification:
     approved: Patch
     """The rewrites that may be written."""
     evidence: Mapping[Rewrite, str] = field(default_factory=dict)
-    """For each failed rewrite, what went wrong with it in: the error, the line, the two values."""
+    """For each failed rewrite, what went wrong with it in: the error, the line, the two values.
+
+    For a rewrite of C++, why it was not run.
+    """
 
     @property
     def passed(self) -> bool:

@@ -12,6 +12,7 @@ from ..rewrite.patch import Patch
 from ..runtime.prerequisites import NO_GPU
 from ..sources.discovery import discover
 from .advice import closing_notes
+from .compiled import with_unrun
 from .fixtures_file import written_fixtures
 from .interpreter import borrowed_server, find_python
 from .models import Models, discover_models
@@ -60,6 +61,12 @@ def verify_patch(
     """
     root = Path(root).resolve()
     _check_arguments(root, cuda, steps, timeout)
+    cpp = None
+    if patch.halves:
+        patch, cpp = (half.only(patch.rewrites) for half in patch.halves)
+        if cpp.paths and not (patch.paths or run):
+            nothing = Verification("real" if cuda == "real" else "emulated", (), {}, (), patch)
+            return with_unrun(nothing, cpp, unsafe_fixes=unsafe_fixes)
     scripts = [parse_script(command, root) for command in ([run] if isinstance(run, str) else run)]
     scripts = list(dict.fromkeys(scripts))
     written, written_classes = written_fixtures(root)
@@ -74,7 +81,7 @@ def verify_patch(
         models = Models() if scripts else discover_models(runner, patch, project, written_classes, tell.count)
         scripts += [*written, *models.scripts]
         settled = _settle(runner, scripts, patch, unsafe_fixes, tell)
-    return Verification(
+    verification = Verification(
         "real" if real else "emulated",
         (*map(settled.fixture, scripts), *models.skipped),
         settled.verdicts,
@@ -82,6 +89,7 @@ def verify_patch(
         settled.approved,
         settled.evidence,
     )
+    return with_unrun(verification, cpp, unsafe_fixes=unsafe_fixes) if cpp else verification
 
 
 def _settle(

@@ -1,0 +1,1 @@
+"""The rules for libtorch C++, on trees from tree-sitter."""

@@ -1,0 +1,43 @@
+"""What a C++ rule reports."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+
+from ..rewrite.draft import Splice
+from .syntax import Node
+
+GARBLED = "the code around it cannot be parsed, as happens with macros"
+
+
+@dataclass(frozen=True, eq=False)
+class Fault:
+    node: Node
+    message: str
+    edits: tuple[Splice, ...] = ()
+    """In the file of `node`. There are none if it has no fix."""
+    is_safe: bool = True
+    group: Hashable = None
+    """Fixes that share one are made together or not at all."""
+    effect: str | None = None
+    include: Splice | None = None
+    """An `#include` that the fix needs, which is added once however many need it."""
+    declaration: Node | None = None
+    """Another place at which an ignore comment silences it."""
+
+    def doubted(self, doubt: str | None) -> "Fault":
+        if not (doubt and self.edits and self.is_safe):
+            return self
+        return replace(self, message=f"{self.message}; {doubt}", is_safe=False)
+
+    def blocked(self, obstacle: str | None) -> "Fault":
+        if not obstacle:
+            return self
+        return replace(self, message=f"{self.message}; not fixed, because {obstacle}", edits=(), include=None)
+
+
+def insert(offset: int, text: str) -> Splice:
+    return Splice(offset, offset, text)
+
+
+def wrap(start: int, end: int, before: str, after: str) -> tuple[Splice, ...]:
+    return insert(start, before), insert(end, after)

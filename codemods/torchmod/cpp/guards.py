@@ -1,0 +1,104 @@
+"""Whether code runs only under a condition, so that its choice of CUDA is already one."""
+
+import re
+from collections.abc import Iterator
+
+from .declarations import declared_name
+from .facts import Facts
+from .names import only
+from .syntax import LOOPS, Node, call_of, is_macro, last_name, whole_name
+
+_CHECK = re.compile(
+    r"\b(?:is_available|device_count|deviceCount|hasCUDA|getNumGPUs|cudaGetDeviceCount|is_cuda)\b"
+)
+# Spelling proves nothing. It only ever keeps code from being reported, or a fix from being safe.
+ABOUT_DEVICES = re.compile(rf"(?i:cuda|gpu|cpu)|{_CHECK.pattern}")
+_EXIT = re.compile(r"\b(?:return|throw|continue|break|goto|exit|abort|terminate|[A-Z0-9]+_[A-Z0-9_]+)\b")
+_DEPTH = 3
+
+
+def conditions(node: Node) -> Iterator[Node]:
+    """What decides whether this node is evaluated, within its function."""
+    inner = node
+    for outer in node.outward():
+        if outer.kind in ("if_statement", "switch_statement", "conditional_expression"):
+            condition = outer.field("condition")
+        else:
+            is_lazy = outer.kind == "binary_expression" and outer.code_of("operator") in ("&&", "||")
+            condition = outer.field("left") if is_lazy else None
+        if condition and condition != inner:
+            yield condition
+        inner = outer
+
+
+def is_conditional(node: Node, facts: Facts) -> bool:
+    return any(conditions(node)) or is_guarded(node, facts)
+
+
+def is_guarded(node: Node, facts: Facts, callers: tuple[Node, ...] = ()) -> bool:
+    """Whether it is reached only after a test that is about devices."""
+    if node.file.branches(node.start) or any(_is_about_devices(each, facts) for each in conditions(node)):
+        return True
+    inner = node
+    for outer in node.outward():
+        if outer.kind in ("compound_statement", "case_statement"):
+            if any(_stops(each, facts) for each in outer.children if each.end <= inner.start):
+                return True
+        elif outer.kind in LOOPS and (condition := outer.field("condition")):
+            if _is_about_devices(condition, facts, _CHECK):
+                return True
+        elif outer.kind == "catch_clause" or (outer.kind == "try_statement" and _falls_back(outer)):
+            return True
+        inner = outer
+    function = node.function
+    if not function or function in callers or len(callers) > _DEPTH:
+        return False
+    calls = list(_calls(function, facts))
+    return bool(calls) and all(is_guarded(call, facts, (*callers, function)) for call in calls)
+
+
+def _falls_back(attempt: Node) -> bool:
+    return any(ABOUT_DEVICES.search(each.text) for each in attempt.children if each.kind == "catch_clause")
+
+
+def _stops(statement: Node, facts: Facts) -> bool:
+    """An early exit, an assertion, or a call of something that has one."""
+    if statement.kind == "if_statement" and (condition := statement.field("condition")):
+        results = " ".join(each.code for each in statement.find("return_statement"))
+        is_about_devices = _is_about_devices(condition, facts) or re.search(r"\bk?CPU\b", results)
+        return bool(_EXIT.search(statement.code) and is_about_devices)
+    if statement.kind != "expression_statement" or not statement.children:
+        return False
+    call = call_of(statement.children[0])
+    name = call.name if call else statement.children[0].code
+    if is_macro(name):
+        return bool(_CHECK.search(facts.project.macro(name, statement.file) or "")) or (
+            _is_about_devices(statement, facts, _CHECK) or bool(ABOUT_DEVICES.search(name))
+        )
+    called = only(facts.names.resolve(call.function)) if call and not call.receiver else None
+    return bool(called and _CHECK.search(called.owner.code) and _EXIT.search(called.owner.code))
+
+
+def _is_about_devices(node: Node, facts: Facts, words: re.Pattern[str] = ABOUT_DEVICES) -> bool:
+    """Also through a variable or a function that holds the check."""
+    if words.search(node.code):
+        return True
+    named = (only(facts.names.resolve(each)) for each in node.find("identifier"))
+    sources = [each.owner if each.kind == "function" else each.value for each in named if each]
+    return any(_CHECK.search(each.code) for each in sources if each and not _is_device_choice(each))
+
+
+def _is_device_choice(value: Node) -> bool:
+    """What is made with a device that a check chose says nothing about that check."""
+    return value.kind != "function_definition" and bool(re.search(r"\bk?CPU\b", value.code))
+
+
+def _calls(function: Node, facts: Facts) -> Iterator[Node]:
+    if not (name := declared_name(function.field("declarator"))):
+        return
+    word, project = last_name(name.code), facts.project
+    homes = [each for each in project.visible(function.file) if word in each.code]
+    for file in dict.fromkeys(user for home in homes for user in project.users(home)):
+        for mention in map(whole_name, file.mentions(word)):
+            if mention.parent.field("function") == mention:
+                yield mention

@@ -1,0 +1,131 @@
+"""A class that derives from `torch::nn::Module`, with its methods from whichever files define them."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from .declarations import Declared, declared_name
+from .expression_types import Type
+from .facts import Facts
+from .libtorch import CLONEABLE, LAYERS, MODULE
+from .syntax import CLASSES, File, Node, last_name
+
+REGISTRATION = re.compile(r"\b(?:register_(?:module|parameter|buffer)|replace_module)\b")
+
+
+def name_of(function: Node) -> str:
+    name = declared_name(function.field("declarator"))
+    return last_name(name.code) if name else ""
+
+
+def classes_in(file: File) -> Iterator[Node]:
+    """Those that have a base class."""
+    for match in re.finditer(r"\b(class|struct)\b[^;{}]*:", file.code):
+        node = file.at(*match.span(1))
+        if node.kind in CLASSES and node.field("body") and node.field("name"):
+            yield node
+
+
+@dataclass(frozen=True)
+class Module:
+    node: Node
+    facts: Facts
+
+    @property
+    def name(self) -> str:
+        return last_name(self.node.code_of("name"))
+
+    @cached_property
+    def declared(self) -> list[Declared]:
+        return [each for overloads in self.facts.names.members(self.node).values() for each in overloads]
+
+    @property
+    def fields(self) -> list[Declared]:
+        return [each for each in self.declared if each.kind == "variable" and not each.owner.has("static")]
+
+    @cached_property
+    def methods(self) -> list[Node]:
+        """The definitions that were found."""
+        found = [each.owner for each in self.declared if each.owner.kind == "function_definition"]
+        for mention in self.facts.project.mentions(self.name, self.node.file):
+            function = mention.function
+            if function and function not in found and self.facts.names.owner(function) == self.node:
+                found.append(function)
+        return found
+
+    @cached_property
+    def constructors(self) -> list[Node]:
+        made = (each for each in self.methods if not each.child("delete_method_clause"))
+        return [each for each in made if name_of(each) == self.name]
+
+    @cached_property
+    def missing(self) -> set[str]:
+        """The methods that are declared, and of which no definition was found."""
+        declared = [
+            each
+            for each in self.declared
+            if each.kind == "function" and not each.owner.field("default_value")
+        ]
+        names, defined = [each.name.code for each in declared], list(map(name_of, self.methods))
+        return {
+            name
+            for name in names
+            if re.fullmatch(r"\w*[a-z]\w*|" + self.name, name)
+            if names.count(name) > defined.count(name)
+        }
+
+    @cached_property
+    def family(self) -> list["Module"]:
+        """It, its bases and what derives from it: all of them fill one table of submodules."""
+        names = self.facts.names
+        others = (cls for file in self.facts.project.users(self.node.file) for cls in classes_in(file))
+        derived = [cls for cls in others if self.node in names.lineage(cls)[1:]]
+        return [self, *(Module(cls, self.facts) for cls in names.lineage(self.node)[1:] + derived)]
+
+    @cached_property
+    def parts(self) -> list[Node]:
+        """The classes of its family, and their methods that are defined outside them."""
+        return [
+            part
+            for each in self.family
+            for part in (each.node, *(method for method in each.methods if not each.node.holds(method)))
+        ]
+
+    @property
+    def is_cloneable(self) -> bool:
+        bases = {base for each in self.family for base in self.facts.names.foreign_bases(each.node)}
+        return any(base == CLONEABLE or Type(base).layer for base in bases)
+
+    @property
+    def has_unknown_base(self) -> bool:
+        return "" in self.facts.names.foreign_bases(self.node)
+
+    def has(self, pattern: str | re.Pattern[str]) -> bool:
+        return any(re.search(pattern, part.code) for part in self.parts)
+
+    def registers_name(self, name: str) -> bool:
+        """Whether the string is there already, maybe as the name of another submodule."""
+        return any(f'"{name}"' in part.text for part in self.parts)
+
+
+def has_state(type_: Type, facts: Facts, seen: tuple[Node, ...] = ()) -> bool:
+    """Whether it matters that a module of this type is moved, trained, saved and put in `eval()` mode."""
+    if not isinstance(type_.name, Node):
+        return type_.layer in LAYERS or type_.name in (MODULE, "")
+    if type_.name in seen:
+        return False
+    module, inner = Module(type_.name, facts), (*seen, type_.name)
+    if (
+        module.has(REGISTRATION)
+        or module.has(r"\bis_training\b")
+        or module.missing
+        or module.has_unknown_base
+    ):
+        return True
+    held = [facts.types.declared(field) for each in module.family for field in each.fields]
+    bases = [Type(base) for base in facts.names.foreign_bases(type_.name) if base != MODULE]
+    return any(
+        has_state(each, facts, inner)
+        for each in [*bases, *(t.pointee for t in held if facts.types.is_layer(t))]
+    )

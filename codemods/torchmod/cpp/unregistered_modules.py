@@ -1,0 +1,304 @@
+"""A layer that is not passed to `register_module` is not moved, trained or saved with its module."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+from ..rewrite.draft import Draft, Splice
+from .declarations import Declared
+from .expression_types import Type
+from .facts import Facts
+from .faults import GARBLED, Fault, insert, wrap
+from .guards import conditions
+from .libtorch import CONTAINERS, HOLDER, SHARED, VECTOR
+from .members import Usage, is_null, origin_doubt, usage_of
+from .modules import Module, classes_in, has_state, name_of
+from .syntax import ARGUMENTS, LOOPS, File, Node, call_of, whole_name
+
+_EFFECT = (
+    "Newly registered layers now move, train and are saved with their module; "
+    "torch::load refuses an older checkpoint, which lacks them."
+)
+
+
+def unregistered_modules(file: File, facts: Facts) -> Iterator[Fault]:
+    for cls in classes_in(file):
+        if not facts.types.is_module(Type(cls)):
+            continue
+        module = Module(cls, facts)
+        for member in module.fields:
+            found = facts.types.declared(member)
+            held = found.element if found.name == VECTOR else found
+            is_owned = held.name != "*" and "reference_declarator" not in member.wrappers()
+            if not (is_owned and facts.types.is_layer(held)):
+                continue
+            usage = usage_of(member, module, facts)
+            if usage.may_be_registered or _is_hidden(module):
+                continue
+            if has_state(held if facts.types.is_module(held) else held.pointee, facts):
+                yield from _Member(member, found, held, usage, module).faults()
+
+
+def _is_hidden(module: Module) -> bool:
+    """Whether code that may register layers is out of sight: in a file that was not found, or in a macro."""
+    if any(each.name in each.missing for each in module.family):
+        return True
+    called = {word for each in module.constructors for word in re.findall(r"\w+", each.code)}
+    macros = {
+        word
+        for part in module.parts
+        for word in re.findall(r"\w+", part.code)
+        if "register_module" in (module.facts.project.macro(word, part.file) or "")
+    }
+    return bool(macros or called & module.missing)
+
+
+class _Member:
+    def __init__(self, member: Declared, declared: Type, held: Type, usage: Usage, module: Module) -> None:
+        self._member, self._held, self._usage, self._module = member, held, usage, module
+        self._facts, self._name, self._is_list = module.facts, member.name.code, declared.name == VECTOR
+        # In a template the base class may depend on a parameter, and its names then need `this->`.
+        self._register = "this->" * bool(module.node.inside("template_declaration")) + "register_module"
+
+    def faults(self) -> Iterator[Fault]:
+        stored = [each for each in self._usage.stored if not is_null(each)]
+        if self._is_list and any(self._is_registered_nearby(each) for each in stored):
+            return
+        if self._held.name not in (HOLDER, SHARED):
+            yield self._fault(self._member.name).blocked("only a holder or a `shared_ptr` can be registered")
+            return
+        if self._is_list and not stored:
+            if self._usage.entries or self._member.value:
+                yield self._fault(self._member.name).blocked("each layer needs its own `register_module`")
+            return
+        faults = list(map(self._where_stored, stored) if stored else self._where_initialised())
+        obstacle = self._obstacle()
+        doubt = next(iter(self._usage.doubts), None) or (self._doubt() if faults else None)
+        yield from ((each.blocked(obstacle) if each.edits else each).doubted(doubt) for each in faults)
+
+    def _fault(self, node: Node, *edits: Splice) -> Fault:
+        missed = "`to(device)` and `parameters()` skip it"
+        if "Dropout" in self._held.pointee.layer:
+            missed = "`eval()` does not switch it off"
+        message = f"`{self._name}` is not registered, so {missed}"
+        return Fault(node, message, edits, group=self._member, effect=_EFFECT, declaration=self._member.name)
+
+    def _where_stored(self, value: Node) -> Fault:
+        """`fc = Linear(2, 3)` becomes `fc = register_module("fc", Linear(2, 3))`, on just that path."""
+        name, store = f'"{self._name}"', value.statement
+        if self._is_list:
+            name = f'"{self._name}_" + std::to_string({self._target(value)}.size())'
+        fault = self._fault(store, *wrap(value.start, value.end, f"{self._register}({name}, ", ")"))
+        if not self._facts.types.is_layer(self._facts.types.of(value)) or any(value.find("null")):
+            return fault.blocked("the type of what it is given is not known, or it may be empty")
+        doubt = origin_doubt(value, self._held, self._facts)
+        return fault.blocked(self._store_obstacle(value)).doubted(doubt)
+
+    def _target(self, value: Node) -> str:
+        """`layers` or `this->layers`, as it is spelled where the value is stored."""
+        return whole_name(next(value.file.mentions(self._name, value.statement))).text
+
+    def _store_obstacle(self, value: Node) -> str | None:
+        function, module, stored = value.function, self._module, self._usage.stored
+        is_appended = value.parent.kind in ARGUMENTS
+        if value.statement.is_garbled:
+            return GARBLED
+        if (
+            not function
+            or function not in module.methods
+            or not re.fullmatch(r"(this\s*->\s*)?\w+", self._target(value))
+        ):
+            return "it is built outside its module"
+        if self._is_list != is_appended or (self._is_list and self._usage.entries):
+            return "each layer needs its own `register_module`"
+        if value.inside("lambda_expression") or (value.inside(*LOOPS) and not self._is_list):
+            return "it may be built more than once"
+        if not self._is_list and not all(self._are_exclusive(*pair) for pair in combinations(stored, 2)):
+            return "it is assigned more than once, and a registration keeps the first value"
+        if module.is_cloneable and (name_of(function) != "reset" or self._is_list):
+            return "a `Cloneable` has to build and register its layers anew in `reset()`"
+        if function not in module.constructors and not self._runs_once(function):
+            return f"`{name_of(function)}` may run twice, and a second registration throws"
+        is_certain = function in module.constructors and not any(conditions(value))
+        constructors: Sequence[Node | None] = module.constructors
+        for constructor in constructors or [None]:
+            is_replaced = is_certain and constructor == function
+            if self._is_built(self._start(constructor)) and not (
+                is_replaced or self._calls(constructor, value)
+            ):
+                return "some paths keep the value that it starts with"
+        return None
+
+    def _calls(self, constructor: Node | None, value: Node) -> bool:
+        """Whether the constructor always reaches this store in another method."""
+        if not constructor or not value.function or value.function in self._module.constructors:
+            return False
+        calls = constructor.file.mentions(name_of(value.function), constructor)
+        return not any(conditions(value)) and any(not any(conditions(each)) for each in calls)
+
+    def _are_exclusive(self, first: Node, second: Node) -> bool:
+        if first.function != second.function:
+            return all(
+                each in self._module.constructors and not self._delegates(each)
+                for each in (first.function, second.function)
+            )
+        common = next(each for each in first.outward() if each.holds(second))
+        return common.kind == "if_statement"
+
+    def _runs_once(self, method: Node) -> bool:
+        """Whether only constructors call it, each of them once."""
+        name, module = name_of(method), self._module
+        mentions = map(whole_name, self._facts.project.mentions(name, module.node.file))
+        calls = [
+            each
+            for each in mentions
+            if each.parent.field("function") == each
+            if any(part.holds(each) for part in module.parts) or self._may_be_on_module(each)
+        ]
+        callers = [each.function for each in calls]
+        return (
+            bool(calls)
+            and len(set(callers)) == len(callers)
+            and all(each and each in module.constructors and not self._delegates(each) for each in callers)
+            and not any(each.inside(*LOOPS, "lambda_expression") for each in calls)
+        )
+
+    def _may_be_on_module(self, function: Node) -> bool:
+        if function.kind != "field_expression":
+            return False
+        found = self._facts.types.of(function.field("argument"))
+        name = (found.pointee if function.code_of("operator") == "->" else found).name
+        return not name or any(name == each.node for each in self._module.family)
+
+    def _where_initialised(self) -> Iterator[Fault]:
+        """A layer that is built before the body of a constructor is registered in that body."""
+        module = self._module
+        if not module.constructors and self._is_built(self._start(None)):
+            yield self._fault(self._member.name).blocked("the class has no constructor to register it in")
+        for constructor in module.constructors:
+            start = self._start(constructor)
+            if self._delegates(constructor) or not self._is_built(start) or self._stays_empty(constructor):
+                continue
+            entry, body = self._entry(constructor), constructor.field("body")
+            is_near = module.node.holds(constructor) and len(module.constructors) == 1
+            node = entry or (self._member.name if is_near else constructor.field("declarator") or constructor)
+            if not body or body.kind != "compound_statement":
+                yield self._fault(node).blocked("a constructor has no plain body to register it in")
+                continue
+            is_shadowed = self._is_shadowed(constructor, body)
+            edit = _first_in(body, f'{self._register}("{self._name}", {"this->" * is_shadowed}{self._name});')
+            fault = self._fault(node, edit).blocked(self._start_obstacle(constructor, node, start, edit))
+            yield fault.doubted(origin_doubt(start, self._held, self._facts) if start else None)
+
+    def _stays_empty(self, constructor: Node) -> bool:
+        """A container that nothing fills, or that only other constructors do."""
+        start, others = self._start(constructor), self._module.constructors
+        if self._held.pointee.layer not in CONTAINERS or (start and re.search(r"\w", start.code)):
+            return False
+        users = {use.function for use in self._facts.uses(self._member)}
+        return not users or (constructor not in users and not users.isdisjoint(others))
+
+    def _is_shadowed(self, constructor: Node, body: Node) -> bool:
+        return any(self._name in self._facts.names.scope(each) for each in (constructor, body))
+
+    def _start_obstacle(self, constructor: Node, node: Node, start: Node | None, edit: Splice) -> str | None:
+        if constructor.is_garbled:
+            return GARBLED
+        if self._module.is_cloneable:
+            return "a `Cloneable` has to build and register its layers anew in `reset()`"
+        if self._usage.stored or (start and any(start.find("null"))):
+            return "it may be empty, and `register_module` then throws"
+        here, there = (
+            constructor.file.branches(edit.start),
+            self._module.node.file.branches(self._module.node.start),
+        )
+        if (
+            node.file.branches(node.start) != here
+            or self._member.name.file.branches(self._member.name.start) - there - here
+        ):
+            return "an `#if` decides whether it exists"
+        return None
+
+    def _entry(self, constructor: Node | None) -> Node | None:
+        return next((each for each in self._usage.entries if constructor and constructor.holds(each)), None)
+
+    def _start(self, constructor: Node | None) -> Node | None:
+        """What it is initialised with. None stands for its default constructor."""
+        entry = self._entry(constructor)
+        return entry.children[-1] if entry else self._member.value
+
+    def _is_built(self, start: Node | None) -> bool:
+        if self._is_list or is_null(start):
+            return False
+        # A holder makes a module where a pointer stays empty.
+        return self._held.name == HOLDER or bool(start and (start.children or start.kind not in ARGUMENTS))
+
+    def _delegates(self, constructor: Node | None) -> bool:
+        entries = constructor.child("field_initializer_list") if constructor else None
+        return bool(entries and re.match(rf":\s*{self._module.name}\b", entries.code))
+
+    def _is_registered_nearby(self, value: Node) -> bool:
+        """What is appended may be a variable that was registered, or come from a method that does so."""
+        return origin_doubt(value, self._held, self._facts) is not None and self._module.has(
+            r"\bregister_module\b"
+        )
+
+    def _obstacle(self) -> str | None:
+        module = self._module
+        if module.node.inside("ERROR"):
+            return GARBLED
+        others = [field for each in module.family for field in each.fields if field != self._member]
+        if module.registers_name(self._name) or any(each.name.code == self._name for each in others):
+            return "its name may be taken by another submodule"
+        return None
+
+    def _doubt(self) -> str | None:
+        module, project = self._module, self._facts.project
+        if module.has_unknown_base or module.missing - {"forward"}:
+            return "part of its class is defined in a file that was not found"
+        if module.has(r"\b(?:named_)?(?:children|modules)\s*\(|(?<![\w.>:])apply\s*\("):
+            return "the class goes through its submodules, and would then come across this one"
+        if module.has(r"\bNoGradGuard\b") and any(
+            "NoGradGuard" in use.function.code and use.function not in module.constructors
+            for use in self._facts.uses(self._member)
+            if use.function
+        ):
+            return "it is used without gradients, and may be hidden on purpose"
+        for load in project.mentions("load", module.node.file):
+            call = call_of(whole_name(load).parent)
+            if call and not call.receiver and self._facts.names.library(call.function) == "torch::load":
+                loaded = self._facts.types.of(call.arguments[0]) if call.arguments else Type()
+                if not loaded.name or self._facts.types.is_layer(loaded):
+                    return (
+                        "the program loads a checkpoint, and `torch::load` refuses one that lacks this layer"
+                    )
+        return None
+
+
+def _first_in(body: Node, statement: str) -> Splice:
+    """Puts the statement after the registrations that open a body, in the body's own layout."""
+    file, lines = body.file, body.file.source.lines
+    at = body.start + 1
+    for each in body.children:
+        if not re.match(r"(?:this\s*->\s*)?register_module\b", each.code) or file.branches(
+            each.start
+        ) != file.branches(body.start):
+            break
+        at = each.end
+    line = lines.position(at)[0]
+    end = lines.start(line) + len(lines.line(line).rstrip("\r\n"))
+    if file.code[at:end].strip() or any(start < end < stop for start, stop in file.masked.comments):
+        return insert(at, f" {statement}")
+    first = body.children[0].start if body.children else body.end - 1
+    indent = re.split(r"[^ \t]", lines.line(lines.position(first)[0]))[0]
+    return insert(
+        end, Draft(lines.text, {}).newline(line) + indent + _step(file) * (not body.children) + statement
+    )
+
+
+def _step(file: File) -> str:
+    """One level of indent."""
+    found = re.search(
+        r"^([ \t]*)\S.*\{\s*\n\1([ \t]+)(?!public|private|protected)\S", file.code, re.MULTILINE
+    )
+    return found[2] if found else "  "
