@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from .analysis.facts import Facts
+from .analysis.layout import Layout
 from .analysis.observed import Observed
 from .analysis.project import Project
 from .analysis.scopes import File, end, start
@@ -32,7 +33,7 @@ class Survey:
 
 
 def survey(selection: Selection, observed: Observed) -> Survey:
-    project = Project(selection.files, selection.contents)
+    project = Project(selection.files, Layout(selection.contents))
     suppressions = {file: list(find_suppressions(file.source.text)) for file in project.given}
     notes = [note for file, found in suppressions.items() for note in notes_on(file.source, found)]
     rules = cache(selection.rules)

@@ -28,7 +28,7 @@ class Operand:
     """The operation changes it in place, so a moved copy would not do."""
 
 
-@record
+@dataclass(slots=True)
 class Meeting:
     """An operation whose operands must be on one device."""
 
@@ -39,7 +39,7 @@ class Meeting:
     """It is in a branch that the program takes instead of using CUDA."""
 
 
-@record
+@dataclass(slots=True)
 class Invocation:
     """One call of one function of the project."""
 
@@ -60,7 +60,7 @@ class FloatUse:
     """Whether float64 raises there, rather than just spreading."""
 
 
-@record
+@dataclass(slots=True)
 class AttributeStore:
     target: ast.Attribute
     scope: Scope

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable
+from operator import attrgetter
 
 from .scopes import Scope
 from .values import NOTHING, UNKNOWN, Value
@@ -89,8 +90,9 @@ class Heap:
                 self._execute(scope)
 
     def settle(self) -> None:
+        """What gets past a cell before it is full depends on the order of the scopes, so that is fixed."""
         while self._stale:
-            for scope in list(self._stale):
+            for scope in sorted(self._stale, key=attrgetter("position")):
                 self._execute(scope)
 
     def give_up(self, kind: str) -> bool:

@@ -56,6 +56,10 @@ class Scope:
         return getattr(self.node, "name", "")
 
     @cached_property
+    def position(self) -> tuple[str, int, int]:
+        return str(self.file.path), *start(self.node)
+
+    @cached_property
     def cls(self) -> "Scope | None":
         """The class of which this is a method."""
         in_class = self.parent and isinstance(self.parent.node, ast.ClassDef)
@@ -71,6 +75,10 @@ class Scope:
     def parameters(self) -> list[ast.arg]:
         """The named parameters, without `*args` and `**kwargs`."""
         return self.positional + (self.node.args.kwonlyargs if isinstance(self.node, FunctionNode) else [])
+
+    @cached_property
+    def by_name(self) -> dict[str, ast.arg]:
+        return {each.arg: each for each in self.parameters}
 
     @cached_property
     def decorators(self) -> frozenset[str]:
@@ -266,7 +274,7 @@ def dotted(node: ast.AST) -> str | None:
     return node.id if isinstance(node, ast.Name) else None
 
 
-def start(node: ast.AST) -> tuple[int, int]:
+def start(node: ast.AST | None) -> tuple[int, int]:
     return getattr(node, "lineno", 0), getattr(node, "col_offset", 0)
 
 

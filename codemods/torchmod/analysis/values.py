@@ -1,15 +1,16 @@
 """What an expression may be. A `Value` is a set of possibilities; an empty one is not known yet."""
 
 import ast
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from enum import Enum
 from functools import lru_cache
+from operator import or_
 from pathlib import Path
 from typing import Literal, TypeVar
 
 from .origins import ANYWHERE, NOWHERE, Fixed, Moved, Origin, Origins
-from .records import record, replace
-from .scopes import Scope
+from .records import memo, record, replace
+from .scopes import Scope, start
 
 T = TypeVar("T")
 
@@ -217,36 +218,40 @@ class Value:
         return bool(self.atoms or self.tensor)
 
     def __or__(self, other: "Value") -> "Value":
-        if other is self or not (other.atoms or other.tensor):
-            return self
-        if not (self.atoms or self.tensor):
+        if self is NOTHING:
             return other
-        tensor = self.tensor or other.tensor
-        if self.tensor and other.tensor and self.tensor is not other.tensor:
-            tensor = self.tensor.merge(other.tensor)
-        if other.atoms <= self.atoms:
-            return self if tensor is self.tensor else Value(self.atoms, tensor)
-        return Value(_widen(self.atoms | other.atoms), tensor)
+        return self if other is self or other is NOTHING else _union(self, other)
 
     def each(self, kind: type[T]) -> list[T]:
         found: list[T] = []
         for atom in self.atoms:  # Cheaper than a comprehension for the one or two atoms that are usual.
-            if isinstance(atom, kind):
+            if type(atom) is kind:
                 found.append(atom)
         return found
 
     def only(self, kind: type[T]) -> list[T]:
         """Its possibilities if every one of them is of this kind, and otherwise none."""
-        atoms = self.each(kind)
-        return atoms if len(atoms) == len(self.atoms) and not self.tensor else []
+        for atom in self.atoms:
+            if type(atom) is not kind:
+                return []
+        return [] if self.tensor else list(self.atoms)  # type: ignore[arg-type]
 
+    @memo
     def is_a(self, *kinds: Plain) -> bool:
         """Whether it is surely one of these plain things."""
         found = [atom.kind if isinstance(atom, Const) else atom for atom in self.atoms]
         return bool(found) and not self.tensor and all(kind in kinds for kind in found)
 
     def is_foreign(self, *names: str) -> bool:
-        return bool(atoms := self.only(Foreign)) and all(atom.name in names for atom in atoms)
+        for atom in self.atoms:
+            if type(atom) is not Foreign or atom.name not in names:
+                return False
+        return bool(self.atoms) and not self.tensor
+
+    @property
+    def ordered(self) -> Collection[Atom]:
+        """For a loop whose order may matter. That of a set depends on addresses, so it differs between runs."""
+        return self.atoms if len(self.atoms) < 2 else _ordered(self.atoms)
 
     def without(self, *atoms: Atom) -> "Value":
         return self if self.atoms.isdisjoint(atoms) else Value(self.atoms.difference(atoms), self.tensor)
@@ -257,16 +262,19 @@ class Value:
         return self if self.atoms.isdisjoint(_ABSENT) else Value(self.atoms - _ABSENT, self.tensor)
 
     @property
+    @memo
     def literals(self) -> list[object]:
         """The constants that it surely is one of. As a key or a name, "cuda" is a string like any other."""
         devices = [getattr(atom.node, "value", None) for atom in self.only(Device) if not atom.indexed]
         return [atom.value for atom in self.only(Const)] or (devices if all(devices) else [])
 
     @property
+    @memo
     def sequences(self) -> "list[Container | Tuple]":
         return [atom for atom in self.atoms if isinstance(atom, Container | Tuple)]
 
     @property
+    @memo
     def numbers(self) -> "list[Atom]":
         kinds = ((atom, atom.kind if isinstance(atom, Const) else atom) for atom in self.atoms)
         return [atom for atom, kind in kinds if kind in (Plain.INT, Plain.FLOAT)]
@@ -276,14 +284,17 @@ class Value:
         return self.tensor is not None and not self.present.atoms
 
     @property
+    @memo
     def origins(self) -> Origins:
         placed = (atom.origin for atom in self.atoms if isinstance(atom, Unknown | Object))
         return (self.tensor.origins if self.tensor else NOWHERE).union(placed)
 
     @property
+    @memo
     def grad(self) -> bool:
         return bool(self.tensor and self.tensor.grad) or any(atom.grad for atom in self.each(Unknown))
 
+    @memo
     def as_tensor(self) -> Tensor | None:
         """The tensor that it must be, given that it is used as one."""
         tensor = self.tensor
@@ -303,6 +314,38 @@ class Value:
         return Value(self.atoms.difference(placed).union(moved), tensor)
 
 
+@memo
+def _ordered(atoms: frozenset[Atom]) -> list[Atom]:
+    return sorted(atoms, key=_position)
+
+
+def _position(atom: Atom) -> tuple[str, int, int]:
+    if type(atom) is Object:
+        return atom.cls.position if isinstance(atom.cls, Scope) else (atom.cls, *start(atom.site))
+    if type(atom) is Function or type(atom) is Class:
+        return atom.scope.position
+    if type(atom) is Container:
+        return atom.kind, *start(atom.site)
+    if type(atom) is Foreign:
+        return atom.name, 0, 0
+    return str(atom.path) if type(atom) is Package else "", 0, 0
+
+
+@memo
+def _union(first: Value, second: Value) -> Value:
+    if not second:
+        return first
+    if not first:
+        return second
+    tensor = first.tensor or second.tensor
+    if first.tensor and second.tensor and first.tensor is not second.tensor:
+        tensor = first.tensor.merge(second.tensor)
+    if second.atoms <= first.atoms:
+        return first if tensor is first.tensor else Value(first.atoms, tensor)
+    return Value(_widen(first.atoms | second.atoms), tensor)
+
+
+@memo
 def value(*parts: Atom | Tensor | None) -> Value:
     if len(parts) < 2:
         part = parts[0] if parts else None
@@ -310,7 +353,7 @@ def value(*parts: Atom | Tensor | None) -> Value:
             return NOTHING
         return Value(tensor=part) if isinstance(part, Tensor) else Value(frozenset({part}))
     atoms = frozenset(part for part in parts if part is not None and not isinstance(part, Tensor))
-    return Value(_widen(atoms)) | join(Value(tensor=part) for part in parts if isinstance(part, Tensor))
+    return Value(_widen(atoms)) | join([Value(tensor=part) for part in parts if isinstance(part, Tensor)])
 
 
 def join(values: Iterable[Value]) -> Value:
@@ -327,9 +370,15 @@ def constant(literal: bool | int | str | None) -> Value:
 
 
 def tuple_of(items: Iterable[Value]) -> Value:
-    return value(Tuple(tuple(_shallow(item, _DEEPEST_TUPLE - 1) for item in items)))
+    return _tuple_of(*items)
 
 
+@memo
+def _tuple_of(*items: Value) -> Value:
+    return value(Tuple(tuple([_shallow(item, _DEEPEST_TUPLE - 1) for item in items])))
+
+
+@memo
 def _shallow(item: Value, depth: int) -> Value:
     """Cuts nesting off, or `state = (state, x)` in a loop would grow for ever."""
     if not (tuples := item.each(Tuple)):
@@ -340,31 +389,35 @@ def _shallow(item: Value, depth: int) -> Value:
 
 def _widen(atoms: frozenset[Atom]) -> frozenset[Atom]:
     """One tuple of each length, and no long lists of constants."""
-    kinds = set(map(type, atoms))
-    if Tuple not in kinds and Const not in kinds:
+    tuples: list[Tuple] = []
+    constants: list[Const] = []
+    for atom in atoms:
+        if type(atom) is Tuple:
+            tuples.append(atom)
+        elif type(atom) is Const and atom.kind in _COUNTED:
+            constants.append(atom)
+    if constants:
+        if len(constants) > _MOST_CONSTANTS:
+            atoms = atoms.difference(constants).union([each.kind for each in constants])
+        elif not atoms.isdisjoint(_COUNTED):
+            atoms = atoms.difference([each for each in constants if each.kind in atoms])
+    if len(tuples) < 2:
         return atoms
     by_length: dict[int, Tuple] = {}
-    constants: list[Const] = []
-    rest: set[Atom] = set()
-    for atom in atoms:
-        if isinstance(atom, Tuple):
-            if earlier := by_length.get(len(atom.items)):
-                atom = Tuple(tuple(a | b for a, b in zip(earlier.items, atom.items, strict=True)))
-            by_length[len(atom.items)] = atom
-        elif isinstance(atom, Const) and atom.kind in (Plain.INT, Plain.TEXT):
-            constants.append(atom)
-        else:
-            rest.add(atom)
-    if len(constants) > _MOST_CONSTANTS:
-        rest.update(each.kind for each in constants)
-    return frozenset({*rest, *by_length.values(), *(each for each in constants if each.kind not in rest)})
+    for each in tuples:
+        if earlier := by_length.get(len(each.items)):
+            each = Tuple(tuple(map(or_, earlier.items, each.items)))
+        by_length[len(each.items)] = each
+    return atoms.difference(tuples).union(by_length.values())
 
 
+_COUNTED = (Plain.INT, Plain.TEXT)
 NONE_ATOM = Const(None, Plain.OTHER)
 _ABSENT = frozenset({NONE_ATOM, Plain.UNBOUND})
 NOTHING = Value()
 NONE = value(NONE_ATOM)
 UNKNOWN = value(Unknown())
+UNBOUND = value(Plain.UNBOUND)
 INT = value(Plain.INT)
 FLOAT = value(Plain.FLOAT)
 BOOL = value(Plain.BOOL)

@@ -17,6 +17,7 @@ _NESTED = 10
 _CHAINED_CALL = 3
 _CHAINED = 1
 
+_LOCATED = (ast.stmt, ast.expr)
 _LEAVES = (ast.Name, ast.Constant, ast.expr_context, ast.operator)
 
 
@@ -46,12 +47,21 @@ def too_deep(tree: ast.Module) -> int | None:
         line = getattr(node, "lineno", line)
         if depth > _BUDGET:
             return line
+        if _is_short(node, (_BUDGET - depth) // _NESTED):
+            continue
         link, cost = _chain(node)
         for value in vars(node).values():
             for child in value if isinstance(value, list) else (value,):
                 if isinstance(child, ast.AST) and not isinstance(child, _LEAVES):
                     pending.append((child, depth + (cost if child is link else _NESTED), line))
     return None
+
+
+def _is_short(node: ast.AST, levels: int) -> bool:
+    """Whether it has too few characters for so many levels. Nearly every level takes one."""
+    if not isinstance(node, _LOCATED) or node.lineno != node.end_lineno:
+        return False
+    return (node.end_col_offset or 0) - node.col_offset + 3 < levels
 
 
 def _chain(node: ast.AST) -> tuple[ast.AST | None, int]:

@@ -44,7 +44,7 @@ _ANYTHING = "<any attribute>"
 
 def load(frame: Frame, node: ast.expr, owner: Value, name: str) -> Value:
     found = _of_tensor(frame, node, owner.tensor, name) if owner.tensor else NOTHING
-    for atom in with_members(owner).atoms:
+    for atom in with_members(owner).ordered:
         match atom:
             case Container(kind="record"):
                 found |= containers.held(frame, atom.site)
@@ -231,7 +231,7 @@ def subscript(frame: Frame, node: ast.Subscript, owner: Value, key: Value) -> Va
     found = value(tensors.index(frame, node, owner.tensor)) if owner.tensor else NOTHING
     if owner.tensor and _may_take_number(node, owner.tensor):
         found = FLOAT | (NOTHING if owner.tensor.ranks == SCALAR else found)
-    for atom in owner.present.atoms:
+    for atom in owner.present.ordered:
         match atom:
             case Tuple(items=items):
                 found |= _of_tuple(frame, node, items, key)
@@ -301,7 +301,7 @@ def store_item(frame: Frame, target: ast.Subscript, owner: Value, key: Value, it
 def iterate(frame: Frame, iterable: Value, node: ast.expr) -> Value:
     tensor = iterable.tensor
     items = value(tensor and replace(tensor, ranks=shifted(tensor.ranks, -1), roles=frozenset({"plain"})))
-    for atom in iterable.atoms:
+    for atom in iterable.ordered:
         if isinstance(atom, Container):
             items |= frame.heap.read(("keys" if atom.kind == "dict" else "items", atom.site, None))
         elif not isinstance(atom, Object):

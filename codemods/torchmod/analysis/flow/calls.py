@@ -1,7 +1,6 @@
 """Decides what a call calls, and hands it to the part that knows."""
 
 import ast
-from collections import defaultdict
 
 from .. import torch_api
 from ..evidence import Operand
@@ -41,16 +40,18 @@ def call_value(frame: Frame, callee: Value, call: Call) -> Value:
     result = NOTHING
     if not callee.atoms:
         return result
-    own = callee.each(Function)
-    builtin_layers: defaultdict[tuple[str, object], list[Object]] = defaultdict(list)
-    for atom in callee.present.atoms:
+    own: list[Function] = []
+    types: list[TensorType] = []
+    builtin_layers: dict[tuple[str, object], list[Object]] = {}
+    for atom in callee.present.ordered:
         match atom:
+            case Function():
+                own.append(atom)
             case Class():
                 result |= functions.construct(frame, atom.scope, call)
-            case Foreign(name="torch.Tensor") if callee.each(TensorType):
-                pass
             case Foreign():
-                result |= library.call(frame, atom.name, call)
+                if atom.name != "torch.Tensor" or not callee.each(TensorType):
+                    result |= library.call(frame, atom.name, call)
             case Object():
                 layer = frame.world.layer(atom.cls)
                 method = functions.method(frame, atom, "__call__")
@@ -64,27 +65,37 @@ def call_value(frame: Frame, callee: Value, call: Call) -> Value:
                 ):
                     result |= _with_graph(call_value(frame, forward, call))
                 elif layer:
-                    builtin_layers[layer, heap_key(atom)].append(atom)
+                    builtin_layers.setdefault((layer, heap_key(atom)), []).append(atom)
                 else:
                     result |= unknown_call(frame, call)
             case Unknown(origin=Moved()) if (first := call.get(0)) and first.value.tensor:
                 # Something callable that was moved is a module.
                 module = Operand(None, frozenset({atom.origin}), "module")
                 result |= value(*map(Unknown, frame.meet(call.node, atom, [tensors.operand(first), module])))
-            case Function() | TensorType():
-                pass
+            case TensorType():
+                types.append(atom)
             case _:
                 result |= unknown_call(frame, call)
-    if types := callee.each(TensorType):
+    if types:
         result |= factories.constructor(frame, types, call)
     for (layer, _), modules in builtin_layers.items():
         result |= layers.forward(frame, layer, modules[0], value(*modules).origins, call)
-    receivers: defaultdict[tuple[Scope, bool], Value] = defaultdict(Value)
+    return result | _call_functions(frame, own, call) if own else result
+
+
+def _call_functions(frame: Frame, own: list[Function], call: Call) -> Value:
+    receivers: dict[tuple[Scope, bool], Value] = {}
     for function in own:
-        receivers[function.scope, function.bound is not None] |= value(function.bound)
-    for (scope, is_bound), receiver in sorted(receivers.items(), key=lambda item: item[0][0].name):
-        result |= functions.invoke(frame, scope, call.after(Arg(None, receiver)) if is_bound else call)
+        key = function.scope, function.bound is not None
+        receivers[key] = receivers.get(key, NOTHING) | value(function.bound)
+    result = NOTHING
+    for key in sorted(receivers, key=_by_name) if len(receivers) > 1 else receivers:
+        result |= functions.invoke(frame, key[0], call.after(Arg(None, receivers[key])) if key[1] else call)
     return result
+
+
+def _by_name(key: tuple[Scope, bool]) -> tuple[str, tuple[str, int, int], bool]:
+    return key[0].name, key[0].position, key[1]
 
 
 def _is_autograd(frame: Frame, cls: Scope | str) -> bool:
@@ -106,8 +117,8 @@ def unknown_call(frame: Frame, call: Call) -> Value:
 def call_method(frame: Frame, function: ast.Attribute, receiver: Value, call: Call) -> Value:
     name = function.attr
     result = callee = NOTHING
-    movable = Value(tensor=receiver.tensor)
-    for atom in attributes.with_members(receiver).atoms:
+    movable = value(receiver.tensor) if name in moves.METHODS else NOTHING
+    for atom in attributes.with_members(receiver).ordered:
         match atom:
             case Class() if name == "apply" and _is_autograd(frame, atom.scope):
                 forward = attributes.load(frame, function, value(atom), "forward")
@@ -143,8 +154,8 @@ def call_method(frame: Frame, function: ast.Attribute, receiver: Value, call: Ca
         result |= moves.move(frame, movable, name, call) if movable else NOTHING
     elif receiver.tensor or receiver.each(Unknown):
         result |= _loose_method(frame, function.value, receiver, name, call)
-    frame.evidence.values[function] = callee
-    return result | call_value(frame, callee, call)
+    frame.values[function] = callee
+    return result | call_value(frame, callee, call) if callee.atoms else result
 
 
 def call_super(frame: Frame, function: ast.Attribute, call: Call) -> Value:
@@ -154,7 +165,7 @@ def call_super(frame: Frame, function: ast.Attribute, call: Call) -> Value:
         return unknown_call(frame, call)
     frame.never_skip()
     result = callee = NOTHING
-    for atom in frame.env.get(method.positional[0].arg, UNKNOWN).atoms:
+    for atom in frame.env.get(method.positional[0].arg, UNKNOWN).ordered:
         layer = frame.world.layer(atom.cls) if isinstance(atom, Object) else None
         if not isinstance(atom, Object):
             result |= unknown_call(frame, call)

@@ -1,9 +1,10 @@
 """Evaluates expressions, and assigns to targets."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import pairwise
+from typing import Any
 
 from ..observed import value_seen
 from ..records import replace
@@ -36,10 +37,10 @@ from .narrowing import narrow
 
 
 def evaluate(frame: Frame, node: ast.expr) -> Value:
-    result = _evaluate(frame, node)
-    if node in frame.world.seen and (unknowns := result.each(Unknown)):
-        result = result.without(*unknowns) | value_seen(frame.evidence, node, frame.world.seen[node])
-    frame.evidence.values[node] = result
+    result = _KINDS.get(type(node), _other)(frame, node)
+    if frame.seen and node in frame.seen and (unknowns := result.each(Unknown)):
+        result = result.without(*unknowns) | value_seen(frame.evidence, node, frame.seen[node])
+    frame.values[node] = result
     return result
 
 
@@ -47,50 +48,61 @@ def _arg(frame: Frame, node: ast.expr) -> Arg:
     return Arg(node, evaluate(frame, node))
 
 
-def _evaluate(frame: Frame, node: ast.expr) -> Value:
-    match node:
-        case ast.Name():
-            return names.lookup(frame, node)
-        case ast.Constant():
-            return _constant(node)
-        case ast.Attribute():
-            owner = evaluate(frame, node.value)
-            known = frame.env.get(dotted(node) or "") if frame.has_paths else None
-            return attributes.load(frame, node, owner, node.attr) if known is None else known
-        case ast.Call():
-            return _call(frame, node)
-        case ast.Subscript():
-            return attributes.subscript(frame, node, evaluate(frame, node.value), evaluate(frame, node.slice))
-        case ast.BinOp():
-            return operators.binary(frame, node, node.op, _arg(frame, node.left), _arg(frame, node.right))
-        case ast.Compare():
-            return operators.compare(
-                frame, node, [_arg(frame, side) for side in (node.left, *node.comparators)]
-            )
-        case ast.UnaryOp(op=ast.Not()):
+def _constant(frame: Frame, node: ast.Constant) -> Value:
+    literal = node.value
+    if isinstance(literal, str):
+        return moves.text(node) if literal.startswith(("cpu", "cuda")) else constant(literal)
+    if literal is None or isinstance(literal, int):
+        return constant(literal)
+    return FLOAT if isinstance(literal, float) else OTHER
+
+
+def _attribute(frame: Frame, node: ast.Attribute) -> Value:
+    owner = evaluate(frame, node.value)
+    known = frame.env.get(dotted(node) or "") if frame.has_paths else None
+    return attributes.load(frame, node, owner, node.attr) if known is None else known
+
+
+def _subscript(frame: Frame, node: ast.Subscript) -> Value:
+    return attributes.subscript(frame, node, evaluate(frame, node.value), evaluate(frame, node.slice))
+
+
+def _slice(frame: Frame, node: ast.Slice) -> Value:
+    for part in (node.lower, node.upper, node.step):
+        if part:
+            evaluate(frame, part)
+    return OTHER
+
+
+def _binary(frame: Frame, node: ast.BinOp) -> Value:
+    return operators.binary(frame, node, node.op, _arg(frame, node.left), _arg(frame, node.right))
+
+
+def _comparison(frame: Frame, node: ast.Compare) -> Value:
+    return operators.compare(frame, node, [_arg(frame, side) for side in (node.left, *node.comparators)])
+
+
+def _unary(frame: Frame, node: ast.UnaryOp) -> Value:
+    match node.op, node.operand:
+        case ast.Not(), _:
             return options.negation(evaluate(frame, node.operand))
-        case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int(number))):
+        case ast.USub(), ast.Constant(value=int(number)):
             return constant(-number)
-        case ast.UnaryOp():
-            like = ast.BitXor() if isinstance(node.op, ast.Invert) else ast.Add()
-            return operators.binary(frame, node, like, _arg(frame, node.operand), Arg(None, constant(0)))
-        case ast.BoolOp():
-            return _boolean(frame, node)
-        case ast.IfExp():
-            return _conditional(frame, node)
-        case ast.Tuple() if not any(isinstance(item, ast.Starred) for item in node.elts):
-            return tuple_of([_item(frame, item) for item in node.elts])
-        case ast.Tuple() | ast.List() | ast.Set():
-            items = join([_item(frame, item) for item in node.elts])
-            return containers.make(frame, "set" if isinstance(node, ast.Set) else "list", node, items)
-        case ast.Dict():
-            return _dict(frame, node)
-        case ast.ListComp() | ast.SetComp() | ast.GeneratorExp() | ast.DictComp():
-            return _comprehension(frame, node)
+    like = ast.BitXor() if isinstance(node.op, ast.Invert) else ast.Add()
+    return operators.binary(frame, node, like, _arg(frame, node.operand), Arg(None, constant(0)))
+
+
+def _sequence(frame: Frame, node: ast.Tuple | ast.List | ast.Set) -> Value:
+    items = [_item(frame, item) for item in node.elts]
+    if isinstance(node, ast.Tuple) and ast.Starred not in map(type, node.elts):
+        return tuple_of(items)
+    return containers.make(frame, "set" if isinstance(node, ast.Set) else "list", node, join(items))
+
+
+def _other(frame: Frame, node: ast.expr) -> Value:
+    match node:
         case ast.Starred():
             return frame.iterate(evaluate(frame, node.value), node)
-        case ast.Lambda():
-            return _lambda(frame, node)
         case ast.NamedExpr():
             assign(frame, node.target, item := _arg(frame, node.value))
             return item.value
@@ -103,15 +115,7 @@ def _evaluate(frame: Frame, node: ast.expr) -> Value:
     parts = [evaluate(frame, child) for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)]
     if isinstance(node, ast.JoinedStr):
         return value(*(replace(each, indexed=True) for each in join(parts[:1]).only(Device))) or TEXT
-    return OTHER if isinstance(node, ast.Slice) else UNKNOWN
-
-
-def _constant(node: ast.Constant) -> Value:
-    if isinstance(node.value, str):
-        return moves.text(node)
-    if node.value is None or isinstance(node.value, int):
-        return constant(node.value)
-    return FLOAT if isinstance(node.value, float) else OTHER
+    return UNKNOWN
 
 
 def _item(frame: Frame, node: ast.expr) -> Value:
@@ -165,9 +169,10 @@ def _call(frame: Frame, node: ast.Call) -> Value:
         "builtins.super"
     ):
         return calls.call_super(frame, function, call)
-    match function:
-        case ast.Attribute(ast.Attribute(owner, "__dict__") | ast.Call(ast.Name("vars"), [owner]), "update"):
-            attributes.overwrite(frame, frame.evidence.values[owner])
+    if function.attr == "update":
+        match function.value:
+            case ast.Attribute(owner, "__dict__") | ast.Call(ast.Name("vars"), [owner]):
+                attributes.overwrite(frame, frame.values[owner])
     result = calls.call_method(frame, function, receiver, call)
     if function.attr in moves.METHODS:
         moves.note_in_place(frame, node, function.value, result)
@@ -179,13 +184,16 @@ def _arguments(frame: Frame, node: ast.Call) -> Call:
     rest: Value | None = None
     for written in node.args:
         item = evaluate(frame, written)
-        spread = frame.evidence.values[written.value].only(Tuple) if isinstance(written, ast.Starred) else []
-        if rest is None and len(spread) == 1:
-            args += [Arg(None, each) for each in spread[0].items]
-        elif rest is not None or isinstance(written, ast.Starred):
-            rest = (rest or NOTHING) | item
-        else:
+        if rest is not None:
+            rest |= item
+        elif type(written) is not ast.Starred:
             args.append(Arg(written, item))
+        elif len(spread := frame.values[written.value].only(Tuple)) == 1:
+            args += [Arg(None, each) for each in spread[0].items]
+        else:
+            rest = item
+    if not node.keywords:
+        return Call(node, tuple(args), {}, rest)
     keywords = {keyword.arg: _arg(frame, keyword.value) for keyword in node.keywords if keyword.arg}
     is_open = False
     for mapping in [evaluate(frame, keyword.value) for keyword in node.keywords if not keyword.arg]:
@@ -217,7 +225,7 @@ def _comprehension(frame: Frame, node: ast.ListComp | ast.SetComp | ast.Generato
     with _sometimes(frame):
         for generator in node.generators:
             items = frame.iterate(evaluate(frame, generator.iter), generator.iter)
-            variables |= {each.id for each in ast.walk(generator.target) if isinstance(each, ast.Name)}
+            variables |= _variables(generator.target)
             assign(frame, generator.target, Arg(None, items), transient=True)
             for condition in generator.ifs:
                 evaluate(frame, condition)
@@ -232,6 +240,12 @@ def _comprehension(frame: Frame, node: ast.ListComp | ast.SetComp | ast.Generato
     )
     kinds: dict[type, containers.Kind] = {ast.ListComp: "list", ast.SetComp: "set", ast.DictComp: "dict"}
     return value(Container(kinds.get(type(node), "iterator"), node))
+
+
+def _variables(target: ast.expr) -> set[str]:
+    if isinstance(target, ast.Name):
+        return {target.id}
+    return {each.id for each in ast.walk(target) if isinstance(each, ast.Name)}
 
 
 @contextmanager
@@ -270,6 +284,25 @@ def _conditional(frame: Frame, node: ast.IfExp) -> Value:
     if results == [constant(True), constant(False)] and (not test or test.each(Flag)):
         return test
     return join(results)
+
+
+_KINDS: dict[type[ast.expr], Callable[[Frame, Any], Value]] = {
+    ast.Name: names.lookup,
+    ast.Constant: _constant,
+    ast.Attribute: _attribute,
+    ast.Call: _call,
+    ast.Subscript: _subscript,
+    ast.Slice: _slice,
+    ast.BinOp: _binary,
+    ast.Compare: _comparison,
+    ast.UnaryOp: _unary,
+    ast.BoolOp: _boolean,
+    ast.IfExp: _conditional,
+    ast.Dict: _dict,
+    ast.Lambda: _lambda,
+    **dict.fromkeys([ast.Tuple, ast.List, ast.Set], _sequence),
+    **dict.fromkeys([ast.ListComp, ast.SetComp, ast.GeneratorExp, ast.DictComp], _comprehension),
+}
 
 
 def assign(frame: Frame, target: ast.expr, item: Arg, *, transient: bool = False) -> None:

@@ -62,7 +62,7 @@ def like(frame: Frame, name: str, call: Call) -> Value:
     """`torch.zeros_like(x)` and `x.new_zeros(...)`, with `x` as the first argument."""
     if not (model := frame.tensor(call.value(0, "input"))):
         return Value()
-    rest = replace(call, args=call.args[1:])
+    rest = call.shifted()
     ranks = model.ranks if name.endswith("_like") else ANY
     if name in ("new_zeros", "new_ones", "new_empty") or (name == "new" and len(rest.args) > 1):
         ranks = shape_rank(rest)

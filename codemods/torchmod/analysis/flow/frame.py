@@ -3,14 +3,26 @@
 import ast
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Literal
 
 from ..evidence import FloatUse, Meeting, Operand, SiteKind
 from ..origins import ANYWHERE, AS_BUILT, ON_HOST, Given, Made, Met, Origins
-from ..records import record, replace
 from ..scopes import Scope, dotted
-from ..values import BOOL, NOTHING, UNKNOWN, Container, DType, Function, Object, Tensor, Tuple, Unknown, Value, Wide
+from ..values import (
+    BOOL,
+    NOTHING,
+    UNKNOWN,
+    Container,
+    DType,
+    Function,
+    Object,
+    Tensor,
+    Tuple,
+    Unknown,
+    Value,
+    Wide,
+)
 from .world import World
 
 Env = dict[str, Value]
@@ -18,13 +30,13 @@ Env = dict[str, Value]
 ANY_KEY = "*"
 
 
-@record
+@dataclass(slots=True)
 class Arg:
     node: ast.expr | None
     value: Value
 
 
-@record
+@dataclass(slots=True)
 class Call:
     node: ast.expr
     args: tuple[Arg, ...] = ()
@@ -37,14 +49,20 @@ class Call:
     def get(self, position: int | None, *names: str) -> Arg | None:
         if position is not None and position < len(self.args):
             return self.args[position]
-        named = next((self.keywords[name] for name in names if name in self.keywords), None)
-        return named or (Arg(None, self.rest) if position is not None and self.rest is not None else None)
+        for name in names:
+            if name in self.keywords:
+                return self.keywords[name]
+        return Arg(None, self.rest) if position is not None and self.rest is not None else None
 
     def value(self, position: int | None, *names: str) -> Value:
-        return arg.value if (arg := self.get(position, *names)) else Value()
+        return arg.value if (arg := self.get(position, *names)) else NOTHING
 
     def after(self, first: Arg) -> "Call":
-        return replace(self, args=(first, *self.args))
+        return Call(self.node, (first, *self.args), self.keywords, self.rest, self.open_keywords)
+
+    def shifted(self) -> "Call":
+        """Without its first argument."""
+        return Call(self.node, self.args[1:], self.keywords, self.rest, self.open_keywords)
 
     @property
     def everything(self) -> list[Arg]:
@@ -56,6 +74,8 @@ class Frame(ABC):
         self.world = world
         self.heap = world.heap
         self.evidence = world.evidence
+        self.values = world.evidence.values
+        self.seen = world.seen
         self.scope = scope
         self.env: Env = {}
         self.has_paths = False
@@ -121,10 +141,13 @@ class Frame(ABC):
             self.env[path] = value
 
     def hold(self, value: Value, scope: Scope | None, name: str = "") -> None:
-        for storage in value.tensor.storage if value.tensor else ():
-            self.evidence.holders[storage].add((scope, name))
-        for item in (item for atom in value.each(Tuple) for item in atom.items):
-            self.hold(item, None)
+        if value.tensor:
+            for storage in value.tensor.storage:
+                self.evidence.holders[storage].add((scope, name))
+        for atom in value.atoms:
+            if type(atom) is Tuple:
+                for item in atom.items:
+                    self.hold(item, None)
 
     def site(self, node: ast.expr, kind: SiteKind) -> Origins:
         """The origin of a tensor that this expression makes on the host."""
@@ -135,7 +158,7 @@ class Frame(ABC):
 
     def meet(self, node: ast.AST, operation: Hashable, operands: Iterable[Operand | None]) -> Origins:
         """Records that these operands must share a device, and returns where the result is."""
-        present = tuple(operand for operand in operands if operand)
+        present = tuple(filter(None, operands))
         if len(present) < 2:
             return present[0].origins if present else frozenset()
         met = Met(node, operation)
@@ -160,11 +183,12 @@ class Frame(ABC):
 
     def tensor(self, value: Value, node: ast.expr | None = None) -> Tensor | None:
         """The value as the tensor that its use shows it to be."""
-        if node and value.each(Unknown):
-            self.evidence.tensor_uses.add(node)
-        for atom in value.each(Unknown) if not self.conditional else ():
+        for atom in value.each(Unknown):
+            if node:
+                self.evidence.tensor_uses.add(node)
             if (
                 atom.intact
+                and not self.conditional
                 and isinstance(atom.origin, Given)
                 and atom.origin.parameter in self.scope.parameters
             ):
@@ -232,11 +256,17 @@ class Frame(ABC):
 
 def merge(first: Env, second: Env, missing: Value) -> Env:
     """The state after either of two paths; `missing` stands in for a variable that one did not assign."""
-    merged = {}
-    for name in first.keys() | second.keys():
-        a, b = first.get(name), second.get(name)
-        if a is not None and b is not None:
-            merged[name] = a if a is b else a | b
-        elif "." not in name:
-            merged[name] = (a or b or Value()) | missing
+    merged = first.copy()
+    for name, other in second.items():
+        if (own := merged.get(name)) is not other:
+            if own is not None:
+                merged[name] = own | other
+            elif "." not in name:
+                merged[name] = other | missing
+    if not first.keys() <= second.keys():
+        for name in first.keys() - second.keys():
+            if "." in name:
+                del merged[name]
+            else:
+                merged[name] |= missing
     return merged

@@ -4,8 +4,8 @@ import ast
 
 from .. import torch_api
 from ..evidence import Arguments, Invocation
-from ..origins import Fixed, Given, Origins, Returned
-from ..records import replace
+from ..origins import Fixed, Given, Returned
+from ..records import memo, replace
 from ..scopes import FunctionNode, Scope
 from ..values import (
     ANY_DTYPE,
@@ -19,6 +19,7 @@ from ..values import (
     Function,
     Object,
     Plain,
+    Tensor,
     Tuple,
     Unknown,
     Value,
@@ -28,18 +29,23 @@ from ..values import (
     value,
 )
 from . import containers
-from .frame import Arg, Call, Frame
+from .frame import Call, Frame
+
+_KEPT = frozenset({Fixed.UNKNOWN, Fixed.BUILT})
+"""The origins that mean the same to a function and to its caller."""
 
 
 def decorated_with(function: Scope, *names: str) -> bool:
     return not function.decorators.isdisjoint(names)
 
 
+@memo
 def self_parameter(function: Scope) -> ast.arg | None:
     is_method = function.cls and not decorated_with(function, "staticmethod", "classmethod")
     return function.positional[0] if is_method and function.positional else None
 
 
+@memo
 def bound(member: Value, receiver: Object | Class) -> Value:
     """A class's member as an instance, or the class itself, sees it."""
     cls = receiver.scope if isinstance(receiver, Class) else receiver.cls
@@ -62,28 +68,35 @@ def method(frame: Frame, receiver: Object, name: str) -> Value | None:
 
 def invoke(frame: Frame, function: Scope, call: Call) -> Value:
     arguments = _match(frame, function, call)
+    heap, evidence = frame.heap, frame.evidence
     key = (call.node, function.node)
-    if earlier := frame.evidence.invocations.get(key):
-        for parameter, (node, given) in earlier.arguments.items():
-            now = arguments.get(parameter, (node, NOTHING))
-            arguments[parameter] = (node if node is now[0] else None, given | now[1])
-    frame.evidence.invocations[key] = Invocation(call.node, frame.scope, function, arguments, frame.fallback)
-    for parameter, (_, given) in arguments.items():
-        if given.tensor:
-            shares = frame.evidence.shares
-            shares[parameter] = shares.get(parameter, frozenset()) | given.tensor.storage
-            grad = frame.carries_grad(given.tensor)
-            given = Value(given.atoms, replace(given.tensor, storage=frozenset({parameter}), grad=grad))
-        frame.heap.write(("parameter", parameter, None), _as_given(given, parameter, function))
-    frame.heap.enter(function)
+    earlier = evidence.invocations.get(key)
+    tensors: list[tuple[ast.arg, Tensor]] = []
+    for parameter, (node, given) in arguments.items():
+        if earlier:
+            earlier_node, before = earlier.arguments[parameter]
+            given = before | given
+            arguments[parameter] = (node if node is earlier_node else None, given)
+            if given is before and not given.tensor:
+                continue
+        if tensor := given.tensor:
+            tensors.append((parameter, tensor))
+            evidence.shares[parameter] = evidence.shares.get(parameter, frozenset()) | tensor.storage
+            grad = frame.carries_grad(tensor)
+            given = Value(given.atoms, replace(tensor, storage=frozenset({parameter}), grad=grad))
+        heap.write(("parameter", parameter, None), _as_given(given, parameter, function))
+    evidence.invocations[key] = Invocation(call.node, frame.scope, function, arguments, frame.fallback)
+    heap.enter(function)
     frame.forget()
-    for parameter, (_, given) in arguments.items():
-        if given.tensor and frame.heap.read(("grad", parameter, None), optional=True):
-            for storage in given.tensor.storage:
-                frame.heap.write(("grad", storage, None), BOOL)
+    for parameter, tensor in tensors:
+        if heap.read(("grad", parameter, None), optional=True):
+            for storage in tensor.storage:
+                heap.write(("grad", storage, None), BOOL)
     if function.is_generator:
         return value(Container("iterator", function.node))
-    result = _without_others_data(frame, frame.heap.read(("result", function, None)), arguments)
+    result = heap.read(("result", function, None))
+    if result.tensor:
+        result = _without_others_data(frame, result, arguments)
     return _as_returned(frame, result, Returned(call.node, function.node, ()))
 
 
@@ -135,30 +148,35 @@ def _unknown_argument(frame: Frame, parameter: ast.arg) -> Value:
 def _match(frame: Frame, function: Scope, call: Call) -> Arguments:
     assert isinstance(function.node, FunctionNode)
     signature = function.node.args
-    matched = dict(zip(function.positional, call.args, strict=False))
+    matched: Arguments = {}
+    for parameter, arg in zip(function.positional, call.args, strict=False):
+        matched[parameter] = arg.node, arg.value
     if signature.vararg:
-        extra = join(arg.value for arg in call.args[len(function.positional) :])
+        extra = join([arg.value for arg in call.args[len(function.positional) :]])
         containers.put(frame, signature.vararg, extra | (call.rest or NOTHING))
-    by_name = {parameter.arg: parameter for parameter in function.parameters}
     for name, named in call.keywords.items():
-        if name in by_name:
-            matched[by_name[name]] = named
+        if keyword := function.by_name.get(name):
+            matched[keyword] = named.node, named.value
         elif signature.kwarg:
             containers.put(frame, signature.kwarg, named.value, constant(name))
     if signature.kwarg and call.open_keywords:
         containers.put(frame, signature.kwarg, UNKNOWN, UNKNOWN)
+    if len(matched) == len(function.parameters) and not call.keywords:
+        return matched
     for parameter in function.parameters:
-        arg = matched.get(parameter)
+        passed = matched.get(parameter)
         # A keyword that came out of a dict may be absent from it on another path.
-        if arg is None or (arg.node is None and parameter.arg in call.keywords):
-            given = frame.heap.read(("default", parameter, None), optional=True) | (
-                arg.value if arg else NOTHING
-            )
-            given |= (call.rest or NOTHING) if parameter in function.positional else NOTHING
-            matched[parameter] = Arg(None, given | (UNKNOWN if call.open_keywords else NOTHING))
-    return {parameter: (arg.node, arg.value) for parameter, arg in matched.items()}
+        if passed is None or (passed[0] is None and parameter.arg in call.keywords):
+            given = frame.heap.read(("default", parameter, None), optional=True)
+            if passed:
+                given |= passed[1]
+            if call.rest and parameter in function.positional:
+                given |= call.rest
+            matched[parameter] = None, given | UNKNOWN if call.open_keywords else given
+    return matched
 
 
+@memo
 def _as_given(argument: Value, parameter: ast.arg, function: Scope) -> Value:
     """Inside a function, a value is wherever the caller's argument is, whoever the caller."""
     given, is_self = Given(parameter), parameter is self_parameter(function)
@@ -183,23 +201,24 @@ def _as_returned(frame: Frame, result: Value, returned: Returned) -> Value:
     """Back in the caller, the function's origins are read against the arguments of this call."""
     if not result.origins and not result.each(Tuple):
         return result
-    tuples, unknowns, objects = result.each(Tuple), result.each(Unknown), result.each(Object)
     frame.evidence.results[returned] = result.origins
-
-    def relocated(origins: Origins) -> Origins:
-        return origins if origins <= {Fixed.UNKNOWN, Fixed.BUILT} else frozenset({returned})
-
-    outside = result.without(*tuples, *unknowns, *objects)
-    outside |= value(*(replace(each, intact=False) for each in unknowns))
-    outside |= value(*(_renamed(frame, each, returned) for each in objects))
-    outside = outside.relocate(relocated)
-    for each in tuples:
-        parts = enumerate(each.items)
-        paths = (
-            (item, replace(returned, part=(*returned.part, len(each.items), index))) for index, item in parts
-        )
-        outside |= value(Tuple(tuple(_as_returned(frame, item, path) for item, path in paths)))
-    return outside
+    atoms: list[Atom] = []
+    for atom in result.atoms:
+        if type(atom) is Unknown:
+            atom = Unknown(atom.origin if atom.origin in _KEPT else returned, atom.grad)
+        elif type(atom) is Object:
+            site = _renamed(frame, atom, returned)
+            atom = Object(atom.cls, site, atom.origin if atom.origin in _KEPT else returned)
+        elif type(atom) is Tuple:
+            call, function, part = returned.call, returned.function, (*returned.part, len(atom.items))
+            items = enumerate(atom.items)
+            atom = Tuple(
+                tuple([_as_returned(frame, item, Returned(call, function, (*part, i))) for i, item in items])
+            )
+        atoms.append(atom)
+    if (tensor := result.tensor) and not tensor.origins <= _KEPT:
+        tensor = replace(tensor, origins=frozenset({returned}))
+    return Value(frozenset(atoms), tensor)
 
 
 def _without_others_data(frame: Frame, result: Value, arguments: Arguments) -> Value:
@@ -215,7 +234,7 @@ def _without_others_data(frame: Frame, result: Value, arguments: Arguments) -> V
     return Value(result.atoms, replace(result.tensor, dtypes=dtypes))
 
 
-def _renamed(frame: Frame, instance: Object, returned: Returned) -> Object:
+def _renamed(frame: Frame, instance: Object, returned: Returned) -> ast.AST | None:
     """A helper such as `conv3x3()` builds another layer for each of its callers."""
     site = instance.site
     if (
@@ -223,8 +242,8 @@ def _renamed(frame: Frame, instance: Object, returned: Returned) -> Object:
         or frame.world.scope_of(site).node is not returned.function
         or not frame.world.layer(instance.cls)
     ):
-        return instance
+        return site
     if isinstance(instance.cls, str) and frame.world.layer(instance.cls) in torch_api.STATEFUL_SITES:
-        return instance
+        return site
     frame.evidence.renamed[returned.call].add(site)
-    return replace(instance, site=returned.call)
+    return returned.call

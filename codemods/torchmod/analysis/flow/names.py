@@ -2,15 +2,21 @@
 
 import ast
 import builtins
+from functools import lru_cache
 
 from .. import torch_api
+from ..records import memo
 from ..scopes import File, Scope
-from ..values import NOTHING, UNKNOWN, Foreign, Package, Plain, TensorType, Value, value
+from ..values import NOTHING, UNBOUND, UNKNOWN, Foreign, Package, Plain, TensorType, Value, value
 from .frame import Frame
+
+_BUILTINS = {name: value(Foreign(f"builtins.{name}")) for name in dir(builtins)}
 
 
 def lookup(frame: Frame, node: ast.Name) -> Value:
-    name = node.id
+    name, scope = node.id, frame.scope
+    if scope.is_function and name in scope.bindings and name not in scope.shared:
+        return frame.env.get(name, UNBOUND)
     owner = frame.scope.owner(name)
     local = None if name in owner.shared else frame.env.get(name)
     if local is not None:
@@ -18,35 +24,42 @@ def lookup(frame: Frame, node: ast.Name) -> Value:
             return local | (starred(frame, owner.file, name, node) or NOTHING)
         return local
     if owner is frame.scope and name not in owner.shared:
-        if owner.is_function:
-            return value(Plain.UNBOUND)
         # Module and class bodies read the outer name until they bind their own.
         owner = owner.parent.owner(name) if owner.parent else owner
     if isinstance(frame.scope.node, ast.Lambda) and any(name in s.transient for s in frame.scope.outward()):
         return UNKNOWN
     if name in owner.bindings and (owner is not frame.scope or name in owner.shared):
         return frame.heap.read(("name", owner, name))
-    if (found := starred(frame, owner.file, name, node)) is not None:
+    if owner.file.stars and (found := starred(frame, owner.file, name, node)) is not None:
         return found
-    if hasattr(builtins, name):
-        return value(Foreign(f"builtins.{name}"))
+    if name in _BUILTINS:
+        return _BUILTINS[name]
     is_foreign_star = any(isinstance(source, str) for source in owner.file.stars)
-    return value(Plain.UNBOUND) if name in owner.bindings and not is_foreign_star else UNKNOWN
+    return UNBOUND if name in owner.bindings and not is_foreign_star else UNKNOWN
 
 
-def starred(
-    frame: Frame, file: File, name: str, node: ast.AST | None, seen: tuple[File, ...] = ()
-) -> Value | None:
-    """What the file's star imports give this name; the last import wins. `node` is what reads it."""
-    for source in reversed(file.stars):
+def starred(frame: Frame, file: File, name: str, node: ast.AST | None) -> Value | None:
+    """What the file's star imports give this name. `node` is what reads it."""
+    source = _star_source(file, name)
+    if isinstance(source, str):
+        return foreign(f"{source}.{name}", node or file.source.tree.body[0])
+    return _global(frame, source.scope, name, needed=node is not None) if source else None
+
+
+@memo
+def _star_source(file: File, name: str) -> File | str | None:
+    """The file or foreign module from which star imports bring this name; the last import wins."""
+    pending, seen = list(file.stars), set()
+    while pending:
+        source = pending.pop()
         if isinstance(source, str):
             if name in torch_api.STAR_EXPORTS.get(source, ()):
-                return foreign(f"{source}.{name}", node or file.source.tree.body[0])
-        elif source not in seen and is_public(source, name):
+                return source
+        elif source not in seen and source is not file and is_public(source, name):
             if name in source.scope.bindings:
-                return _global(frame, source.scope, name, needed=node is not None)
-            if (found := starred(frame, source, name, node, (*seen, file))) is not None:
-                return found
+                return source
+            seen.add(source)
+            pending += source.stars
     return None
 
 
@@ -65,16 +78,22 @@ def is_public(file: File, name: str) -> bool:
 
 
 def foreign(name: str, node: ast.AST) -> Value:
+    named = _foreign(name)
+    return named if isinstance(named, Value) else value(TensorType(*named, node))
+
+
+@lru_cache(maxsize=4096)
+def _foreign(name: str) -> Value | tuple[str, bool]:
     package, _, last = name.rpartition(".")
     if package in ("torch", "torch.cuda") and last in torch_api.TENSOR_TYPES:
-        return value(TensorType(last, package == "torch.cuda", node))
+        return last, package == "torch.cuda"
     # Attribute chains in a loop would otherwise grow for ever.
     return value(Foreign(torch_api.canonical(name))) if name.count(".") < 7 else UNKNOWN
 
 
 def member(frame: Frame, package: Package, name: str, node: ast.AST) -> Value:
     file = frame.world.project.file(package.path)
-    submodule = frame.world.submodule(package.path, name)
+    submodule = frame.world.project.layout.find_module(package.path, name)
     if file and name in file.scope.bindings and not (submodule and file is frame.scope.file):
         return _global(frame, file.scope, name)
     if submodule:

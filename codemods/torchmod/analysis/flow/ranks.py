@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from ..records import replace
 from ..torch_api import Op
 from ..values import ANY_RANK, SOME_RANK, Array, Const, Plain, Tensor, Tuple, Unknown, value
 from .frame import Arg, Call
@@ -28,7 +27,7 @@ def of_result(op: Op, name: str, call: Call, result: Tensor, args: Sequence[Arg]
         case "like":
             return other.ranks if (other := call.value(1, "other").tensor) else ANY
         case "shape":
-            return shape_rank(replace(call, args=call.args[1:]))
+            return shape_rank(call.shifted())
         case "product":
             known = [arg.value.tensor.ranks for arg in args if arg.value.tensor]
             return SOME if any(ranks and min(ranks) > 1 for ranks in known) else ANY

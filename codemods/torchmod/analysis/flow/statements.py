@@ -5,14 +5,13 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
-from ..values import NONE, UNKNOWN, Class, Foreign, Plain, Value, value
+from ..values import NONE, UNBOUND, UNKNOWN, Class, Foreign, Value, value
 from . import functions, names, operators, options
 from .expressions import assign, define, evaluate, returned
 from .frame import Arg, Env, Frame, merge
 from .narrowing import narrow
 from .steps import step
 
-_UNBOUND = value(Plain.UNBOUND)
 _TRANSPARENT = ("builtins.", "torch.no_grad", "torch.enable_grad", "abc.", "dataclasses.", "overrides.")
 """Decorators that leave a function's arguments and result as they are."""
 _MOST_PASSES = 8
@@ -94,7 +93,7 @@ def _parts(frame: Frame, node: ast.stmt) -> None:
         if isinstance(child, ast.expr):
             evaluate(frame, child)
             if isinstance(node, ast.Delete) and isinstance(child, ast.Name):
-                frame.env[child.id] = _UNBOUND
+                frame.env[child.id] = UNBOUND
 
 
 def _raise(frame: Frame, node: ast.Raise) -> None:
@@ -126,7 +125,7 @@ def _join(frame: Frame, ends: Sequence[Env | None]) -> None:
     reached = [env for env in ends if env is not None]
     frame.reachable &= bool(reached)
     if reached:
-        frame.env = reduce(lambda a, b: merge(a, b, _UNBOUND), reached)
+        frame.env = reduce(lambda a, b: merge(a, b, UNBOUND), reached)
 
 
 def _if(frame: Frame, node: ast.If, siblings: Sequence[ast.stmt]) -> None:
@@ -147,7 +146,7 @@ def _loop(frame: Frame, node: ast.For | ast.AsyncFor | ast.While) -> None:
     items = None if isinstance(node, ast.While) else step(frame, node, _items)
     # Starting from the last visit keeps nested loops from costing a power of their depth.
     earlier = frame.world.loop_heads.get(node)
-    head = frame.env if earlier is None else merge(frame.env, earlier, _UNBOUND)
+    head = frame.env if earlier is None else merge(frame.env, earlier, UNBOUND)
     for _ in range(_MOST_PASSES):
         frame.env = dict(head)
         if isinstance(node, ast.While):
@@ -171,7 +170,7 @@ def _try(frame: Frame, node: ast.Try | ast.TryStar) -> None:
     before = frame.env
     frame.watchers.append({})
     end = _branch(frame, dict(before), node.body)
-    interrupted = merge(before, before | frame.watchers.pop(), _UNBOUND)
+    interrupted = merge(before, before | frame.watchers.pop(), UNBOUND)
     ends = [_branch(frame, end, node.orelse) if end is not None else None]
     for handler in node.handlers:
         frame.env = dict(interrupted)
@@ -183,7 +182,7 @@ def _try(frame: Frame, node: ast.Try | ast.TryStar) -> None:
     _join(frame, ends)
     if node.finalbody:
         after = frame.env
-        last = _branch(frame, merge(after, interrupted, _UNBOUND), node.finalbody)
+        last = _branch(frame, merge(after, interrupted, UNBOUND), node.finalbody)
         frame.env = after if last is None else last
 
 

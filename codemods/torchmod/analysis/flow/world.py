@@ -3,13 +3,13 @@
 import ast
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 
 from .. import torch_api
 from ..evidence import AttributeStore, Evidence, Invocation
 from ..heap import Heap, Reader
 from ..observed import Seen
-from ..project import Project, find_module
+from ..project import Project
 from ..scopes import File, Scope
 from ..values import NOTHING, Atom, Class, Foreign, Object, Value
 
@@ -57,7 +57,6 @@ class World:
         self.escaped: set[Atom] = set()
         self._orders: dict[Scope, list[Scope | str]] = {}
         self._layers: dict[Scope | str, str | None] = {}
-        self.submodule = cache(find_module)
         self._scopes: dict[ast.AST, Scope] = {}
         for file in files:
             self._index(file)

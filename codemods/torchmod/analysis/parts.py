@@ -1,0 +1,36 @@
+"""Splits the given files, before any is parsed, into parts that can be analysed one without the other."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..partition import Partition
+from .layout import Layout
+
+
+@dataclass
+class Part:
+    given: list[Path] = field(default_factory=list)
+    importers: list[Path] = field(default_factory=list)
+    """The other files that seem to import the given ones."""
+
+
+def split(paths: Sequence[Path], layout: Layout) -> list[Part]:
+    """Imports are scanned for, so a part may hold several programs; no program lies in two parts."""
+    importers = layout.likely_importers(paths)
+    if len(paths) == 1:
+        return [Part(list(paths), importers)]
+    connected: Partition[Path] = Partition()
+    pending = [*paths, *importers]
+    seen = set(pending)
+    for path in pending:
+        imported = {layout.file_of(module) for module, _ in layout.targets(path, layout.scanned(path))}
+        connected.join(path, *imported)
+        pending += imported - seen
+        seen |= imported
+    parts: dict[Path, Part] = {}
+    for path in paths:
+        parts.setdefault(connected.find(path), Part()).given.append(path)
+    for path in importers:
+        parts[connected.find(path)].importers.append(path)
+    return list(parts.values())
