@@ -18,19 +18,32 @@ class OldFunction:
     obstacle: str | None
 
 
-def inspect(world: World, cls: Scope) -> OldFunction | None:
-    """None for any other class, and for one that works as it is used."""
-    if (
-        not torch_api.AUTOGRAD_FUNCTIONS.intersection(world.foreign_bases(cls))
-        or "forward" not in cls.bindings
-    ):
-        return None
+Holders = dict[tuple[type, Scope | str], list[ast.expr]]
+
+
+def old_functions(world: World) -> dict[Scope, OldFunction]:
+    """Those that do not work as they are used."""
+    classes = {
+        scope: None
+        for file in world.files
+        for scope in map(file.scopes.__getitem__, file.all(ast.ClassDef))
+        if "forward" in scope.bindings
+        and torch_api.AUTOGRAD_FUNCTIONS.intersection(world.foreign_bases(scope))
+    }
+    holders: Holders = {}
+    for node, held in world.evidence.values.items() if classes else ():
+        for atom in held.atoms:
+            cls = atom.cls if type(atom) is Object else atom.scope if type(atom) is Class else None
+            if cls and cls in classes and isinstance(node, ast.expr):
+                holders.setdefault((type(atom), cls), []).append(node)
+    return {cls: found for cls in classes if (found := _inspect(world, cls, holders))}
+
+
+def _inspect(world: World, cls: Scope, holders: Holders) -> OldFunction | None:
     own = {each.name: each for each in cls.file.scopes.values() if each.cls is cls}
     methods = [own[name] for name in ("forward", "backward") if name in own and self_parameter(own[name])]
-    nodes = [(node, held) for node, held in world.evidence.values.items() if isinstance(node, ast.expr)]
-    instances = [node for node, held in nodes if any(each.cls is cls for each in held.each(Object))]
-    instances = [each for each in instances if cls not in world.scope_of(each).outward()]
-    classes = (world.scope_of(node).file.parents[node] for node, held in nodes if Class(cls) in held.atoms)
+    instances = [each for each in holders.get((Object, cls), ()) if cls not in world.scope_of(each).outward()]
+    classes = (world.scope_of(node).file.parents[node] for node in holders.get((Class, cls), ()))
     is_applied = any(getattr(each, "attr", None) == "apply" for each in classes)
     if not instances and (is_applied or not methods):
         return None

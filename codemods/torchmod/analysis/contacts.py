@@ -9,7 +9,7 @@ from .flow.world import World
 from .guards import depends_on_caller
 from .origins import Fixed, Given, Made, Moved
 from .placement import Placement, Terms
-from .records import record, replace
+from .records import memo, record, replace
 from .scopes import Scope
 from .values import Unknown
 
@@ -29,7 +29,12 @@ class Contact:
 
     @property
     def sites(self) -> list[ast.expr]:
-        return [term.node for term in self.own if isinstance(term, Made)]
+        return _sites(self.own)
+
+
+@memo
+def _sites(terms: Terms) -> list[ast.expr]:
+    return [term.node for term in terms if type(term) is Made]
 
 
 def find_contacts(world: World, placement: Placement) -> list[Contact]:

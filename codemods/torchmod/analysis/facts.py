@@ -1,12 +1,12 @@
 """Everything that is known about one program, as the rules ask for it."""
 
 import ast
-from collections.abc import Mapping, Sequence
-from functools import cache, cached_property, partial
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 
-from . import autograd_functions
 from .aliasing import Aliasing
 from .anchors import Anchors
+from .autograd_functions import OldFunction, old_functions
 from .availability import Availability
 from .conversion import Conversion, plan_conversion
 from .devices import Devices
@@ -41,7 +41,6 @@ class Facts:
         self.devices = Devices(self._interpreter)
         self.aliasing = Aliasing(self.world, self.devices.order)
         self._callees: dict[ast.Call, str] = {}
-        self.old_function = cache(partial(autograd_functions.inspect, self.world))
 
     @cached_property
     def questions(self) -> dict[Place, ast.expr]:
@@ -72,7 +71,17 @@ class Facts:
         return self._callees[node]
 
     def nodes(self, *kinds: type[ast.AST]) -> list[ast.AST]:
-        return [node for file in self.editable for kind in kinds for node in file.all(kind)]
+        return [
+            node
+            for file in self.world.files
+            if file in self.editable
+            for kind in kinds
+            for node in file.all(kind)
+        ]
+
+    def own(self, *groups: Iterable[ast.AST]) -> list[ast.AST]:
+        """Those of these nodes that are in a file that may be edited."""
+        return [node for nodes in groups for node in nodes if self.file(node) in self.editable]
 
     def naming(self, prefix: str) -> list[ast.AST]:
         """The names, attributes and imports that may stand for a foreign name with this beginning."""
@@ -81,9 +90,10 @@ class Facts:
     @cached_property
     def _foreign(self) -> dict[str, list[ast.AST]]:
         found: dict[str, list[ast.AST]] = {}
+        values = self.evidence.values
         for node in self.nodes(ast.Name, ast.Attribute, ast.alias):
-            for atom in self.evidence.values.get(node, UNKNOWN).atoms:
-                if isinstance(atom, Foreign):
+            for atom in values.get(node, UNKNOWN).atoms:
+                if type(atom) is Foreign:
                     found.setdefault(atom.name, []).append(node)
         return found
 
@@ -130,6 +140,10 @@ class Facts:
     @cached_property
     def masks(self) -> set[ast.expr]:
         return find_masks(self.world, self.aliasing)
+
+    @cached_property
+    def old_functions(self) -> dict[Scope, OldFunction]:
+        return old_functions(self.world)
 
     @cached_property
     def casts(self) -> Casts:

@@ -9,7 +9,7 @@ from .origins import Moved
 from .scopes import argument, dotted, method_call, start
 from .torch_api import VARIABLE
 
-_COPYING = ("cuda", "to", "type", "float", "double", "half")
+COPYING = ("cuda", "to", "type", "float", "double", "half")
 
 
 @dataclass(frozen=True)
@@ -23,15 +23,15 @@ class LostLeaf:
 
 def lost_leaf(world: World, aliasing: Aliasing, call: ast.Call) -> LostLeaf | None:
     """For a move that comes after `requires_grad`, and whose result is used as only a leaf can be."""
-    if not method_call(call, *_COPYING):
+    if not method_call(call, *COPYING):
         return None
     scope = world.scope_of(call)
     parents, copy = scope.file.parents, call
-    while isinstance(outer := parents.get(parents[copy]), ast.Call) and method_call(outer, *_COPYING) is copy:
+    while isinstance(outer := parents.get(parents[copy]), ast.Call) and method_call(outer, *COPYING) is copy:
         copy = outer
     leaf: ast.expr = copy
     is_moved = False
-    while receiver := method_call(leaf, *_COPYING):
+    while receiver := method_call(leaf, *COPYING):
         leaf, is_moved = receiver, is_moved or Moved(leaf) in world.value(leaf).origins
     if not is_moved or not (held := world.value(leaf).tensor) or not world.value(copy).is_tensor:
         return None
@@ -57,7 +57,7 @@ def _gets_plain_tensor(world: World, target: ast.expr) -> bool:
     """Whether the attribute is also assigned what a module refuses in place of a parameter."""
     others = [each for each in world.stores_of(getattr(target, "attr", "")) if each.target is not target]
     for source in (each.node for each in others if each.value.present):
-        while receiver := method_call(source, *_COPYING):
+        while receiver := method_call(source, *COPYING):
             source = receiver
         if not (tensor := world.value(source).tensor) or "parameter" not in tensor.roles:
             return True

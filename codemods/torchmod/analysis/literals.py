@@ -4,16 +4,17 @@ import ast
 from collections import defaultdict
 
 from .flow.world import World
-from .scopes import argument, method_call
+from .scopes import argument, method_call, start
 from .values import Device, Foreign
 
 _POSITIONS = {"torch.device": 0, "torch.set_default_device": 0, "torch.Generator": 0, "torch.load": 1}
+_KEYWORDS = ("device", "map_location")
 
 
 def find_uses(world: World) -> dict[ast.expr, list[ast.expr]]:
     """For each such string that ends up as a device, the arguments that it reaches."""
     found: defaultdict[ast.expr, list[ast.expr]] = defaultdict(list)
-    for call in (each for file in world.files for each in file.all(ast.Call)):
+    for call in calls_with_device(world):
         given = device_argument(world, call)
         for atom in world.value(given).each(Device):
             if given and atom.cuda and isinstance(atom.node, ast.Constant):
@@ -21,10 +22,16 @@ def find_uses(world: World) -> dict[ast.expr, list[ast.expr]]:
     return dict(found)
 
 
+def calls_with_device(world: World) -> list[ast.Call]:
+    """Those that may have a `device_argument`."""
+    found = (*world.calls_named("to"), *world.calls_with(*_KEYWORDS), *world.calls_into(*_POSITIONS))
+    return sorted(dict.fromkeys(found), key=lambda call: (world.scope_of(call).file.path, start(call)))
+
+
 def device_argument(world: World, call: ast.Call) -> ast.expr | None:
     names = [each.name for each in world.value(call.func).each(Foreign)]
     position = 0 if method_call(call, "to") else next((_POSITIONS[n] for n in names if n in _POSITIONS), None)
-    given = argument(call, position, "device", "map_location")
+    given = argument(call, position, *_KEYWORDS)
     is_compared = isinstance(world.scope_of(call).file.parents[call], ast.Compare)
     # An autocast or a scaler for CUDA turns itself off without it; one for the CPU would not.
     is_amp = any(name.endswith(("autocast", "GradScaler")) for name in names)

@@ -59,18 +59,19 @@ def find_masks(world: World, aliasing: Aliasing) -> set[ast.expr]:
 
 def _uses(world: World) -> Iterator[tuple[ast.expr, bool]]:
     """Each place for a mask, and whether a tensor of another dtype means something else there."""
-    for file in world.files:
-        for call in file.all(ast.Call):
-            names = [each.name for each in world.value(call.func).only(Foreign)]
-            name = names[0].removeprefix("torch.") if names else getattr(call.func, "attr", "")
-            position = torch_api.MASK_ARGUMENT.get(name.removesuffix("_"))
-            if position is not None and not world.callees(call):
-                given = argument(call, position if names else max(position - 1, 0), "mask", "condition")
-                # With nothing to choose between, `where` gives the indices of whatever is not zero.
-                is_search = name == "where" and len(call.args) + len(call.keywords) < 2
-                yield from [(given, False)] if given and not is_search else []
-            elif not world.callees(call):
-                yield from ((each.value, True) for each in call.keywords if each.arg in _KEYWORDS)
-        for node in file.all(ast.Subscript):
-            if world.value(node.value).tensor:
-                yield from ((each, True) for each in getattr(node.slice, "elts", [node.slice]))
+    operations = [f"{name}{suffix}" for name in torch_api.MASK_ARGUMENT for suffix in ("", "_")]
+    functions = world.calls_into(*(f"torch.{name}" for name in torch_api.MASK_ARGUMENT))
+    for call in dict.fromkeys([*world.calls_named(*operations), *functions, *world.calls_with(*_KEYWORDS)]):
+        names = [each.name for each in world.value(call.func).only(Foreign)]
+        name = names[0].removeprefix("torch.") if names else getattr(call.func, "attr", "")
+        position = torch_api.MASK_ARGUMENT.get(name.removesuffix("_"))
+        if position is not None and not world.callees(call):
+            given = argument(call, position if names else max(position - 1, 0), "mask", "condition")
+            # With nothing to choose between, `where` gives the indices of whatever is not zero.
+            is_search = name == "where" and len(call.args) + len(call.keywords) < 2
+            yield from [(given, False)] if given and not is_search else []
+        elif not world.callees(call):
+            yield from ((each.value, True) for each in call.keywords if each.arg in _KEYWORDS)
+    for node in (each for file in world.files for each in file.all(ast.Subscript)):
+        if world.value(node.value).tensor:
+            yield from ((each, True) for each in getattr(node.slice, "elts", [node.slice]))

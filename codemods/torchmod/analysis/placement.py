@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from .evidence import Invocation, Meeting, Operand
 from .flow.world import World
 from .origins import Fixed, Given, Made, Met, Moved, Origin, Origins, Returned
+from .records import memo
 from .scopes import Scope
 
 Term = Fixed | Made | Moved | Given
@@ -21,6 +22,7 @@ def _strength(term: Term) -> int:
     return {Made: 0, Given: 3, Moved: 4}[type(term)]
 
 
+@memo
 def is_on_device(ground: Terms) -> bool:
     return Fixed.FOLLOWS in ground or any(isinstance(term, Moved) for term in ground)
 
@@ -41,6 +43,8 @@ class Placement:
         self._sources: dict[Moved, set[Term]] = {}
         self._arguments: dict[ast.arg, Terms] = {}
         self._passed: dict[ast.arg, list[Terms]] = {}
+        self._terms: dict[tuple[Origins, Scope], Terms] = {}
+        self._grounds: dict[Terms, Terms] = {}
         self._solve()
         # A module that a helper takes back to the host is no longer where its caller put it.
         self._recalled: Terms = _EMPTY
@@ -53,9 +57,15 @@ class Placement:
         self._recalled = frozenset(term for term in self.ground(given) if isinstance(term, Moved))
         self._arguments.clear()
         self._passed.clear()
+        self._grounds.clear()
 
     def terms(self, origins: Origins, scope: Scope) -> Terms:
         """Where a value in this scope may be, in terms of the scope's own parameters where possible."""
+        if (known := self._terms.get((origins, scope))) is None:
+            known = self._terms[origins, scope] = self._find_terms(origins, scope)
+        return known
+
+    def _find_terms(self, origins: Origins, scope: Scope) -> Terms:
         found = self._after_moves(self._resolve(origins))
         foreign = [
             t for t in found if isinstance(t, Given) and self._world.scope_of(t.parameter) is not scope
@@ -76,7 +86,10 @@ class Placement:
 
     def ground(self, terms: Iterable[Term]) -> Terms:
         """The same places, with every parameter replaced by what its callers pass."""
-        return _EMPTY.union(*(self._argument(t.parameter) if isinstance(t, Given) else {t} for t in terms))
+        if (known := self._grounds.get(terms := frozenset(terms))) is None:
+            parts = (self._argument(t.parameter) if isinstance(t, Given) else {t} for t in terms)
+            known = self._grounds[terms] = _EMPTY.union(*parts)
+        return known
 
     def passed(self, parameter: ast.arg) -> list[Terms]:
         """Where the argument is in each call."""

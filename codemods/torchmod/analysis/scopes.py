@@ -3,7 +3,6 @@
 import ast
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -28,63 +27,37 @@ _CHILDREN: dict[type, tuple[str, ...]] = {
 LOOPS = (ast.For, ast.AsyncFor, ast.While)
 
 
-@dataclass(eq=False)
 class Scope:
     """A module, class body, function or lambda. Comprehensions belong to the scope around them."""
 
-    node: ScopeNode
-    file: "File"
-    parent: "Scope | None"
-    bindings: dict[str, list[ast.AST]] = field(default_factory=dict)
-    """Its own names, each with the nodes that bind it, those in inner scopes (`global`) included."""
-    reads: dict[str, list[ast.Name]] = field(default_factory=dict)
-    transient: set[str] = field(default_factory=set)
-    """The variables of its comprehensions."""
-    declared: dict[str, ast.Global | ast.Nonlocal] = field(default_factory=dict)
-    shared: set[str] = field(default_factory=set)
-    """Its names that an inner scope rebinds."""
-    captured: set[str] = field(default_factory=set)
-    """Its names that an inner scope reads."""
-    is_generator: bool = False
-
-    @cached_property
-    def is_function(self) -> bool:
-        return isinstance(self.node, FunctionNode)
-
-    @cached_property
-    def name(self) -> str:
-        return getattr(self.node, "name", "")
-
-    @cached_property
-    def position(self) -> tuple[str, int, int]:
-        return str(self.file.path), *start(self.node)
-
-    @cached_property
-    def cls(self) -> "Scope | None":
+    def __init__(self, node: ScopeNode, file: "File", parent: "Scope | None") -> None:
+        self.node, self.file, self.parent = node, file, parent
+        self.name: str = getattr(node, "name", "")
+        self.position = str(file.path), *start(node)
+        self.is_function = isinstance(node, FunctionNode)
+        self.is_generator = False
+        self.cls = parent if self.is_function and parent and isinstance(parent.node, ast.ClassDef) else None
         """The class of which this is a method."""
-        in_class = self.parent and isinstance(self.parent.node, ast.ClassDef)
-        return self.parent if self.is_function and in_class else None
-
-    @cached_property
-    def positional(self) -> list[ast.arg]:
-        return (
-            [*self.node.args.posonlyargs, *self.node.args.args] if isinstance(self.node, FunctionNode) else []
-        )
-
-    @cached_property
-    def parameters(self) -> list[ast.arg]:
+        signature: ast.arguments | None = getattr(node, "args", None)
+        self.positional = [*signature.posonlyargs, *signature.args] if signature else []
+        self.parameters = self.positional + (signature.kwonlyargs if signature else [])
         """The named parameters, without `*args` and `**kwargs`."""
-        return self.positional + (self.node.args.kwonlyargs if isinstance(self.node, FunctionNode) else [])
+        self.decorators = [each.id for each in getattr(node, "decorator_list", ()) if type(each) is ast.Name]
+        """Those that are plain names."""
+        self.bindings: dict[str, list[ast.AST]] = {}
+        """Its own names, each with the nodes that bind it, those in inner scopes (`global`) included."""
+        self.reads: dict[str, list[ast.Name]] = {}
+        self.declared: dict[str, ast.Global | ast.Nonlocal] = {}
+        self.transient: set[str] = set()
+        """The variables of its comprehensions."""
+        self.shared: set[str] = set()
+        """Its names that an inner scope rebinds."""
+        self.captured: set[str] = set()
+        """Its names that an inner scope reads."""
 
     @cached_property
     def by_name(self) -> dict[str, ast.arg]:
         return {each.arg: each for each in self.parameters}
-
-    @cached_property
-    def decorators(self) -> frozenset[str]:
-        """Those that are plain names."""
-        found = getattr(self.node, "decorator_list", ())
-        return frozenset(each.id for each in found if isinstance(each, ast.Name))
 
     def outward(self) -> Iterator["Scope"]:
         scope: Scope | None = self
@@ -96,12 +69,12 @@ class Scope:
         """The scope in which a read of `name` here finds it; the module for a builtin."""
         if name in self.bindings:
             return self
-        if isinstance(self.declared.get(name), ast.Global):
+        if self.declared and isinstance(self.declared.get(name), ast.Global):
             return self.file.scope
-        for scope in self.outward():
-            if name in scope.bindings and (scope is self or not isinstance(scope.node, ast.ClassDef)):
-                return scope
-        return self.file.scope
+        scope = self.parent
+        while scope and (name not in scope.bindings or type(scope.node) is ast.ClassDef):
+            scope = scope.parent
+        return scope or self.file.scope
 
 
 class File:
@@ -148,7 +121,9 @@ class File:
             yield node
 
     def statement(self, node: ast.AST) -> ast.stmt:
-        return next(each for each in (node, *self.ancestors(node)) if isinstance(each, ast.stmt))
+        while not isinstance(node, ast.stmt):
+            node = self.parents[node]
+        return node
 
     def block(self, statement: ast.stmt) -> list[ast.stmt]:
         """The list of statements that holds this one."""

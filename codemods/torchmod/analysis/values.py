@@ -1,7 +1,7 @@
 """What an expression may be. A `Value` is a set of possibilities; an empty one is not known yet."""
 
 import ast
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from enum import Enum
 from functools import lru_cache
 from operator import or_
@@ -249,9 +249,10 @@ class Value:
         return bool(self.atoms) and not self.tensor
 
     @property
-    def ordered(self) -> Collection[Atom]:
-        """For a loop whose order may matter. That of a set depends on addresses, so it differs between runs."""
-        return self.atoms if len(self.atoms) < 2 else _ordered(self.atoms)
+    @memo
+    def ordered(self) -> list[Atom]:
+        """Those `present`, for a loop whose order may matter. That of a set differs from run to run."""
+        return sorted(self.atoms - _ABSENT, key=_position)
 
     def without(self, *atoms: Atom) -> "Value":
         return self if self.atoms.isdisjoint(atoms) else Value(self.atoms.difference(atoms), self.tensor)
@@ -306,17 +307,12 @@ class Value:
 
     def relocate(self, move: Callable[[Origins], Origins]) -> "Value":
         """The same value with other origins."""
-        placed = [atom for atom in self.atoms if isinstance(atom, (Unknown, Object))]
+        placed: list[Unknown | Object] = [*self.each(Unknown), *self.each(Object)]
         if not placed and not self.tensor:
             return self
         moved = (replace(atom, origin=origin) for atom in placed for origin in move(frozenset({atom.origin})))
         tensor = self.tensor and replace(self.tensor, origins=move(self.tensor.origins))
         return Value(self.atoms.difference(placed).union(moved), tensor)
-
-
-@memo
-def _ordered(atoms: frozenset[Atom]) -> list[Atom]:
-    return sorted(atoms, key=_position)
 
 
 def _position(atom: Atom) -> tuple[str, int, int]:

@@ -33,7 +33,7 @@ from .registry import rule
 _MESSAGE = "`.cuda()` fails without a GPU"
 
 
-@rule(ast.Call)
+@rule(among=lambda facts: facts.own(facts.world.calls_named("cuda"), facts.world.calls_with(MASKED_ASYNC)))
 def cuda_call(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     receiver = method_call(call, "cuda")
     if not receiver or facts.moves.is_other_cuda(receiver):

@@ -19,7 +19,7 @@ import ast
 from collections.abc import Iterator
 
 from ..analysis.facts import Facts
-from ..analysis.literals import device_argument, whole
+from ..analysis.literals import calls_with_device, device_argument, whole
 from ..analysis.scopes import Scope, method_call
 from ..analysis.values import Device, Object, Plain
 from ..fixes import HAS_CUDA, OR_CPU, Available, Code, Fault, Fix, Gpu, Replace, Text, Torch, append
@@ -28,7 +28,7 @@ from .registry import rule
 _MESSAGE = "this device does not exist without a GPU"
 
 
-@rule(ast.Constant, ast.Call)
+@rule(among=lambda facts: facts.own(facts.devices.literals, calls_with_device(facts.world)))
 def cuda_literal(node: ast.Constant | ast.Call, facts: Facts) -> Iterator[Fault]:
     if isinstance(node, ast.Call):
         yield from _index(node, facts)

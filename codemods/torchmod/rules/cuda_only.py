@@ -42,7 +42,9 @@ _CALLS = {
 _BUILDERS = ("torch.utils.cpp_extension.load", "torch.utils.cpp_extension.load_inline")
 
 
-@rule(ast.Import, ast.ImportFrom, ast.Call)
+@rule(
+    among=lambda facts: facts.own(facts.nodes(ast.Import, ast.ImportFrom), facts.world.calls_into("torch."))
+)
 def cuda_only(node: ast.Import | ast.ImportFrom | ast.Call, facts: Facts) -> Iterator[Fault]:
     message = _of_call(node, facts) if isinstance(node, ast.Call) else _of_import(node, facts)
     if message and not facts.availability.is_for_cuda_alone(node):

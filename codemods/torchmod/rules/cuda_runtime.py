@@ -27,7 +27,7 @@ _FACTORIES = torch_api.FACTORIES | torch_api.RANDOM_FACTORIES
 _RAISING = torch_api.CUDA_COMMANDS | torch_api.CUDA_QUERIES | {"device"}
 
 
-@rule(ast.Call)
+@rule(among=lambda facts: facts.own(facts.world.calls_into("torch."), facts.world.calls_named("pin_memory")))
 def cuda_runtime(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     callee, pinned = facts.callee(call), method_call(call, "pin_memory")
     flag = argument(call, None, "pin_memory") if callee.removeprefix("torch.") in _FACTORIES else None

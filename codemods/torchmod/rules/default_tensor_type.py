@@ -26,7 +26,7 @@ _SETTER = "torch.set_default_tensor_type"
 _ORDER = "The loader now shuffles with a generator of its own, so its batches come in another order."
 
 
-@rule(ast.Call)
+@rule(among=lambda facts: facts.own(facts.world.calls_into(_SETTER, torch_api.DATA_LOADER)))
 def default_tensor_type(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     callee = facts.callee(call)
     if callee == _SETTER:

@@ -25,11 +25,11 @@ from .registry import rule
 _MESSAGE = "an autograd function in the old style raises when it is called"
 
 
-@rule(ast.ClassDef, ast.Call)
+@rule(among=lambda facts: facts.nodes(ast.ClassDef, ast.Call) if facts.old_functions else ())
 def legacy_function(node: ast.ClassDef | ast.Call, facts: Facts) -> Iterator[Fault]:
     named = [each.scope for each in facts.value(node.func).only(Class)] if isinstance(node, ast.Call) else []
     classes = [facts.file(node).scopes[node]] if isinstance(node, ast.ClassDef) else named
-    if len(classes) != 1 or not (found := facts.old_function(classes[0])):
+    if len(classes) != 1 or not (found := facts.old_functions.get(classes[0])):
         return
     group = classes[0].node
     if found.obstacle:

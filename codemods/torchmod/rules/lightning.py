@@ -26,7 +26,12 @@ from .registry import rule
 _RETURNED = "Lightning ignores what an epoch hook returns; report such values with self.log()."
 
 
-@rule(ast.Call, ast.FunctionDef)
+def _candidates(facts: Facts) -> list[ast.AST]:
+    trainers = facts.world.calls_into(*lightning_api.TRAINERS)
+    return facts.own(trainers, facts.world.calls_named("cuda"), facts.nodes(ast.FunctionDef))
+
+
+@rule(among=_candidates)
 def lightning(node: ast.Call | ast.FunctionDef, facts: Facts) -> Iterator[Fault]:
     if isinstance(node, ast.FunctionDef):
         hook = facts.file(node).scopes[node]

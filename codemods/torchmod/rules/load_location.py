@@ -25,7 +25,7 @@ from .registry import rule
 _TRUST = "torch.load now runs whatever code the file holds; load only files that you trust."
 
 
-@rule(ast.Call)
+@rule(among=lambda facts: facts.own(facts.world.calls_into("torch.load")))
 def load_location(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     if facts.callee(call) != "torch.load" or unpacks(call):
         return

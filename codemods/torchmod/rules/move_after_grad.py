@@ -15,7 +15,7 @@ A parameter that was lost on the GPU is now registered, so it trains and adds a 
 import ast
 from collections.abc import Iterator
 
-from ..analysis import torch_api
+from ..analysis import leaves, torch_api
 from ..analysis.facts import Facts
 from ..analysis.scopes import argument, method_call
 from ..fixes import Code, Edit, EditCall, Fault, Fix, Replace, Torch, append
@@ -28,7 +28,7 @@ _EFFECT = (
 )
 
 
-@rule(ast.Call)
+@rule(among=lambda facts: facts.own(facts.world.calls_named(*leaves.COPYING)))
 def move_after_grad(move: ast.Call, facts: Facts) -> Iterator[Fault]:
     if not (lost := facts.lost_leaf(move)) or lost.copy is not move:
         return

@@ -25,7 +25,7 @@ from .registry import rule
 _METHODS = {dtype: method for method, dtype in torch_api.CASTS.items()}
 
 
-@rule(ast.Call)
+@rule(among=lambda facts: facts.own(facts.world.calls_named("type")))
 def typed_cast(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     receiver, named = method_call(call, "type"), argument(call, 0, "dtype", "new_type", "dst_type")
     if not receiver or not named or call not in facts.evidence.move_sources:

@@ -18,6 +18,7 @@ from collections.abc import Iterator
 
 from ..analysis.facts import Facts
 from ..analysis.taint import mark
+from ..analysis.torch_api import VARIABLES
 from ..analysis.values import Flag, Plain
 from ..fixes import Code, Edit, EditCall, Enclose, Fault, Fix, Remove, Torch
 from .registry import rule
@@ -28,7 +29,12 @@ _LEFT = (
 )
 
 
-@rule(ast.Call, ast.Assign)
+def _candidates(facts: Facts) -> list[ast.AST]:
+    stores = (facts.parent(each.target) for each in facts.world.stores_of("volatile"))
+    return facts.own(facts.world.calls_into(*VARIABLES), stores)
+
+
+@rule(among=_candidates)
 def volatile(node: ast.Call | ast.Assign, facts: Facts) -> Iterator[Fault]:
     if not (flag := mark(facts.world, node)):
         return

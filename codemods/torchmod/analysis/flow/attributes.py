@@ -22,7 +22,6 @@ from ..values import (
     Device,
     DeviceOf,
     Foreign,
-    Function,
     Object,
     Package,
     Plain,
@@ -44,7 +43,7 @@ _ANYTHING = "<any attribute>"
 
 def load(frame: Frame, node: ast.expr, owner: Value, name: str) -> Value:
     found = _of_tensor(frame, node, owner.tensor, name) if owner.tensor else NOTHING
-    for atom in with_members(owner).ordered:
+    for atom in (with_members(owner) if owner.tensor else owner).ordered:
         match atom:
             case Container(kind="record"):
                 found |= containers.held(frame, atom.site)
@@ -111,8 +110,8 @@ def _of_object(frame: Frame, node: ast.expr, instance: Object, name: str) -> Val
     layer = world.layer(instance.cls)
     found = functions.method(frame, instance, name)
     if found is not None:
-        getters = [each for each in found.each(Function) if functions.decorated_with(each.scope, "property")]
-        found = frame.call(value(*getters), Call(node)) if getters else found
+        if (getters := functions.getters(found)) is not NOTHING:
+            found = frame.call(getters, Call(node))
     elif instance.cls == options.NAMESPACE:
         return _option(frame, node, instance, name) | frame.heap.read(
             ("attribute", key, _ANYTHING), optional=True
@@ -231,7 +230,7 @@ def subscript(frame: Frame, node: ast.Subscript, owner: Value, key: Value) -> Va
     found = value(tensors.index(frame, node, owner.tensor)) if owner.tensor else NOTHING
     if owner.tensor and _may_take_number(node, owner.tensor):
         found = FLOAT | (NOTHING if owner.tensor.ranks == SCALAR else found)
-    for atom in owner.present.ordered:
+    for atom in owner.ordered:
         match atom:
             case Tuple(items=items):
                 found |= _of_tuple(frame, node, items, key)
@@ -256,7 +255,7 @@ def subscript(frame: Frame, node: ast.Subscript, owner: Value, key: Value) -> Va
 
 def _may_take_number(node: ast.Subscript, tensor: Tensor) -> bool:
     """`loss.data[0]` gave a Python number, and does again once it is `loss.item()`."""
-    if repr(getattr(node.slice, "value", None)) != "0":
+    if not isinstance(node.slice, ast.Constant) or repr(node.slice.value) != "0":
         return False
     through_data = any(getattr(each, "attr", "") == "data" for each in ast.walk(node.value))
     return 0 in tensor.ranks or (through_data and ANY_RANK in tensor.ranks)
@@ -300,7 +299,9 @@ def store_item(frame: Frame, target: ast.Subscript, owner: Value, key: Value, it
 
 def iterate(frame: Frame, iterable: Value, node: ast.expr) -> Value:
     tensor = iterable.tensor
-    items = value(tensor and replace(tensor, ranks=shifted(tensor.ranks, -1), roles=frozenset({"plain"})))
+    items = NOTHING
+    if tensor:
+        items = value(replace(tensor, ranks=shifted(tensor.ranks, -1), roles=frozenset({"plain"})))
     for atom in iterable.ordered:
         if isinstance(atom, Container):
             items |= frame.heap.read(("keys" if atom.kind == "dict" else "items", atom.site, None))

@@ -31,7 +31,19 @@ from ..values import (
     Value,
     value,
 )
-from . import arrays, attributes, containers, factories, functions, layers, library, moves, options, tensors
+from . import (
+    arrays,
+    attributes,
+    containers,
+    factories,
+    functions,
+    layers,
+    library,
+    moves,
+    names,
+    options,
+    tensors,
+)
 from .frame import Arg, Call, Frame
 from .world import heap_key
 
@@ -43,7 +55,7 @@ def call_value(frame: Frame, callee: Value, call: Call) -> Value:
     own: list[Function] = []
     types: list[TensorType] = []
     builtin_layers: dict[tuple[str, object], list[Object]] = {}
-    for atom in callee.present.ordered:
+    for atom in callee.ordered:
         match atom:
             case Function():
                 own.append(atom)
@@ -84,12 +96,15 @@ def call_value(frame: Frame, callee: Value, call: Call) -> Value:
 
 
 def _call_functions(frame: Frame, own: list[Function], call: Call) -> Value:
+    if len(own) == 1:
+        scope, bound = own[0].scope, own[0].bound
+        return functions.invoke(frame, scope, call.after(Arg(None, value(bound))) if bound else call)
     receivers: dict[tuple[Scope, bool], Value] = {}
     for function in own:
         key = function.scope, function.bound is not None
         receivers[key] = receivers.get(key, NOTHING) | value(function.bound)
     result = NOTHING
-    for key in sorted(receivers, key=_by_name) if len(receivers) > 1 else receivers:
+    for key in sorted(receivers, key=_by_name):
         result |= functions.invoke(frame, key[0], call.after(Arg(None, receivers[key])) if key[1] else call)
     return result
 
@@ -118,8 +133,10 @@ def call_method(frame: Frame, function: ast.Attribute, receiver: Value, call: Ca
     name = function.attr
     result = callee = NOTHING
     movable = value(receiver.tensor) if name in moves.METHODS else NOTHING
-    for atom in attributes.with_members(receiver).ordered:
+    for atom in (attributes.with_members(receiver) if receiver.tensor else receiver).ordered:
         match atom:
+            case Foreign():
+                callee |= names.foreign(f"{atom.name}.{name}", function)
             case Class() if name == "apply" and _is_autograd(frame, atom.scope):
                 forward = attributes.load(frame, function, value(atom), "forward")
                 result |= _with_graph(call_value(frame, forward, call.after(Arg(None, UNKNOWN))))
@@ -132,7 +149,7 @@ def call_method(frame: Frame, function: ast.Attribute, receiver: Value, call: Ca
                 movable |= value(atom)
             case Object() if (own := _object_method(frame, atom, name, call)) is not None:
                 result |= own
-            case Object() | Class() | Package() | Foreign():
+            case Object() | Class() | Package():
                 callee |= attributes.load(frame, function, value(atom), name)
             case Container():
                 result |= containers.method(frame, atom, name, call)
@@ -165,7 +182,8 @@ def call_super(frame: Frame, function: ast.Attribute, call: Call) -> Value:
         return unknown_call(frame, call)
     frame.never_skip()
     result = callee = NOTHING
-    for atom in frame.env.get(method.positional[0].arg, UNKNOWN).ordered:
+    own = frame.env.get(method.positional[0].arg, UNKNOWN)
+    for atom in [*own.ordered, *own.atoms - own.present.atoms]:
         layer = frame.world.layer(atom.cls) if isinstance(atom, Object) else None
         if not isinstance(atom, Object):
             result |= unknown_call(frame, call)
@@ -222,16 +240,18 @@ def _loose_method(frame: Frame, node: ast.expr, receiver: Value, name: str, call
     if name in frame.world.methods and unknowns:
         _open_methods(frame, name)
         telling = False
-    sure = [
-        atom for atom in unknowns if telling or (not atom.grad and name not in torch_api.SHARED_WITH_NUMPY)
-    ]
+    sure: list[Unknown] = []
+    unsure: list[Unknown] = []
+    for atom in unknowns:
+        is_sure = telling or (not atom.grad and name not in torch_api.SHARED_WITH_NUMPY)
+        (sure if is_sure else unsure).append(atom)
     if telling:
         frame.tensor(receiver.present, node)
     result = NOTHING
-    if tensor := (Value(tensor=receiver.tensor) | value(*sure)).as_tensor():
+    if tensor := value(receiver.tensor, *sure).as_tensor():
         whole = receiver.is_tensor or (telling and not receiver.without(*unknowns).present.atoms)
         result = _tensor_method(frame, name, call.after(Arg(node if whole else None, value(tensor))))
-    for atom in set(unknowns) - set(sure):
+    for atom in unsure:
         if name == "size" and not call.keywords:
             result |= INT if call.args else value(Plain.SIZE)
         elif name == "item":
@@ -243,6 +263,7 @@ def _loose_method(frame: Frame, node: ast.expr, receiver: Value, name: str, call
             result |= value(Unknown(atom.origin, grad and name != "detach", atom.intact and not op.pair))
         else:
             result |= unknown_call(frame, call)
+            break
     if name == "backward" and not call.get(0, "gradient") and not call.open_keywords:
         frame.evidence.single.add(node)
     return result

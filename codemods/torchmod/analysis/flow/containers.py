@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from typing import Literal
 
 from .. import torch_api
-from ..records import replace
+from ..records import memo, replace
 from ..values import (
     ANY_DTYPE,
     BOOL,
@@ -182,6 +182,7 @@ def _transposed(frame: Frame, call: Call) -> Value:
     return make(frame, "list", call.node.func if isinstance(call.node, ast.Call) else call.node, cells)
 
 
+@memo
 def plain_items(atom: object) -> Value:
     """What iterating over anything but a tensor, a container or an object gives."""
     match atom:

@@ -131,16 +131,19 @@ def returned(frame: Frame, node: ast.expr) -> Value:
 
 def define(frame: Frame, node: FunctionNode) -> Value:
     scope = frame.scope.file.scopes[node]
-    defaults = [
-        *zip(reversed(scope.positional), reversed(node.args.defaults), strict=False),
-        *zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True),
-    ]
-    for parameter, default in defaults:
-        if default:
-            frame.heap.write(("default", parameter, None), evaluate(frame, default))
-    for annotation in [*(each.annotation for each in scope.parameters), getattr(node, "returns", None)]:
-        if annotation:
-            evaluate(frame, annotation)
+    signature = node.args
+    if signature.defaults or signature.kwonlyargs:
+        for parameter, default in (
+            *zip(reversed(scope.positional), reversed(signature.defaults), strict=False),
+            *zip(signature.kwonlyargs, signature.kw_defaults, strict=True),
+        ):
+            if default:
+                frame.heap.write(("default", parameter, None), evaluate(frame, default))
+    for parameter in scope.parameters:
+        if parameter.annotation:
+            evaluate(frame, parameter.annotation)
+    if returns := getattr(node, "returns", None):
+        evaluate(frame, returns)
     return value(Function(scope))
 
 
@@ -165,7 +168,7 @@ def _call(frame: Frame, node: ast.Call) -> Value:
     if function.attr in moves.METHODS and frame.heap.read(("is tensor", function.value, None), optional=True):
         receiver = frame.evidence.values[function.value] = value(receiver.as_tensor())
     call = _arguments(frame, node)
-    if isinstance(function.value, ast.Call) and frame.evidence.values[function.value.func].is_foreign(
+    if type(function.value) is ast.Call and frame.evidence.values[function.value.func].is_foreign(
         "builtins.super"
     ):
         return calls.call_super(frame, function, call)

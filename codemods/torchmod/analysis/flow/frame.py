@@ -28,6 +28,7 @@ from .world import World
 Env = dict[str, Value]
 """Variables, and attribute paths such as `self.h` while nothing else can have changed them."""
 ANY_KEY = "*"
+_FOLLOWED = {Function, Tuple, Container, Object}
 
 
 @dataclass(slots=True)
@@ -107,7 +108,8 @@ class Frame(ABC):
 
     def bind(self, name: str, value: Value) -> None:
         owner = self.scope.owner(name) if name in self.scope.declared else self.scope
-        self.forget(name)
+        if self.has_paths:
+            self.forget(name)
         self.env[name] = value
         self.bound.append((name, value))
         if self.watchers:
@@ -128,12 +130,10 @@ class Frame(ABC):
     def forget(self, prefix: str = "") -> None:
         """Drops the attribute paths below a prefix, or all of them."""
         self.forgotten.append(prefix)
-        if not self.has_paths:
-            return
-        for path in [
-            path for path in self.env if "." in path and (not prefix or path.startswith(f"{prefix}."))
-        ]:
-            del self.env[path]
+        if self.has_paths:
+            below = f"{prefix}." if prefix else ""
+            for path in [path for path in self.env if "." in path and path.startswith(below)]:
+                del self.env[path]
 
     def refine(self, node: ast.expr | None, value: Value) -> None:
         """Notes what is now known of a variable, without assigning it."""
@@ -228,7 +228,9 @@ class Frame(ABC):
             self.hold(value, None)
             if "parameter" in value.tensor.roles:
                 self.evidence.registered.update(value.tensor.storage)
-        for atom in value.atoms - self.world.escaped:
+        for atom in value.atoms:
+            if type(atom) not in _FOLLOWED or atom in self.world.escaped:
+                continue
             self.world.escaped.add(atom)
             if isinstance(atom, Function):
                 self.open(atom.scope)

@@ -36,7 +36,7 @@ _KEPT = frozenset({Fixed.UNKNOWN, Fixed.BUILT})
 
 
 def decorated_with(function: Scope, *names: str) -> bool:
-    return not function.decorators.isdisjoint(names)
+    return bool(function.decorators) and any(name in function.decorators for name in names)
 
 
 @memo
@@ -58,6 +58,11 @@ def bound(member: Value, receiver: Object | Class) -> Value:
             function = replace(function, bound=function.bound or receiver)
         methods.append(function)
     return member.without(*functions) | value(*methods)
+
+
+@memo
+def getters(member: Value) -> Value:
+    return value(*[each for each in member.each(Function) if decorated_with(each.scope, "property")])
 
 
 def method(frame: Frame, receiver: Object, name: str) -> Value | None:
@@ -122,9 +127,11 @@ def enter(frame: Frame) -> None:
         given = frame.heap.read(("parameter", parameter, None), optional=is_open)
         if is_open:
             given |= _as_given(_unknown_argument(frame, parameter), parameter, function)
-            if frame.evidence.values.get(parameter.annotation or parameter, NOTHING).is_foreign(
-                "torch.Tensor", torch_api.VARIABLE
-            ) and not frame.heap.read(("default", parameter, None), optional=True):
+            if (
+                parameter.annotation
+                and frame.world.value(parameter.annotation).is_foreign("torch.Tensor", torch_api.VARIABLE)
+                and not frame.heap.read(("default", parameter, None), optional=True)
+            ):
                 frame.evidence.tensor_parameters.add(parameter)
         frame.evidence.values[parameter] = given
         frame.bind(parameter.arg, given)
@@ -137,7 +144,7 @@ def enter(frame: Frame) -> None:
 
 def _unknown_argument(frame: Frame, parameter: ast.arg) -> Value:
     function = frame.scope
-    if function.cls and parameter in function.positional[:1]:
+    if function.cls and function.positional and parameter is function.positional[0]:
         if decorated_with(function, "classmethod"):
             return value(Class(function.cls))
         if self_parameter(function):

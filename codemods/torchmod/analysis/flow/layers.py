@@ -5,7 +5,7 @@ import ast
 from .. import torch_api
 from ..evidence import Operand
 from ..origins import AS_BUILT, Fixed, Origins
-from ..records import replace
+from ..records import memo, replace
 from ..values import (
     BOOL,
     NONE,
@@ -32,6 +32,7 @@ PACKED = "torch.nn.utils.rnn.PackedSequence"
 _ORDER, _REDUCED, _WEIGHTED = "<order>", "<reduced>", "<weighted>"
 
 
+@memo
 def owned(member: Value, owner: Origins) -> Value:
     """A layer, parameter or buffer is wherever the module that owns it is."""
     return member.relocate(lambda origins: origins - AS_BUILT | owner if Fixed.BUILT in origins else origins)

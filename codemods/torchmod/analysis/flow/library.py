@@ -115,7 +115,7 @@ def _builtin(frame: Frame, name: str, call: Call) -> Value | None:
         summed = total.tensor and replace(
             total.tensor, storage=frozenset({call.node}), roles=frozenset({"plain"})
         )
-        return value(summed) | join(operators.plain(ast.Add(), atom, Plain.INT) for atom in total.atoms)
+        return value(summed) | join(operators.plain(ast.Add, atom, Plain.INT) for atom in total.atoms)
     return containers.builtin(frame, name, call)
 
 

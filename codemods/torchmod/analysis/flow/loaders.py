@@ -40,7 +40,7 @@ def tensor_dataset(frame: Frame, call: Call) -> Value:
 def data_loader(frame: Frame, call: Call) -> Value:
     dataset = call.value(0, "dataset")
     frame.heap.write(("attribute", call.node, "dataset"), dataset)
-    sample = join(_sample(frame, atom, call.node) for atom in dataset.present.ordered)
+    sample = join(_sample(frame, atom, call.node) for atom in dataset.ordered)
     if dataset.tensor:
         sample |= value(replace(dataset.tensor, ranks=ANY))
     if (collate := call.get(None, "collate_fn")) and collate.value != NONE:

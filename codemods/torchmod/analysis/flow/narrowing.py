@@ -9,33 +9,40 @@ from .frame import Frame
 
 def narrow(frame: Frame, test: ast.expr, truth: bool) -> None:
     """Uses what the outcome of a test says about a variable."""
-    values = frame.evidence.values
-    match test:
-        case ast.UnaryOp(op=ast.Not()):
+    values = frame.values
+    if type(test) is ast.UnaryOp:
+        if type(test.op) is ast.Not:
             narrow(frame, test.operand, not truth)
-        case ast.BoolOp() if truth == isinstance(test.op, ast.And):
-            for part in test.values:
-                narrow(frame, part, truth)
-        case ast.Compare(ops=[ast.Is() | ast.IsNot() as op], comparators=[ast.Constant(value=None)]):
-            known = values[test.left]
-            is_none = truth == isinstance(op, ast.Is)
-            frame.refine(test.left, NONE if is_none else known.without(NONE_ATOM))
-        case ast.Compare(
-            left=ast.Call(args=[subject]) as call, ops=[ast.Eq() | ast.Is()], comparators=[kind]
-        ):
-            if truth and values[call.func].is_foreign("builtins.type") and _is_tensor_class(values[kind]):
-                frame.refine(subject, value(values[subject].as_tensor()))
-        case ast.Call(args=[subject, *kinds]) if truth and _tests_for_tensor(
-            values[test.func], [values[k] for k in kinds]
-        ):
-            frame.refine(subject, value(values[subject].as_tensor()))
+    elif type(test) is ast.BoolOp:
+        for part in test.values if truth == (type(test.op) is ast.And) else ():
+            narrow(frame, part, truth)
+    elif type(test) is ast.Compare and len(test.ops) == 1:
+        _compared(frame, test.left, type(test.ops[0]), test.comparators[0], truth)
+    elif truth and type(test) is ast.Call and test.args and _tests_for_tensor(frame, test):
+        frame.refine(test.args[0], value(values[test.args[0]].as_tensor()))
+
+
+def _compared(frame: Frame, left: ast.expr, op: type[ast.cmpop], right: ast.expr, truth: bool) -> None:
+    values = frame.values
+    if op in (ast.Is, ast.IsNot) and type(right) is ast.Constant and right.value is None:
+        frame.refine(left, NONE if truth == (op is ast.Is) else values[left].without(NONE_ATOM))
+    elif (
+        truth
+        and op in (ast.Eq, ast.Is)
+        and type(left) is ast.Call
+        and len(left.args) == 1
+        and values[left.func].is_foreign("builtins.type")
+        and _is_tensor_class(values[right])
+    ):
+        frame.refine(left.args[0], value(values[left.args[0]].as_tensor()))
 
 
 def _is_tensor_class(kind: Value) -> bool:
     return kind.is_foreign("torch.Tensor", torch_api.VARIABLE)
 
 
-def _tests_for_tensor(function: Value, kinds: list[Value]) -> bool:
+def _tests_for_tensor(frame: Frame, test: ast.Call) -> bool:
+    function = frame.values[test.func]
     if function.is_foreign("builtins.isinstance"):
-        return len(kinds) == 1 and _is_tensor_class(kinds[0])
+        return len(test.args) == 2 and _is_tensor_class(frame.values[test.args[1]])
     return function.is_foreign("torch.is_tensor")

@@ -3,7 +3,7 @@
 import ast
 
 from ..origins import Fixed
-from ..records import replace
+from ..records import memo, replace
 from ..values import (
     ANY_DTYPE,
     BOOL,
@@ -57,7 +57,7 @@ def binary(
     elif formats:
         result |= TEXT
     else:
-        result |= join(plain(op, a, b) for a in left.value.present.atoms for b in right.value.present.atoms)
+        result |= _plain_pairs(type(op), left.value, right.value)
     return result
 
 
@@ -77,7 +77,12 @@ def _joined(
     return containers.make(frame, "list", node, join(frame.iterate(side, node) for side in sides))
 
 
-def plain(op: ast.operator, left: Atom, right: Atom) -> Value:
+@memo
+def _plain_pairs(op: type[ast.operator], left: Value, right: Value) -> Value:
+    return join([plain(op, a, b) for a in left.present.atoms for b in right.present.atoms])
+
+
+def plain(op: type[ast.operator], left: Atom, right: Atom) -> Value:
     """An operator on anything but tensors and sequences."""
     kinds = [
         Plain.BOOL if isinstance(a, Flag) else a.kind if isinstance(a, Const) else a for a in (left, right)
@@ -85,7 +90,7 @@ def plain(op: ast.operator, left: Atom, right: Atom) -> Value:
     if arrays := [atom for atom in (left, right) if isinstance(atom, Array)]:
         wide = any(isinstance(atom.dtype, Wide) for atom in arrays)
         wide |= {atom.dtype for atom in arrays} <= {INTEGER, "uint8"} and (
-            isinstance(op, ast.Div) or Plain.FLOAT in kinds
+            op is ast.Div or Plain.FLOAT in kinds
         )
         known = (
             len({atom.dtype for atom in arrays}) == 1
@@ -104,7 +109,7 @@ def plain(op: ast.operator, left: Atom, right: Atom) -> Value:
         intact = len(unknowns) == 1 and unknowns[0].intact
         return value(Unknown(origins.pop() if len(origins) == 1 else Fixed.UNKNOWN, grad, intact))
     if all(kind in (Plain.INT, Plain.BOOL) for kind in kinds):
-        return FLOAT if isinstance(op, ast.Div) else INT
+        return FLOAT if op is ast.Div else INT
     if all(kind in (Plain.INT, Plain.BOOL, Plain.FLOAT) for kind in kinds):
         return FLOAT
     return value(Plain.SIZE) if kinds == [Plain.SIZE, Plain.SIZE] else UNKNOWN
@@ -120,15 +125,15 @@ def compare(frame: Frame, node: ast.Compare, sides: list[Arg]) -> Value:
     for each in (*left.each(Container), *right.each(Container)):
         frame.evidence.container_uses[each.site].add("operator")
     result = tensors.arithmetic(frame, node, name, sides) if left.tensor or right.tensor else NOTHING
-    if left.present.atoms and right.atoms and not right.is_tensor:
-        atoms = [*left.atoms, *right.atoms]
-        result |= value(
-            *(
-                Unknown(atom.origin, False, atom.intact and not (left.each(Unknown) and right.each(Unknown)))
-                for atom in atoms
-                if isinstance(atom, Unknown)
-            )
-        )
-        result |= value(*(replace(atom, dtype=ANY_DTYPE) for atom in atoms if isinstance(atom, Array)))
-        result |= BOOL if not any(isinstance(atom, Unknown | Array) for atom in atoms) else NOTHING
-    return result
+    return result | _compared(left, right)
+
+
+@memo
+def _compared(left: Value, right: Value) -> Value:
+    """The outcome for all but tensors."""
+    if not left.present.atoms or not right.atoms or right.is_tensor:
+        return NOTHING
+    unknowns, arrays = left.each(Unknown) + right.each(Unknown), left.each(Array) + right.each(Array)
+    is_alone = not (left.each(Unknown) and right.each(Unknown))
+    outcomes = [Unknown(atom.origin, False, atom.intact and is_alone) for atom in unknowns]
+    return value(*outcomes, *(replace(atom, dtype=ANY_DTYPE) for atom in arrays)) or BOOL

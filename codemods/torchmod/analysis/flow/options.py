@@ -122,12 +122,14 @@ def cuda_branch(
     positive = True
     while isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
         test, positive = test.operand, not positive
-    if any(flag.checked for flag in frame.evidence.values.get(test, UNKNOWN).each(Flag)):
-        return positive
-    if any(
+    for flag in frame.values.get(test, UNKNOWN).each(Flag):
+        if flag.checked:
+            return positive
+    is_placing = not frame.world.placing.isdisjoint(body)
+    if is_placing != frame.world.placing.isdisjoint(otherwise):
+        return None
+    is_about_another_thing = any(
         isinstance(node, ast.Constant) and isinstance(node.value, str) and node.value not in ("cuda", "cpu")
         for node in getattr(test, "comparators", ())
-    ):
-        return None
-    first, second = (not frame.world.placing.isdisjoint(branch) for branch in (body, otherwise))
-    return first if first != second else None
+    )
+    return None if is_about_another_thing else is_placing

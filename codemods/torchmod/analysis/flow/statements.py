@@ -2,7 +2,6 @@
 
 import ast
 from collections.abc import Callable, Sequence
-from functools import reduce
 from typing import Any
 
 from ..values import NONE, UNBOUND, UNKNOWN, Class, Foreign, Value, value
@@ -15,6 +14,7 @@ from .steps import step
 _TRANSPARENT = ("builtins.", "torch.no_grad", "torch.enable_grad", "abc.", "dataclasses.", "overrides.")
 """Decorators that leave a function's arguments and result as they are."""
 _MOST_PASSES = 8
+_LEAVING = {ast.Return, ast.Continue, ast.Break}
 
 
 def run_block(frame: Frame, block: Sequence[ast.stmt]) -> None:
@@ -122,23 +122,29 @@ def _branch(frame: Frame, start: Env, block: Sequence[ast.stmt], *, fallback: bo
 
 
 def _join(frame: Frame, ends: Sequence[Env | None]) -> None:
-    reached = [env for env in ends if env is not None]
-    frame.reachable &= bool(reached)
-    if reached:
-        frame.env = reduce(lambda a, b: merge(a, b, UNBOUND), reached)
+    joined = None
+    for end in ends:
+        if end is not None:
+            joined = end if joined is None else merge(joined, end, UNBOUND)
+    if joined is None:
+        frame.reachable = False
+    else:
+        frame.env = joined
 
 
 def _if(frame: Frame, node: ast.If, siblings: Sequence[ast.stmt]) -> None:
     step(frame, node, _test)
-    leaves = isinstance(node.body[-1], ast.Return | ast.Continue | ast.Break) and not node.orelse
+    leaves = not node.orelse and type(node.body[-1]) in _LEAVING
     otherwise = siblings[siblings.index(node) + 1 :] if leaves else node.orelse
     for_cuda = options.cuda_branch(frame, node.test, node.body, otherwise)
-    before, ends = frame.env, []
-    for block, truth in ((node.body, True), (node.orelse, False)):
-        frame.env = dict(before)
-        narrow(frame, node.test, truth)
-        ends.append(_branch(frame, frame.env, block, fallback=for_cuda is (not truth)))
-    _join(frame, ends)
+    before = frame.env
+    frame.env = before.copy()
+    narrow(frame, node.test, True)
+    first = _branch(frame, frame.env, node.body, fallback=for_cuda is False)
+    frame.env = before.copy()
+    narrow(frame, node.test, False)
+    second = _branch(frame, frame.env, node.orelse, fallback=for_cuda is True) if node.orelse else frame.env
+    _join(frame, [first, second])
     frame.fallback |= leaves and for_cuda is True
 
 

@@ -18,7 +18,7 @@ T = TypeVar("T")
 def step(frame: Frame, node: S, run: Callable[[Frame, S], T]) -> T:
     """`run(frame, node)`, for a simple statement or the header of a compound one."""
     names = frame.scope.file.mentions[node]
-    inputs = list(map(frame.env.get, names))
+    inputs = tuple(map(frame.env.get, names))
     known = frame.world.steps.get(node)
     if known is None:
         known = frame.world.steps[node] = Step(frame.scope)
@@ -32,22 +32,18 @@ def step(frame: Frame, node: S, run: Callable[[Frame, S], T]) -> T:
         return known.result  # type: ignore[return-value]
     known.is_stale, known.inputs = False, inputs
     known.conditional, known.fallback = frame.conditional, frame.fallback
-    frame.forgotten, frame.bound = [], []
-    heap = frame.heap
+    heap, first_forgotten, first_bound = frame.heap, len(frame.forgotten), len(frame.bound)
     outer, heap.reader = heap.reader, known
     known.result = result = run(frame, node)
     heap.reader = outer
-    known.forgotten, known.bound = frame.forgotten, frame.bound
-    frame.forgotten, frame.bound = [], []
+    known.forgotten, known.bound = tuple(frame.forgotten[first_forgotten:]), tuple(frame.bound[first_bound:])
     env = frame.env
-    known.assigned = assigned = {}
-    outputs = list(map(env.get, names))
-    if frame.has_paths or outputs != inputs:
-        for name, before, after in zip(names, inputs, outputs, strict=True):
-            if after is not before or (after is not None and "." in name):
-                assigned[name] = after
-    for name, _ in known.bound:
-        assigned[name] = env.get(name)
+    assigned = [(name, env.get(name)) for name, _ in known.bound] if known.bound else []
+    if frame.has_paths or tuple(map(env.get, names)) != inputs:
+        for name, before in zip(names, inputs, strict=True):
+            if (after := env.get(name)) is not before or (after is not None and "." in name):
+                assigned.append((name, after))
+    known.assigned = known.bound if (changes := tuple(assigned)) == known.bound else changes
     return result
 
 
@@ -55,10 +51,12 @@ def _repeat(frame: Frame, known: Step) -> None:
     if frame.has_paths:
         for prefix in known.forgotten:
             frame.forget(prefix)
+        for name, _ in known.bound:
+            frame.forget(name)
     if frame.watchers:
         for name, value in known.bound:
             frame.watch(name, value)
-    for name, after in known.assigned.items():
+    for name, after in known.assigned:
         if after is None:
             frame.env.pop(name, None)
         else:

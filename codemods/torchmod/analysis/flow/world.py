@@ -10,7 +10,7 @@ from ..evidence import AttributeStore, Evidence, Invocation
 from ..heap import Heap, Reader
 from ..observed import Seen
 from ..project import Project
-from ..scopes import File, Scope
+from ..scopes import File, Scope, start
 from ..values import NOTHING, Atom, Class, Foreign, Object, Value
 
 UNKNOWN_BASE = "?"
@@ -21,12 +21,12 @@ class Step(Reader):
     """What a statement started from when it last ran, and what it did to the variables."""
 
     __slots__ = ("assigned", "bound", "conditional", "fallback", "forgotten", "inputs", "result")
-    inputs: list[Value | None]
+    inputs: tuple[Value | None, ...]
     conditional: bool
     fallback: bool
-    forgotten: list[str]
-    bound: list[tuple[str, Value]]
-    assigned: dict[str, Value | None]
+    forgotten: tuple[str, ...]
+    bound: tuple[tuple[str, Value], ...]
+    assigned: tuple[tuple[str, Value | None], ...]
     result: object
 
 
@@ -58,11 +58,13 @@ class World:
         self._orders: dict[Scope, list[Scope | str]] = {}
         self._layers: dict[Scope | str, str | None] = {}
         self._scopes: dict[ast.AST, Scope] = {}
+        self._named: defaultdict[str, list[ast.Call]] = defaultdict(list)
+        self._keywords: defaultdict[str | None, list[ast.Call]] = defaultdict(list)
         for file in files:
             self._index(file)
-        called = {name for file in files for name in _called_names(file)}
-        self.changes_defaults = bool(called & {"set_default_tensor_type", "set_default_dtype"})
-        self.changes_default_device = bool(called & {"set_default_tensor_type", "set_default_device"})
+        self._index_calls()
+        self.changes_defaults = bool(self.calls_named("set_default_tensor_type", "set_default_dtype"))
+        self.changes_default_device = bool(self.calls_named("set_default_tensor_type", "set_default_device"))
 
     def order(self, cls: Scope, below: tuple[Scope, ...] = ()) -> list[Scope | str]:
         """The classes in which an attribute is looked up: the project's, and foreign ones by name."""
@@ -87,9 +89,10 @@ class World:
 
     def definer(self, cls: Scope | str, name: str, after: Scope | None = None) -> Scope | None:
         """The class of the project that gives `cls` this member."""
-        order = self.order(cls) if isinstance(cls, Scope) else []
-        start = order.index(after) + 1 if after and after in order else 0
-        for each in order[start:]:
+        if isinstance(cls, str):
+            return None
+        order = self.order(cls)
+        for each in order[order.index(after) + 1 :] if after and after in order else order:
             if isinstance(each, Scope) and name in each.bindings:
                 return each
         return None
@@ -115,7 +118,19 @@ class World:
         """Empty for what was never evaluated."""
         return self.evidence.values.get(node, NOTHING) if node else NOTHING
 
+    def calls_named(self, *names: str) -> list[ast.Call]:
+        """The calls that are spelled `name(...)` or `x.name(...)`, whatever they call."""
+        return [call for name in names for call in self._named.get(name, ())]
+
+    def calls_with(self, *keywords: str) -> list[ast.Call]:
+        return [call for keyword in keywords for call in self._keywords.get(keyword, ())]
+
     # The interpreter must have finished before any of these is asked.
+
+    def calls_into(self, *prefixes: str) -> list[ast.Call]:
+        """The calls that may be of a foreign function whose dotted name has such a beginning."""
+        found = (calls for name, calls in self.evidence.foreign_calls.items() if name.startswith(prefixes))
+        return sorted((each for calls in found for each in calls if isinstance(each, ast.Call)), key=start)
 
     def stores_of(self, name: str) -> list[AttributeStore]:
         return self._stores.get(name, [])
@@ -177,18 +192,23 @@ class World:
                 if (statement := file.statement(node)) is file.outermost(node):
                     self.recomputed[node.attr].setdefault(file.scope_of[node], statement)
         for call in file.all(ast.Call):
-            name = _last_name(call.func)
-            if name in _SETTERS:
-                self.stored.update(
-                    str(each.value) for each in call.args[:2] if isinstance(each, ast.Constant)
-                )
-            typed = isinstance(call.func, ast.Attribute) and _last_name(call.func.value) == "cuda"
-            placed = name in ("cuda", "to") or any(keyword.arg == "device" for keyword in call.keywords)
-            if placed or (typed and name in torch_api.TENSOR_TYPES):
-                for around in (call, *file.ancestors(call)):
-                    self.placing.add(around)
-                    if isinstance(around, ast.stmt):
-                        break
+            self._named[_last_name(call.func)].append(call)
+            for keyword in call.keywords:
+                self._keywords[keyword.arg].append(call)
+
+    def _index_calls(self) -> None:
+        for call in self.calls_named(*_SETTERS):
+            self.stored.update(str(each.value) for each in call.args[:2] if isinstance(each, ast.Constant))
+        typed = [
+            call
+            for call in self.calls_named(*torch_api.TENSOR_TYPES)
+            if isinstance(call.func, ast.Attribute) and _last_name(call.func.value) == "cuda"
+        ]
+        for call in (*self.calls_named("cuda", "to"), *self.calls_with("device"), *typed):
+            for around in (call, *self.scope_of(call).file.ancestors(call)):
+                self.placing.add(around)
+                if isinstance(around, ast.stmt):
+                    break
 
 
 def heap_key(instance: Object) -> object:
@@ -198,7 +218,3 @@ def heap_key(instance: Object) -> object:
 
 def _last_name(node: ast.expr) -> str:
     return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
-
-
-def _called_names(file: File) -> set[str]:
-    return {_last_name(call.func) for call in file.all(ast.Call)}
