@@ -19,7 +19,7 @@ runs:
       shell: bash
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
-      run: '"$PYTHON" -m pip install --quiet --upgrade --target "$RUNNER_TEMP/torchmod" "$GITHUB_ACTION_PATH"'
+      run: '"$PYTHON" -m pip install --quiet --upgrade --target "$RUNNER_TEMP/torchmod" "${GITHUB_ACTION_PATH}[cpp]"'
     - name: Check
       shell: bash
       # The arguments go through the environment and are split by Python, so no shell ever expands them.

@@ -6,6 +6,7 @@ from typing import TextIO
 
 from torchmod import Patch, TorchmodError, Verification
 from torchmod.review import Group, Review
+from torchmod.sources.cpp_files import is_cpp
 
 from . import keys
 from .change_text import print_change
@@ -54,8 +55,9 @@ def print_outcome(review: Review, patch: Patch, *, dry_run: bool, verified: bool
     """What the summary of the rewrites does not say. `patch` is what reached the disk."""
     if patch.silenced:
         verb = "Would silence" if dry_run else "Silenced"
+        opening = "//" if all(is_cpp(each.finding.path) for each in patch.silenced) else "#"
         say(sys.stderr)
-        say(sys.stderr, f"{verb} {count(len(patch.quieted), 'finding')} with `# torchmod: ignore`.")
+        say(sys.stderr, f"{verb} {count(len(patch.quieted), 'finding')} with `{opening} torchmod: ignore`.")
     if verified and 0 < len(review.answered("accept")) < len(review.groups):
         say(sys.stderr)
         say(

@@ -90,6 +90,8 @@ def test_the_hooks_work_with_pre_commit(project, tmp_path_factory):
     entry = {"repo": str(hooks), "rev": revision, "hooks": [{"id": "torchmod"}, {"id": "torchmod-apply"}]}
     Path(".pre-commit-config.yaml").write_text(yaml.dump({"repos": [entry]}))
     Path("a.ipynb").write_text(notebook(Path("train.py").read_text()))
+    Path("b.cpp").write_text("#include <torch/torch.h>\nauto one() { return torch::ones(1).cuda(); }\n")
+    Path("sketch.ino").write_text("void loop() {}\n")
     commit(project)
     home = tmp_path_factory.mktemp("home")
     environment = os.environ | {"PRE_COMMIT_HOME": str(home), "PYTHONPATH": "", "PIP_COMPILE": "0"}
@@ -97,8 +99,8 @@ def test_the_hooks_work_with_pre_commit(project, tmp_path_factory):
     first, second = (
         subprocess.run(command, env=environment, capture_output=True, text=True) for _ in range(2)
     )
-    assert "4 findings in 2 of 2 files" in first.stdout
-    assert "Made 4 rewrites in 2 files" in first.stdout
+    assert "5 findings in 3 of 3 files" in first.stdout
+    assert "Made 5 rewrites in 3 files" in first.stdout
     assert (first.returncode, second.returncode) == (1, 0)
 
 

@@ -16,6 +16,7 @@ from .syntax import ARGUMENTS, Call, File, Node, call_around, call_of, is_macro,
 
 _PLACING = {OPTIONS, "torch::device", "torch::load", "torch::jit::load", *(f"torch::{f}" for f in FUNCTIONS)}
 _CONSTANT_CONTEXTS = ("template_argument_list", "static_assert_declaration", "lambda_expression")
+_CONSTANT = "it has to be known at compile time"
 _DTYPE = re.compile(r"(?:[\w:]*\b(?:TensorOptions|dtype|k(?!CUDA)[A-Z]\w*)\b|[\s().])*")
 
 
@@ -40,7 +41,8 @@ def cuda_literal(file: File, facts: Facts) -> Iterator[Fault]:
             node, f"`{shown}` fails without a GPU", _edits(node, choice, facts), include=choice.include
         )
         garbled = GARBLED if node.statement.is_garbled and not _is_header(node) else None
-        obstacle = garbled or use.obstacle or facts.kernels.obstacle(file) or choice.obstacle
+        constant = _CONSTANT if node.function and node.function.has("constexpr") else None
+        obstacle = garbled or constant or use.obstacle or facts.kernels.obstacle(file) or choice.obstacle
         yield fault.blocked(obstacle).doubted(use.doubt or facts.kernels.doubt or _meant_for_gpu(node))
 
 
@@ -142,14 +144,14 @@ def _as_variable(variable: Declared, facts: Facts) -> _Use | None:
     if name not in (DEVICE, DEVICE_TYPE, OPTIONS):
         return _Use("its constructor may need CUDA") if isinstance(name, Node) else None
     uses = facts.uses(variable)
-    if any(_is_chosen(use, facts) for use in uses):
+    if any(_is_chosen(use, facts) for use in uses) or (uses and all(is_guarded(use, facts) for use in uses)):
         return None
     is_constant = name == DEVICE_TYPE and owner.has("const")
     if owner.has("constexpr") or (is_constant and (variable.is_member or any(map(_needs_constant, uses)))):
-        return _Use(obstacle="it has to be known at compile time")
+        return _Use(obstacle=_CONSTANT)
     doubt = None
     if variable.is_parameter:
-        doubt = "callers may rely on this default"
+        doubt = "callers may rely on this device"
     elif any(map(_is_compared, uses)):
         doubt = f"`{variable.name.code}` is also compared, which then has another result"
     elif not variable.is_local and (not variable.is_member or owner.has("static")):

@@ -68,6 +68,12 @@ def declared_name(declarator: Node | None) -> Node | None:
     return declarator
 
 
+def name_of(function: Node) -> str:
+    """Without its class."""
+    name = declared_name(function.field("declarator"))
+    return last_name(name.code) if name else ""
+
+
 def declared_in(scope: Node) -> Iterator[Declared]:
     match scope.kind:
         case "function_definition" | "lambda_expression":

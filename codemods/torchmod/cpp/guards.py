@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from .declarations import declared_name
+from .declarations import name_of
 from .facts import Facts
 from .names import only
-from .syntax import LOOPS, Node, call_of, is_macro, last_name, whole_name
+from .syntax import LOOPS, Node, call_of, is_macro, whole_name
 
 _CHECK = re.compile(
     r"\b(?:is_available|device_count|deviceCount|hasCUDA|getNumGPUs|cudaGetDeviceCount|is_cuda)\b"
@@ -94,10 +94,8 @@ def _is_device_choice(value: Node) -> bool:
 
 
 def _calls(function: Node, facts: Facts) -> Iterator[Node]:
-    if not (name := declared_name(function.field("declarator"))):
-        return
-    word, project = last_name(name.code), facts.project
-    homes = [each for each in project.visible(function.file) if word in each.code]
+    word, project = name_of(function), facts.project
+    homes = [each for each in project.visible(function.file) if word and word in each.code]
     for file in dict.fromkeys(user for home in homes for user in project.users(home)):
         for mention in map(whole_name, file.mentions(word)):
             if mention.parent.field("function") == mention:

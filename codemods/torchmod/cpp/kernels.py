@@ -1,7 +1,7 @@
 """Finds code that hands tensors to CUDA itself, for which the CPU is no fallback."""
 
 import re
-from functools import cached_property
+from functools import cache, cached_property
 
 from ..sources.cpp_files import CUDA_SUFFIXES
 from .project import Project
@@ -15,26 +15,28 @@ _NATIVE = re.compile(
 _CUDA_HEADER = re.compile(
     r"(?:ATen|c10)/cuda/|THC/|(?:cuda|cuda_\w+|cublas\w*|cudnn|nccl|NvInfer)\.h$|.*\.cuh$"
 )
+_HINT = re.compile(rb"cuda|CUDA|cublas|cudnn|nccl|THC/|\.cuh|<<<|__global__|NvInfer|nvinfer|GpuMat")
+"""A file without any of these need not be read as C++."""
 _DEFINITION = re.compile(r"^\w[^;(){}=\n]*?\b(?!main\b)(\w+)\s*\(", re.MULTILINE)
 
 
 class Kernels:
     def __init__(self, project: Project) -> None:
         self._project = project
+        self.obstacle, self._defined = cache(self._obstacle), cache(_defined)
 
     def is_native(self, file: File) -> bool:
         """Whether the file is written for CUDA, and does not build or run without it."""
         headers = (include.name for include in file.masked.includes)
         return bool(_NATIVE.search(file.code)) or any(map(_CUDA_HEADER.match, headers))
 
-    def obstacle(self, file: File) -> str | None:
+    def _obstacle(self, file: File) -> str | None:
         """Why its tensors are likely to reach a kernel."""
         if header := next(filter(self.is_native, self._project.visible(file)), None):
             return f"{header.path.name} uses CUDA directly, and may be given this"
         called = set(re.findall(r"(\w+)\s*\(", file.code)) if self._natives else set()
         for native in self._natives:
-            defined = _DEFINITION.findall(native.code) if native.path.suffix in CUDA_SUFFIXES else ()
-            if name := next((each for each in defined if each in called), None):
+            if name := min(self._defined(native) & called, default=None):
                 return f"`{name}` of {native.path.name} may be given this, and needs it on the GPU"
         return None
 
@@ -46,10 +48,10 @@ class Kernels:
     @cached_property
     def _natives(self) -> list[File]:
         project = self._project
-        paths = [
-            p
-            for p in project.paths
-            if p.suffix in CUDA_SUFFIXES or re.search(rb"cu[dbDA]|CUDA|<<<|NvInfer", project.data(p))
-        ]
-        files = [each for each in map(project.read, paths) if isinstance(each, File)]
+        likely = [path for path in project.paths if _HINT.search(project.data(path))]
+        files = [each for each in map(project.read, likely) if isinstance(each, File)]
         return [each for each in files if each.path.suffix in CUDA_SUFFIXES or self.is_native(each)]
+
+
+def _defined(file: File) -> set[str]:
+    return set(_DEFINITION.findall(file.code)) if file.path.suffix in CUDA_SUFFIXES else set()

@@ -3,15 +3,17 @@
 import re
 from dataclasses import dataclass, field
 
-from .declarations import Declared
-from .expression_types import Type
+from .declarations import Declared, declared_by
 from .facts import Facts
-from .libtorch import HOLDER, SHARED, VECTOR
+from .libtorch import VECTOR
 from .modules import REGISTRATION, Module
-from .syntax import ARGUMENTS, Node, bare, call_around, call_of, method_on
+from .origins import holds_another, is_registered
+from .syntax import ARGUMENTS, Call, Node, call_around, call_of, method_on
 
 _APPENDS = ("push_back", "emplace_back")
 _HARMLESS = ("is_empty", "size", "empty", "reserve")
+_HANDING_OUT = ("shared_from_this", "modules", "named_modules", "children", "named_children", "ptr")
+_FILLING = ("push_back", "extend", "insert", "update", "append")
 _BY_HAND = re.compile(r"(?:named_)?parameters|eval|train|requires_grad|save|load")
 
 
@@ -23,6 +25,8 @@ class Usage:
     """The values that are assigned or appended to it."""
     may_be_registered: bool = False
     doubts: list[str] = field(default_factory=list)
+    aliases: set[Declared] = field(default_factory=set)
+    """The parameters and loop variables that it was followed into."""
 
 
 def usage_of(member: Declared, module: Module, facts: Facts) -> Usage:
@@ -43,33 +47,26 @@ def usage_of(member: Declared, module: Module, facts: Facts) -> Usage:
             usage.stored.append(call.arguments[0] if len(call.arguments) == 1 else call.node)
         elif parent.kind != "field_initializer":
             _note(use, usage, is_list, facts)
+    values = [*usage.stored, *(each.children[-1] for each in usage.entries), *filter(None, [member.value])]
+    usage.may_be_registered |= any(is_registered(each, facts) for each in values)
     return usage
 
 
 def _note(use: Node, usage: Usage, is_list: bool, facts: Facts) -> None:
     if is_list and use.parent.kind == "subscript_expression":
-        use = use.parent
+        use, is_list = use.parent, False
     elif is_list and method_on(use) in ("at", "front", "back"):
-        use = use.parent.parent
+        use, is_list = use.parent.parent, False
     parent, method, call = use.parent, method_on(use), call_around(use)
-    is_arrow = bool(method) and parent.code_of("operator") == "->"
-    statement = use.statement.code
+    loop = parent.parent if parent.kind == "pointer_expression" else parent
     if call and not call.receiver and facts.names.library(call.function) in ("torch::load", "torch::save"):
         usage.doubts.append("it is saved or loaded on its own")
-    elif is_arrow and method not in ("shared_from_this", "modules", "named_modules", "children", "ptr"):
-        if _BY_HAND.fullmatch(method) or re.search(r"requires_grad|\boptim\b", statement):
-            usage.doubts.append("the program trains, freezes or switches it by hand")
-        elif parent.parent.kind in ("assignment_expression", *ARGUMENTS) and "init" not in statement:
-            usage.doubts.append(f"its `{method}` may be shared or trained by hand")
-        elif method in ("push_back", "extend", "insert", "update", "append") and (
-            added := call_of(parent.parent)
-        ):
-            usage.doubts += filter(None, (holds_another(each, facts) for each in added.arguments))
-    elif parent.kind == "for_range_loop" or (
-        parent.kind == "pointer_expression" and parent.parent.kind == "for_range_loop"
-    ):
-        if re.search(r"parameters|requires_grad|push_back", statement):
-            usage.doubts.append("the program goes through its layers by hand")
+    elif call:
+        _follow(_parameters(call, use, facts), usage, is_list, facts)
+    elif loop.kind == "for_range_loop":
+        _follow(list(declared_by(loop)), usage, False, facts)
+    elif method and parent.code_of("operator") == "->" and method not in _HANDING_OUT:
+        usage.doubts += filter(None, _doubts_about(parent, method, facts))
     elif not (
         method in _HARMLESS
         or parent.field("function") == use
@@ -80,46 +77,28 @@ def _note(use: Node, usage: Usage, is_list: bool, facts: Facts) -> None:
         usage.may_be_registered = True
 
 
-def is_null(value: Node | None) -> bool:
-    return value is not None and bool(re.fullmatch(r"[\w:\s]*?[({\s]*nullptr[)}\s]*", value.code))
+def _doubts_about(access: Node, method: str, facts: Facts) -> list[str | None]:
+    """`access` is `layer->method`."""
+    statement = access.statement.code
+    if _BY_HAND.fullmatch(method) or re.search(r"requires_grad|\boptim\b", statement):
+        return ["the program trains, freezes or switches it by hand"]
+    if access.parent.kind in ("assignment_expression", *ARGUMENTS) and "init" not in statement:
+        return [f"its `{method}` may be shared or trained by hand"]
+    call = call_of(access.parent) if method in _FILLING else None
+    return [holds_another(each, facts) for each in call.arguments] if call else []
 
 
-def origin_doubt(value: Node, held: Type, facts: Facts) -> str | None:
-    """Why this value, or these arguments of a holder, may not make a new layer that nothing else owns."""
-    value = bare(value)
-    call = call_of(value)
-    if call and not call.receiver and not facts.types.variable(call.function):
-        built = facts.types.spelled(call.function)
-        if built.name == "std::make_shared":
-            return holds_another(value, facts)
-        if built.name == HOLDER:
-            value = value.children[-1]
-    if value.kind in ARGUMENTS:
-        alone = value.children[0] if len(value.children) == 1 else None
-        if alone is None or (_is_no_layer(alone, facts) and held.name != SHARED):
-            return holds_another(value, facts)
-        is_element = (
-            held.pointee.layer in ("Sequential", "ModuleList") and facts.types.of(alone).name == HOLDER
-        )
-        if is_element and facts.types.of(alone).pointee.name != held.pointee.name:
-            return holds_another(value, facts)
-        return origin_doubt(alone, held, facts)
-    return "it is not built here, so it may be empty, shared or hidden on purpose"
+def _parameters(call: Call, argument: Node, facts: Facts) -> list[Declared]:
+    """What the argument is called in each function that the call may reach."""
+    index = call.arguments.index(argument)
+    lists = [next(each.find("parameter_list")).children for each in facts.definitions(call)]
+    return [declared for each in lists if index < len(each) for declared in declared_by(each[index])]
 
 
-def holds_another(value: Node, facts: Facts) -> str | None:
-    """A layer that is registered twice gets two steps from the optimizer."""
-    for name in value.find("identifier", "field_expression"):
-        variable = facts.types.variable(name)
-        if variable and not method_on(name) and facts.types.is_layer(facts.types.declared(variable)):
-            places = [variable.owner, *(use.statement for use in facts.uses(variable))]
-            is_own = variable.is_local and not variable.is_parameter
-            if not is_own or any(REGISTRATION.search(each.code) for each in places):
-                return f"it holds `{name.code}`, which may be registered already"
-    return None
-
-
-def _is_no_layer(argument: Node, facts: Facts) -> bool:
-    found = facts.types.of(argument)
-    is_literal = argument.kind in ("initializer_list", "true", "false", "string_literal", "binary_expression")
-    return is_literal or (bool(found.name) and not facts.types.is_layer(found) and found.name != SHARED)
+def _follow(aliases: list[Declared], usage: Usage, is_list: bool, facts: Facts) -> None:
+    usage.may_be_registered |= not aliases
+    for alias in (each for each in aliases if each not in usage.aliases):
+        usage.aliases.add(alias)
+        for use in facts.uses(alias):
+            usage.may_be_registered |= bool(REGISTRATION.search(use.statement.code))
+            _note(use, usage, is_list, facts)

@@ -5,18 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from .declarations import Declared, declared_name
+from .declarations import Declared, name_of
 from .expression_types import Type
 from .facts import Facts
 from .libtorch import CLONEABLE, LAYERS, MODULE
 from .syntax import CLASSES, File, Node, last_name
 
 REGISTRATION = re.compile(r"\b(?:register_(?:module|parameter|buffer)|replace_module)\b")
-
-
-def name_of(function: Node) -> str:
-    name = declared_name(function.field("declarator"))
-    return last_name(name.code) if name else ""
 
 
 def classes_in(file: File) -> Iterator[Node]:
@@ -100,6 +95,16 @@ class Module:
     @property
     def has_unknown_base(self) -> bool:
         return "" in self.facts.names.foreign_bases(self.node)
+
+    @property
+    def bases_are_public(self) -> bool:
+        """Otherwise other classes cannot treat it as a module."""
+        for cls in self.facts.names.lineage(self.node):
+            clause = each.code if (each := cls.child("base_class_clause")) else "public"
+            is_implied = cls.kind == "struct_specifier" or "public" in clause
+            if not is_implied or re.search(r"\b(?:private|protected)\b", clause):
+                return False
+        return True
 
     def has(self, pattern: str | re.Pattern[str]) -> bool:
         return any(re.search(pattern, part.code) for part in self.parts)

@@ -5,16 +5,20 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 from ..rewrite.draft import Draft, Splice
-from .declarations import Declared
+from .declarations import Declared, name_of
 from .expression_types import Type
 from .facts import Facts
 from .faults import GARBLED, Fault, insert, wrap
 from .guards import conditions
 from .libtorch import CONTAINERS, HOLDER, SHARED, VECTOR
-from .members import Usage, is_null, origin_doubt, usage_of
-from .modules import Module, classes_in, has_state, name_of
-from .syntax import ARGUMENTS, LOOPS, File, Node, call_of, whole_name
+from .members import Usage, usage_of
+from .modules import Module, classes_in, has_state
+from .origins import is_null, may_be_empty, origin_doubt
+from .syntax import ARGUMENTS, LOOPS, File, Node, call_of, is_macro, whole_name
 
+_EMPTY = "it may be empty, and `register_module` then throws"
+_IN_RESET = "a `Cloneable` has to build and register its layers anew in `reset()`"
+_ONE_BY_ONE = "each layer needs its own `register_module`"
 _EFFECT = (
     "Newly registered layers now move, train and are saved with their module; "
     "torch::load refuses an older checkpoint, which lacks them."
@@ -53,6 +57,15 @@ def _is_hidden(module: Module) -> bool:
     return bool(macros or called & module.missing)
 
 
+def _hands_over(constructor: Node, facts: Facts) -> bool:
+    """Whether it passes `this` on, or uses a macro that is neither libtorch's nor the project's."""
+    called = re.findall(r"\b(?!TORCH_|AT_|C10_|assert)(\w+)\s*\(", constructor.code)
+    unknown = [
+        name for name in called if is_macro(name) and facts.project.macro(name, constructor.file) is None
+    ]
+    return bool(unknown or re.search(r"[(,]\s*\*?this\s*[,)]", constructor.code))
+
+
 class _Member:
     def __init__(self, member: Declared, declared: Type, held: Type, usage: Usage, module: Module) -> None:
         self._member, self._held, self._usage, self._module = member, held, usage, module
@@ -69,7 +82,7 @@ class _Member:
             return
         if self._is_list and not stored:
             if self._usage.entries or self._member.value:
-                yield self._fault(self._member.name).blocked("each layer needs its own `register_module`")
+                yield self._fault(self._member.name).blocked(_ONE_BY_ONE)
             return
         faults = list(map(self._where_stored, stored) if stored else self._where_initialised())
         obstacle = self._obstacle()
@@ -89,8 +102,10 @@ class _Member:
         if self._is_list:
             name = f'"{self._name}_" + std::to_string({self._target(value)}.size())'
         fault = self._fault(store, *wrap(value.start, value.end, f"{self._register}({name}, ", ")"))
-        if not self._facts.types.is_layer(self._facts.types.of(value)) or any(value.find("null")):
-            return fault.blocked("the type of what it is given is not known, or it may be empty")
+        if not self._facts.types.is_layer(self._facts.types.of(value)):
+            return fault.blocked("the type of what it is given is not known")
+        if may_be_empty(value, self._held, self._facts):
+            return fault.blocked(_EMPTY)
         doubt = origin_doubt(value, self._held, self._facts)
         return fault.blocked(self._store_obstacle(value)).doubted(doubt)
 
@@ -110,21 +125,24 @@ class _Member:
         ):
             return "it is built outside its module"
         if self._is_list != is_appended or (self._is_list and self._usage.entries):
-            return "each layer needs its own `register_module`"
+            return _ONE_BY_ONE
         if value.inside("lambda_expression") or (value.inside(*LOOPS) and not self._is_list):
             return "it may be built more than once"
         if not self._is_list and not all(self._are_exclusive(*pair) for pair in combinations(stored, 2)):
             return "it is assigned more than once, and a registration keeps the first value"
         if module.is_cloneable and (name_of(function) != "reset" or self._is_list):
-            return "a `Cloneable` has to build and register its layers anew in `reset()`"
+            return _IN_RESET
         if function not in module.constructors and not self._runs_once(function):
             return f"`{name_of(function)}` may run twice, and a second registration throws"
         is_certain = function in module.constructors and not any(conditions(value))
         constructors: Sequence[Node | None] = module.constructors
         for constructor in constructors or [None]:
             is_replaced = is_certain and constructor == function
-            if self._is_built(self._start(constructor)) and not (
-                is_replaced or self._calls(constructor, value)
+            start = self._start(constructor)
+            # A container, or a module of the project, that is made without arguments only holds the place.
+            is_placeholder = start is None and self._held.pointee.layer in ("", *CONTAINERS)
+            if self._is_built(start) and not (
+                is_placeholder or is_replaced or self._calls(constructor, value)
             ):
                 return "some paths keep the value that it starts with"
         return None
@@ -205,9 +223,9 @@ class _Member:
         if constructor.is_garbled:
             return GARBLED
         if self._module.is_cloneable:
-            return "a `Cloneable` has to build and register its layers anew in `reset()`"
-        if self._usage.stored or (start and any(start.find("null"))):
-            return "it may be empty, and `register_module` then throws"
+            return _IN_RESET
+        if self._usage.stored or (start and may_be_empty(start, self._held, self._facts)):
+            return _EMPTY
         here, there = (
             constructor.file.branches(edit.start),
             self._module.node.file.branches(self._module.node.start),
@@ -247,6 +265,10 @@ class _Member:
         module = self._module
         if module.node.inside("ERROR"):
             return GARBLED
+        layer = self._held.pointee.name
+        classes = [*self._facts.names.lineage(module.node)[1:], *([layer] if isinstance(layer, Node) else [])]
+        if not all(Module(cls, self._facts).bases_are_public for cls in classes):
+            return "a class that it needs does not derive publicly from `torch::nn::Module`"
         others = [field for each in module.family for field in each.fields if field != self._member]
         if module.registers_name(self._name) or any(each.name.code == self._name for each in others):
             return "its name may be taken by another submodule"
@@ -256,6 +278,11 @@ class _Member:
         module, project = self._module, self._facts.project
         if module.has_unknown_base or module.missing - {"forward"}:
             return "part of its class is defined in a file that was not found"
+        if any(_hands_over(each, self._facts) for each in module.constructors):
+            return "a constructor uses a macro or a function that may register it"
+        layer = self._held.pointee.name
+        if module.is_cloneable and isinstance(layer, Node) and not Module(layer, self._facts).is_cloneable:
+            return "it is not `Cloneable`, so `clone()` would then throw"
         if module.has(r"\b(?:named_)?(?:children|modules)\s*\(|(?<![\w.>:])apply\s*\("):
             return "the class goes through its submodules, and would then come across this one"
         if module.has(r"\bNoGradGuard\b") and any(
