@@ -27,6 +27,7 @@ def function(body, parameters=""):
         "auto x = read().view({-1}) / 255;",
         "const auto y = read(); auto x = y;",
         "Batch batch; auto x = batch.data;",
+        "auto script = torch::jit::load(path); auto x = script.forward({}).toTensor();",
         "std::vector<torch::Tensor> all; auto x = all[0];",
         "Net net; net->to(device); auto x = net(read());",
     ],

@@ -204,9 +204,10 @@ class Types:
     def _method_result(self, receiver: Type, name: str) -> Type:
         if isinstance(receiver.name, Node):
             return self._agreed(self._names.member(receiver.name, name))
-        if receiver.name == TENSOR:
-            other = {"device": DEVICE, "options": OPTIONS}.get(name, "")
-            return Type(TENSOR if name in libtorch.METHODS else other)
+        if receiver.name == TENSOR and name in libtorch.METHODS:
+            return Type(TENSOR)
+        if (receiver.name, name) in libtorch.RESULTS:
+            return Type(libtorch.RESULTS[receiver.name, name])
         if receiver.name == OPTIONS and name in _OPTIONS_CALLS:
             return Type(OPTIONS)
         if receiver.name.startswith("torch::nn::") and receiver.name.endswith("Options"):

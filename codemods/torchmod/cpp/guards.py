@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from .declarations import name_of
 from .facts import Facts
@@ -42,7 +43,7 @@ def is_guarded(node: Node, facts: Facts, callers: tuple[Node, ...] = ()) -> bool
     inner = node
     for outer in node.outward():
         if outer.kind in ("compound_statement", "case_statement"):
-            if any(_stops(each, facts) for each in outer.children if each.end <= inner.start):
+            if _guarded_from(outer, facts) <= inner.start:
                 return True
         elif outer.kind in LOOPS and (condition := outer.field("condition")):
             if _is_about_devices(condition, facts, _CHECK):
@@ -55,6 +56,11 @@ def is_guarded(node: Node, facts: Facts, callers: tuple[Node, ...] = ()) -> bool
         return False
     calls = list(_calls(function, facts))
     return bool(calls) and all(is_guarded(call, facts, (*callers, function)) for call in calls)
+
+
+@lru_cache(maxsize=16)
+def _guarded_from(block: Node, facts: Facts) -> int:
+    return next((each.end for each in block.children if _stops(each, facts)), block.end)
 
 
 def _falls_back(attempt: Node) -> bool:

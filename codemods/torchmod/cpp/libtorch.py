@@ -52,6 +52,14 @@ METHODS = _names(
     "unsqueeze_ view zero_"
 )
 """The same, among the methods of a tensor."""
+RESULTS = {
+    (TENSOR, "device"): DEVICE,
+    (TENSOR, "options"): OPTIONS,
+    ("torch::jit::Module", "forward"): "torch::IValue",
+    ("torch::IValue", "toTensor"): TENSOR,
+    ("torch::jit::IValue", "toTensor"): TENSOR,
+}
+"""What some other methods give."""
 
 KNOWN = frozenset(
     {

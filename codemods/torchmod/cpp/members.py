@@ -11,7 +11,7 @@ from .origins import holds_another, is_registered
 from .syntax import ARGUMENTS, Call, Node, call_around, call_of, method_on
 
 _APPENDS = ("push_back", "emplace_back")
-_HARMLESS = ("is_empty", "size", "empty", "reserve")
+_HARMLESS = ("forward", "is_empty", "size", "empty", "reserve")
 _HANDING_OUT = ("shared_from_this", "modules", "named_modules", "children", "named_children", "ptr")
 _FILLING = ("push_back", "extend", "insert", "update", "append")
 _BY_HAND = re.compile(r"(?:named_)?parameters|eval|train|requires_grad|save|load")
