@@ -134,6 +134,7 @@ def test_a_function_is_conditional_if_all_its_callers_are(cpp):
         function("auto d = torch::kCUDA; flag = x.device().type() == d;"),
         function("train(torch::kCUDA);", "void train(torch::Device device);"),
         function(f"{MOVE} consume(x.data_ptr<float>());"),
+        function(f"{MOVE} blur_cuda(x);"),
         "torch::Device device(torch::kCUDA);",
         "torch::Device pick() { return torch::kCUDA; }",
         "void train(torch::Device device = torch::kCUDA) {}",

@@ -164,6 +164,7 @@ def test_macros_in_a_class_are_worked_around(cpp):
         net("Net() { Linear a(2, 3); all.push_back(a); register_module(s, a); } std::vector<Linear> all;"),
         net("Net() { all.push_back(Linear(2, 3)); for (auto& a : all) adopt(a); } std::vector<Linear> all;"),
         net("Net() : fc(2, 3) { add(fc); } void add(Linear a) { register_module(s, a); } Linear fc;"),
+        net(f"Net(Sequential all) {{ all->push_back(fc = Linear(2, 3)); }} {NULL}"),
         net(f"Net() {{}} {NULL}"),
         net("Net() {} ReLU relu; MaxPool2d pool{2};"),
         net("Net() {} Act act;", before="struct ActImpl : Module {}; TORCH_MODULE(Act);"),

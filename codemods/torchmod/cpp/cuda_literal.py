@@ -17,6 +17,7 @@ from .syntax import ARGUMENTS, Call, File, Node, call_around, call_of, is_macro,
 _PLACING = {OPTIONS, "torch::device", "torch::load", "torch::jit::load", *(f"torch::{f}" for f in FUNCTIONS)}
 _CONSTANT_CONTEXTS = ("template_argument_list", "static_assert_declaration", "lambda_expression")
 _CONSTANT = "it has to be known at compile time"
+_CUDA_CALL = re.compile(r"(?:_cuda|cuda_\w+|_kernel)\s*\(|\bcuda\s*::\s*(?!is_available|device_count)\w")
 _DTYPE = re.compile(r"(?:[\w:]*\b(?:TensorOptions|dtype|k(?!CUDA)[A-Z]\w*)\b|[\s().])*")
 
 
@@ -224,7 +225,7 @@ def _meant_for_gpu(node: Node) -> str | None:
     title = function.code_of("declarator") if name and is_macro(name.code) else name.code if name else ""
     if ABOUT_DEVICES.search(title):
         return "its function seems to be meant for one device"
-    if re.search(r"\bis_cuda\b|\bcuda\s*::\s*(?!is_available|device_count)\w", function.code):
+    if _CUDA_CALL.search(function.code):
         return "its function has other code that is about CUDA"
     is_copied_back = re.search(r"\bcpu\s*\(|\bto\s*\([\w\s:(]*kCPU", function.code)
     if re.search(r"\b(?:\w*data_ptr|packed_accessor\d*)\b", function.code) and not is_copied_back:

@@ -43,8 +43,10 @@ def usage_of(member: Declared, module: Module, facts: Facts) -> Usage:
             usage.may_be_registered = True
         elif parent.kind == "assignment_expression" and parent.field("left") == use:
             usage.stored.append(parent.children[-1])
+            usage.may_be_registered |= parent.parent.kind != "expression_statement"
         elif is_list and method in _APPENDS and (call := call_of(parent.parent)):
             usage.stored.append(call.arguments[0] if len(call.arguments) == 1 else call.node)
+            usage.may_be_registered |= call.node.parent.kind != "expression_statement"
         elif parent.kind != "field_initializer":
             _note(use, usage, is_list, facts)
     values = [*usage.stored, *(each.children[-1] for each in usage.entries), *filter(None, [member.value])]

@@ -9,7 +9,7 @@ from .declarations import Declared, name_of
 from .expression_types import Type
 from .facts import Facts
 from .libtorch import CLONEABLE, LAYERS, MODULE
-from .syntax import CLASSES, File, Node, last_name
+from .syntax import CLASSES, LOOPS, File, Node, last_name, whole_name
 
 REGISTRATION = re.compile(r"\b(?:register_(?:module|parameter|buffer)|replace_module)\b")
 
@@ -105,6 +105,45 @@ class Module:
             if not is_implied or re.search(r"\b(?:private|protected)\b", clause):
                 return False
         return True
+
+    def are_exclusive(self, first: Node, second: Node) -> bool:
+        """Whether no object runs both pieces of code."""
+        if first.function != second.function:
+            return all(
+                each in self.constructors and not self.delegates(each)
+                for each in (first.function, second.function)
+            )
+        common = next(each for each in first.outward() if each.holds(second))
+        return common.kind == "if_statement"
+
+    def runs_once(self, method: Node) -> bool:
+        """Whether only constructors call it, each of them once."""
+        name = name_of(method)
+        mentions = map(whole_name, self.facts.project.mentions(name, self.node.file))
+        calls = [
+            each
+            for each in mentions
+            if each.parent.field("function") == each
+            if any(part.holds(each) for part in self.parts) or self._may_be_on_module(each)
+        ]
+        callers = [each.function for each in calls]
+        return (
+            bool(calls)
+            and len(set(callers)) == len(callers)
+            and all(each and each in self.constructors and not self.delegates(each) for each in callers)
+            and not any(each.inside(*LOOPS, "lambda_expression") for each in calls)
+        )
+
+    def _may_be_on_module(self, function: Node) -> bool:
+        if function.kind != "field_expression":
+            return False
+        found = self.facts.types.of(function.field("argument"))
+        name = (found.pointee if function.code_of("operator") == "->" else found).name
+        return not name or any(name == each.node for each in self.family)
+
+    def delegates(self, constructor: Node | None) -> bool:
+        entries = constructor.child("field_initializer_list") if constructor else None
+        return bool(entries and re.match(rf":\s*{self.name}\b", entries.code))
 
     def has(self, pattern: str | re.Pattern[str]) -> bool:
         return any(re.search(pattern, part.code) for part in self.parts)

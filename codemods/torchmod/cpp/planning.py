@@ -4,13 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 from ..errors import FileError
 from ..findings import Excerpt, Finding, Note
 from ..reporting import column_of, notes_on
 from ..rewrite.draft import Draft
-from ..rewrite.patch import FilePatch, Patch, Rewrite
+from ..rewrite.patch import FilePatch, Patch, Rewrite, render_files
 from ..selection import Selection
 from ..sources.suppressions import Suppression
 from .comments import find_suppressions, suppressing
@@ -131,15 +131,7 @@ class _Planner:
                 rewrite = Rewrite(finding, group, span, effect=fault.effect)
                 self.faults[rewrite] = fault
                 self._by_file[fault.node.file].append(rewrite)
-        self._file_patch = cache(self._render_file)
-
-    def render(
-        self, chosen: frozenset[Rewrite], silenced: frozenset[Rewrite] = frozenset()
-    ) -> tuple[FilePatch, ...]:
-        return tuple(
-            self._file_patch(file, chosen.intersection(rewrites), silenced.intersection(rewrites))
-            for file, rewrites in self._by_file.items()
-        )
+        self.render = partial(render_files, self._by_file, cache(self._render_file))
 
     def _render_file(self, file: File, chosen: frozenset[Rewrite], silenced: frozenset[Rewrite]) -> FilePatch:
         planned = {rewrite: self.faults[rewrite] for rewrite in self._by_file[file]}

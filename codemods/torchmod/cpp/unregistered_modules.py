@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 
-from ..rewrite.draft import Draft, Splice
+from ..rewrite.draft import Splice
 from .declarations import Declared, name_of
 from .expression_types import Type
 from .facts import Facts
-from .faults import GARBLED, Fault, insert, wrap
+from .faults import GARBLED, Fault, wrap
 from .guards import conditions
+from .layout import first_in
 from .libtorch import CONTAINERS, HOLDER, SHARED, VECTOR
 from .members import Usage, usage_of
 from .modules import Module, classes_in, has_state
@@ -128,11 +129,13 @@ class _Member:
             return _ONE_BY_ONE
         if value.inside("lambda_expression") or (value.inside(*LOOPS) and not self._is_list):
             return "it may be built more than once"
-        if not self._is_list and not all(self._are_exclusive(*pair) for pair in combinations(stored, 2)):
+        if not self._is_list and not all(
+            self._module.are_exclusive(*pair) for pair in combinations(stored, 2)
+        ):
             return "it is assigned more than once, and a registration keeps the first value"
         if module.is_cloneable and (name_of(function) != "reset" or self._is_list):
             return _IN_RESET
-        if function not in module.constructors and not self._runs_once(function):
+        if function not in module.constructors and not self._module.runs_once(function):
             return f"`{name_of(function)}` may run twice, and a second registration throws"
         is_certain = function in module.constructors and not any(conditions(value))
         constructors: Sequence[Node | None] = module.constructors
@@ -154,40 +157,6 @@ class _Member:
         calls = constructor.file.mentions(name_of(value.function), constructor)
         return not any(conditions(value)) and any(not any(conditions(each)) for each in calls)
 
-    def _are_exclusive(self, first: Node, second: Node) -> bool:
-        if first.function != second.function:
-            return all(
-                each in self._module.constructors and not self._delegates(each)
-                for each in (first.function, second.function)
-            )
-        common = next(each for each in first.outward() if each.holds(second))
-        return common.kind == "if_statement"
-
-    def _runs_once(self, method: Node) -> bool:
-        """Whether only constructors call it, each of them once."""
-        name, module = name_of(method), self._module
-        mentions = map(whole_name, self._facts.project.mentions(name, module.node.file))
-        calls = [
-            each
-            for each in mentions
-            if each.parent.field("function") == each
-            if any(part.holds(each) for part in module.parts) or self._may_be_on_module(each)
-        ]
-        callers = [each.function for each in calls]
-        return (
-            bool(calls)
-            and len(set(callers)) == len(callers)
-            and all(each and each in module.constructors and not self._delegates(each) for each in callers)
-            and not any(each.inside(*LOOPS, "lambda_expression") for each in calls)
-        )
-
-    def _may_be_on_module(self, function: Node) -> bool:
-        if function.kind != "field_expression":
-            return False
-        found = self._facts.types.of(function.field("argument"))
-        name = (found.pointee if function.code_of("operator") == "->" else found).name
-        return not name or any(name == each.node for each in self._module.family)
-
     def _where_initialised(self) -> Iterator[Fault]:
         """A layer that is built before the body of a constructor is registered in that body."""
         module = self._module
@@ -195,7 +164,11 @@ class _Member:
             yield self._fault(self._member.name).blocked("the class has no constructor to register it in")
         for constructor in module.constructors:
             start = self._start(constructor)
-            if self._delegates(constructor) or not self._is_built(start) or self._stays_empty(constructor):
+            if (
+                self._module.delegates(constructor)
+                or not self._is_built(start)
+                or self._stays_empty(constructor)
+            ):
                 continue
             entry, body = self._entry(constructor), constructor.field("body")
             is_near = module.node.holds(constructor) and len(module.constructors) == 1
@@ -204,7 +177,7 @@ class _Member:
                 yield self._fault(node).blocked("a constructor has no plain body to register it in")
                 continue
             is_shadowed = self._is_shadowed(constructor, body)
-            edit = _first_in(body, f'{self._register}("{self._name}", {"this->" * is_shadowed}{self._name});')
+            edit = first_in(body, f'{self._register}("{self._name}", {"this->" * is_shadowed}{self._name});')
             fault = self._fault(node, edit).blocked(self._start_obstacle(constructor, node, start, edit))
             yield fault.doubted(origin_doubt(start, self._held, self._facts) if start else None)
 
@@ -251,10 +224,6 @@ class _Member:
         # A holder makes a module where a pointer stays empty.
         return self._held.name == HOLDER or bool(start and (start.children or start.kind not in ARGUMENTS))
 
-    def _delegates(self, constructor: Node | None) -> bool:
-        entries = constructor.child("field_initializer_list") if constructor else None
-        return bool(entries and re.match(rf":\s*{self._module.name}\b", entries.code))
-
     def _is_registered_nearby(self, value: Node) -> bool:
         """What is appended may be a variable that was registered, or come from a method that does so."""
         return origin_doubt(value, self._held, self._facts) is not None and self._module.has(
@@ -300,32 +269,3 @@ class _Member:
                         "the program loads a checkpoint, and `torch::load` refuses one that lacks this layer"
                     )
         return None
-
-
-def _first_in(body: Node, statement: str) -> Splice:
-    """Puts the statement after the registrations that open a body, in the body's own layout."""
-    file, lines = body.file, body.file.source.lines
-    at = body.start + 1
-    for each in body.children:
-        if not re.match(r"(?:this\s*->\s*)?register_module\b", each.code) or file.branches(
-            each.start
-        ) != file.branches(body.start):
-            break
-        at = each.end
-    line = lines.position(at)[0]
-    end = lines.start(line) + len(lines.line(line).rstrip("\r\n"))
-    if file.code[at:end].strip() or any(start < end < stop for start, stop in file.masked.comments):
-        return insert(at, f" {statement}")
-    first = body.children[0].start if body.children else body.end - 1
-    indent = re.split(r"[^ \t]", lines.line(lines.position(first)[0]))[0]
-    return insert(
-        end, Draft(lines.text, {}).newline(line) + indent + _step(file) * (not body.children) + statement
-    )
-
-
-def _step(file: File) -> str:
-    """One level of indent."""
-    found = re.search(
-        r"^([ \t]*)\S.*\{\s*\n\1([ \t]+)(?!public|private|protected)\S", file.code, re.MULTILINE
-    )
-    return found[2] if found else "  "

@@ -3,11 +3,14 @@
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypeVar
 
 from ..analysis.observed import Observed, Place
 from ..errors import FileError
 from ..findings import Finding, Note
 from ..sources.source import Source, Span
+
+_File = TypeVar("_File")
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,3 +109,16 @@ class Patch:
             return self
         files = self.render(frozenset(self.rewrites), frozenset(silenced))
         return replace(self, files=files, silenced=silenced)
+
+
+def render_files(
+    planned: Mapping[_File, Collection[Rewrite]],
+    render_file: Callable[[_File, frozenset[Rewrite], frozenset[Rewrite]], FilePatch],
+    chosen: frozenset[Rewrite],
+    silenced: frozenset[Rewrite] = frozenset(),
+) -> tuple[FilePatch, ...]:
+    """Each file gets only its own rewrites, so that `render_file` can be cached."""
+    return tuple(
+        render_file(file, chosen.intersection(rewrites), silenced.intersection(rewrites))
+        for file, rewrites in planned.items()
+    )

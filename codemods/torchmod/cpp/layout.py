@@ -1,0 +1,36 @@
+"""Adds a statement to the body of a constructor."""
+
+import re
+
+from ..rewrite.draft import Draft, Splice
+from .faults import insert
+from .syntax import File, Node
+
+
+def first_in(body: Node, statement: str) -> Splice:
+    """Puts the statement after the registrations that open a body, in the body's own layout."""
+    file, lines = body.file, body.file.source.lines
+    at = body.start + 1
+    for each in body.children:
+        if not re.match(r"(?:this\s*->\s*)?register_module\b", each.code) or file.branches(
+            each.start
+        ) != file.branches(body.start):
+            break
+        at = each.end
+    line = lines.position(at)[0]
+    end = lines.start(line) + len(lines.line(line).rstrip("\r\n"))
+    if file.code[at:end].strip() or any(start < end < stop for start, stop in file.masked.comments):
+        return insert(at, f" {statement}")
+    first = body.children[0].start if body.children else body.end - 1
+    indent = re.split(r"[^ \t]", lines.line(lines.position(first)[0]))[0]
+    return insert(
+        end, Draft(lines.text, {}).newline(line) + indent + _step(file) * (not body.children) + statement
+    )
+
+
+def _step(file: File) -> str:
+    """One level of indent."""
+    found = re.search(
+        r"^([ \t]*)\S.*\{\s*\n\1([ \t]+)(?!public|private|protected)\S", file.code, re.MULTILINE
+    )
+    return found[2] if found else "  "
