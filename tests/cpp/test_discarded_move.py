@@ -36,6 +36,11 @@ def test_the_copy_is_assigned(cpp, declaration):
     cpp.changes(function(f"{declaration}\nx.to(device);\nuse(x);"), "x.to(", "x = x.to(")
 
 
+def test_memory_may_be_read_once_it_is_back_on_the_host(cpp):
+    body = "x.to(device); auto y = (x * 2).cpu(); use(y.data_ptr<float>());"
+    cpp.changes(function(body, "Image x"), "x.to(", "x = x.to(")
+
+
 def test_it_composes_with_the_choice_of_a_device(cpp):
     cpp.changes(function("x.cuda(); use(x);", "Image x"), "x.cuda()", f"x = x.to({CHOICE})")
 
@@ -93,6 +98,11 @@ def test_no_fix_where_assigning_is_wrong_or_does_not_help(cpp, code):
         function("x.to(device); use(x);", "torch::Tensor& x"),
         function("x.to(torch::kHalf); use(x);", "Image x"),
         function("x.to(device); use(x.data_ptr<float>());", "Image x"),
+        function("x.to(device); use(x.contiguous().data_ptr<float>());", "Image x"),
+        function("x.to(device); auto y = x * 2; use(y.accessor<float, 1>());", "Image x"),
+        function("x.to(device); use(x + torch::ones({2}));", "Image x"),
+        function("auto flat = x.view(-1); x.to(device); flat.zero_(); use(x);", "Image x"),
+        function("auto f = [&] { return x.data_ptr(); }; x.to(device); use(f(), x);", "Image x"),
         function("x.to(device); x.add_(1);", "Image x"),
         function("auto w = torch::ones({2}, torch::requires_grad()); w.to(device); use(w);"),
         function("auto y = torch::ones({2}); x.to(device); use(x + y);", "Image x"),

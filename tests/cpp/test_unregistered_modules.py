@@ -46,6 +46,7 @@ def test_a_layer_of_the_initialiser_list_is_registered(cpp, before, base, layer)
         f"Net(bool b) {{ if (b) {BUILD} }} Linear fc = nullptr;",
         f"Net(bool b) {{ if (b) {{ {BUILD} }} else {{ {BUILD} }} }} {NULL}",
         f"Net() {{ {BUILD} }} Net(int) {{ {BUILD} }} Net(bool) {{}} {NULL}",
+        f"Net() {{ {BUILD} }} Net(Net&&) = default; Net(const Net&) = delete; {NULL}",
         f"Net() {{ build(); }} void build() {{ {BUILD} }} {NULL}",
         f"Net() {{\n#ifdef WIDE\n{BUILD}\n#endif\n}} {NULL}",
         f"Net() {{ {BUILD} init::zeros_(fc->bias); }} {NULL} auto f() {{ return fc ? fc(x) : x; }}",
@@ -68,6 +69,10 @@ def test_each_constructor_registers_but_one_that_delegates(cpp):
         "Net() : Net(2) {}\nNet(int n) : fc(n, 3) { a(); }\nNet(int n, int k) : fc(n, k) { a(); }\nLinear fc;"
     )
     cpp.changes(net(body), "{ a(); }", f"{{ {REGISTER} a(); }}")
+
+
+def test_a_copy_that_is_left_to_the_compiler_needs_nothing(cpp):
+    assert cpp.found(RULE, net("Net() : fc(2, 3) {} Net(const Net&) = default; Linear fc;")) == ["safe"]
 
 
 def test_a_parameter_may_hide_the_member(cpp):

@@ -10,7 +10,7 @@ from .declarations import Declared, declared_by, declared_name
 from .facts import Facts
 from .faults import GARBLED, Fault, insert, wrap
 from .guards import ABOUT_DEVICES, conditions, is_conditional, is_guarded
-from .libtorch import CUDA_CONSTANTS, DEVICE, DEVICE_TYPE, FUNCTIONS, OPTIONS, TENSOR
+from .libtorch import CUDA_CONSTANTS, DEVICE, DEVICE_TYPE, FUNCTIONS, OPTIONS, TENSOR, TO_HOST
 from .masking import CUDA
 from .syntax import ARGUMENTS, Call, File, Node, call_around, call_of, is_macro, method_on
 
@@ -227,7 +227,7 @@ def _meant_for_gpu(node: Node) -> str | None:
         return "its function seems to be meant for one device"
     if _CUDA_CALL.search(function.code):
         return "its function has other code that is about CUDA"
-    is_copied_back = re.search(r"\bcpu\s*\(|\bto\s*\([\w\s:(]*kCPU", function.code)
+    is_copied_back = TO_HOST.search(function.code)
     if re.search(r"\b(?:\w*data_ptr|packed_accessor\d*)\b", function.code) and not is_copied_back:
         return "its function takes a raw pointer, which may have to be one to GPU memory"
     return None

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator
 
-from .declarations import Declared
+from .declarations import Declared, declared_by, declared_name
 from .facts import Facts
 from .faults import GARBLED, Fault, insert
-from .libtorch import DEVICE, DEVICE_TYPE, FACTORIES, TENSOR
+from .libtorch import DEVICE, DEVICE_TYPE, FACTORIES, OPTIONS, TENSOR, TO_HOST
 from .syntax import LOOPS, Call, File, Node, bare, call_around, call_of, is_macro, method_on
 
 _MOVES = ("to", "cuda", "cpu")
-_HOST_READS = ("accessor", "data_ptr", "const_data_ptr", "mutable_data_ptr", "data")
+_HOST_READ = re.compile(r"[.>]\s*(?:(?:accessor|\w*data_ptr)\b|data\s*<)")
 _TRAINED = re.compile(
     r"requires_grad|register_(?:parameter|buffer)|\b(?:named_)?parameters\b|\bgrad\b|\boptim\b"
 )
@@ -55,11 +55,14 @@ def _on_tensor(call: Call, receiver: Node, facts: Facts) -> Fault:
     if not variable or any(receiver.find("call_expression", "subscript_expression")) or "\n" in receiver.text:
         return fault.blocked("it is not a variable; assign the result to one")
     later = _later(variable, call.node, facts)
-    met = _met(variable, later, facts)
+    reached = _reached(later, facts) if variable.is_local else []
+    met = _met(variable, reached, facts)
     # Tensors that meet must move together.
     partners = [each for each in met if any(_is_discarded(use) for use in facts.uses(each))]
     fault = Fault(call.node, message, fault.edits, group=call.node.function if partners else None)
-    doubt = _doubt(call, variable, later, facts) or _left_behind(met, facts)
+    doubt = _doubt(call, variable, later, facts)
+    if not (doubt or TO_HOST.search(call.node.code)):
+        doubt = _needs_host(reached, facts) or _left_behind(met, facts)
     return fault.blocked(_obstacle(call, receiver, variable, later, facts)).doubted(doubt)
 
 
@@ -110,40 +113,76 @@ def _doubt(call: Call, variable: Declared, later: list[Node], facts: Facts) -> s
     is_plain = all(each.kind in ("true", "false") for each in call.arguments[1:])
     if call.name == "to" and not (kinds and kinds[0] in (DEVICE, DEVICE_TYPE) and is_plain):
         return "the call may also change the dtype"
-    to_host = call.name == "cpu" or any(re.fullmatch(r"[\w:]*CPU", each.code) for each in call.arguments)
-    if not to_host and any(method_on(use) in _HOST_READS for use in later):
-        return "later code reads its memory, which has to be on the host"
-    if any(method_on(use).endswith("_") or _is_written(use) for use in later):
+    if _is_aliased(variable, call.node, facts):
+        return "later code uses it under another name"
+    if any(map(_is_written, later)):
         return "later code changes it in place, which would then change only the copy"
     return None
 
 
 def _is_written(use: Node) -> bool:
-    """As by `x += 1` or `x[0] = 1`."""
+    """As by `x.zero_()`, `x += 1` or `x[0] = 1`."""
     target = use
     while target.parent.kind == "subscript_expression" and target.parent.field("argument") == target:
         target = target.parent
     outer = target.parent
     is_target = outer.kind == "assignment_expression" and outer.field("left") == target
-    return is_target and (target != use or outer.code_of("operator") != "=")
+    return method_on(target).endswith("_") or (
+        is_target and (target != use or outer.code_of("operator") != "=")
+    )
 
 
-def _met(variable: Declared, later: list[Node], facts: Facts) -> list[Declared]:
-    """The other variables in the statements that use it, or that use what was computed from it."""
-    met, uses = {variable: None}, list(later) if variable.is_local else []
+def _reached(later: list[Node], facts: Facts) -> list[Node]:
+    """The statements that use the moved tensor or what is computed from it, until that is copied back."""
+    statements: dict[Node, None] = {}
+    uses = list(later)
     for use in uses:
         statement = use.statement
-        is_compound = statement.field("body") or statement.field("consequence")
-        for name in () if is_compound or _is_discarded(use) else statement.find("identifier"):
-            other = facts.types.variable(name)
-            if other and other.is_local and other not in met and not _is_streamed(name):
-                met[other] = None
-                uses += facts.uses(other) if statement.holds(other.name) else []
-    return list(met)[1:]
+        if statement.field("body") or statement.field("consequence"):
+            statement = next(each for each in (use, *use.outward()) if each.parent == statement)
+        if statement in statements or _is_discarded(use) or TO_HOST.search(statement.code):
+            continue
+        statements[statement] = None
+        stores = statement.find("init_declarator", "assignment_expression")
+        for name in filter(None, (declared_name(each.children[0]) for each in stores)):
+            result = facts.types.variable(name)
+            if result and result.is_local and facts.types.declared(result).name in (TENSOR, ""):
+                uses += [each for each in facts.uses(result) if each.start >= statement.end]
+    return list(statements)
 
 
-def _is_streamed(node: Node) -> bool:
-    return any(each.code_of("operator") == "<<" for each in node.statement.children)
+def _met(variable: Declared, reached: list[Node], facts: Facts) -> list[Declared]:
+    """The other local variables in those statements."""
+    names = (name for each in reached if not _is_streamed(each) for name in each.find("identifier"))
+    found = dict.fromkeys(map(facts.types.variable, names))
+    return [each for each in found if each and each.is_local and each != variable]
+
+
+def _needs_host(reached: list[Node], facts: Facts) -> str | None:
+    for statement in reached:
+        if _HOST_READ.search(statement.code):
+            return "later code reads its memory, which has to be on the host"
+        made = (each for each in statement.find("call_expression") if method_on(each) not in _MOVES)
+        if any(_is_made_on_host(each, facts) for each in made):
+            return "it then meets a tensor that is made on the host"
+    return None
+
+
+def _is_aliased(variable: Declared, move: Node, facts: Facts) -> bool:
+    """Whether a lambda, a reference or a view that was taken before the move is used after it."""
+    for use in (each for each in facts.uses(variable) if each.end <= move.start):
+        closure = use.inside("lambda_expression")
+        statement = (closure if closure and not closure.holds(move) else use).statement
+        for other in declared_by(statement) if statement.kind == "declaration" else ():
+            after = [each for each in facts.uses(other) if each.start >= move.end]
+            is_bound = statement != use.statement or "reference_declarator" in other.wrappers()
+            if (is_bound and after) or any(map(_is_written, after)):
+                return True
+    return False
+
+
+def _is_streamed(statement: Node) -> bool:
+    return any(each.code_of("operator") == "<<" for each in statement.children)
 
 
 def _is_discarded(use: Node) -> bool:
@@ -165,15 +204,19 @@ def _may_move(use: Node) -> bool:
 
 
 def _starts_on_host(variable: Declared, facts: Facts) -> bool:
-    found = facts.types.declared(variable)
     if variable.is_parameter or "reference_declarator" in variable.wrappers():
         return False
-    parts = (
-        variable.value.find("identifier", "qualified_identifier", "call_expression") if variable.value else ()
-    )
-    if any(facts.types.of(each).name in (DEVICE, DEVICE_TYPE, "torch::TensorOptions") for each in parts):
-        return False
-    call = call_of(bare(variable.value)) if variable.value else None
-    if found.name == TENSOR:
-        return call is not None and not call.receiver and call.name in FACTORIES
-    return facts.types.is_layer(found)
+    if facts.types.is_layer(facts.types.declared(variable)):
+        return not (variable.value and _names_device(variable.value, facts))
+    return variable.value is not None and _is_made_on_host(bare(variable.value), facts)
+
+
+def _is_made_on_host(value: Node, facts: Facts) -> bool:
+    call = call_of(value)
+    name = facts.names.library(call.function) if call and not call.receiver else ""
+    return name.removeprefix("torch::") in FACTORIES and not _names_device(value, facts)
+
+
+def _names_device(value: Node, facts: Facts) -> bool:
+    parts = value.find("identifier", "qualified_identifier", "field_expression", "call_expression")
+    return any(facts.types.of(each).name in (DEVICE, DEVICE_TYPE, OPTIONS) for each in parts)

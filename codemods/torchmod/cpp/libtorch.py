@@ -1,5 +1,7 @@
 """What libtorch declares. `at::` and `c10::` are spelled `torch::` here."""
 
+import re
+
 
 def _names(words: str) -> frozenset[str]:
     return frozenset(words.split())
@@ -60,6 +62,8 @@ RESULTS = {
     ("torch::jit::IValue", "toTensor"): TENSOR,
 }
 """What some other methods give."""
+
+TO_HOST = re.compile(r"\bcpu\s*\(|\bto\s*\([\w\s:(]*CPU\b")
 
 KNOWN = frozenset(
     {

@@ -51,7 +51,9 @@ class Module:
 
     @cached_property
     def constructors(self) -> list[Node]:
-        made = (each for each in self.methods if not each.child("delete_method_clause"))
+        """Without a copy or a move that is left to the compiler: it takes the registrations along."""
+        copy = rf"\b{self.name}\s*&[^()]*\)[^=]*=\s*default"
+        made = (each for each in self.methods if not re.search(rf"=\s*delete\s*;$|{copy}\s*;$", each.code))
         return [each for each in made if name_of(each) == self.name]
 
     @cached_property
