@@ -2,12 +2,13 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(abspath $(VENV))/bin
 CORPUS ?= $(VENV)/corpus
+TORCHFIX ?= $(VENV)/torchfix
 READY = $(VENV)/.ready
 
 # The models under test are tiny, so more threads only contend with the test workers.
 export OMP_NUM_THREADS = 1
 
-.PHONY: help setup demo test lint format docs corpus
+.PHONY: help setup demo test lint format docs corpus bench
 
 help:
 	@echo "make demo    migrate and verify a scratch copy of fixtures/demo"
@@ -16,6 +17,7 @@ help:
 	@echo "make format  format the code"
 	@echo "make docs    regenerate docs/rules.md and the picture of the review"
 	@echo "make corpus  migrate and verify a scratch copy of the real packages in benchmarks/corpus.txt"
+	@echo "make bench   measure speed and memory, against TorchFix and ast.parse"
 	@echo "make setup   create $(VENV), as each of the others does first"
 
 setup: $(READY)
@@ -62,3 +64,14 @@ corpus: $(READY) $(CORPUS)/.ready
 	"$(BIN)/python" benchmarks/corpus.py "$(CORPUS)"/*.whl --diff "$(CORPUS)/changes.diff"
 	@echo "Every change is in $(CORPUS)/changes.diff"
 	"$(BIN)/python" benchmarks/models.py "$(CORPUS)"/*.whl
+
+# TorchFix pins an older libcst.
+$(TORCHFIX)/.ready: | $(READY)
+	$(PYTHON) -m venv "$(TORCHFIX)"
+	"$(TORCHFIX)/bin/python" -m pip install --quiet --disable-pip-version-check torchfix==0.7.0 libcst==1.5.1
+	@touch "$@"
+
+bench: $(CORPUS)/.ready $(TORCHFIX)/.ready
+	"$(BIN)/python" benchmarks/speed.py "$(CORPUS)"/*.whl --torchfix "$(TORCHFIX)/bin/torchfix"
+	"$(BIN)/python" benchmarks/scaling.py
+	"$(BIN)/python" benchmarks/large.py "$(CORPUS)"/*.whl

@@ -1,19 +1,15 @@
-"""The commands put together, and how every failure ends."""
+"""The commands put together."""
 
 import sys
-import traceback
 from typing import Annotated
 
 import typer
 
-from torchmod import TorchmodError
-
 from . import verify_commands
 from .apply import apply
 from .check import check
-from .findings_text import print_error
 from .rules import rules
-from .terminal import prepare_streams, say
+from .terminal import say
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -48,20 +44,3 @@ def _torchmod(
       torchmod apply PATH --dry-run
       torchmod apply PATH --verify --run "train.py --epochs 1"
     """
-
-
-def run_app() -> None:
-    prepare_streams()
-    try:
-        app(prog_name="torchmod")
-    except (TorchmodError, OSError) as error:
-        print_error(str(error))
-        sys.exit(2)
-    except MemoryError:
-        print_error("out of memory; give torchmod fewer files at a time")
-        sys.exit(2)
-    except Exception:
-        # Left to Python this would exit with 1, which a script would take for findings.
-        traceback.print_exc()
-        print_error("this is a bug in torchmod; please report it with the traceback above")
-        sys.exit(2)

@@ -11,10 +11,11 @@ from torchmod import FileError, Patch, TorchmodError, Verification, engine
 from torchmod.api import write_what_can_be
 from torchmod.sources.diffing import diff_base
 
-from . import options, verify_options
+from . import choices, options, verify_options
 from .findings_text import print_errors, print_no_files, print_notes
 from .json_output import errors_json, notes_json, patch_json, print_json
 from .patch_text import diff_bytes, print_diff
+from .progress_bar import progress_bar
 from .reviewing import print_outcome, review_patch
 from .running import require_torch, verify_with_progress
 from .signals import unwinding_on_signals
@@ -48,7 +49,7 @@ def apply(
     ignore: options.Ignore = None,
     exclude: options.Exclude = None,
     target: options.TargetOption = None,
-    output: options.OutputFormat = options.Format.text,
+    output: options.OutputFormat = choices.Format.text,
     stdin_filename: options.StdinFilename = None,
     verify: Verify = False,
     run: verify_options.Run = None,
@@ -59,7 +60,7 @@ def apply(
     synthetic_data: verify_options.SyntheticData = False,
 ) -> None:
     """Rewrite files in place, or show the diff."""
-    paths, is_json = paths or ["."], output is options.Format.json
+    paths, is_json = paths or ["."], output is choices.Format.json
     if not verify:
         flags = {"--run": run, "--cuda": cuda, "--steps": steps, "--timeout": timeout, "--python": python}
         for flag, value in {**flags, "--synthetic-data": synthetic_data or None}.items():
@@ -69,10 +70,11 @@ def apply(
         _check_piped_use(
             {"--interactive": interactive, "--verify": verify, "--format json": is_json and not dry_run}
         )
-    selection = options.selection(paths, select, ignore, exclude, target, stdin_filename)
+    selection = choices.selection_of(paths, select, ignore, exclude, target, stdin_filename)
     if verify:
         require_torch(python, paths)
-    patch = engine.plan(selection, unsafe_fixes=unsafe_fixes or verify)
+    with progress_bar("analysing") as progress:
+        patch = engine.plan(selection, unsafe_fixes=unsafe_fixes or verify, progress=progress)
     errors = patch.errors
     # When stdout holds a patch or a document, it holds nothing else.
     screen = sys.stderr if dry_run or is_json else sys.stdout

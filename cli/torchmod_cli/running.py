@@ -1,5 +1,6 @@
 """What the commands that execute the user's code have in common."""
 
+import gc
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -36,6 +37,9 @@ def verify_with_progress(
     synthetic_data: bool = False,
     unsafe_fixes: bool = False,
 ) -> Verification:
+    # The collector is off for the analysis. What that made stays in use, and the runs make garbage.
+    gc.freeze()
+    gc.enable()
     given = {"run": run, "cuda": cuda and cuda.value, "steps": steps, "timeout": timeout, "python": python}
     given["synthetic_data"] = synthetic_data or None
     # What is left out comes from the settings.

@@ -6,14 +6,15 @@ from typing import Annotated
 
 import typer
 
-from torchmod import TorchmodError, plan_patch
+from torchmod import TorchmodError, engine
 from torchmod.settings import settings_for
 from torchmod.verify import list_mismatches, run_script
 
-from . import options, verify_options
+from . import choices, options, verify_options
 from .findings_text import print_errors, print_notes
 from .json_output import errors_json, print_json
 from .mismatch_text import print_mismatches
+from .progress_bar import progress_bar
 from .running import require_torch, verify_with_progress
 from .verification_json import verification_json
 from .verification_text import print_verification
@@ -31,7 +32,7 @@ def verify(
     ignore: options.Ignore = None,
     exclude: options.Exclude = None,
     target: options.TargetOption = None,
-    output: options.OutputFormat = options.Format.text,
+    output: options.OutputFormat = choices.Format.text,
 ) -> None:
     """Try the rewrites on CPU and CUDA, without writing them.
 
@@ -40,14 +41,9 @@ def verify(
     With nothing left to rewrite, it checks that the code runs and agrees on both devices.
     """
     require_torch(python, [path])
-    patch = plan_patch(
-        path,
-        select=options.selected(select),
-        ignore=options.rule_names(ignore),
-        exclude=exclude or (),
-        target=target.value if target else None,
-        unsafe_fixes=True,
-    )
+    selection = choices.selection_of(["./-" if path == "-" else path], select, ignore, exclude, target, None)
+    with progress_bar("analysing") as progress:
+        patch = engine.plan(selection, unsafe_fixes=True, progress=progress)
     verification = verify_with_progress(
         patch,
         [path],
@@ -58,7 +54,7 @@ def verify(
         python=python,
         synthetic_data=synthetic_data,
     )
-    if output is options.Format.json:
+    if output is choices.Format.json:
         print_json(verification_json(verification) | errors_json(patch.errors))
     else:
         print_verification(sys.stdout, verification)

@@ -1,20 +1,21 @@
-"""From files to findings, and from findings to a patch."""
+"""From files to a patch."""
 
-import gc
-import sys
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
 
+from .analysis.layout import Layout
 from .analysis.naming import name_definitions
 from .analysis.observed import Observed
+from .analysis.parts import Part
 from .analysis.scopes import File
 from .errors import FileError
-from .findings import Finding, Report
-from .languages import patch_with_cpp, report_with_cpp
+from .findings import Finding
+from .languages import patch_with_cpp
+from .progress import Progress, silent, stage
 from .rewrite.draft import Draft, EditError
 from .rewrite.patch import FilePatch, Patch, Rewrite
+from .room import room_to_work
 from .selection import Selection
 from .sources.cells import indented_cells, sealed_cells
 from .sources.source import Located, Span
@@ -22,46 +23,26 @@ from .sources.suppressions import add_suppressions, find_suppressions
 from .spotted import Spotted
 from .survey import survey
 
-_RECURSION_LIMIT = 20_000
-"""Enough for the deepest code that `sources` lets in."""
+_RENDERING = 0.1
+"""The share of the time that goes to writing the fixes."""
 
 
-@contextmanager
-def _room_to_work() -> Iterator[None]:
-    """Trees are large and hold no garbage, so collecting while they are built only costs time."""
-    limit, collects = sys.getrecursionlimit(), gc.isenabled()
-    sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
-    gc.disable()
-    try:
-        yield
-    finally:
-        sys.setrecursionlimit(limit)
-        if collects:
-            gc.enable()
-
-
-@_room_to_work()
-def check(selection: Selection) -> Report:
-    found = survey(selection, {})
-    findings = tuple(each.finding() for each in found.faults)
-    report = Report(findings, tuple(found.errors), len(found.files), tuple(found.notes))
-    return report_with_cpp(report, selection)
-
-
-@_room_to_work()
-def plan(selection: Selection, *, unsafe_fixes: bool, observed: Observed | None = None) -> Patch:
-    python = _plan_python(selection, unsafe_fixes=unsafe_fixes, observed=observed)
+@room_to_work()
+def plan(selection: Selection, *, unsafe_fixes: bool, progress: Progress = silent) -> Patch:
+    python = _plan_python(selection, unsafe_fixes, {}, progress)
     return patch_with_cpp(python, selection, unsafe_fixes=unsafe_fixes)
 
 
-@_room_to_work()
-def _plan_python(selection: Selection, *, unsafe_fixes: bool, observed: Observed | None) -> Patch:
-    found = survey(selection, observed or {})
-    faults, errors = found.faults, found.errors
+@room_to_work()
+def _plan_python(selection: Selection, unsafe_fixes: bool, observed: Observed, progress: Progress) -> Patch:
+    layout = Layout(selection.contents)
+    whole = Part(list(selection.files), layout.likely_importers(selection.files))
+    found = survey(selection, layout, whole, observed, stage(progress, 0, 1 - _RENDERING))
+    faults, errors = found.faults, [*selection.errors, *found.errors]
     while True:
         planner = _Planner(faults, unsafe_fixes)
         rewrites = tuple(planner.rewrites)
-        if not (failures := dict(planner.failures())):
+        if not (failures := dict(planner.failures(stage(progress, 1 - _RENDERING, _RENDERING)))):
             return Patch(
                 rewrites,
                 planner.render(frozenset(rewrites)),
@@ -71,7 +52,7 @@ def _plan_python(selection: Selection, *, unsafe_fixes: bool, observed: Observed
                 paths=tuple(file.path for file in found.files),
                 notes=tuple(found.notes),
                 questions=lambda: [place for facts in found.programs for place in facts.questions],
-                replan=lambda seen: _plan_python(selection, unsafe_fixes=True, observed=seen),
+                replan=lambda seen: _plan_python(selection, True, seen, silent),
             )
         errors += [
             FileError(file.path, f"left unchanged, because {error}")
@@ -115,14 +96,15 @@ class _Planner:
         }
         self._file_patch = cache(self._render_file)
 
-    def failures(self) -> Iterator[tuple[File, EditError]]:
-        for file, rewrites in self._by_file.items():
+    def failures(self, progress: Progress) -> Iterator[tuple[File, EditError]]:
+        for done, (file, rewrites) in enumerate(self._by_file.items()):
+            progress(done / len(self._by_file))
             try:
                 self._file_patch(file, frozenset(rewrites), frozenset())
             except EditError as error:
                 yield file, error
 
-    @_room_to_work()
+    @room_to_work()
     def render(
         self, chosen: frozenset[Rewrite], silenced: frozenset[Rewrite] = frozenset()
     ) -> tuple[FilePatch, ...]:

@@ -36,7 +36,7 @@ class Selection:
         self._select, self._ignore = None if select is None else names(select), names(ignore)
         choose(self._select, self._ignore)
         self._target = target
-        self._settings, self._anchored = cache(settings_for), cache(anchored)
+        self._start_caches()
         self.contents = contents or {}
         patterns = names(exclude)
         found = discover([paths] if isinstance(paths, str | os.PathLike) else paths, patterns)
@@ -47,6 +47,17 @@ class Selection:
         self.cpp_files = tuple(cpp) if any(mentions_torch(path, self.contents) for path in cpp) else ()
         """Empty unless one of them mentions torch."""
         self.errors = tuple(error for error in found.errors if not self._is_excluded(error.path))
+
+    def _start_caches(self) -> None:
+        self._settings, self._anchored = cache(settings_for), cache(anchored)
+
+    def __getstate__(self) -> dict[str, object]:
+        """A worker gets it without the caches, which cannot be pickled."""
+        return {name: each for name, each in vars(self).items() if name not in ("_settings", "_anchored")}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        self._start_caches()
 
     def rules(self, path: Path) -> tuple[Rule, ...]:
         settings = self._settings(path.parent)

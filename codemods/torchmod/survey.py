@@ -9,11 +9,13 @@ from functools import cache
 from .analysis.facts import Facts
 from .analysis.layout import Layout
 from .analysis.observed import Observed
+from .analysis.parts import Part
 from .analysis.project import Project
 from .analysis.scopes import File, end, start
 from .errors import FileError
 from .findings import Note
 from .fixes import EditCall, Fault, Replace
+from .progress import Progress, stage
 from .reporting import notes_on
 from .restraints import sparing_ignored, within_cells
 from .rules.registry import all_rules
@@ -32,8 +34,14 @@ class Survey:
     programs: list[Facts]
 
 
-def survey(selection: Selection, observed: Observed) -> Survey:
-    project = Project(selection.files, Layout(selection.contents))
+_READING, _INTERPRETING = 0.15, 0.85
+"""Their shares of the time: of the whole, and of one program's."""
+
+
+def survey(
+    selection: Selection, layout: Layout, part: Part, observed: Observed, progress: Progress
+) -> Survey:
+    project = Project(part.given, layout, part.importers, stage(progress, 0, _READING))
     suppressions = {file: list(find_suppressions(file.source.text)) for file in project.given}
     notes = [note for file, found in suppressions.items() for note in notes_on(file.source, found)]
     rules = cache(selection.rules)
@@ -42,13 +50,20 @@ def survey(selection: Selection, observed: Observed) -> Survey:
         silenced = (one.silences(each.rule.name, each.fault.node.lineno) for one in suppressions[each.file])
         return each.rule in rules(each.file.path) and not any(silenced)
 
-    errors, faults, programs = [*selection.errors, *project.errors], [], []
+    errors, faults, programs = list(project.errors), [], []
+    done = _READING
     for files in project.programs():
+        share = (1 - _READING) * len(files) / len(project.files)
+        interpreting = stage(progress, done, share * _INTERPRETING)
+        progress(done)
+        done += share
         if not any(_mentions_torch(file) for file in files):
             continue
         given = [file for file in files if file in suppressions]
         try:
-            programs.append(facts := Facts(project, files, selection.target(given[0].path)))
+            programs.append(
+                facts := Facts(project, files, selection.target(given[0].path), progress=interpreting)
+            )
             spotted = list(_faults(facts))
             if informed := facts.informed(observed):
                 spotted = _with_evidence(spotted, informed)
@@ -60,6 +75,7 @@ def survey(selection: Selection, observed: Observed) -> Survey:
                 else f"torchmod failed to analyse it, which is a bug ({type(error).__name__}: {error})"
             )
             errors += [FileError(file.path, reason) for file in given]
+    progress(1)
     faults.sort(
         key=lambda each: (each.file.path, start(each.fault.node), each.rule.name, end(each.fault.node))
     )

@@ -1,3 +1,4 @@
+import gc
 import io
 import subprocess
 import sys
@@ -42,6 +43,9 @@ def cli(project, monkeypatch, capfd):
         monkeypatch.setattr(sys, "argv", ["torchmod", *map(str, args)])
         with pytest.raises(SystemExit) as stop:
             main()
+        # The command counts on its process ending.
+        gc.unfreeze()
+        gc.enable()
         return Outcome(stop.value.code, *capfd.readouterr())
 
     return run

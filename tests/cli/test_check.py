@@ -96,7 +96,7 @@ def test_bad_usage_is_one_line_and_changes_nothing(cli, args, named):
 
 
 def test_a_bug_is_not_mistaken_for_findings(cli, monkeypatch):
-    monkeypatch.setattr("torchmod.engine.check", lambda *args, **options: 1 / 0)
+    monkeypatch.setattr("torchmod.checking.check", lambda *args, **options: 1 / 0)
     outcome = cli("check")
     assert outcome.code == 2
     assert "ZeroDivisionError" in outcome.err

@@ -10,7 +10,7 @@ import sarif_om
 from markdown_it import MarkdownIt
 from notebooks import notebook
 
-from torchmod import engine
+from torchmod import checking
 
 HOSTILE = "::error::[red]<img src=x>|`a`, 100% ##[stop] \x1b[2J\n::stop-commands::[a](b){0}"
 
@@ -33,15 +33,15 @@ def hostile(cli, monkeypatch):
     Path("train.py").unlink()
     Path(f"{HOSTILE}.py").write_text(code)
     Path(f" {HOSTILE}broken.py").write_text("(")
-    check = engine.check
+    check = checking.check
 
-    def quoting(selection):
-        report = check(selection)
+    def quoting(selection, **options):
+        report = check(selection, **options)
         return replace(
             report, findings=tuple(replace(f, message=f"`{HOSTILE}` {HOSTILE}") for f in report.findings)
         )
 
-    monkeypatch.setattr(engine, "check", quoting)
+    monkeypatch.setattr(checking, "check", quoting)
     return lambda name: cli("check", "--select", "variable", "--format", name)
 
 

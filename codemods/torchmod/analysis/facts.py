@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
+from ..progress import Progress, silent
 from .aliasing import Aliasing
 from .anchors import Anchors
 from .autograd_functions import OldFunction, old_functions
@@ -32,9 +33,10 @@ class Facts:
         files: Sequence[File],
         target: str,
         seen: Mapping[ast.expr, frozenset[Seen]] | None = None,
+        progress: Progress = silent,
     ) -> None:
         self.target = target
-        self._interpreter = Interpreter(project, files, seen or {})
+        self._interpreter = Interpreter(project, files, seen or {}, progress)
         self.world = self._interpreter.world
         self.evidence = self.world.evidence
         self.editable = set(project.given).intersection(files)

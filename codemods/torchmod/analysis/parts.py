@@ -13,13 +13,15 @@ class Part:
     given: list[Path] = field(default_factory=list)
     importers: list[Path] = field(default_factory=list)
     """The other files that seem to import the given ones."""
+    size: int = 0
+    """The bytes of all the files that its analysis will read."""
 
 
 def split(paths: Sequence[Path], layout: Layout) -> list[Part]:
     """Imports are scanned for, so a part may hold several programs; no program lies in two parts."""
     importers = layout.likely_importers(paths)
     if len(paths) == 1:
-        return [Part(list(paths), importers)]
+        return [Part(list(paths), importers, 1)]
     connected: Partition[Path] = Partition()
     pending = [*paths, *importers]
     seen = set(pending)
@@ -33,4 +35,26 @@ def split(paths: Sequence[Path], layout: Layout) -> list[Part]:
         parts.setdefault(connected.find(path), Part()).given.append(path)
     for path in importers:
         parts[connected.find(path)].importers.append(path)
+    for path in seen:
+        if part := parts.get(connected.find(path)):
+            part.size += _size(path)
     return list(parts.values())
+
+
+def batches(parts: Sequence[Part], size: int) -> list[Part]:
+    """The same parts, with small ones joined until they have this size."""
+    joined = [part for part in parts if part.size >= size]
+    for part in (part for part in parts if part.size < size):
+        if not joined or joined[-1].size >= size:
+            joined.append(Part())
+        joined[-1].given += part.given
+        joined[-1].importers += part.importers
+        joined[-1].size += part.size
+    return joined
+
+
+def _size(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except OSError:
+        return 0

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..errors import FileError
 from ..partition import Partition
+from ..progress import Progress, silent
 from ..sources.imports import Import, imports_in
 from ..sources.reading import read_source
 from .layout import Layout
@@ -16,12 +17,19 @@ class Project:
     """Reads the given files and their neighbours. Only the given ones are ever edited."""
 
     def __init__(
-        self, paths: Sequence[Path], layout: Layout | None = None, importers: Sequence[Path] | None = None
+        self,
+        paths: Sequence[Path],
+        layout: Layout | None = None,
+        importers: Sequence[Path] | None = None,
+        progress: Progress = silent,
     ) -> None:
         """`importers` are the layout's `likely_importers`, where those are known already."""
         self.layout = layout = layout or Layout()
         self._read: dict[Path, File | FileError] = {}
         self._imports: dict[File, list[File]] = {}
+        for done, path in enumerate(paths):
+            progress(done / len(paths))
+            self._open(path)
         self.errors = [found for path in paths if isinstance(found := self._open(path), FileError)]
         self.files = {path: found for path in paths if isinstance(found := self._open(path), File)}
         self.given = list(self.files.values())

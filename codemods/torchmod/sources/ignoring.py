@@ -5,12 +5,14 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-
-from pathspec import GitIgnoreSpec
+from typing import TYPE_CHECKING
 
 from ..errors import TorchmodError
 
-Ignores = tuple[tuple[Path, GitIgnoreSpec], ...]
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+Ignores = tuple[tuple[Path, "GitIgnoreSpec"], ...]
 """Sets of patterns, each with the folder that it is relative to. A later set outranks an earlier one."""
 
 
@@ -22,9 +24,10 @@ _FILE_END = "\x02"
 
 def is_ignored(path: Path, ignores: Ignores, *, folder: bool) -> bool:
     """Whether the patterns ignore this path itself. The folders above it are the caller's to ask about."""
+    parts = path.parts
     for base, spec in reversed(ignores):
-        if base in path.parents:
-            name = f"{path.relative_to(base).as_posix()}/{_FOLDER_END if folder else _FILE_END}"
+        if len(parts) > (depth := len(base.parts)) and parts[:depth] == base.parts:
+            name = f"{'/'.join(parts[depth:])}/{_FOLDER_END if folder else _FILE_END}"
             if (verdict := spec.check_file(name).include) is not None:
                 return verdict
     return False
@@ -94,7 +97,9 @@ def _read(base: Path, file: Path) -> Ignores:
     return ()
 
 
-def _spec(lines: Iterable[str]) -> GitIgnoreSpec:
+def _spec(lines: Iterable[str]) -> "GitIgnoreSpec":
+    from pathspec import GitIgnoreSpec  # Slow to load, and many runs have no pattern.
+
     patterns = [line for line in lines if line.strip(" /") and not line.startswith("#") and _is_pattern(line)]
     return GitIgnoreSpec.from_lines(map(_exact, patterns))
 
@@ -112,6 +117,8 @@ def _exact(line: str) -> str:
 
 
 def _is_pattern(line: str) -> bool:
+    from pathspec import GitIgnoreSpec
+
     try:
         GitIgnoreSpec.from_lines([line])
     except (ValueError, re.error):

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Mapping, Sequence
 
+from ...progress import Progress
 from ..observed import Seen
 from ..project import Project
 from ..scopes import File, Scope, bare_calls, method_call
@@ -27,11 +28,19 @@ class _Frame(Frame):
 
 class Interpreter:
     def __init__(
-        self, project: Project, files: Sequence[File], seen: Mapping[ast.expr, frozenset[Seen]]
+        self,
+        project: Project,
+        files: Sequence[File],
+        seen: Mapping[ast.expr, frozenset[Seen]],
+        progress: Progress,
     ) -> None:
-        self.world = World(
-            project, files, lambda scope: statements.run_scope(_Frame(self.world, scope)), seen
-        )
+        scopes = sum(len(file.scopes) for file in files)
+
+        def run(scope: Scope) -> None:
+            progress(len(self.world.heap.reached) / scopes)
+            statements.run_scope(_Frame(self.world, scope))
+
+        self.world: World = World(project, files, run, seen)
         self._snapshots: dict[Scope, dict[ast.AST, Env]] = {}
         heap = self.world.heap
         for file in files:

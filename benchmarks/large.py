@@ -1,0 +1,36 @@
+"""Checks a repository of a million lines, made of copies of real packages, and then single files in it.
+
+python benchmarks/large.py WHEEL...
+"""
+
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from measuring import TORCHMOD, measure, unpack, verdict
+
+_LINES = 1_000_000
+_SAMPLES = 8
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        root = Path(scratch)
+        (root / ".git").mkdir()
+        lines = unpack([Path(each) for each in sys.argv[1:]], root / "copy0")
+        copies = -(-_LINES // lines)
+        for number in range(1, copies):
+            shutil.copytree(root / "copy0", root / f"copy{number}")
+        whole = measure([TORCHMOD, "check"], root)
+        print(f"{lines * copies:,} lines: {whole.cpu:.0f} CPU s, {whole.wall:.0f} s")
+        verdict("peak memory, MB", whole.megabytes, most=1000)
+        users = [path for path in sorted((root / "copy0").rglob("*.py")) if b"torch" in path.read_bytes()]
+        slowest = max(
+            measure([TORCHMOD, "check", path], root).cpu for path in users[:: len(users) // _SAMPLES]
+        )
+        verdict(f"whole / the slowest of a few files ({slowest:.1f} s)", whole.cpu / slowest, least=10)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,125 @@
+"""How torchmod's time grows with its input: made-up projects of one shape each, then ten times as large.
+
+    python benchmarks/scaling.py [SHAPE...]
+
+Times are those of the library's functions, so the start of the process does not flatter the ratios.
+"""
+
+import gc
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from measuring import verdict
+
+from torchmod import check_paths, plan_patch
+
+HEADER = "import torch\nimport torch.nn as nn\nfrom torch.autograd import Variable\n"
+MODEL = """
+class Net{i}(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = [nn.Linear(4, 4) for _ in range(2)]
+
+    def forward(self, x):
+        x = x + Variable(torch.zeros(x.size(0), 4))
+        for layer in self.layers:
+            x = layer(x)
+        return x
+
+
+def train{i}(data):
+    model = Net{i}().cuda()
+    loss = model(Variable(data.cuda())).sum()
+    loss.backward()
+    return loss.data[0]
+"""
+Files = dict[str, str]
+
+
+def each(template: str, count: int) -> str:
+    return "".join(template.format(i=i, after=i + 1) for i in range(count))
+
+
+def files(n: int) -> Files:
+    return {f"m{i}.py": HEADER + MODEL.format(i=i) for i in range(n)}
+
+
+def files_with_one_helper(n: int) -> Files:
+    user = "from util import put\n\ndef run(x):\n    return put(x) + put(torch.ones(2)) + torch.zeros(2)\n"
+    helper = {"util.py": HEADER + "def put(x):\n    return Variable(x).cuda()\n"}
+    return helper | {name: text + user for name, text in files(n).items()}
+
+
+def import_cycle(n: int) -> Files:
+    link = "import m{after}\n\ndef run{i}(x):\n    return m{after}.train{after}(x)\n"
+    return {f"m{i}.py": HEADER + (MODEL + link).format(i=i, after=(i + 1) % n) for i in range(n)}
+
+
+def star_import_cycle(n: int) -> Files:
+    return {f"m{i}.py": f"from m{(i + 1) % n} import *\n" + HEADER + MODEL.format(i=i) for i in range(n)}
+
+
+def classes_in_one_file(n: int) -> Files:
+    return {"main.py": HEADER + each(MODEL, n)}
+
+
+def findings_in_one_script(n: int) -> Files:
+    return {"main.py": HEADER + each("x{i} = Variable(torch.zeros(3)).cuda()\n", 5 * n)}
+
+
+def findings_in_one_function(n: int) -> Files:
+    body = each("    x = x + Variable(torch.zeros(3))\n    y{i} = torch.cuda.FloatTensor(3)\n", 3 * n)
+    return {"main.py": f"{HEADER}def run(x):\n    x = x.cuda()\n{body}    return x\n"}
+
+
+def branches_in_one_script(n: int) -> Files:
+    guarded = each("x{i} = torch.zeros(3)\nif cuda:\n    x{i} = x{i}.cuda()\n", 3 * n)
+    return {"main.py": f"{HEADER}cuda = torch.cuda.is_available()\n{guarded}"}
+
+
+def call_chain(n: int) -> Files:
+    chain = each("def f{i}(x):\n    return f{after}(x + torch.ones(3))\n", 3 * n)
+    return {"main.py": f"{HEADER}{chain}def f{3 * n}(x):\n    return x\nf0(torch.zeros(3).cuda())\n"}
+
+
+def call_chain_that_moves(n: int) -> Files:
+    chain = each("def f{i}(x):\n    return f{after}(Variable(x).cuda())\n", 3 * n)
+    return {"main.py": f"{HEADER}{chain}def f{3 * n}(x):\n    return x\nf0(torch.zeros(3))\n"}
+
+
+SHAPES = [
+    *(files, files_with_one_helper, import_cycle, star_import_cycle, classes_in_one_file),
+    *(findings_in_one_script, findings_in_one_function, branches_in_one_script),
+    *(call_chain, call_chain_that_moves),
+]
+SIZE = 50
+
+
+def seconds(work: Callable, project: Files, rounds: int) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        for name, text in project.items():
+            Path(folder, name).write_text(text)
+        times = []
+        for _ in range(rounds):
+            gc.collect()
+            started = time.process_time()
+            result = work(folder)
+            times.append(time.process_time() - started)
+            if result.errors or not result.findings:
+                sys.exit(f"nothing was measured: {result.errors[:1]}")
+    return min(times)
+
+
+def main() -> None:
+    gc.disable()  # As in the command.
+    for shape in (each for each in SHAPES if each.__name__ in sys.argv[1:] or not sys.argv[1:]):
+        for name, work in (("check", check_paths), ("apply", plan_patch)):
+            small, large = seconds(work, shape(SIZE), 4), seconds(work, shape(10 * SIZE), 2)
+            verdict(f"{name}, {shape.__name__.replace('_', ' ')} ({large:.1f} s)", large / small, most=12)
+
+
+if __name__ == "__main__":
+    main()
