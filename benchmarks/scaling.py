@@ -90,10 +90,15 @@ def call_chain_that_moves(n: int) -> Files:
     return {"main.py": f"{HEADER}{chain}def f{3 * n}(x):\n    return x\nf0(torch.zeros(3))\n"}
 
 
+def call_chain_that_forks(n: int) -> Files:
+    link = "def f{i}(x):\n    torch.cuda.synchronize()\n    return f{after}(x.to('cuda')) + f{after}(x)\n"
+    return {"main.py": f"{HEADER}{each(link, 2 * n)}def f{2 * n}(x):\n    return x\nf0(torch.zeros(3))\n"}
+
+
 SHAPES = [
     *(files, files_with_one_helper, import_cycle, star_import_cycle, classes_in_one_file),
     *(findings_in_one_script, findings_in_one_function, branches_in_one_script),
-    *(call_chain, call_chain_that_moves),
+    *(call_chain, call_chain_that_moves, call_chain_that_forks),
 ]
 SIZE = 50
 

@@ -14,7 +14,7 @@ from .findings import Finding
 from .languages import patch_with_cpp
 from .progress import Progress, silent, stage
 from .rewrite.draft import Draft, EditError
-from .rewrite.patch import FilePatch, Patch, Rewrite
+from .rewrite.patch import FilePatch, Patch, Rewrite, render_files
 from .room import room_to_work
 from .selection import Selection
 from .sources.cells import indented_cells, sealed_cells
@@ -108,10 +108,7 @@ class _Planner:
     def render(
         self, chosen: frozenset[Rewrite], silenced: frozenset[Rewrite] = frozenset()
     ) -> tuple[FilePatch, ...]:
-        return tuple(
-            self._file_patch(file, chosen.intersection(rewrites), silenced.intersection(rewrites))
-            for file, rewrites in self._by_file.items()
-        )
+        return render_files(self._by_file, self._file_patch, chosen, silenced)
 
     def _render_file(self, file: File, chosen: frozenset[Rewrite], silenced: frozenset[Rewrite]) -> FilePatch:
         from .rewrite.files import rewrite_file  # This loads libcst, which `check` does without.

@@ -145,7 +145,7 @@ def at_terminal(spawn):
         with suppress(OSError):  # How Linux says that the other end has closed.
             while select.select([screen], [], [], 60)[0] and (chunk := os.read(screen, 4096)):
                 shown += chunk
-                if shown.count(PROMPT.encode()) > pressed and pressed < len(keys):
+                while shown.count(PROMPT.encode()) > pressed and pressed < len(keys):
                     key = keys[pressed]
                     os.write(screen, (key(screen, process) if callable(key) else key).encode())
                     pressed += 1

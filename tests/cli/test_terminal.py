@@ -84,9 +84,15 @@ def test_ctrl_c_ends_quietly(cli, monkeypatch):
     assert (outcome.code, outcome.out, outcome.err.strip()) == (130, "", "")
 
 
-@pytest.mark.parametrize(("command", "unwanted"), [("check", {"libcst", "torch"}), ("apply", {"torch"})])
+@pytest.mark.parametrize(
+    ("command", "unwanted"),
+    [
+        ("check", {"libcst", "torch", "typer", "rich", "multiprocessing", "torchmod.verify"}),
+        ("apply", {"torch"}),
+    ],
+)
 def test_heavy_libraries_stay_unloaded(spawn, command, unwanted):
     _, log = spawn(command, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}, text=True).communicate()
     loaded = {line.rpartition("|")[2].strip() for line in log.splitlines()}
-    assert "torchmod.engine" in loaded
+    assert "torchmod.survey" in loaded
     assert not loaded & unwanted

@@ -4,6 +4,7 @@ import ast
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
+from .closure import Closure
 from .flow.moves import METHODS
 from .flow.world import World
 from .guards import has_no_graph
@@ -46,6 +47,11 @@ class Aliasing:
         for link, sources in self._evidence.shares.items():
             for source in sources:
                 self._sharers[source].append(link)
+        self._exempt = set(world.calls_into("torch.optim.", "torch.nn.init."))
+        self._leaf_uses = self._through_calls(
+            lambda storage: storage in self._evidence.managed or storage in self._evidence.inspected
+        )
+        self._result_writes = self._through_calls(self._is_written_as_result)
 
     def is_own_object(self, node: ast.expr) -> bool:
         """Whether nothing else uses this tensor object after the expression has been evaluated."""
@@ -88,20 +94,23 @@ class Aliasing:
 
     def is_used_as_leaf(self, node: ast.expr) -> bool:
         """Whether an optimizer gets this very tensor, or its `.grad` is read."""
-        family = self._down(self._storage(node), lambda link: isinstance(link, ast.arg))
-        return any(each in self._evidence.managed or each in self._evidence.inspected for each in family)
+        return any(map(self._leaf_uses, self._storage(node)))
 
     def is_written_as_result(self, node: ast.expr) -> bool:
         """Whether the tensor is changed in place in a way that autograd refuses for a leaf."""
-        exempt = ("torch.optim.", "torch.nn.init.")
-        calls = (
-            each
-            for name, found in self._evidence.foreign_calls.items()
-            if name.startswith(exempt)
-            for each in found
+        return any(map(self._result_writes, self._storage(node)))
+
+    def _through_calls(self, holds: Callable[[ast.AST], bool]) -> Closure[ast.AST, bool]:
+        """Whether something holds of a storage, or of a parameter that it is passed on to."""
+        return Closure(
+            lambda link: (
+                [True] * holds(link),
+                [each for each in self._sharers[link] if isinstance(each, ast.arg)],
+            )
         )
-        family = self._down(self._storage(node), lambda link: isinstance(link, ast.arg))
-        writes = {change for change, how in self._changes(family) if how == "write"}.difference(calls)
+
+    def _is_written_as_result(self, storage: ast.AST) -> bool:
+        writes = {change for change, how in self._changes([storage]) if how == "write"} - self._exempt
         return any(not has_no_graph(self._world, each) for each in writes)
 
     def makers(self, node: ast.expr) -> list[ast.AST]:

@@ -12,6 +12,7 @@ from .flow.functions import self_parameter
 from .flow.interpreter import Interpreter
 from .origins import AS_BUILT, Fixed, Given, Made, Moved, Origins
 from .placement import Placement, Terms
+from .records import memo
 from .scopes import Scope, argument, dotted, method_call, start
 from .together import go_together
 from .values import NOTHING, Device, Object, TensorType, Unknown, Value
@@ -22,6 +23,15 @@ class Anchor:
     device: str | Definition
     origins: Origins
     """Where a tensor that is put on this device then is."""
+
+
+def _first_binding(scope: Scope, name: str) -> tuple[int, int]:
+    return min(map(start, scope.bindings[name]))
+
+
+@memo
+def _in_order(scope: Scope) -> list[str]:
+    return sorted(scope.bindings, key=lambda name: _first_binding(scope, name))
 
 
 class Anchors:
@@ -65,18 +75,14 @@ class Anchors:
 
     def _tensors(self, node: ast.expr, scope: Scope, targets: Terms) -> Iterator[Anchor]:
         mentioned = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
-        variables = self._interpreter.variables(node)
         in_comprehension = any(hasattr(parent, "generators") for parent, _ in scope.file.enclosing(node))
         hidden = scope.shared | (scope.transient if in_comprehension else set())
-        names = [
-            name
-            for name, held in variables.items()
-            if name in scope.bindings and name not in hidden and self._is_tensor(node, name, held)
-        ]
-        for name in sorted(
-            names, key=lambda name: (name not in mentioned, min(map(start, scope.bindings[name])))
-        ):
-            terms = self._placement.terms(variables[name].origins, scope)
+        first = sorted(mentioned & scope.bindings.keys(), key=lambda name: _first_binding(scope, name))
+        for name in chain(first, (name for name in _in_order(scope) if name not in mentioned)):
+            held = self._interpreter.variable(name, node)
+            if name in hidden or not self._is_tensor(node, name, held):
+                continue
+            terms = self._placement.terms(held.origins, scope)
             if terms and terms <= targets and not any(isinstance(term, Made) for term in terms):
                 yield Anchor(f"{name}.device", frozenset(terms))
 
@@ -108,12 +114,8 @@ class Anchors:
         if world.layer(scope.cls) in torch_api.WEIGHT_LAYERS:
             return Anchor(f"{own.arg}.weight.device", origins)
         classes = world.instances[scope.cls] or {scope.cls}
-        stores = [
-            (statement, name)
-            for name, scopes in world.recomputed.items()
-            for each, statement in scopes.items()
-            if each.name == "__init__" and each.cls in world.order(scope.cls)
-        ]
+        bases = (each for each in world.order(scope.cls) if isinstance(each, Scope))
+        stores = [each for cls in bases for each in world.initialised.get(cls, ())]
         used = {each.attr for each in ast.walk(scope.node) if isinstance(each, ast.Attribute)}
         found = []
         for statement, name in stores:

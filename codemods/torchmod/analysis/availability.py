@@ -1,6 +1,7 @@
 """Whether the program has already seen to it that a piece of CUDA code runs only where it can."""
 
 import ast
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
 
@@ -22,24 +23,51 @@ class Availability:
     def __init__(self, world: World, target: str) -> None:
         self._world, self._target = world, target
         self.asks = cache(self._asks)
+        self._first_exit = cache(self._find_first_exit)
+        self._conditional: dict[Scope, bool] = {}
         self.cuda_side = cache(lambda choice: choices.cuda_side(world, choice))
 
-    def is_conditional(self, node: ast.AST, seen: frozenset[Scope] = frozenset()) -> bool:
+    def is_conditional(self, node: ast.AST) -> bool:
         """Whether it runs only under a check for CUDA, or under a switch that is there to ask for CUDA."""
+        if self._is_guarded(node):
+            return True
+        if (scope := self._world.scope_of(node)) not in self._conditional:
+            self._settle(scope)
+        return self._conditional[scope]
+
+    def _is_guarded(self, node: ast.AST) -> bool:
+        """The same, as far as its own scope and the decorators around it show."""
         world = self._world
-        scope = world.scope_of(node)
         if any(self._decides(*each) for each in self._around(node)) or guards.is_probe(world, node):
             return True
-        if any(self.asks(each) for each in self._earlier_exits(node)):
+        if self._follows_exit(node):
             return True
-        decorators = (each for outer in scope.outward() for each in getattr(outer.node, "decorator_list", ()))
-        if any(isinstance(each, ast.Call) and any(map(self.asks, each.args)) for each in decorators):
-            return True
-        if scope in seen or not scope.parent:
-            return False
-        entries = [scope.node, *(call.node for call in world.calls_of(scope))]
-        definition, *calls = (self.is_conditional(each, seen | {scope}) for each in entries)
-        return definition or (bool(calls) and all(calls))
+        outward = world.scope_of(node).outward()
+        decorators = (each for outer in outward for each in getattr(outer.node, "decorator_list", ()))
+        return any(isinstance(each, ast.Call) and any(map(self.asks, each.args)) for each in decorators)
+
+    def _settle(self, first: Scope) -> None:
+        """A scope is conditional if its definition is, or if it has calls and every one of them is."""
+        world, known = self._world, self._conditional
+        needs: defaultdict[Scope, list[tuple[Scope, set[Scope]]]] = defaultdict(list)
+        pending, proved = [first], []
+        while pending:
+            if (scope := pending.pop()) in known:
+                continue
+            known[scope] = False
+            ways: list[list[ast.AST]] = [[scope.node], [call.node for call in world.calls_of(scope)]]
+            for entries in filter(None, ways if scope.parent else []):
+                unproved = {world.scope_of(each) for each in entries if not self._is_guarded(each)}
+                unproved = {each for each in unproved if not known.get(each)}
+                proved += [] if unproved else [scope]
+                pending += unproved
+                for each in unproved:
+                    needs[each].append((scope, unproved))
+        for scope in proved:
+            known[scope] = True
+            for waiting, unproved in needs.pop(scope, ()):
+                unproved.remove(scope)
+                proved += [] if unproved else [waiting]
 
     def is_checked(self, node: ast.AST) -> bool:
         return any(self.asks(test) for test, _, _ in self._around(node))
@@ -98,19 +126,25 @@ class Availability:
         moves = (each for each in branches(choice)[not truth] if guards.moves_only(each, []))
         return any(moves) and by_default(self._world, test) is (not truth)
 
-    def _earlier_exits(self, node: ast.AST) -> Iterator[ast.expr]:
-        """The tests of what leaves before the node. A program's own refusal to run is not among them."""
+    def _follows_exit(self, node: ast.AST) -> bool:
+        """Whether something before the node leaves, depending on the hardware."""
         file = self._world.scope_of(node).file
-        for statement in [node, *(parent for parent, _ in file.enclosing(node))]:
-            for each in file.block(statement) if isinstance(statement, ast.stmt) else ():
-                if end(each) > start(statement):
-                    break
+        around = [node, *(parent for parent, _ in file.enclosing(node))]
+        return any(
+            (found := self._first_exit(file.block(each)[0])) and end(found) <= start(each)
+            for each in around
+            if isinstance(each, ast.stmt)
+        )
+
+    def _find_first_exit(self, opening: ast.stmt) -> ast.stmt | None:
+        """In the block that this statement opens. A program's own refusal to run does not count."""
+        for each in self._world.scope_of(opening).file.block(opening):
+            if isinstance(each, ast.If | ast.Assert):
                 last = each.body[-1] if isinstance(each, ast.If) else each
                 is_guard = isinstance(last, ast.Raise | ast.Assert) and not self.stops_everything(each)
-                if isinstance(each, ast.If | ast.Assert) and (
-                    is_guard or isinstance(last, ast.Return | ast.Continue)
-                ):
-                    yield each.test
+                if (is_guard or isinstance(last, ast.Return | ast.Continue)) and self.asks(each.test):
+                    return each
+        return None
 
     def stops_everything(self, exit: ast.stmt) -> bool:
         """Whether an exit ends the program's run, rather than guard one feature or a library's function."""

@@ -10,7 +10,7 @@ from .flow.world import World
 from .origins import Fixed, Given, Made, Moved
 from .placement import Placement
 from .registration import Hidden, is_among
-from .scopes import dotted, method_call, start
+from .scopes import Scope, dotted, method_call, start
 from .values import NONE_ATOM, NOTHING, Const, Container, Object, Plain
 
 _USES = {
@@ -82,24 +82,13 @@ def _obstacles(world: World, store: AttributeStore, found: list[tuple[Container,
             if not key or "." in key or key in torch_api.MODULE_ATTRIBUTES | torch_api.DICT_METHODS:
                 yield f"nn.{name} does not accept the key {key!r}"
     scope = store.scope
-    calls = [
-        each
-        for each in scope.file.all(ast.Call)
-        if world.scope_of(each) is scope and method_call(each, "__init__")
-    ]
+    calls = [each for each in scope.file.calls(scope) if method_call(each, "__init__")]
     if scope.name == "__init__" and not any(start(each) < start(store.target) for each in calls):
         yield "it is assigned before the module's own `__init__` has run"
     classes = {each.cls for each in store.owner.each(Object)}
-    for other in world.evidence.stores.values():
-        same = other.target.attr == store.target.attr and any(
-            each.cls in classes for each in other.owner.each(Object)
-        )
-        if (
-            same
-            and other.value.present
-            and other.value != store.value
-            and not _are_alternatives(store, other)
-        ):
+    others = [other for cls in classes for other in world.stores_on(cls, store.target.attr)]
+    for other in sorted(others, key=lambda each: (each.scope.file.path, start(each.target))):
+        if other.value.present and other.value != store.value and not _are_alternatives(store, other):
             yield f"{other.scope.file.where(other.target)} assigns something else to it"
     if scope.cls and world.definer(scope.cls, store.target.attr):
         yield "the class has a member of the same name"
@@ -159,14 +148,10 @@ def _is_fed_from_host(world: World, placement: Placement, hidden: Hidden) -> boo
     """Whether a module that is moved calls these layers on tensors that are not."""
     values, sites = world.evidence.values, {each.site for each in hidden.members}
     file = hidden.store.scope.file
-    users = {world.scope_of(each) for each in world.loads_of(hidden.store.target.attr)}
-    for scope, call in ((each, call) for each in users if each.file is file for call in file.calls(each)):
-        if (
-            call.args
-            and scope.cls
-            and scope.positional
-            and any(each.site in sites for each in values.get(call.func, NOTHING).each(Object))
-        ):
+    name = hidden.store.target.attr
+    for call in (call for site in sites for call in world.calls_on(site)):
+        scope = world.scope_of(call)
+        if scope.file is file and call.args and scope.cls and scope.positional and _loads(scope, name):
             fed = placement.ground(placement.terms(values.get(call.args[0], NOTHING).origins, scope))
             is_host = any(isinstance(term, Made) or term is Fixed.HOST for term in fed)
             owner = placement.ground({Given(scope.positional[0])})
@@ -177,6 +162,16 @@ def _is_fed_from_host(world: World, placement: Placement, hidden: Hidden) -> boo
             ):
                 return True
     return False
+
+
+def _loads(scope: Scope, name: str) -> bool:
+    return any(
+        isinstance(each, ast.Attribute)
+        and each.attr == name
+        and isinstance(each.ctx, ast.Load)
+        and scope.file.scope_of[each] is scope
+        for each in ast.walk(scope.node)
+    )
 
 
 def _has_plain_keys(world: World, container: Container) -> bool:

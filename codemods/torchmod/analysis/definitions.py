@@ -2,6 +2,7 @@
 
 import ast
 from dataclasses import dataclass
+from functools import cache
 
 from . import switches
 from .flow.world import World
@@ -28,6 +29,7 @@ class Definition:
 class Definitions:
     def __init__(self, world: World, order: Order) -> None:
         self._world, self._order = world, order
+        self._opening = cache(self._find_opening)
         self._selections: list[ast.expr] = [
             node for file in world.files for node in file.all(ast.Constant) if node.value == _VISIBLE
         ]
@@ -92,23 +94,27 @@ class Definitions:
         module = self._world.scope_of(node).file.scope
         return self._forks or any(self._world.scope_of(each) is not module for each in self._selections)
 
-    def _after(self, scope: Scope, node: ast.AST, settings: list[ast.AST]) -> ast.stmt | None:
-        file, body = scope.file, _body(scope)
-        selections = self._selecting(scope)
-        candidates = [file.statement(each) for each in (*settings, *selections)]
+    def _find_opening(self, scope: Scope) -> list[ast.stmt]:
+        """The docstring and the imports that come before anything is defined or placed."""
+        body = _body(scope)
         assert not isinstance(scope.node, ast.Lambda)
         documented = ast.get_docstring(scope.node, clean=False) is not None
-        candidates += body[:documented]
+        found = body[:documented]
         for statement in body[documented:]:
-            if isinstance(statement, ast.FunctionDef | ast.ClassDef) or (
-                scope.is_function and not _is_preamble(statement)
+            if _is_preamble(statement):
+                found.append(statement)
+            elif (
+                scope.is_function
+                or isinstance(statement, ast.FunctionDef | ast.ClassDef)
+                or not self._world.placing.isdisjoint(ast.walk(statement))
             ):
                 break
-            if not _is_preamble(statement) and any(
-                each in self._world.placing for each in ast.walk(statement)
-            ):
-                break
-            candidates += [statement] if _is_preamble(statement) else []
+        return found
+
+    def _after(self, scope: Scope, node: ast.AST, settings: list[ast.AST]) -> ast.stmt | None:
+        file = scope.file
+        candidates = [file.statement(each) for each in (*settings, *self._selecting(scope))]
+        candidates += self._opening(scope)[-1:]
         if not candidates:
             return None
         last = max(candidates, key=start)

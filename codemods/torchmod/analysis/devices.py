@@ -2,9 +2,9 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 from . import guards, switches
 from .definitions import Definition, Definitions, is_main_guard
@@ -34,6 +34,7 @@ class Devices:
         )
         """Whether the program makes another GPU than the first the current one, or may."""
         self._guards = cache(self._find_guards)
+        self._variables = cache(self._find_variables)
         self.literals = find_uses(world)
         self.order = Order(world)
         self.definitions = Definitions(world, self.order)
@@ -97,36 +98,43 @@ class Devices:
 
     def visible(self, node: ast.AST) -> Iterator[tuple[str, Value]]:
         """The names and attributes that surely hold a device by the time the node runs."""
-        world = self._world
-        scope = world.scope_of(node)
-        variables = self._interpreter.variables(node)
+        scope, interpreter = self._world.scope_of(node), self._interpreter
         hidden = scope.transient | scope.shared
-        yield from (
-            (name, held)
-            for name, held in sorted(variables.items())
-            if name not in hidden and held.only(Device)
-        )
+        for name in interpreter.history(scope).devices:
+            if name not in hidden and (held := interpreter.variable(name, node)).only(Device):
+                yield name, held
         for outer in scope.outward():
-            for name, bindings in outer.bindings.items() if outer is not scope else ():
-                held = world.heap.peek(("name", outer, name))
-                if (
-                    held.only(Device)
-                    and scope.owner(name) is outer
-                    and name not in hidden
-                    and self._is_set(node, outer, name, bindings)
-                ):
+            for name, held in self._variables(outer) if outer is not scope else ():
+                is_seen = scope.owner(name) is outer and name not in hidden
+                if is_seen and self._is_set(node, outer, name, outer.bindings[name]):
                     yield name, held
         if scope.cls and scope.positional and scope.name != "__init__":
             own = scope.positional[0].arg
-            for instance in variables.get(own, Value()).only(Object)[:1]:
-                for name, stores in world.recomputed.items():
-                    held = world.heap.peek(("attribute", instance.cls, name))
-                    if (
-                        held.only(Device)
-                        and any(each.name == "__init__" for each in stores)
-                        and not self.order.during_construction(scope)
-                    ):
-                        yield f"{own}.{name}", held
+            value = interpreter.variable(own, node)
+            for instance in value.ordered[:1] if value.only(Object) else ():
+                assert isinstance(instance, Object)
+                found = self._attributes.get(instance.cls)
+                if found and not self.order.during_construction(scope):
+                    yield from ((f"{own}.{name}", held) for name, held in found)
+
+    def _find_variables(self, scope: Scope) -> list[tuple[str, Value]]:
+        values = ((name, self._world.heap.peek(("name", scope, name))) for name in scope.bindings)
+        return [(name, held) for name, held in values if held.only(Device)]
+
+    @cached_property
+    def _attributes(self) -> dict[Hashable, list[tuple[str, Value]]]:
+        """For each class, the attributes that hold a device and that some `__init__` always sets."""
+        world = self._world
+        always = (
+            name for name, stores in world.recomputed.items() if any(s.name == "__init__" for s in stores)
+        )
+        ranks: dict[Hashable, int] = {name: rank for rank, name in enumerate(always)}
+        cells = [(cls, name, held) for cls, name, held in world.heap.cells("attribute") if name in ranks]
+        found: dict[Hashable, list[tuple[str, Value]]] = {}
+        for cls, name, held in sorted(cells, key=lambda cell: ranks[cell[1]]):
+            if held.only(Device):
+                found.setdefault(cls, []).append((str(name), held))
+        return found
 
     def _is_set(self, node: ast.AST, owner: Scope, name: str, bindings: list[ast.AST]) -> bool:
         """Whether a variable of an outer scope has its value before the node can run."""

@@ -13,8 +13,7 @@ _PLACEMENT = ("is_cuda", "device", "get_device")
 
 def earlier_returns(world: World, node: ast.AST) -> list[ast.Return]:
     scope = world.scope_of(node)
-    returns = scope.file.all(ast.Return)
-    return [each for each in returns if world.scope_of(each) is scope and end(each) < start(node)]
+    return [each for each in scope.file.own(ast.Return, scope) if end(each) < start(node)]
 
 
 def depends_on_caller(world: World, move: ast.AST) -> bool:

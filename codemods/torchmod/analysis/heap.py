@@ -62,6 +62,9 @@ class Heap:
     def peek(self, cell: Cell) -> Value:
         return slot.value if (slot := self._slots.get(cell)) else NOTHING
 
+    def cells(self, kind: str) -> list[tuple[Hashable, Hashable, Value]]:
+        return [(cell[1], cell[2], slot.value) for cell, slot in self._slots.items() if cell[0] == kind]
+
     def write(self, cell: Cell, value: Value) -> None:
         if (slot := self._slots.get(cell)) is None:
             slot = self._slots[cell] = _Slot(NOTHING)

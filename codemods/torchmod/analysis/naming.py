@@ -1,28 +1,42 @@
 """Names for what a fix adds, and whether another file depends on a name that a fix makes unused."""
 
 import ast
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, count
 
+from .closure import Closure
 from .definitions import Definition
 from .flow.names import is_public
 from .flow.world import World
+from .records import memo
 from .scopes import File, Scope
 from .torch_api import VARIABLE
 from .values import NOTHING
 
 
 def star_importers(file: File) -> list[File]:
-    return _reach(file, lambda each: each.star_importers)
-
-
-def _reach(file: File, step: Callable[[File], Iterable[File]]) -> list[File]:
-    found = [file]
+    found, seen = [file], {file}
     for each in found:
-        found += [other for other in step(each) if other not in found]
+        found += [other for other in dict.fromkeys(each.star_importers) if other not in seen]
+        seen.update(each.star_importers)
     return found[1:]
 
 
+@memo
+def _clashes(name: str) -> tuple[Closure[File, bool], Closure[File, bool]]:
+    """Along star imports: whether a file or its takers mention the name, and whether its sources bind it."""
+    return (
+        Closure(lambda file: ([True] * _mentions(file, name), file.star_importers)),
+        Closure(
+            lambda file: (
+                [True] * (name in file.scope.bindings),
+                [s for s in file.stars if isinstance(s, File)],
+            )
+        ),
+    )
+
+
+@memo
 def _mentions(file: File, name: str) -> bool:
     """Whether the file binds or reads a global of this name."""
     readers = (scope for scope in file.scopes.values() if name in scope.reads)
@@ -38,16 +52,14 @@ def is_free(name: str, scope: Scope, users: Iterable[Scope]) -> bool:
     if scope.is_function:
         inside = (each for each in file.scopes.values() if scope in each.outward())
         return not any(name in each.reads and scope not in each.owner(name).outward() for each in inside)
-    sources = _reach(file, lambda each: [star for star in each.stars if isinstance(star, File)])
-    takers = star_importers(file) if is_public(file, name) else []
-    return not any(_mentions(each, name) for each in (file, *takers)) and not any(
-        name in each.scope.bindings for each in sources
-    )
+    is_mentioned, is_bound = _clashes(name)
+    return not (is_bound(file) or (is_mentioned(file) if is_public(file, name) else _mentions(file, name)))
 
 
 def name_definitions(users: Mapping[Definition, set[Scope]]) -> dict[Definition, str]:
     """`device` wherever that is free. The program's own switch has the first pick."""
     names: dict[Definition, str] = {}
+    by_file: dict[File, list[Definition]] = {}
 
     def hides(inner: Definition, outer: Definition) -> bool:
         is_inside = outer.scope in inner.scope.outward()
@@ -56,14 +68,14 @@ def name_definitions(users: Mapping[Definition, set[Scope]]) -> dict[Definition,
     for definition in sorted(
         users, key=lambda each: (each.switch is None, each.index or 0, each.after.lineno if each.after else 0)
     ):
-        taken = {
-            name for other, name in names.items() if hides(definition, other) or hides(other, definition)
-        }
+        earlier = by_file.setdefault(definition.scope.file, [])
+        taken = {names[other] for other in earlier if hides(definition, other) or hides(other, definition)}
         names[definition] = next(
             name
             for name in _candidates()
             if name not in taken and is_free(name, definition.scope, users[definition])
         )
+        earlier.append(definition)
     return names
 
 

@@ -1,8 +1,9 @@
 """What has run before what, as far as the calls between functions tell."""
 
 import ast
-from functools import cache
+from functools import cache, partial
 
+from .closure import Closure
 from .flow.world import World
 from .scopes import Scope, dotted, end, start
 
@@ -10,7 +11,8 @@ from .scopes import Scope, dotted, end, start
 class Order:
     def __init__(self, world: World) -> None:
         self._world = world
-        self._entries = cache(self._find_entries)
+        self._constructors = Closure(self._callers_on_self)
+        self._ways_in = cache(lambda owner: Closure(partial(self._way_in, owner)))
 
     def precedes(self, statement: ast.stmt, node: ast.AST) -> bool:
         """Whether the statement has run whenever the node runs."""
@@ -46,34 +48,30 @@ class Order:
     def _calls(self, function: Scope) -> list[ast.AST]:
         return [each.node for each in self._world.calls_of(function)]
 
-    def _find_entries(self, node: ast.AST, owner: Scope) -> tuple[list[ast.AST], bool]:
+    def _entries(self, node: ast.AST, owner: Scope) -> tuple[list[ast.AST], bool]:
         """The nodes in `owner` that lead to this one, and whether it can also be reached otherwise."""
-        entries: list[ast.AST] = []
-        pending, seen, is_open = [node], set(), False
-        while pending:
-            scope = self._world.scope_of(each := pending.pop())
-            if scope is owner:
-                entries.append(each)
-            elif scope not in seen:
-                seen.add(scope)
-                is_open |= scope in self._world.evidence.open_functions or scope.parent is None
-                pending += [scope.node] if isinstance(scope.node, ast.ClassDef) else self._calls(scope)
-        return entries, is_open
+        if (scope := self._world.scope_of(node)) is owner:
+            return [node], False
+        found = self._ways_in(owner)(scope)
+        return list(filter(None, found)), None in found
+
+    def _way_in(self, owner: Scope, scope: Scope) -> tuple[list[ast.AST | None], list[Scope]]:
+        """The owner's calls of a scope, with None for unknown callers, and the other scopes that call it."""
+        calls = [scope.node] if isinstance(scope.node, ast.ClassDef) else self._calls(scope)
+        callers = [self._world.scope_of(call) for call in calls]
+        own: list[ast.AST | None] = [call for call, each in zip(calls, callers, strict=True) if each is owner]
+        if scope in self._world.evidence.open_functions or scope.parent is None:
+            own.append(None)
+        return own, [each for each in callers if each is not owner]
 
     def during_construction(self, method: Scope) -> bool:
         """Whether `__init__` is or calls this method, so that it may run before its module is moved."""
-        pending, seen = [method], {method}
-        while pending:
-            if (scope := pending.pop()).name == "__init__":
-                return True
-            callers = {
-                self._world.scope_of(call)
-                for call in self._calls(scope)
-                if _is_on_self(self._world.scope_of(call), call)
-            }
-            pending += callers - seen
-            seen |= callers
-        return False
+        return bool(self._constructors(method))
+
+    def _callers_on_self(self, method: Scope) -> tuple[list[bool], list[Scope]]:
+        scope_of = self._world.scope_of
+        callers = [scope_of(call) for call in self._calls(method) if _is_on_self(scope_of(call), call)]
+        return [True] * (method.name == "__init__"), callers
 
     def only_after(self, statement: ast.stmt, node: ast.AST) -> bool:
         """Whether everything that is known to reach the node comes after the statement."""

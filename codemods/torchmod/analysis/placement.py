@@ -4,6 +4,7 @@ import ast
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
+from .closure import Closure
 from .evidence import Invocation, Meeting, Operand
 from .flow.world import World
 from .origins import Fixed, Given, Made, Met, Moved, Origin, Origins, Returned
@@ -41,7 +42,7 @@ class Placement:
             [*evidence.meetings, *evidence.results, *map(Made, settled)], _EMPTY
         )
         self._sources: dict[Moved, set[Term]] = {}
-        self._arguments: dict[ast.arg, Terms] = {}
+        self._argument = Closure(self._from_callers)
         self._passed: dict[ast.arg, list[Terms]] = {}
         self._terms: dict[tuple[Origins, Scope], Terms] = {}
         self._grounds: dict[Terms, Terms] = {}
@@ -55,7 +56,7 @@ class Placement:
             if isinstance(term, Given)
         ]
         self._recalled = frozenset(term for term in self.ground(given) if isinstance(term, Moved))
-        self._arguments.clear()
+        self._argument = Closure(self._from_callers)
         self._passed.clear()
         self._grounds.clear()
 
@@ -104,26 +105,18 @@ class Placement:
         node, argument = invocation.arguments[parameter]
         return self._moved.get(node, argument.origins) if node else argument.origins
 
-    def _argument(self, parameter: ast.arg) -> Terms:
-        if parameter not in self._arguments:
-            found: set[Term] = {Given(parameter)}
-            pending = [parameter]
-            while pending:
-                function = self._world.scope_of(each := pending.pop())
-                if function.name == "forward" and function.cls and self._world.layer(function.cls):
-                    found.add(Fixed.FOLLOWS)
-                elif function in self._evidence.open_functions:
-                    # A new module is on the host, and so is what a loader hands to a transform.
-                    on_host = function.name == "__init__" and each in function.positional[:1]
-                    on_host |= function.name == "__call__" and not (
-                        function.cls and self._world.layer(function.cls)
-                    )
-                    found.add(Fixed.BUILT if on_host else Fixed.UNKNOWN)
-                new = _EMPTY.union(*self.passed(each)) - found
-                found |= new
-                pending += [term.parameter for term in new if isinstance(term, Given)]
-            self._arguments[parameter] = frozenset(term for term in found if not isinstance(term, Given))
-        return self._arguments[parameter]
+    def _from_callers(self, parameter: ast.arg) -> tuple[list[Term], list[ast.arg]]:
+        """Where an argument is, as far as the callers say, and their own parameters that they pass on."""
+        function, passed = self._world.scope_of(parameter), _EMPTY.union(*self.passed(parameter))
+        found: list[Term] = [term for term in passed if not isinstance(term, Given)]
+        if function.name == "forward" and function.cls and self._world.layer(function.cls):
+            found.append(Fixed.FOLLOWS)
+        elif function in self._evidence.open_functions:
+            # A new module is on the host, and so is what a loader hands to a transform.
+            on_host = function.name == "__init__" and parameter in function.positional[:1]
+            on_host |= function.name == "__call__" and not (function.cls and self._world.layer(function.cls))
+            found.append(Fixed.BUILT if on_host else Fixed.UNKNOWN)
+        return found, [term.parameter for term in passed if isinstance(term, Given)]
 
     def _after_moves(self, terms: Terms) -> Terms:
         """`if cuda: x = x.cuda()` leaves `x` on the chosen device, not on either of two."""

@@ -94,21 +94,23 @@ class File:
         self.mentions: dict[ast.AST, list[str]] = {}
         """The variables and attribute paths that each statement, or its header, may read."""
         self._mentioned: list[str] = []
+        self._by_scope: dict[type, dict[Scope, list[Any]]] = {}
         self._visit(source.tree.body, source.tree, self.scope)
         self._link_scopes()
 
     def all(self, kind: type[N]) -> list[N]:
         return self.nodes.get(kind, [])  # type: ignore[return-value]
 
-    def calls(self, scope: Scope) -> list[ast.Call]:
-        return self._calls.get(scope, [])
+    def own(self, kind: type[N], scope: Scope) -> list[N]:
+        """Those of one scope."""
+        if kind not in self._by_scope:
+            found = self._by_scope[kind] = {}
+            for node in self.all(kind):
+                found.setdefault(self.scope_of[node], []).append(node)
+        return self._by_scope[kind].get(scope, [])
 
-    @cached_property
-    def _calls(self) -> dict[Scope, list[ast.Call]]:
-        found: dict[Scope, list[ast.Call]] = {}
-        for call in self.all(ast.Call):
-            found.setdefault(self.scope_of[call], []).append(call)
-        return found
+    def calls(self, scope: Scope) -> list[ast.Call]:
+        return self.own(ast.Call, scope)
 
     def where(self, node: ast.AST) -> str:
         """The node's line as a message names it."""
@@ -128,8 +130,10 @@ class File:
     def block(self, statement: ast.stmt) -> list[ast.stmt]:
         """The list of statements that holds this one."""
         parent = self.parents[statement]
-        blocks = (getattr(parent, name, ()) for name in ("body", "orelse", "finalbody"))
-        return next(block for block in blocks if isinstance(block, list) and statement in block)
+        blocks: Iterator[list[ast.stmt]] = (
+            getattr(parent, name, []) for name in ("finalbody", "orelse", "body")
+        )
+        return next(block for block in blocks if block and start(block[0]) <= start(statement))
 
     def enclosing(self, node: ast.AST) -> Iterator[tuple[ast.AST, ast.AST]]:
         """Each ancestor inside the node's own scope, with its child on the way to the node."""

@@ -19,7 +19,8 @@ from .devices import Devices
 from .flow.interpreter import Interpreter
 from .guards import depends_on_caller
 from .origins import ON_HOST, Fixed, Given, Made, Moved, Origins
-from .placement import Placement, Terms, is_on_device
+from .placement import Placement, Term, Terms, is_on_device
+from .records import memo
 from .scopes import File, Scope, bare_calls, dotted, start
 from .switches import conditions
 from .values import NOTHING, Object
@@ -44,6 +45,7 @@ class Strays:
     groups: Partition[ast.AST] = field(default_factory=Partition)
 
 
+@memo
 def _is_given(terms: Terms) -> bool:
     return all(isinstance(term, Given) for term in terms)
 
@@ -62,7 +64,8 @@ class _Solver:
         self.evidence = self.world.evidence
         self.settled: dict[ast.expr, Origins] = {}
         self.moved: dict[ast.expr, Origins] = {}
-        self._by_scope: defaultdict[Scope, list[Contact]] = defaultdict(list)
+        self._beside: defaultdict[tuple[Scope, Term], set[tuple[Terms, Terms]]] = defaultdict(set)
+        """Both sides of each strict meeting with an argument, by its scope and one place of the first."""
         self._by_site: defaultdict[ast.expr, list[Contact]] = defaultdict(list)
         placement = Placement(self.world, {}, {})
         moves = (move for move in self.evidence.move_sources if any(conditions(self.world, move)))
@@ -132,14 +135,18 @@ class _Solver:
         given = placement.ground(term for term in terms if isinstance(term, Given))
         return Fixed.HOST not in terms and (is_on_device(ground) or Fixed.UNKNOWN in given)
 
+    def _is_near(self, terms: Terms) -> bool:
+        return _is_given(terms) and self._is_off_host(terms)
+
     def _settle_round(self) -> bool:
         """Fixes the tensors that are stray now, and says whether there were any to fix."""
         result = self.result
         anchors = Anchors(self.interpreter, self.devices, result.placement)
-        self._by_scope.clear()
+        self._beside.clear()
         self._by_site.clear()
         for contact in result.contacts:
-            self._by_scope[contact.scope].append(contact)
+            if not (contact.partner.lenient or contact.subject.lenient) and _is_given(contact.other):
+                self._beside[contact.scope, next(iter(contact.own))].add((contact.own, contact.other))
             for site in contact.sites:
                 self._by_site[site].append(contact)
         found = (
@@ -202,16 +209,10 @@ class _Solver:
             t for each in (relative if pins else clashes) for t in each.other if not isinstance(t, Made)
         )
         # What fills the tensor is where it should be, and so is a parameter that a target was moved to meet.
-        near = [
-            each for each in self._by_scope[scope] if _is_given(each.other) and self._is_off_host(each.other)
-        ]
-        fills = (each.other for each in near if Made(site) in each.own and each.subject.lenient)
-        beside = (
-            each.other
-            for each in near
-            if each.own <= targets and not (each.partner.lenient or each.subject.lenient)
-        )
-        targets = targets.union(*fills, *beside)
+        filled = (each for each in self._by_site[site] if each.scope is scope and each.subject.lenient)
+        fills = (each.other for each in filled if self._is_near(each.other))
+        beside = (other for term in targets for own, other in self._beside[scope, term] if own <= targets)
+        targets = targets.union(*fills, *filter(self._is_near, beside))
         if self.evidence.sites[site] == "cast" and (source := self._source_in_place(site, targets)):
             self.result.casts.add(site)
             self.settled[site] = frozenset(source)

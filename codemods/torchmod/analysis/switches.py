@@ -2,10 +2,11 @@
 
 import ast
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from .flow.options import as_flag
 from .flow.world import World
+from .records import replace
 from .scopes import Scope, dotted
 from .values import NOTHING, Class, Flag, Foreign, Object, Package, Unknown
 

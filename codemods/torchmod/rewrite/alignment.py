@@ -7,7 +7,7 @@ from .tokens import continuations
 def realign(old: str, new: str) -> list[tuple[int, int, str]]:
     """The indents to replace in `new`, as offsets and text. Both texts are one statement's whole lines."""
     old_lines, new_lines = LINE_END.split(old), LINE_END.split(new)
-    if len(old_lines) != len(new_lines) or "\t" in old:
+    if len(old_lines) == 1 or len(old_lines) != len(new_lines) or "\t" in old:
         return []
     before, after = continuations(old), continuations(new)
     starts = [0, *(match.end() for match in LINE_END.finditer(new))]

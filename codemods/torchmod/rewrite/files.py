@@ -1,7 +1,7 @@
 """Writes a set of edits into the text of one file, and checks the result."""
 
 import ast
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
@@ -51,7 +51,7 @@ def rewrite_file(
     draft = enclose(draft.splice(_realigned(original, draft, changed)), blocks)
     draft = _edit_statements(draft, edits, changed)
     draft = _without_unused(file, draft, facts)
-    if Counter(tokens.comments(original.text)) - Counter(tokens.comments(draft.text)):
+    if tokens.loses_comments(original.text, draft.text):
         raise EditError("a comment would be lost")
     return draft
 

@@ -3,7 +3,7 @@
 import ast
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 
 from ..analysis import naming
 from ..analysis.definitions import Definition
@@ -23,6 +23,7 @@ class Spelling:
         self, file: File, facts: Facts, names: Mapping[Definition, str], edited: Collection[ast.AST]
     ) -> None:
         self._file, self._facts, self._names, self._edited = file, facts, names, edited
+        self._aliases = cache(lambda scope: list(self._find_aliases(scope)))
         self.imports: dict[str, Position] = {}
         """Each import statement to add, and the first place that needs it."""
         self.definitions: dict[Definition, None] = {}
@@ -139,7 +140,7 @@ class Spelling:
                 if is_sure and scope.owner(name) is outer:
                     yield foreign, name
 
-    def _aliases(self, scope: Scope) -> Iterator[tuple[str, str, list[ast.AST]]]:
+    def _find_aliases(self, scope: Scope) -> Iterator[tuple[str, str, list[ast.AST]]]:
         for name, nodes in scope.bindings.items():
             if all(isinstance(node, ast.alias) for node in nodes):
                 meanings = {self._facts.value(node) for node in nodes}

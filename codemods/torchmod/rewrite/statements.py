@@ -108,9 +108,9 @@ def _comments_instead(draft: Draft, first: int, last: int, indent: str) -> Splic
 
 def remove(draft: Draft, block: list[ast.stmt], doomed: Collection[ast.AST]) -> Iterator[Splice]:
     """Deletes statements of one block. A block that would be empty keeps a `pass`."""
-    staying = [each for each in block if each not in doomed]
+    staying = {each for each in block if each not in doomed}
     if not staying and block is not draft.tree.body:
-        staying = block[:1]
+        staying = {block[0]}
         yield Splice(*draft.lines.range(block[0]), "pass")
     for line in _logical_lines(draft, block):
         indent = indent_of(draft, line[0])

@@ -3,7 +3,12 @@
 import io
 import re
 import tokenize
+from collections import Counter
 from collections.abc import Iterator
+
+from ..sources.lexing import COMMENT, STRING
+
+_COMMENTS = re.compile(rf"({COMMENT}) | {STRING}", re.VERBOSE | re.DOTALL)
 
 
 def tokens(text: str) -> Iterator[tokenize.TokenInfo]:
@@ -20,6 +25,17 @@ def comments(text: str) -> list[str]:
         if "#" in text
         else []
     )
+
+
+def loses_comments(old: str, new: str) -> bool:
+    """A rough scan clears nearly every file, at a tenth of the cost of its tokens."""
+    if _rough_comments(old) <= _rough_comments(new):
+        return False
+    return bool(Counter(comments(old)) - Counter(comments(new)))
+
+
+def _rough_comments(text: str) -> Counter[str]:
+    return Counter(filter(None, _COMMENTS.findall(text)))
 
 
 def depth_after(text: str) -> int:

@@ -18,9 +18,11 @@ class Import(NamedTuple):
     """Those after `from module import`; none for `import module`."""
 
 
-_IMPORT = re.compile(rb"import\b(?=[ \t\f]*+(\((?:[^)(#]++|#[^\r\n]*+)*+|[^\r\n;#]{0,4000}))")
+_LONGEST = 300
+"""Bytes on either side of an `import`. A bound keeps a line that is full of that word from taking long."""
+_IMPORT = re.compile(rb"import\b(?=[ \t\f]*+(\((?:[^)(#]++|#[^\r\n]*+)*+|[^\r\n;#]{0,%d}))" % _LONGEST)
 _FROM = re.compile(rb"\bfrom\b([. \t\f]*+)([\w\x80-\xff. \t\f]*+)\Z")
-_LONGEST_FROM = 400
+_NAMES = re.compile(rb"[\w\x80-\xff.,\s]*+")
 _FIRST_NAME = re.compile(rb"(?:^|[,(])\s*+((?:[\w\x80-\xff*]++|\s*+\.\s*+)++)")
 
 
@@ -41,27 +43,35 @@ def scan_imports(path: Path, data: bytes | None = None) -> list[Import]:
         return []
     if b"import" not in data:
         return []
-    if path.suffix == ".py":
-        try:
-            return list(dict.fromkeys(_scan(data)))
-        except UnicodeDecodeError:  # What such a name stands for depends on the file's encoding.
-            pass
+    if path.suffix == ".py" and (found := _scan(data)) is not None:
+        return list(dict.fromkeys(found))
     source = read_source(path, data)
     return [] if isinstance(source, FileError) else list(imports_in(ast.walk(source.tree)))
 
 
-def _scan(data: bytes) -> Iterator[Import]:
-    data = re.sub(rb"\\(?:\r\n?|\n)", b" ", data)
+def _scan(data: bytes) -> list[Import] | None:
+    """None where only a parser can tell: for a very long statement, and a name that is not ASCII."""
+    imports: list[Import] = []
+    data = re.sub(rb"\\(?:\r\n?|\n)", b"\f", data)
     for found in _IMPORT.finditer(data):
-        at = found.start()
-        listed = re.sub(rb"#[^\r\n]*", b"", found[1]) if b"#" in found[1] else found[1]
+        at, listed = found.start(), re.sub(rb"#[^\r\n]*", b"", found[1]) if b"#" in found[1] else found[1]
+        line = max(data.rfind(b"\n", max(at - _LONGEST, 0), at), at - _LONGEST, 0)
+        origin = _FROM.search(data, line, at)
+        if len(found[1]) == _LONGEST and _NAMES.fullmatch(found[1]):
+            return None
+        if not origin and at - line == _LONGEST and _NAMES.fullmatch(data, line, at):
+            return None
         names = tuple([_joined(name) for name in _FIRST_NAME.findall(listed)])
-        line = max(data.rfind(b"\n", max(at - _LONGEST_FROM, 0), at), at - _LONGEST_FROM, 0)
-        if origin := _FROM.search(data, line, at):
-            yield Import(_joined(origin[2]), origin[1].count(b"."), names)
-        else:
-            yield from map(Import, names)
+        module = _joined(origin[2]) if origin else ""
+        if not "".join([module, *names]).isascii():
+            return None
+        if origin:
+            imports.append(Import(module, origin[1].count(b"."), names))
+        # A backslash at the end of a comment joins nothing.
+        if not origin or b"\f" in origin[0]:
+            imports += map(Import, names)
+    return imports
 
 
 def _joined(name: bytes) -> str:
-    return b"".join(name.split()).decode("ascii")
+    return b"".join(name.split()).decode("latin-1")

@@ -23,6 +23,7 @@ from ..values import (
     Value,
     Wide,
 )
+from .history import History, differing
 from .world import World
 
 Env = dict[str, Value]
@@ -94,7 +95,7 @@ class Frame(ABC):
         self.bound: list[tuple[str, Value]] = []
         self.forgotten: list[str] = []
         """The arguments of `bind` and `forget` in the statement being run."""
-        self.snapshots: dict[ast.AST, Env] | None = None
+        self.history: History | None = None
         self.inside: set[Hashable] = set()
         """The containers of layers being run, which may hold themselves."""
 
@@ -258,17 +259,17 @@ class Frame(ABC):
 
 def merge(first: Env, second: Env, missing: Value) -> Env:
     """The state after either of two paths; `missing` stands in for a variable that one did not assign."""
-    merged = first.copy()
-    for name, other in second.items():
-        if (own := merged.get(name)) is not other:
-            if own is not None:
-                merged[name] = own | other
-            elif "." not in name:
-                merged[name] = other | missing
-    if not first.keys() <= second.keys():
-        for name in first.keys() - second.keys():
-            if "." in name:
-                del merged[name]
-            else:
-                merged[name] |= missing
+    merged, added = first.copy(), 0
+    for name in differing(second, first):
+        if name in first:
+            merged[name] |= second[name]
+        else:
+            added += 1
+            if "." not in name:
+                merged[name] = second[name] | missing
+    for name in first.keys() - second.keys() if len(first) + added > len(second) else ():
+        if "." in name:
+            del merged[name]
+        else:
+            merged[name] |= missing
     return merged

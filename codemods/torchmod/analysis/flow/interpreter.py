@@ -10,7 +10,8 @@ from ..scopes import File, Scope, bare_calls, method_call
 from ..together import go_together
 from ..values import BOOL, Value
 from . import attributes, calls, statements
-from .frame import Call, Env, Frame
+from .frame import Call, Frame
+from .history import History
 from .moves import METHODS
 from .world import World
 
@@ -41,7 +42,7 @@ class Interpreter:
             statements.run_scope(_Frame(self.world, scope))
 
         self.world: World = World(project, files, run, seen)
-        self._snapshots: dict[Scope, dict[ast.AST, Env]] = {}
+        self._histories: dict[Scope, History] = {}
         heap = self.world.heap
         for file in files:
             heap.enter(file.scope)
@@ -69,14 +70,17 @@ class Interpreter:
                         world.heap.write(("is tensor", name, None), BOOL)
         self._settle()
 
-    def variables(self, node: ast.AST) -> Env:
-        """The variables of the node's scope as its statement begins."""
-        scope = self.world.scope_of(node)
-        if scope not in self._snapshots:
+    def history(self, scope: Scope) -> History:
+        if scope not in self._histories:
             frame = _Frame(self.world, scope)
-            frame.snapshots = self._snapshots[scope] = {}
+            frame.history = self._histories[scope] = History()
             statements.run_scope(frame)
-        return self._snapshots[scope].get(scope.file.statement(node), {})
+        return self._histories[scope]
+
+    def variable(self, name: str, node: ast.AST) -> Value:
+        """A variable of the node's scope as its statement begins."""
+        scope = self.world.scope_of(node)
+        return self.history(scope).value(name, scope.file.statement(node))
 
     def _settle(self) -> None:
         heap, top = self.world.heap, self.world.files[0].scope

@@ -40,7 +40,7 @@ def lookup(frame: Frame, node: ast.Name) -> Value:
 
 def starred(frame: Frame, file: File, name: str, node: ast.AST | None) -> Value | None:
     """What the file's star imports give this name. `node` is what reads it."""
-    source = _star_source(file, name)
+    source = _star_source(file, name) if name in frame.world.starred else None
     if isinstance(source, str):
         return foreign(f"{source}.{name}", node or file.source.tree.body[0])
     return _global(frame, source.scope, name, needed=node is not None) if source else None

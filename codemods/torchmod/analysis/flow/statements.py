@@ -20,8 +20,8 @@ _LEAVING = {ast.Return, ast.Continue, ast.Break}
 def run_block(frame: Frame, block: Sequence[ast.stmt]) -> None:
     fallback = frame.fallback
     for statement in block:
-        if frame.snapshots is not None:
-            frame.snapshots[statement] = dict(frame.env)
+        if frame.history:
+            frame.history.note(statement, frame.env)
         kind = type(statement)
         if simple := _SIMPLE.get(kind):
             step(frame, statement, simple)

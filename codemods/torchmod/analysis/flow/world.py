@@ -2,7 +2,7 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
 
 from .. import torch_api
@@ -50,11 +50,17 @@ class World:
         """The attribute names that anything assigns."""
         self.recomputed: defaultdict[str, dict[Scope, ast.stmt]] = defaultdict(dict)
         """For an attribute name, each scope's first statement that assigns it on every path."""
+        self.initialised: defaultdict[Scope, list[tuple[ast.stmt, str]]] = defaultdict(list)
+        """Those statements of each class's `__init__`, with the attribute's name."""
         self.placing: set[ast.AST] = set()
         """The simple statements, and the expressions in them, that put something on a device."""
         self.instances: defaultdict[Scope, set[Scope]] = defaultdict(set)
         """For each class, the classes at or below it that were constructed."""
         self.escaped: set[Atom] = set()
+        self.starred = {name for file in files if file.star_importers for name in file.scope.bindings}.union(
+            *torch_api.STAR_EXPORTS.values()
+        )
+        """Every name that some star import may bring."""
         self._orders: dict[Scope, list[Scope | str]] = {}
         self._layers: dict[Scope | str, str | None] = {}
         self._scopes: dict[ast.AST, Scope] = {}
@@ -135,6 +141,14 @@ class World:
     def stores_of(self, name: str) -> list[AttributeStore]:
         return self._stores.get(name, [])
 
+    def stores_on(self, cls: Scope | str, name: str) -> list[AttributeStore]:
+        """Those whose owner may be an instance of exactly this class."""
+        return self._stores.get((cls, name), [])
+
+    def calls_on(self, site: ast.AST | None) -> list[ast.Call]:
+        """The calls of an object that was made at this site."""
+        return self._object_calls.get(site, [])
+
     def loads_of(self, name: str) -> list[ast.Attribute]:
         return self._loads.get(name, [])
 
@@ -160,10 +174,20 @@ class World:
         return found
 
     @cached_property
-    def _stores(self) -> dict[str, list[AttributeStore]]:
-        found: dict[str, list[AttributeStore]] = {}
+    def _stores(self) -> dict[Hashable, list[AttributeStore]]:
+        found: dict[Hashable, list[AttributeStore]] = {}
         for store in self.evidence.stores.values():
-            found.setdefault(store.target.attr, []).append(store)
+            name = store.target.attr
+            for key in {name, *((each.cls, name) for each in store.owner.each(Object))}:
+                found.setdefault(key, []).append(store)
+        return found
+
+    @cached_property
+    def _object_calls(self) -> dict[ast.AST | None, list[ast.Call]]:
+        found: dict[ast.AST | None, list[ast.Call]] = {}
+        for call in (each for file in self.files for each in file.all(ast.Call)):
+            for callee in self.value(call.func).each(Object):
+                found.setdefault(callee.site, []).append(call)
         return found
 
     @cached_property
@@ -190,7 +214,10 @@ class World:
             if isinstance(node.ctx, ast.Store):
                 self.stored.add(node.attr)
                 if (statement := file.statement(node)) is file.outermost(node):
-                    self.recomputed[node.attr].setdefault(file.scope_of[node], statement)
+                    scope = file.scope_of[node]
+                    if scope.name == "__init__" and scope.cls and scope not in self.recomputed[node.attr]:
+                        self.initialised[scope.cls].append((statement, node.attr))
+                    self.recomputed[node.attr].setdefault(scope, statement)
         for call in file.all(ast.Call):
             self._named[_last_name(call.func)].append(call)
             for keyword in call.keywords:

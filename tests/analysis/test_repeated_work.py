@@ -1,0 +1,98 @@
+"""What the analysis skips or remembers must not change what it finds."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import torchmod
+from torchmod.analysis.facts import Facts
+from torchmod.analysis.flow import statements
+from torchmod.analysis.project import Project
+
+FIXTURES = Path(__file__).parents[2] / "fixtures"
+
+# Each function is run again as its second caller turns up, with some statements unchanged.
+RERUN = """\
+import torch
+class Net(torch.nn.Module):
+    def step(self, a, b):
+        self.h = a
+        self.k = b
+        kept = self.h
+        self.reset()
+        lost = self.k
+        try:
+            t = a
+            t = b
+        except ValueError:
+            seen = t
+        c = (w := a) if b else b
+        for _ in range(3):
+            a, b, c = b, c, a
+        if a is None:
+            a = w
+        del t
+        return kept, lost, seen, [a for a in (a, b)], a
+    def reset(self):
+        self.h = self.k = 0
+class Sub(Net):
+    def step(self, a, b):
+        return super().step(1, 2)
+class Last(Sub):
+    def reset(self):
+        self.k = 1.5
+Net().step(torch.zeros(1), None)
+Net().step(torch.zeros(1), "text")
+Sub().step(1, 2)
+Last().step(1, 2)
+"""
+
+
+def values_with_and_without_skipping(paths, monkeypatch):
+    project = Project(paths)
+    skipping = [Facts(project, files, "cuda").evidence.values for files in project.programs()]
+    with monkeypatch.context() as patch:
+        patch.setattr(statements, "step", lambda frame, node, run: run(frame, node))
+        return skipping, [Facts(project, files, "cuda").evidence.values for files in project.programs()]
+
+
+def test_skipped_statements_leave_the_values_that_running_them_would(tmp_path, monkeypatch):
+    (tmp_path / "main.py").write_text(RERUN)
+    for paths in ([tmp_path / "main.py"], sorted(FIXTURES.rglob("*.py"))):
+        skipping, running = values_with_and_without_skipping(paths, monkeypatch)
+        assert skipping and skipping == running
+
+
+def test_a_helper_with_more_callers_than_fit_gives_the_same_in_every_process(tmp_path):
+    nets = "".join(
+        f"class Net{i}(torch.nn.Module):\n    def forward(self, x):\n        return keep(self) or keep([x])\n"
+        for i in range(12)
+    )
+    listed = ", ".join(f"Net{i}" for i in range(12))
+    (tmp_path / "main.py").write_text(
+        f"import torch\ndef keep(x):\n    return x\n{nets}"
+        f"for cls in [{listed}]:\n    y = cls()(torch.ones(1))\n"
+    )
+    script = """
+import pathlib, random, sys
+clutter = [object() for _ in range(random.Random(sys.argv[1]).randrange(9999))][::2]
+from torchmod.analysis.facts import Facts
+from torchmod.analysis.project import Project
+project = Project([pathlib.Path("main.py").resolve()])
+values = Facts(project, project.given, "cuda").evidence.values
+print(sorted((node.lineno, node.col_offset, len(each.atoms)) for node, each in values.items()))
+"""
+    printed = {subprocess.check_output([sys.executable, "-c", script, seed], cwd=tmp_path) for seed in "abcd"}
+    assert len(printed) == 1
+
+
+@pytest.mark.parametrize(("start", "rules"), [("", ["cuda-runtime"]), ("if torch.cuda.is_available(): ", [])])
+def test_calls_that_fork_at_every_level_are_not_followed_path_by_path(tmp_path, start, rules):
+    chain = "".join(f"def f{i}():\n    f{i + 1}()\n    f{i + 1}()\n" for i in range(60))
+    (tmp_path / "main.py").write_text(
+        f"import torch\n{chain}def f60():\n    torch.cuda.synchronize()\n{start}f0()\n"
+    )
+    report = torchmod.check_paths(tmp_path)
+    assert ([each.rule for each in report.findings], report.errors) == (rules, ())
