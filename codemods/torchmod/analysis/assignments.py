@@ -19,9 +19,8 @@ def assigned(world: World, node: ast.expr) -> Iterator[ast.expr]:
         for package in world.value(node.value).each(Package):
             if file := world.project.file(package.path):
                 yield from _of_name(world, file.scope, node.attr, set())
-        for file in world.files if node.attr not in world.stored else ():
-            classes = (each for each in file.scopes.values() if isinstance(each.node, ast.ClassDef))
-            yield from (found for each in classes for found in _of_name(world, each, node.attr, set()))
+        for cls in world.classes_with(node.attr) if node.attr not in world.stored else ():
+            yield from _of_name(world, cls, node.attr, set())
 
 
 def _of_name(world: World, owner: Scope, name: str, seen: set[Scope]) -> Iterator[ast.expr]:

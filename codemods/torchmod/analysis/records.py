@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast, dataclass_transform
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
-_MEMO_SIZE = 4096
+_MEMO_SIZE = 2048
 _memos: list[Any] = []
 
 

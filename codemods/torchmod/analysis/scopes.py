@@ -245,6 +245,18 @@ def _bound_by(node: ast.AST) -> list[str]:
     return []
 
 
+def walk(root: ast.AST) -> list[ast.AST]:
+    """As `ast.walk`, without contexts and operators, and faster."""
+    found = [root]
+    for node in found:
+        for name in _CHILDREN[type(node)]:
+            if type(held := getattr(node, name)) is list:
+                found += [each for each in held if type(each) in _CHILDREN]
+            elif type(held) in _CHILDREN:
+                found.append(held)
+    return found
+
+
 def dotted(node: ast.AST) -> str | None:
     """`a.b.c` for a chain of attributes on a name."""
     if isinstance(node, ast.Attribute):

@@ -8,7 +8,7 @@ from functools import partial
 from ..analysis import naming
 from ..analysis.definitions import Definition
 from ..analysis.facts import Facts
-from ..analysis.scopes import File, start
+from ..analysis.scopes import File, start, walk
 from ..fixes import Edit, EditCall, Enclose, Rebind, Remove, Replace, Restate, Unguard
 from ..sources.cells import has_cells
 from ..sources.magics import is_sealed, is_timer, timed_lines
@@ -59,9 +59,7 @@ def rewrite_file(
 def _without_unused(file: File, draft: Draft, facts: Facts) -> Draft:
     """Each removal may leave another name unused."""
     while True:
-        unused = tidying.unused_bindings(
-            file.source.tree, draft, partial(naming.must_stay, facts.world, file)
-        )
+        unused = tidying.unused_bindings(file, draft, partial(naming.must_stay, facts.world, file))
         unused = _deletable(draft, unused)
         tidied = tidying.remove(draft, unused) if unused else draft
         if tidied.text == draft.text:
@@ -214,6 +212,6 @@ def _edit_statements(draft: Draft, edits: list[Edit], changed: Collection[ast.AS
     edited = {draft.marks[node][0] for node in changed if node in draft.marks}
     doomed = _deletable(draft, tidying.self_assignments(draft, edited))
     if removed := {(type(edit.node), draft.marks[edit.node]) for edit in edits if isinstance(edit, Remove)}:
-        nodes = (each for each in ast.walk(draft.tree) if isinstance(each, ast.stmt | ast.alias))
+        nodes = (each for each in walk(draft.tree) if isinstance(each, ast.stmt | ast.alias))
         doomed += [each for each in nodes if (type(each), draft.lines.range(each)) in removed]
     return tidying.remove(draft, doomed)

@@ -2,9 +2,9 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
-from ..analysis.scopes import dotted
+from ..analysis.scopes import File, dotted, walk
 from . import statements
 from .draft import Draft, Splice
 
@@ -72,9 +72,9 @@ def self_assignments(draft: Draft, edited: Collection[int]) -> list[ast.stmt]:
     ]
 
 
-def unused_bindings(before: ast.Module, draft: Draft, is_needed: Callable[[str], bool]) -> list[ast.AST]:
+def unused_bindings(file: File, draft: Draft, is_needed: Callable[[str], bool]) -> list[ast.AST]:
     """The imports and plain aliases of the names that the file used to read, and no longer does."""
-    unused = {name for name in _reads(before) - _reads(draft.tree) if not is_needed(name)}
+    unused = {name for name in _reads(file.all(ast.Name)) - _reads(walk(draft.tree)) if not is_needed(name)}
     bindings: defaultdict[str, list[ast.AST]] = defaultdict(list)
     for holder, block in blocks(draft.tree) if unused else ():
         for each in block if not isinstance(holder, ast.ClassDef) else ():
@@ -86,12 +86,8 @@ def unused_bindings(before: ast.Module, draft: Draft, is_needed: Callable[[str],
     return [node for name in unused for node in bindings[name]]
 
 
-def _reads(tree: ast.Module) -> set[str]:
-    return {
-        node.id
-        for node in ast.walk(tree)
-        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Store)
-    }
+def _reads(nodes: Iterable[ast.AST]) -> set[str]:
+    return {node.id for node in nodes if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Store)}
 
 
 def _is_simple(node: ast.expr) -> bool:

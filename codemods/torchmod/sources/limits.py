@@ -17,8 +17,14 @@ _NESTED = 10
 _CHAINED_CALL = 3
 _CHAINED = 1
 
-_LOCATED = (ast.stmt, ast.expr)
-_LEAVES = (ast.Name, ast.Constant, ast.expr_context, ast.operator)
+_INNER = {
+    kind for family in ast.AST.__subclasses__() for kind in (family, *family.__subclasses__()) if kind._fields
+}
+_INNER -= {ast.Name, ast.Constant}
+_PLACED = {
+    kind for kind in _INNER if issubclass(kind, ast.stmt | ast.expr) and "decorator_list" not in kind._fields
+}
+_UNPLACED = _INNER - _PLACED
 
 
 def file_too_large(size: int, *, is_notebook: bool) -> str | None:
@@ -47,21 +53,18 @@ def too_deep(tree: ast.Module) -> int | None:
         line = getattr(node, "lineno", line)
         if depth > _BUDGET:
             return line
-        if _is_short(node, (_BUDGET - depth) // _NESTED):
-            continue
         link, cost = _chain(node)
+        # Nearly every level takes a character, so most of what fits on one line need not be entered.
+        short = (_BUDGET - depth) // _NESTED - 4
         for value in vars(node).values():
-            for child in value if isinstance(value, list) else (value,):
-                if isinstance(child, ast.AST) and not isinstance(child, _LEAVES):
-                    pending.append((child, depth + (cost if child is link else _NESTED), line))
+            for child in value if type(value) is list else (value,):
+                if type(child) in _PLACED:
+                    if child.lineno == child.end_lineno and child.end_col_offset - child.col_offset < short:
+                        continue
+                elif type(child) not in _UNPLACED:
+                    continue
+                pending.append((child, depth + (cost if child is link else _NESTED), line))
     return None
-
-
-def _is_short(node: ast.AST, levels: int) -> bool:
-    """Whether it has too few characters for so many levels. Nearly every level takes one."""
-    if not isinstance(node, _LOCATED) or node.lineno != node.end_lineno:
-        return False
-    return (node.end_col_offset or 0) - node.col_offset + 3 < levels
 
 
 def _chain(node: ast.AST) -> tuple[ast.AST | None, int]:

@@ -64,6 +64,7 @@ class World:
         self._orders: dict[Scope, list[Scope | str]] = {}
         self._layers: dict[Scope | str, str | None] = {}
         self._scopes: dict[ast.AST, Scope] = {}
+        self._members: defaultdict[str, list[Scope]] = defaultdict(list)
         self._named: defaultdict[str, list[ast.Call]] = defaultdict(list)
         self._keywords: defaultdict[str | None, list[ast.Call]] = defaultdict(list)
         for file in files:
@@ -127,6 +128,9 @@ class World:
     def calls_named(self, *names: str) -> list[ast.Call]:
         """The calls that are spelled `name(...)` or `x.name(...)`, whatever they call."""
         return [call for name in names for call in self._named.get(name, ())]
+
+    def classes_with(self, member: str) -> list[Scope]:
+        return self._members.get(member, [])
 
     def calls_with(self, *keywords: str) -> list[ast.Call]:
         return [call for keyword in keywords for call in self._keywords.get(keyword, ())]
@@ -210,6 +214,8 @@ class World:
         for scope in file.scopes.values():
             if scope.cls:
                 self.methods[scope.name].append(scope)
+            for name in scope.bindings if isinstance(scope.node, ast.ClassDef) else ():
+                self._members[name].append(scope)
         for node in file.all(ast.Attribute):
             if isinstance(node.ctx, ast.Store):
                 self.stored.add(node.attr)
