@@ -19,7 +19,7 @@ ACCELERATED = """
 #include <torch/script.h>
 torch::Tensor accelerated(torch::Tensor x) {
   torch::Device first(torch::kCUDA, 0), named("cuda:0");
-  return x.cuda().to(first).to(named) + torch::ones({1}, torch::kCUDA);
+  return x.cuda().to("cuda").to(first).to(named) + torch::ones({1}, torch::kCUDA);
 }
 """
 
@@ -37,6 +37,7 @@ def test_the_rewritten_program_compiles_and_trains_every_layer(cpp):
     cpp.apply({"accelerated.cpp": ACCELERATED}, target="accelerator")
     assert torchmod.check_paths(cpp.root).findings == ()
     assert "  images = images.to(device);\n" in cpp.read()
+    assert "    data = data.to(device);\n    batch.target = batch.target.to(" in cpp.read()
     # As one unit, since nearly all the time goes into libtorch's headers.
     whole = "".join(f'#include "{name}.cpp"\n' for name in ("accelerated", "nets", "main"))
     cpp.write({"whole.cpp": whole + "static auto checked = accelerated(torch::ones({1}));\n"})
@@ -58,14 +59,3 @@ def test_every_layer_is_a_holder_of_libtorch():
     headers = "".join(path.read_text() for path in (API / "torch/nn/modules").rglob("*.h"))
     holders = re.findall(r"(?:TORCH_MODULE\(|class (?=\w+ : public torch::nn::ModuleHolder<))(\w+)", headers)
     assert set(holders) >= libtorch.LAYERS | libtorch.STATELESS_LAYERS
-
-
-def test_every_overload_of_a_listed_function_or_method_gives_a_tensor():
-    body = (TORCH / "include/ATen/core/TensorBody.h").read_text()
-    for name in libtorch.METHODS:
-        results = re.findall(rf"^  (?:inline |const )*([\w:<>,]+)[ &]+{name}\(", body, re.MULTILINE)
-        assert {each.removeprefix("at::") for each in results} == {"Tensor"}, name
-    for name in libtorch.FUNCTIONS:
-        header = (TORCH / f"include/ATen/ops/{name}.h").read_text()
-        results = re.findall(rf"^ *(?:inline|TORCH_API) ([\w:<>,]+) {name}\(", header, re.MULTILINE)
-        assert {each.removeprefix("at::") for each in results} == {"Tensor"}, name

@@ -23,7 +23,12 @@ def function(body, before=""):
         "auto y = torch::ones({2}, torch::dtype(torch::kFloat).device(torch::kCUDA));",
         "auto options = torch::TensorOptions().device(torch::kCUDA);",
         'auto module = torch::jit::load("a.pt", torch::kCUDA);',
-        "auto y = torch::from_blob(p, {2}, torch::kByte).to(torch::kCUDA);",
+        "auto y = torch::from_blob(p, {2}, torch::kByte).div(255).to(torch::kCUDA);",
+        f"if (n % 10 == 0) {{ {MOVE} }}",
+        f"for (int i = 0; i < n; ++i) if (i > 0) {MOVE}",
+        f"if (x.dim() == 3) {MOVE}",
+        f"{MOVE}\nif (flag) {{ {MOVE} }}",
+        f"torch::cuda::manual_seed_all(0);\n{MOVE}",
         f"if (n != 2) return;\n{MOVE}",
         f"for (int i = 0; i < n; ++i) {{ {MOVE} }}",
         f"std::cout << {CHECK};\n{MOVE}",
@@ -54,6 +59,8 @@ def test_the_cpu_is_spelled_as_cuda_was(cpp, before, gpu, cpu):
     [
         ("x = x.cuda();", "cuda()", f"to({CHOICE})"),
         ("x = torch::ones({2}).t().cuda().sum();", "cuda()", f"to({CHOICE})"),
+        ("x = torch::normal(0, 1, {2}).flip(0).cuda();", "cuda()", f"to({CHOICE})"),
+        ('x = x.to("cuda");', '"cuda"', f'{CHECK} ? "cuda" : "cpu"'),
         ("torch::Device d(torch::kCUDA, n);", "torch::kCUDA, n", INDEXED),
         ("auto o = x.options().device(torch::kCUDA, n);", "torch::kCUDA, n", INDEXED),
         ("x = x.to(torch::Device(torch::kCUDA, n));", "torch::Device(torch::kCUDA, n)", INDEXED),
@@ -68,6 +75,23 @@ def test_methods_indices_and_strings(cpp, body, old, new):
 def test_a_member_is_chosen_where_it_is_initialised(cpp):
     code = "struct A { A() : d(torch::kCUDA) {} torch::Device d; torch::Device e{torch::kCUDA}; };"
     cpp.changes(code, "torch::kCUDA", CHOICE)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "torch::Device device(torch::kCUDA);",
+        function(
+            "train(x, torch::kCUDA);", "void train(at::Tensor x, at::Device device) { x = x.to(device); }"
+        ),
+    ],
+)
+def test_a_global_or_an_argument_becomes_a_choice(cpp, code):
+    cpp.changes(code, "torch::kCUDA", CHOICE)
+
+
+def test_a_switch_for_the_device_stays_beside_a_fault(cpp):
+    assert cpp.found(RULE, function(f'{MOVE}\nif (name == "gpu") {MOVE}')) == ["safe"]
 
 
 def test_the_accelerator_as_target(cpp):
@@ -85,6 +109,9 @@ def test_the_accelerator_as_target(cpp):
         f"if (flag) {{ {MOVE} }}",
         f"if (flag) {{ }} else {MOVE}",
         f"switch (n) {{ case 1: {MOVE} }}",
+        "if (n >= 0) x = x.to(torch::Device(torch::kCUDA, n));",
+        f"if (n % 2 && {CHECK}) {MOVE}",
+        "#define Check(x) if (!(x)) throw 1\nCheck(x.cuda().defined());",
         f"if (!{CHECK}) return;\n{MOVE}",
         f"bool ok = {CHECK};\nif (!ok) {{ throw 1; }}\n{MOVE}",
         f"if (n < 0) return torch::kCPU;\n{MOVE}",
@@ -135,7 +162,12 @@ def test_a_function_is_conditional_if_all_its_callers_are(cpp):
         function("train(torch::kCUDA);", "void train(torch::Device device);"),
         function(f"{MOVE} consume(x.data_ptr<float>());"),
         function(f"{MOVE} blur_cuda(x);"),
-        "torch::Device device(torch::kCUDA);",
+        function("auto kind = torch::kCUDA; x = x.to(torch::Device(kind, 1));"),
+        function("torch::Device d(torch::kCUDA); d.set_index(1);"),
+        function("x = x.pin_memory().cuda();"),
+        "torch::Tensor read() { float p[2]{}; return torch::from_blob(p, {2}).cuda(); }",
+        f"TEST(Net, RunsOnGpu) {{ {MOVE} }}",
+        'torch::Device device(torch::kCUDA);\nint main() { setenv("CUDA_VISIBLE_DEVICES", "1", 1); }',
         "torch::Device pick() { return torch::kCUDA; }",
         "void train(torch::Device device = torch::kCUDA) {}",
         "torch::Tensor to_gpu(torch::Tensor x) { return x.cuda(); }",
@@ -174,10 +206,9 @@ def test_a_file_that_is_written_for_cuda_stays(cpp, before):
     assert cpp.found(RULE, function(MOVE, before)) == []
 
 
-def test_tensors_that_may_feed_a_kernel_get_no_fallback(cpp):
+def test_tensors_that_may_feed_a_kernel_get_no_safe_fallback(cpp):
     cpp.write({"kernels.cu": "void launch(torch::Tensor x) { add<<<1, 1>>>(x.cuda()); }"})
-    assert cpp.found(RULE, function(f"{MOVE} launch(x);")) == [None]
-    assert cpp.found(RULE, function(f"{MOVE} wrapper(x);")) == ["unsafe"]
+    assert cpp.found(RULE, function(f"{MOVE} launch(x);")) == ["unsafe"]
 
 
 def test_the_header_of_the_check_is_added_once(cpp):

@@ -9,6 +9,7 @@ struct Batch { torch::Tensor data; void to(torch::Device device); };
 using Image = torch::Tensor;
 typedef const at::Tensor Frozen;
 torch::Tensor read();
+void show(const torch::Tensor& t) { use(t.data_ptr()); }
 """
 
 
@@ -34,6 +35,72 @@ def function(body, parameters=""):
 )
 def test_the_copy_is_assigned(cpp, declaration):
     cpp.changes(function(f"{declaration}\nx.to(device);\nuse(x);"), "x.to(", "x = x.to(")
+
+
+LOADER = "auto loader = torch::data::make_data_loader(data, 8);"
+STEP = "x.to(device); y.to(device); torch::nll_loss(net->forward(x), y).backward();"
+NET = """
+struct Net : torch::nn::Module {
+  Net() : fc(register_module("fc", torch::nn::Linear(2, 2))), b(register_buffer("b", torch::ones(2))) {}
+  torch::Tensor forward(torch::Tensor in) { return fc(in) + b; }
+  torch::nn::Linear fc;
+  torch::Tensor b;
+};
+"""
+
+
+def training(loop, before=NET, move="net->to(device);"):
+    start = f"auto net = std::make_shared<Net>(); {move} {LOADER}"
+    return f"{before}void run(torch::Device device) {{\n{start}\n{loop}\n}}"
+
+
+@pytest.mark.parametrize("batch", ["auto& batch", "const auto& batch", "torch::data::Example<>& batch"])
+def test_the_parts_of_a_batch_are_tensors(cpp, batch):
+    code = training(f"for ({batch} : *loader) {{ auto x = batch.data, y = batch.target; {STEP} }}")
+    cpp.changes(code, "x.to(device); y.to(", "x = x.to(device); y = y.to(")
+
+
+def test_a_batch_is_moved_unless_it_is_const(cpp):
+    step = "b.data.to(device); b.target.to(device); torch::nll_loss(net->forward(b.data), b.target);"
+    assert cpp.found(RULE, training(f"for (const auto& b : *loader) {{ {step} }}")) == [None, None]
+    code = training(f"for (auto& b : *loader) {{ {step} }}")
+    cpp.changes(code, "b.data.to(device); b.target", "b.data = b.data.to(device); b.target = b.target")
+
+
+def test_a_loader_is_followed_into_a_template(cpp):
+    loop = f"for (auto& batch : loader) {{ auto x = batch.data, y = batch.target; {STEP} }}"
+    train = (
+        f"template <class L> void train(std::shared_ptr<Net> net, L& loader, at::Device device) {{ {loop} }}"
+    )
+    call = "train(net, *loader, device);"
+    assert cpp.found(RULE, training(call, NET + train)) == ["safe", "safe"]
+    assert cpp.found(RULE, training(call, NET + train, move="")) == ["unsafe", "unsafe"]
+    assert cpp.found(RULE, training(call + "train(net, other, device);", NET + train)) == [None, None]
+
+
+def test_a_batch_may_hold_a_type_of_the_project(cpp):
+    loop = "for (auto& batch : *loader) { batch.data.to(device); use(batch.data); }"
+    assert cpp.found(RULE, training(loop, NET + "struct Graph { void to(at::Device d); };")) == [None]
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "auto y = x * 2; y = y.cpu(); show(y);",
+        "use(x + other.to(device), other.size(0));",
+        "auto y = other.to(device); use(x + y);",
+        "use(x + torch::ones({2}, x.options()));",
+        "float sum = x.sum().item<float>(); use(other * sum);",
+    ],
+)
+def test_what_it_meets_is_on_the_device(cpp, rest):
+    cpp.changes(function(f"x.to(device); {rest}", "Image x, Image other"), "x.to(", "x = x.to(")
+
+
+def test_a_caller_may_need_the_result_on_the_host(cpp):
+    moved = "at::Tensor moved(at::Tensor x, at::Device d) { x.to(d); return x; }\n"
+    assert cpp.found(RULE, moved + function("use(moved(read(), device));")) == ["safe"]
+    assert cpp.found(RULE, moved + function("show(moved(read(), device));")) == ["unsafe"]
 
 
 def test_memory_may_be_read_once_it_is_back_on_the_host(cpp):
@@ -107,6 +174,17 @@ def test_no_fix_where_assigning_is_wrong_or_does_not_help(cpp, code):
         function("auto w = torch::ones({2}, torch::requires_grad()); w.to(device); use(w);"),
         function("auto y = torch::ones({2}); x.to(device); use(x + y);", "Image x"),
         function("Net net; x.to(device); auto y = x * 2; use(net(y));", "Image x"),
+        function("Net net; net->to(torch::kDouble); x.to(device); use(net(x));", "Image x"),
+        function("x.to(device); show(x * 2);", "Image x"),
+        function("x.to(device); use(x.cpu(), x.data_ptr());", "Image x"),
+        function("x.to(device); use((x + y).cpu());", "Image x, Frozen y"),
+        function("auto y = x * 2; x.to(device); use(x + y);", "Image x"),
+        function("auto sum = torch::zeros(2); x.to(device); sum = sum + x;", "Image x"),
+        function("auto y = x.to(device); x.cpu(); use(x + y);", "Image x"),
+        function(
+            "auto m = torch::jit::load(p); Inputs all; x.to(device); all.push_back(x); m.forward(all);",
+            "Image x",
+        ),
         "struct A { torch::Tensor x; void run(torch::Device d) { this->x.to(d); } };",
     ],
 )
@@ -118,5 +196,6 @@ def test_tensors_that_meet_move_together(cpp):
     body = "x.to(device);\ny.to(device);\nuse(x + y);"
     assert cpp.found(RULE, function(body, "Image x, Image y")) == ["safe", "safe"]
     assert cpp.found(RULE, function(body, "Image x, Frozen y")) == ["unsafe", None]
+    assert cpp.found(RULE, function("auto y = make();" + body, "Image x")) == ["unsafe", None]
     ignored = body.replace("y.to(device);", "y.to(device);  // torchmod: ignore")
     assert cpp.found(RULE, function(ignored, "Image x, Image y")) == ["unsafe"]

@@ -35,7 +35,7 @@ def net(body, base="Module", before=""):
 )
 def test_a_layer_of_the_initialiser_list_is_registered(cpp, before, base, layer):
     code = f"{before}\nstruct Net : {base} {{\n  Net() : fc(2, 3) {{}}\n  {layer} fc;\n}};"
-    cpp.changes(code, "fc(2, 3) {}", f"fc(2, 3) {{ {REGISTER}}}")
+    cpp.changes(code, "fc(2, 3) {}", f"fc(2, 3) {{ {REGISTER} }}")
 
 
 @pytest.mark.parametrize(
@@ -69,6 +69,26 @@ def test_each_constructor_registers_but_one_that_delegates(cpp):
         "Net() : Net(2) {}\nNet(int n) : fc(n, 3) { a(); }\nNet(int n, int k) : fc(n, k) { a(); }\nLinear fc;"
     )
     cpp.changes(net(body), "{ a(); }", f"{{ {REGISTER} a(); }}")
+
+
+@pytest.mark.parametrize("size", ["static_cast<int>(n)", "(int)n", "sizes.size()"])
+def test_a_size_is_no_layer_that_may_be_empty(cpp, size):
+    built = f"BatchNorm1d({size})"
+    cpp.changes(
+        net(f"Net() {{ bn = {built}; }} BatchNorm1d bn = nullptr;"), built, f'register_module("bn", {built})'
+    )
+
+
+def test_a_program_that_writes_its_checkpoint_may_load_it(cpp):
+    use = "\nvoid f(std::shared_ptr<Net> n) { torch::save(n, path); torch::load(n, path); }"
+    cpp.changes(net(f"Net() {{ {BUILD} }} {NULL}") + use, BUILD, WRAPPED)
+
+
+def test_two_containers_with_one_layer_would_train_it_twice(cpp):
+    body = (
+        "Net() { Linear l(2, 2); a = Sequential(l); b = Sequential(l); } Sequential a{nullptr}, b{nullptr};"
+    )
+    assert cpp.found(RULE, net(body)) == ["unsafe", "unsafe"]
 
 
 def test_a_copy_that_is_left_to_the_compiler_needs_nothing(cpp):
@@ -192,6 +212,9 @@ def test_what_may_be_registered_or_needs_no_registration_stays(cpp, code):
         net("Net() { auto a = register_module(s, Linear(2, 3)); all->push_back(a); } Sequential all;"),
         net("Net() : fc(2, 3) { adopt_all(*this); } Linear fc;"),
         net("Net() : fc(2, 3) { ADOPT_ALL(); } Linear fc;"),
+        net("Net() : fc(2, 3) { fc->to(torch::kCPU); } Linear fc;"),
+        net("Net() : fc(2, 3) {} void sync(at::Tensor w) { fc->weight.data().copy_(w); } Linear fc;"),
+        net("Net() : fc(2, 3) {} auto f(at::Tensor x) { return fc(x).detach(); } Linear fc;"),
         net("Net() : fc(2, 3) { fc->eval(); } Linear fc;"),
         net("Net() : fc(2, 3) { fc->weight.set_requires_grad(false); } Linear fc;"),
         net("Net() : fc(2, 3) { fc->weight = shared; } Linear fc;"),
@@ -225,6 +248,8 @@ def test_a_doubt_makes_the_fix_unsafe(cpp, code):
         f"Net() {{}} void build() {{ {BUILD} }} {NULL}",
         f"Net() {{ build(); build(); }} void build() {{ {BUILD} }} {NULL}",
         'Net() : a(1, 2), fc(2, 3) { register_module("fc", a); } Linear a, fc;',
+        'Net() : fc1(2, 3) { register_module("fc" + std::to_string(1), Linear(2, 2)); } Linear fc1;',
+        "Net() : fc(2, 3) {} Net(const Net& other) : Module(other), fc(2, 3) {} Linear fc;",
         "Net() {}\n#ifdef WIDE\nLinear fc{2, 3};\n#endif",
         "Net() : fc(2, 3) { FOR EACH 1 @ } Linear fc;",
     ],

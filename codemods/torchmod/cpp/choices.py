@@ -1,6 +1,5 @@
 """How to spell the choice of a device at a place, and the header that this needs."""
 
-import re
 from dataclasses import dataclass
 
 from ..rewrite.draft import Draft, Splice
@@ -30,14 +29,17 @@ def choice_at(node: Node, facts: Facts) -> Choice:
         space = f"{_root('at', node, facts)}accelerator::"
         return Choice(f"{space}deviceCount() > 0", f"{space}getAccelerator(true).value()", prefix)
     test = f"{_root('torch', node, facts)}cuda::is_available()"
-    if _has_header(node, facts):
+    certain = (
+        each for f in facts.project.visible(file) for each in f.masked.includes if not f.branches(each.start)
+    )
+    if any(each.name in (*_UMBRELLAS, "torch/cuda.h") for each in certain):
         return Choice(test, None, prefix)
     if "torch::" not in file.code and not any(name.startswith("torch/") for name in headers):
         return Choice(test, None, prefix, obstacle="the file uses only ATen; choose with `at::hasCUDA()`")
     includes = [
         each
         for each in file.masked.includes
-        if each.end < node.start and not file.branches(each.start) and _is_at_top(each.start, file.code)
+        if each.end < node.start and not file.branches(each.start) and "{" not in file.code[: each.start]
     ]
     if not includes:
         return Choice(test, None, prefix, obstacle="there is no place for `#include <torch/cuda.h>`")
@@ -50,16 +52,3 @@ def choice_at(node: Node, facts: Facts) -> Choice:
 
 def _root(name: str, node: Node, facts: Facts) -> str:
     return f"{name}::" if facts.names.resolve(node, name) == "torch" else f"::{name}::"
-
-
-def _has_header(node: Node, facts: Facts) -> bool:
-    return any(
-        include.name in (*_UMBRELLAS, "torch/cuda.h") and not file.branches(include.start)
-        for file in facts.project.visible(node.file)
-        for include in file.masked.includes
-    )
-
-
-def _is_at_top(offset: int, code: str) -> bool:
-    """Whether only directives and simple declarations come before."""
-    return not re.search(r"[{]", code[:offset])

@@ -39,11 +39,22 @@ class Declared:
     declarator: Node | None = None
     value: Node | None = None
     """What a variable starts as, or what an alias or a holder stands for."""
+    part: str = ""
+    """`data` or `target`, where it stands for that part of a batch."""
 
     def wrappers(self) -> list[str]:
         """The kinds of declarator around the name, such as `reference_declarator`."""
         outer = self.declarator
         return [each.kind for each in self.name.outward() if outer and outer.holds(each)]
+
+    @property
+    def source(self) -> Node | None:
+        """Its first value, or what a loop takes it from."""
+        return self.value or self.owner.field("right")
+
+    @property
+    def is_reference(self) -> bool:
+        return "reference_declarator" in self.wrappers()
 
     @property
     def is_member(self) -> bool:
@@ -52,9 +63,7 @@ class Declared:
     @property
     def is_local(self) -> bool:
         """Parameters are local too."""
-        return (
-            not self.is_member and self.owner.inside("function_definition", "lambda_expression") is not None
-        )
+        return not self.is_member and bool(self.owner.inside("function_definition", "lambda_expression"))
 
     @property
     def is_parameter(self) -> bool:
@@ -128,10 +137,8 @@ def _among(parent: Node) -> Iterator[Declared]:
         elif node.kind in ("alias_declaration", "namespace_alias_definition"):
             yield Declared("alias", node.children[0], node, None, node.children[-1])
         elif node.kind == "using_declaration" and node.children:
-            is_directive = node.code.split()[1:2] == ["namespace"]
-            yield Declared(
-                "directive" if is_directive else "alias", node.children[0], node, None, node.children[0]
-            )
+            kind: Kind = "directive" if node.code.split()[1:2] == ["namespace"] else "alias"
+            yield Declared(kind, node.children[0], node, None, node.children[0])
         elif node.kind == "expression_statement" and node.code.startswith("TORCH_MODULE"):
             call = call_of(node.children[0])
             if call and call.arguments and call.name in ("TORCH_MODULE", "TORCH_MODULE_IMPL"):

@@ -1,15 +1,17 @@
 """The types of variables and expressions, from declarations alone."""
 
+import re
 from dataclasses import dataclass, replace
 
 from . import libtorch
 from .declarations import Declared
-from .libtorch import DEVICE, DEVICE_TYPE, HOLDER, OPTIONS, SHARED, TENSOR, UNIQUE, VECTOR
+from .libtorch import DEVICE, DEVICE_TYPE, EXAMPLE, HOLDER, LOADER, OPTIONS, SHARED, TENSOR, UNIQUE, VECTOR
 from .names import Meaning, Names, only
-from .syntax import ARGUMENTS, Call, Node, bare, call_of, last_name
+from .syntax import ARGUMENTS, Call, Node, bare, call_of
 
 _POINTERS = ("*", HOLDER, SHARED, UNIQUE)
-_OPTIONS_CALLS = ("device", "dtype", "requires_grad", "layout", "memory_format", "pinned_memory")
+_WRAPPERS = {"pointer_declarator": "*", "array_declarator": VECTOR}
+_FUNCTION = re.compile(r"torch::(?:nn::functional::)?(?!make_)[a-z]\w*")
 
 
 @dataclass(frozen=True)
@@ -26,23 +28,29 @@ class Type:
 
     @property
     def element(self) -> "Type":
-        if self.item and self.name in (VECTOR, "std::array"):
+        if self.item and self.name in (VECTOR, "std::array", LOADER):
             return self.item.const_if(self.is_const)
         return UNKNOWN
 
     @property
     def layer(self) -> str:
         """`Linear` for `torch::nn::LinearImpl`."""
-        is_layer = (
-            isinstance(self.name, str) and self.name.startswith("torch::nn::") and self.name[-4:] == "Impl"
-        )
-        return last_name(str(self.name)).removesuffix("Impl") if is_layer else ""
+        found = re.fullmatch(r"torch::nn::(\w+)Impl", self.name) if isinstance(self.name, str) else None
+        return found[1] if found else ""
 
     def const_if(self, is_const: bool) -> "Type":
         return replace(self, is_const=self.is_const or is_const)
 
 
 UNKNOWN = Type()
+_MADE: dict[str | Node, Type] = {
+    LOADER: Type(UNIQUE, Type(LOADER, Type(EXAMPLE))),
+    "torch::jit::load": Type(libtorch.SCRIPT),
+    "torch::device": Type(OPTIONS),
+    "torch::dtype": Type(OPTIONS),
+}
+_RESULT = Type(TENSOR, is_const=True)
+"""Of what libtorch's functions and a tensor's methods give, only tensors have `to` and `cuda`."""
 
 
 class Types:
@@ -64,8 +72,13 @@ class Types:
         """The declaration of `x`, `a.x` or `this->x`."""
         node = bare(node)
         if node.kind == "field_expression":
-            cls = self._object(node).name
-            found = only(self._names.member(cls, node.code_of("field"))) if isinstance(cls, Node) else None
+            cls, name = self.receiver(node).name, node.code_of("field")
+            found = only(self._names.member(cls, name)) if isinstance(cls, Node) else None
+            # A batch may hold any type, but one that can be moved is a tensor or the project's own.
+            is_part = cls == EXAMPLE and name in ("data", "target")
+            if is_part and not self._names.project.declares("to", node.file):
+                batch = self.variable(node.children[0])
+                return replace(batch, part=name) if batch and node.code_of("operator") == "." else None
         else:
             found = only(self._names.resolve(node)) if node.kind.endswith("identifier") else None
         return found if found and found.kind == "variable" else None
@@ -91,6 +104,8 @@ class Types:
                 return Type("*", Type(cls, is_const=_is_in_const_method(node))) if cls else UNKNOWN
             case "pointer_expression" if node.code.startswith("*"):
                 return self.of(node.field("argument")).pointee
+            case "cast_expression":
+                return self.spelled(node.field("type"))
             case "subscript_expression":
                 whole = self.of(node.field("argument"))
                 return Type(TENSOR) if whole.name == TENSOR else whole.element
@@ -129,6 +144,8 @@ class Types:
 
     def _declared(self, declared: Declared) -> Type:
         owner, wrappers = declared.owner, declared.wrappers()
+        if declared.part:
+            return Type(TENSOR, is_const=self.declared(replace(declared, part="")).is_const)
         if declared.kind == "class":
             return Type(owner)
         if declared.kind == "holder":
@@ -138,15 +155,18 @@ class Types:
         spelled = declared.value if declared.kind == "alias" else owner.field("type")
         if spelled and spelled.kind == "placeholder_type_specifier":
             found = self._deduced(declared)
-            found = found if "reference_declarator" in wrappers else replace(found, is_const=False)
+            found = found if declared.is_reference else replace(found, is_const=False)
             wrappers = []
         else:
             found = self.spelled(spelled)
+        if declared.is_parameter and not found.name:
+            # The type of a data loader is too long to spell, so it is a parameter of a template.
+            given = {self.of(each) for each in self._names.arguments(declared)}
+            is_loader = len(given) == 1 and all(LOADER in (each.name, each.pointee.name) for each in given)
+            found = given.pop() if is_loader else found
         found = found.const_if(owner.has("const") or owner.has("constexpr"))
-        for wrapper in reversed(wrappers):
-            found = {"pointer_declarator": Type("*", found), "array_declarator": Type(VECTOR, found)}.get(
-                wrapper, found
-            )
+        for wrapper in filter(None, map(_WRAPPERS.get, reversed(wrappers))):
+            found = Type(wrapper, found)
         return found
 
     def _deduced(self, declared: Declared) -> Type:
@@ -168,12 +188,11 @@ class Types:
         found = self.declared(variable)
         if not variable.is_member or variable.owner.has("mutable") or variable.owner.has("static"):
             return found
-        is_const = (
-            self._object(node).is_const if node.kind == "field_expression" else _is_in_const_method(node)
-        )
+        is_access = node.kind == "field_expression"
+        is_const = self.receiver(node).is_const if is_access else _is_in_const_method(node)
         return found.const_if(is_const)
 
-    def _object(self, access: Node) -> Type:
+    def receiver(self, access: Node) -> Type:
         """That of `a` in `a.x`, and of `*a` in `a->x`."""
         outer = self.of(access.field("argument"))
         if access.code_of("operator") != "->":
@@ -182,38 +201,39 @@ class Types:
 
     def _result(self, call: Call) -> Type:
         if call.receiver:
-            return self._method_result(self._object(call.function), call.name)
+            return self._method_result(self.receiver(call.function), call.name)
         if self.variable(call.function):
             return self._method_result(self.of(call.function).pointee, "forward")
         meaning = self._names.resolve(call.function)
         if meaning and not isinstance(meaning, str) and meaning[0].kind == "function":
             return self._agreed(meaning)
         named = self.spelled(call.function)
+        if call.name == "static_cast":
+            return self.spelled(next(call.function.find("type_descriptor"), None))
+        if named.name in _MADE:
+            return _MADE[named.name]
+        if named.name == "std::move" and len(call.arguments) == 1:
+            return self.of(call.arguments[0])
         if named.name == "std::make_shared":
             return Type(SHARED, named.item)
-        if named.name == "torch::jit::load":
-            return Type("torch::jit::Module")
-        if named.name in ("torch::device", "torch::dtype"):
-            return Type(OPTIONS)
-        if isinstance(named.name, Node) or named.name in (TENSOR, DEVICE, OPTIONS, HOLDER, VECTOR):
+        if isinstance(named.name, Node) or named.name in (TENSOR, DEVICE, HOLDER, VECTOR):
             return named
-        if named.name.startswith("torch::nn::") and named.name.endswith("Options"):
+        if named.name.startswith("torch::") and named.name.endswith("Options"):
             return named
-        return Type(TENSOR) if named.name.removeprefix("torch::") in libtorch.FUNCTIONS else UNKNOWN
+        return _RESULT if _FUNCTION.fullmatch(named.name) and not named.item else UNKNOWN
 
     def _method_result(self, receiver: Type, name: str) -> Type:
         if isinstance(receiver.name, Node):
             return self._agreed(self._names.member(receiver.name, name))
-        if receiver.name == TENSOR and name in libtorch.METHODS:
-            return Type(TENSOR)
-        if (receiver.name, name) in libtorch.RESULTS:
-            return Type(libtorch.RESULTS[receiver.name, name])
-        if receiver.name == OPTIONS and name in _OPTIONS_CALLS:
-            return Type(OPTIONS)
-        if receiver.name.startswith("torch::nn::") and receiver.name.endswith("Options"):
+        if name in libtorch.NUMBERS:
+            return Type("number")
+        if receiver.name == TENSOR and name in ("device", "options"):
+            return Type(DEVICE if name == "device" else OPTIONS)
+        if receiver.name.startswith("torch::") and receiver.name.endswith("Options"):
             return Type(receiver.name)
-        if name == "forward" and receiver.layer in libtorch.SIMPLE_LAYERS:
-            return Type(TENSOR)
+        is_output = name == "forward" and receiver.layer in libtorch.SIMPLE_LAYERS
+        if receiver.name == TENSOR or name == "toTensor" or is_output:
+            return _RESULT
         return receiver.element if name in ("at", "front", "back") else UNKNOWN
 
     def _agreed(self, overloads: tuple[Declared, ...]) -> Type:

@@ -1,15 +1,16 @@
 """All that a C++ rule may ask."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from .declarations import Declared, name_of
+from .declarations import Declared, declared_by, name_of
 from .expression_types import Types
-from .kernels import Kernels
+from .kernels import kernel_doubt
 from .names import Names
 from .project import Project
-from .syntax import Call, Node, last_name, whole_name
+from .syntax import Call, Node, enclosing_calls, is_macro, last_name, method_on, whole_name
 
 
 class Facts:
@@ -17,26 +18,46 @@ class Facts:
         self.project, self.target = project, target
         self.names = Names(project)
         self.types = Types(self.names)
-        self.kernels = Kernels(project)
+        self.kernel_doubt = cache(lambda: kernel_doubt(project))
+        self.definitions = cache(self._definitions)
         self.uses = cache(lambda variable: list(self._uses(variable)))
 
-    def definitions(self, call: Call) -> list[Node]:
+    def is_in_macro(self, node: Node) -> bool:
+        """A macro may test it, print it, expect it to throw, or hold a kernel."""
+        names = (call.name for call in enclosing_calls(node) if not call.receiver)
+        return any(is_macro(name) or self.project.macro(name, node.file) is not None for name in names)
+
+    def places(self, variable: Declared) -> list[Node]:
+        """Where it gets its first value, and the statements that use it."""
+        return [*filter(None, [variable.source]), *(use.statement for use in self.uses(variable))]
+
+    def parameters(self, call: Call, argument: Node) -> list[Declared]:
+        """What the argument is called in each function that the call may reach."""
+        index = call.arguments.index(argument)
+        lists = [next(each.find("parameter_list")).children for each in self.definitions(call)]
+        return [declared for each in lists if index < len(each) for declared in declared_by(each[index])]
+
+    def _definitions(self, call: Call) -> list[Node]:
         """The functions of the project that a call may reach. There are none if one of them is not found."""
-        receiver = call.receiver
-        meaning = (
-            ()
-            if receiver and receiver.kind != "this"
-            else self.names.resolve(call.node, call.name if receiver else call.function.code)
-        )
+        cls = self.types.receiver(call.function).name
+        members = self.names.member(cls, call.name) if isinstance(cls, Node) else ()
+        meaning = members if call.receiver else self.names.resolve(call.function)
         declared = [] if isinstance(meaning, str) else [each for each in meaning if each.kind == "function"]
         homes = dict.fromkeys(each.name.file for each in declared)
         functions = (each.function for home in homes for each in self.project.mentions(call.name, home))
-        found = [each for each in dict.fromkeys(functions) if each and name_of(each) == call.name]
+        classes = self.names.lineage(cls) if isinstance(cls, Node) else []
+        named = (each for each in dict.fromkeys(functions) if each and name_of(each) == call.name)
+        found = [each for each in named if not classes or self.names.owner(each) in classes]
         prototypes = [each for each in declared if each.owner.kind != "function_definition"]
         return found if len(found) >= len(prototypes) else []
 
     def _uses(self, variable: Declared) -> Iterator[Node]:
         """Every place that may name the variable: what cannot be resolved counts too."""
+        if variable.part:
+            uses = self.uses(replace(variable, part=""))
+            yield from (use for use in uses if not method_on(use))
+            yield from (use.parent for use in uses if method_on(use) == variable.part)
+            return
         word, file = last_name(variable.name.code), variable.name.file
         scope = variable.owner.function if variable.is_local else None
         # A template in a header that it includes may name a member too.

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from .declarations import name_of
 from .facts import Facts
+from .libtorch import TENSOR
 from .names import only
-from .syntax import LOOPS, Node, call_of, is_macro, whole_name
+from .syntax import LOOPS, Node, call_of, is_macro
 
 _CHECK = re.compile(
     r"\b(?:is_available|device_count|deviceCount|hasCUDA|getNumGPUs|cudaGetDeviceCount|is_cuda)\b"
@@ -32,13 +32,23 @@ def conditions(node: Node) -> Iterator[Node]:
         inner = outer
 
 
-def is_conditional(node: Node, facts: Facts) -> bool:
-    return any(conditions(node)) or is_guarded(node, facts)
+def is_switched(node: Node, facts: Facts) -> bool:
+    """Whether a setting, of whatever name, may decide that it runs. A counter or a tensor is none."""
+    return not all(_varies(each, facts) for each in conditions(node))
+
+
+def _varies(condition: Node, facts: Facts) -> bool:
+    variables = filter(None, map(facts.types.variable, condition.find("identifier")))
+    return "%" in condition.code or any(
+        facts.types.declared(each).name == TENSOR
+        or any(use.parent.kind == "update_expression" and use.inside(*LOOPS) for use in facts.uses(each))
+        for each in variables
+    )
 
 
 def is_guarded(node: Node, facts: Facts, callers: tuple[Node, ...] = ()) -> bool:
     """Whether it is reached only after a test that is about devices."""
-    if node.file.branches(node.start) or any(_is_about_devices(each, facts) for each in conditions(node)):
+    if node.branches or any(_is_about_devices(each, facts) for each in conditions(node)):
         return True
     inner = node
     for outer in node.outward():
@@ -48,23 +58,19 @@ def is_guarded(node: Node, facts: Facts, callers: tuple[Node, ...] = ()) -> bool
         elif outer.kind in LOOPS and (condition := outer.field("condition")):
             if _is_about_devices(condition, facts, _CHECK):
                 return True
-        elif outer.kind == "catch_clause" or (outer.kind == "try_statement" and _falls_back(outer)):
+        elif outer.kind == "try_statement" and ABOUT_DEVICES.search(outer.children[-1].text):
             return True
         inner = outer
     function = node.function
     if not function or function in callers or len(callers) > _DEPTH:
         return False
-    calls = list(_calls(function, facts))
-    return bool(calls) and all(is_guarded(call, facts, (*callers, function)) for call in calls)
+    calls = facts.names.calls(function)
+    return bool(calls) and all(is_guarded(call.node, facts, (*callers, function)) for call in calls)
 
 
 @lru_cache(maxsize=16)
 def _guarded_from(block: Node, facts: Facts) -> int:
     return next((each.end for each in block.children if _stops(each, facts)), block.end)
-
-
-def _falls_back(attempt: Node) -> bool:
-    return any(ABOUT_DEVICES.search(each.text) for each in attempt.children if each.kind == "catch_clause")
 
 
 def _stops(statement: Node, facts: Facts) -> bool:
@@ -78,16 +84,15 @@ def _stops(statement: Node, facts: Facts) -> bool:
     call = call_of(statement.children[0])
     name = call.name if call else statement.children[0].code
     if is_macro(name):
-        return bool(_CHECK.search(facts.project.macro(name, statement.file) or "")) or (
-            _is_about_devices(statement, facts, _CHECK) or bool(ABOUT_DEVICES.search(name))
-        )
+        is_check = _CHECK.search(facts.project.macro(name, statement.file) or "")
+        return bool(is_check or ABOUT_DEVICES.search(name)) or _is_about_devices(statement, facts, _CHECK)
     called = only(facts.names.resolve(call.function)) if call and not call.receiver else None
     return bool(called and _CHECK.search(called.owner.code) and _EXIT.search(called.owner.code))
 
 
 def _is_about_devices(node: Node, facts: Facts, words: re.Pattern[str] = ABOUT_DEVICES) -> bool:
     """Also through a variable or a function that holds the check."""
-    if words.search(node.code):
+    if words.search(node.text if words is ABOUT_DEVICES else node.code):
         return True
     named = (only(facts.names.resolve(each)) for each in node.find("identifier"))
     sources = [each.owner if each.kind == "function" else each.value for each in named if each]
@@ -97,12 +102,3 @@ def _is_about_devices(node: Node, facts: Facts, words: re.Pattern[str] = ABOUT_D
 def _is_device_choice(value: Node) -> bool:
     """What is made with a device that a check chose says nothing about that check."""
     return value.kind != "function_definition" and bool(re.search(r"\bk?CPU\b", value.code))
-
-
-def _calls(function: Node, facts: Facts) -> Iterator[Node]:
-    word, project = name_of(function), facts.project
-    homes = [each for each in project.visible(function.file) if word and word in each.code]
-    for file in dict.fromkeys(user for home in homes for user in project.users(home)):
-        for mention in map(whole_name, file.mentions(word)):
-            if mention.parent.field("function") == mention:
-                yield mention

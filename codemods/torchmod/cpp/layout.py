@@ -4,7 +4,9 @@ import re
 
 from ..rewrite.draft import Draft, Splice
 from .faults import insert
-from .syntax import File, Node
+from .syntax import Node
+
+_STEP = re.compile(r"^([ \t]*)\S.*\{\s*\n\1([ \t]+)(?!public|private|protected)\S", re.MULTILINE)
 
 
 def first_in(body: Node, statement: str) -> Splice:
@@ -12,25 +14,16 @@ def first_in(body: Node, statement: str) -> Splice:
     file, lines = body.file, body.file.source.lines
     at = body.start + 1
     for each in body.children:
-        if not re.match(r"(?:this\s*->\s*)?register_module\b", each.code) or file.branches(
-            each.start
-        ) != file.branches(body.start):
+        if not re.match(r"(?:this\s*->\s*)?register_module\b", each.code) or each.branches != body.branches:
             break
         at = each.end
     line = lines.position(at)[0]
     end = lines.start(line) + len(lines.line(line).rstrip("\r\n"))
     if file.code[at:end].strip() or any(start < end < stop for start, stop in file.masked.comments):
-        return insert(at, f" {statement}")
+        return insert(at, f" {statement}" + " " * (file.code[at] == "}"))
     first = body.children[0].start if body.children else body.end - 1
     indent = re.split(r"[^ \t]", lines.line(lines.position(first)[0]))[0]
-    return insert(
-        end, Draft(lines.text, {}).newline(line) + indent + _step(file) * (not body.children) + statement
-    )
-
-
-def _step(file: File) -> str:
-    """One level of indent."""
-    found = re.search(
-        r"^([ \t]*)\S.*\{\s*\n\1([ \t]+)(?!public|private|protected)\S", file.code, re.MULTILINE
-    )
-    return found[2] if found else "  "
+    if not body.children:
+        step = _STEP.search(file.code)
+        indent += step[2] if step else "  "
+    return insert(end, Draft(lines.text, {}).newline(line) + indent + statement)

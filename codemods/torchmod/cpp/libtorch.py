@@ -1,7 +1,5 @@
 """What libtorch declares. `at::` and `c10::` are spelled `torch::` here."""
 
-import re
-
 
 def _names(words: str) -> frozenset[str]:
     return frozenset(words.split())
@@ -16,9 +14,10 @@ TENSOR, DEVICE, DEVICE_TYPE = "torch::Tensor", "torch::Device", "torch::DeviceTy
 OPTIONS = "torch::TensorOptions"
 MODULE, CLONEABLE, HOLDER = "torch::nn::Module", "torch::nn::Cloneable", "torch::nn::ModuleHolder"
 SHARED, UNIQUE, VECTOR = "std::shared_ptr", "std::unique_ptr", "std::vector"
+SCRIPT, EXAMPLE, LOADER = "torch::jit::Module", "torch::data::Example", "torch::data::make_data_loader"
 CUDA_CONSTANTS = ("torch::kCUDA", "torch::DeviceType::CUDA")
 DEVICE_CONSTANTS = (*CUDA_CONSTANTS, "torch::kCPU", "torch::DeviceType::CPU", "torch::kMPS", "torch::kXPU")
-SYNONYMS = {"torch::autograd::Variable": TENSOR, "torch::jit::script::Module": "torch::jit::Module"}
+SYNONYMS = {"torch::autograd::Variable": TENSOR, "torch::jit::script::Module": SCRIPT}
 
 SIMPLE_LAYERS = _sized("Conv ConvTranspose BatchNorm InstanceNorm") | _names(
     "Linear Bilinear Embedding EmbeddingBag GroupNorm LayerNorm PReLU RReLU RNNCell GRUCell Dropout "
@@ -46,41 +45,15 @@ FUNCTIONS = FACTORIES | _names(
     "abs argmax cat clamp dropout empty_like exp flatten full_like log log_softmax matmul max_pool2d mean mm "
     "mse_loss nll_loss ones_like rand_like randn_like relu sigmoid softmax sqrt stack sum tanh zeros_like"
 )
-"""Every overload of these gives a tensor."""
-METHODS = _names(
-    "abs add add_ argmax clamp clone contiguous cpu cuda detach div div_ exp expand fill_ flatten index log "
-    "matmul mean mm mul mul_ narrow permute pow relu repeat requires_grad_ reshape select set_requires_grad "
-    "sigmoid slice softmax sqrt squeeze squeeze_ sub sub_ sum t tanh to toType transpose unsqueeze "
-    "unsqueeze_ view zero_"
-)
-"""The same, among the methods of a tensor."""
-RESULTS = {
-    (TENSOR, "device"): DEVICE,
-    (TENSOR, "options"): OPTIONS,
-    ("torch::jit::Module", "forward"): "torch::IValue",
-    ("torch::IValue", "toTensor"): TENSOR,
-    ("torch::jit::IValue", "toTensor"): TENSOR,
-}
-"""What some other methods give."""
+MOVES, APPENDS = ("to", "cuda", "cpu"), ("push_back", "emplace_back")
+NUMBERS = _names("defined dim item numel size sizes")
+"""These methods give a number or several, whatever they are called on."""
 
-TO_HOST = re.compile(r"\bcpu\s*\(|\bto\s*\([\w\s:(]*CPU\b")
-
+_OTHERS = _names("nn jit jit::load autograd data device dtype load save")
 KNOWN = frozenset(
-    {
-        TENSOR,
-        DEVICE,
-        DEVICE_TYPE,
-        OPTIONS,
-        MODULE,
-        CLONEABLE,
-        HOLDER,
-        SHARED,
-        UNIQUE,
-        VECTOR,
-        *DEVICE_CONSTANTS,
-    }
-    | {*SYNONYMS, "std::make_shared", "std::move", "std::array", "std::string", "torch::jit::load"}
-    | {f"torch::{name}" for name in FUNCTIONS | _names("nn jit jit::Module autograd device dtype load save")}
+    {TENSOR, DEVICE, DEVICE_TYPE, OPTIONS, MODULE, CLONEABLE, HOLDER, SHARED, UNIQUE, VECTOR, EXAMPLE, LOADER}
+    | {*DEVICE_CONSTANTS, *SYNONYMS, SCRIPT, "std::make_shared", "std::move", "std::array", "std::string"}
+    | {f"torch::{name}" for name in FUNCTIONS | _OTHERS}
     | {f"torch::nn::{name}{end}" for name in LAYERS | STATELESS_LAYERS for end in ("", "Impl", "Options")}
 )
 """The names that `using namespace` is known to bring in."""

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 
 from .declarations import Declared, declared_by
 from .facts import Facts
-from .libtorch import VECTOR
+from .flow import TO_HOST
+from .libtorch import APPENDS, MOVES, VECTOR
 from .modules import REGISTRATION, Module
 from .origins import holds_another, is_registered
-from .syntax import ARGUMENTS, Call, Node, call_around, call_of, method_on
+from .syntax import ARGUMENTS, Node, call_around, call_of, is_assigned, method_on
 
-_APPENDS = ("push_back", "emplace_back")
-_HARMLESS = ("forward", "is_empty", "size", "empty", "reserve")
+_HARMLESS = ("is_empty", "size", "empty", "reserve")
 _HANDING_OUT = ("shared_from_this", "modules", "named_modules", "children", "named_children", "ptr")
 _FILLING = ("push_back", "extend", "insert", "update", "append")
 _BY_HAND = re.compile(r"(?:named_)?parameters|eval|train|requires_grad|save|load")
@@ -41,10 +41,10 @@ def usage_of(member: Declared, module: Module, facts: Facts) -> Usage:
             usage.entries.append(parent)
         if REGISTRATION.search((parent if parent.kind == "field_initializer" else use.statement).code):
             usage.may_be_registered = True
-        elif parent.kind == "assignment_expression" and parent.field("left") == use:
+        elif is_assigned(use):
             usage.stored.append(parent.children[-1])
             usage.may_be_registered |= parent.parent.kind != "expression_statement"
-        elif is_list and method in _APPENDS and (call := call_of(parent.parent)):
+        elif is_list and method in APPENDS and (call := call_of(parent.parent)):
             usage.stored.append(call.arguments[0] if len(call.arguments) == 1 else call.node)
             usage.may_be_registered |= call.node.parent.kind != "expression_statement"
         elif parent.kind != "field_initializer":
@@ -60,18 +60,23 @@ def _note(use: Node, usage: Usage, is_list: bool, facts: Facts) -> None:
     elif is_list and method_on(use) in ("at", "front", "back"):
         use, is_list = use.parent.parent, False
     parent, method, call = use.parent, method_on(use), call_around(use)
+    is_called = method == "forward" or parent.field("function") == use
+    is_inferring = use.function and "NoGradGuard" in use.function.code and is_called
+    is_pinned = method in MOVES and TO_HOST.search(parent.parent.code)
+    if is_inferring or is_pinned or re.search(r"\b(?:detach|copy_|set_data)\b", use.statement.code):
+        usage.doubts.append("it may be kept from training, or from the device, on purpose")
     loop = parent.parent if parent.kind == "pointer_expression" else parent
     if call and not call.receiver and facts.names.library(call.function) in ("torch::load", "torch::save"):
         usage.doubts.append("it is saved or loaded on its own")
     elif call:
-        _follow(_parameters(call, use, facts), usage, is_list, facts)
+        _follow(facts.parameters(call, use), usage, is_list, facts)
     elif loop.kind == "for_range_loop":
         _follow(list(declared_by(loop)), usage, False, facts)
     elif method and parent.code_of("operator") == "->" and method not in _HANDING_OUT:
         usage.doubts += filter(None, _doubts_about(parent, method, facts))
     elif not (
         method in _HARMLESS
-        or parent.field("function") == use
+        or is_called
         or parent.kind in ("condition_clause", "unary_expression", "binary_expression")
         or (parent.kind == "conditional_expression" and parent.field("condition") == use)
         or (parent.kind == "subscript_expression" and method_on(parent) == "as")
@@ -88,13 +93,6 @@ def _doubts_about(access: Node, method: str, facts: Facts) -> list[str | None]:
         return [f"its `{method}` may be shared or trained by hand"]
     call = call_of(access.parent) if method in _FILLING else None
     return [holds_another(each, facts) for each in call.arguments] if call else []
-
-
-def _parameters(call: Call, argument: Node, facts: Facts) -> list[Declared]:
-    """What the argument is called in each function that the call may reach."""
-    index = call.arguments.index(argument)
-    lists = [next(each.find("parameter_list")).children for each in facts.definitions(call)]
-    return [declared for each in lists if index < len(each) for declared in declared_by(each[index])]
 
 
 def _follow(aliases: list[Declared], usage: Usage, is_list: bool, facts: Facts) -> None:

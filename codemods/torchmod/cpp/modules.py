@@ -1,6 +1,7 @@
 """A class that derives from `torch::nn::Module`, with its methods from whichever files define them."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +10,7 @@ from .declarations import Declared, name_of
 from .expression_types import Type
 from .facts import Facts
 from .libtorch import CLONEABLE, LAYERS, MODULE
-from .syntax import CLASSES, LOOPS, File, Node, last_name, whole_name
+from .syntax import CLASSES, LOOPS, File, Node, last_name
 
 REGISTRATION = re.compile(r"\b(?:register_(?:module|parameter|buffer)|replace_module)\b")
 
@@ -59,18 +60,10 @@ class Module:
     @cached_property
     def missing(self) -> set[str]:
         """The methods that are declared, and of which no definition was found."""
-        declared = [
-            each
-            for each in self.declared
-            if each.kind == "function" and not each.owner.field("default_value")
-        ]
-        names, defined = [each.name.code for each in declared], list(map(name_of, self.methods))
-        return {
-            name
-            for name in names
-            if re.fullmatch(r"\w*[a-z]\w*|" + self.name, name)
-            if names.count(name) > defined.count(name)
-        }
+        functions = (each for each in self.declared if each.kind == "function")
+        names = Counter(each.name.code for each in functions if not each.owner.field("default_value"))
+        undefined = names - Counter(map(name_of, self.methods))
+        return {name for name in undefined if re.fullmatch(r"\w*[a-z]\w*|" + self.name, name)}
 
     @cached_property
     def family(self) -> list["Module"]:
@@ -83,11 +76,8 @@ class Module:
     @cached_property
     def parts(self) -> list[Node]:
         """The classes of its family, and their methods that are defined outside them."""
-        return [
-            part
-            for each in self.family
-            for part in (each.node, *(method for method in each.methods if not each.node.holds(method)))
-        ]
+        outside = (method for each in self.family for method in each.methods if not each.node.holds(method))
+        return [*(each.node for each in self.family), *outside]
 
     @property
     def is_cloneable(self) -> bool:
@@ -111,37 +101,28 @@ class Module:
     def are_exclusive(self, first: Node, second: Node) -> bool:
         """Whether no object runs both pieces of code."""
         if first.function != second.function:
-            return all(
-                each in self.constructors and not self.delegates(each)
-                for each in (first.function, second.function)
-            )
+            return self._start_objects(first.function, second.function)
         common = next(each for each in first.outward() if each.holds(second))
         return common.kind == "if_statement"
 
     def runs_once(self, method: Node) -> bool:
         """Whether only constructors call it, each of them once."""
-        name = name_of(method)
-        mentions = map(whole_name, self.facts.project.mentions(name, self.node.file))
+        classes = {"", *(each.node for each in self.family)}
         calls = [
-            each
-            for each in mentions
-            if each.parent.field("function") == each
-            if any(part.holds(each) for part in self.parts) or self._may_be_on_module(each)
+            each.node
+            for each in self.facts.names.calls(method)
+            if (
+                self.facts.types.receiver(each.function).name in classes
+                if each.receiver
+                else any(part.holds(each.node) for part in self.parts)
+            )
         ]
-        callers = [each.function for each in calls]
-        return (
-            bool(calls)
-            and len(set(callers)) == len(callers)
-            and all(each and each in self.constructors and not self.delegates(each) for each in callers)
-            and not any(each.inside(*LOOPS, "lambda_expression") for each in calls)
-        )
+        callers = {each.function for each in calls}
+        is_repeated = any(each.inside(*LOOPS, "lambda_expression") for each in calls)
+        return 0 < len(callers) == len(calls) and self._start_objects(*callers) and not is_repeated
 
-    def _may_be_on_module(self, function: Node) -> bool:
-        if function.kind != "field_expression":
-            return False
-        found = self.facts.types.of(function.field("argument"))
-        name = (found.pointee if function.code_of("operator") == "->" else found).name
-        return not name or any(name == each.node for each in self.family)
+    def _start_objects(self, *functions: Node | None) -> bool:
+        return all(each in self.constructors and not self.delegates(each) for each in functions)
 
     def delegates(self, constructor: Node | None) -> bool:
         entries = constructor.child("field_initializer_list") if constructor else None
@@ -151,8 +132,9 @@ class Module:
         return any(re.search(pattern, part.code) for part in self.parts)
 
     def registers_name(self, name: str) -> bool:
-        """Whether the string is there already, maybe as the name of another submodule."""
-        return any(f'"{name}"' in part.text for part in self.parts)
+        """Whether a string is, or starts, this name. It may be that of another submodule."""
+        strings = (each for part in self.parts for each in re.findall(r'"(\w+)"\s*(\+?)', part.text))
+        return any(name == text or (more and f"{name}_".startswith(text)) for text, more in strings)
 
 
 def has_state(type_: Type, facts: Facts, seen: tuple[Node, ...] = ()) -> bool:
@@ -162,16 +144,9 @@ def has_state(type_: Type, facts: Facts, seen: tuple[Node, ...] = ()) -> bool:
     if type_.name in seen:
         return False
     module, inner = Module(type_.name, facts), (*seen, type_.name)
-    if (
-        module.has(REGISTRATION)
-        or module.has(r"\bis_training\b")
-        or module.missing
-        or module.has_unknown_base
-    ):
+    if module.has(rf"{REGISTRATION.pattern}|\bis_training\b") or module.missing or module.has_unknown_base:
         return True
     held = [facts.types.declared(field) for each in module.family for field in each.fields]
     bases = [Type(base) for base in facts.names.foreign_bases(type_.name) if base != MODULE]
-    return any(
-        has_state(each, facts, inner)
-        for each in [*bases, *(t.pointee for t in held if facts.types.is_layer(t))]
-    )
+    layers = (each.pointee for each in held if facts.types.is_layer(each))
+    return any(has_state(each, facts, inner) for each in (*bases, *layers))

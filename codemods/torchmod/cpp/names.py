@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cache
 
-from .declarations import Declared, declared_in, declared_name, key_of
+from .declarations import Declared, declared_in, declared_name, key_of, name_of
 from .libtorch import KNOWN, ROOTS, SYNONYMS
 from .project import Project
-from .syntax import CLASSES, File, Node, name_parts
+from .syntax import CLASSES, Call, File, Node, name_parts
 
 Meaning = str | tuple[Declared, ...]
 """The full name of a namespace or of something in a library, or declarations. None of them is unknown."""
@@ -15,9 +15,9 @@ Meaning = str | tuple[Declared, ...]
 
 class Names:
     def __init__(self, project: Project) -> None:
-        self._project = project
+        self.project = project
         self.scope, self._namespaces = cache(_scope), cache(_namespaces)
-        self.owner, self.bases = cache(self._owner), cache(self._bases)
+        self.owner, self.bases, self.calls = cache(self._owner), cache(self._bases), cache(self._calls)
         self._in_namespace = cache(self._namespace_member)
         self._meanings: dict[tuple[Node, str], Meaning] = {}
 
@@ -65,6 +65,20 @@ class Names:
     def foreign_bases(self, cls: Node) -> set[str]:
         """The other classes that it derives from. An empty string is one that is not known."""
         return {base for each in self.lineage(cls) for base in self.bases(each) if isinstance(base, str)}
+
+    def arguments(self, parameter: Declared) -> list[Node]:
+        """What the calls that were found pass for it."""
+        function, index = parameter.owner.function, parameter.owner.parent.children.index(parameter.owner)
+        calls = self.calls(function) if function and not parameter.owner.inside("compound_statement") else []
+        return [each.arguments[index] for each in calls if index < len(each.arguments)]
+
+    def _calls(self, function: Node) -> list[Call]:
+        """By name: any class may be the receiver of a method."""
+        word, is_method = name_of(function), bool(self.owner(function))
+        homes = [each for each in self.project.visible(function.file) if word and word in each.code]
+        files = dict.fromkeys(user for home in homes for user in self.project.users(home))
+        found = (each for file in files for each in file.calls(word))
+        return [each for each in found if (is_method if each.receiver else not self.library(each.function))]
 
     def _bases(self, cls: Node) -> list[Node | str]:
         clause = cls.child("base_class_clause")
@@ -145,7 +159,7 @@ class Names:
 
     def _having(self, word: str, file: File) -> Iterator[File]:
         """The others need not be parsed."""
-        return (each for each in self._project.visible(file) if word in each.code)
+        return (each for each in self.project.visible(file) if word in each.code)
 
 
 def only(meaning: Meaning) -> Declared | None:

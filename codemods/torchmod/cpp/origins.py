@@ -2,7 +2,6 @@
 
 import re
 
-from .declarations import Declared
 from .expression_types import Type
 from .facts import Facts
 from .libtorch import HOLDER, SHARED
@@ -36,7 +35,7 @@ def may_be_empty(value: Node, held: Type, facts: Facts) -> bool:
     else:
         variable = facts.types.variable(origin)
         is_own = variable and variable.is_local and not variable.is_parameter
-        places = _places(variable, facts) if variable and is_own else []
+        places = facts.places(variable) if variable and is_own else []
     return not places or any(re.search(r"\bnullptr\b|\breturn\s*\{\s*\}", each.code) for each in places)
 
 
@@ -52,7 +51,8 @@ def holds_another(value: Node, facts: Facts) -> str | None:
     for name in value.find("identifier", "field_expression"):
         if not (variable := facts.types.variable(name)) or method_on(name):
             continue
-        is_given = not variable.is_local or variable.is_parameter
+        is_passed_twice = len([each for each in facts.uses(variable) if each.parent.kind in ARGUMENTS]) > 1
+        is_given = not variable.is_local or variable.is_parameter or is_passed_twice
         if _meets_registration(name, facts) or (is_given and facts.types.is_layer(facts.types.of(name))):
             return f"it holds `{name.code}`, which may be registered already"
     return "what it holds is registered already" if REGISTRATION.search(value.code) else None
@@ -84,17 +84,13 @@ def _unwrapped(value: Node, facts: Facts) -> Node:
         value = value.children[0]
 
 
-def _places(variable: Declared, facts: Facts) -> list[Node]:
-    return [variable.owner, *(use.statement for use in facts.uses(variable))]
-
-
 def _meets_registration(name: Node, facts: Facts) -> bool:
     """A variable of unknown type may be a size, so it has to be the very thing that is registered."""
     if not (variable := facts.types.variable(name)):
         return False
     found = facts.types.declared(variable)
     if found.name:
-        places = _places(variable, facts) if facts.types.is_layer(found) else []
+        places = facts.places(variable) if facts.types.is_layer(found) else []
         return any(REGISTRATION.search(each.code) for each in places)
     calls = filter(None, map(call_around, facts.uses(variable)))
     return bool(REGISTRATION.search(variable.owner.code)) or any(

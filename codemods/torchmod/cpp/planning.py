@@ -2,17 +2,17 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from typing import Literal
 
 from ..errors import FileError
-from ..findings import Excerpt, Finding, Note
+from ..findings import Excerpt, Finding
 from ..reporting import column_of, notes_on
 from ..rewrite.draft import Draft
 from ..rewrite.patch import FilePatch, Patch, Rewrite, render_files
 from ..selection import Selection
-from ..sources.suppressions import Suppression
 from .comments import find_suppressions, suppressing
 from .cuda_literal import cuda_literal
 from .declarations import declared_name
@@ -48,13 +48,13 @@ def plan(selection: Selection, *, unsafe_fixes: bool) -> Patch:
         )
 
     wanted = dict.fromkeys(filter(is_wanted, rules))
-    incomplete = {each.group for each in rules if not (each in wanted and each.edits and each.is_safe)} - {
-        None
-    }
+    lacking = (each for each in rules if not (each in wanted and each.edits and each.is_safe))
+    incomplete = {each.group for each in lacking if each.group}
     found: dict[Fault, Finding] = {}
     for fault in sorted(wanted, key=lambda each: (each.node.file.path, each.node.start, rules[each])):
         settled = fault.doubted(_DEPENDS if fault.group in incomplete else None)
         found[settled] = _finding(rules[fault], settled)
+    notes = (note for file in files for note in notes_on(file.source, suppressions(file)))
     planner = _Planner(found, unsafe_fixes)
     return Patch(
         tuple(planner.faults),
@@ -63,7 +63,7 @@ def plan(selection: Selection, *, unsafe_fixes: bool) -> Patch:
         tuple(errors),
         planner.render,
         paths=tuple(file.path for file in files),
-        notes=tuple(note for file in files for note in _notes(file, suppressions(file))),
+        notes=tuple(replace(each, message=each.message.replace("`# ", "`// ")) for each in notes),
     )
 
 
@@ -81,11 +81,6 @@ def _survey(facts: Facts, files: Sequence[File], errors: list[FileError]) -> dic
     return found
 
 
-def _notes(file: File, suppressions: Sequence[Suppression]) -> Iterator[Note]:
-    for note in notes_on(file.source, suppressions):
-        yield replace(note, message=note.message.replace("`# ", "`// "))
-
-
 def _line(node: Node) -> int:
     return node.file.source.lines.position(node.start)[0]
 
@@ -95,26 +90,18 @@ def _finding(rule: str, fault: Fault) -> Finding:
     first, last = _line(node), source.lines.position(node.end)[0]
     around = range(max(first - 1, 1), min(last + 1, first + _SHOWN_LINES) + 1)
     lines = [(number, source.lines.line(number).rstrip("\r\n")) for number in around]
-    # A header stands for its compound statement, and an entry for its initialiser list.
-    statement = (
-        node if node.statement.field("body") or node.statement.field("consequence") else node.statement
-    )
     scopes = [each for each in node.outward() if each.kind in (*CLASSES, "function_definition")]
     names = [each.field("name") or declared_name(each.field("declarator")) for each in reversed(scopes)]
     excerpt = Excerpt(
         tuple((number, text) for number, text in lines if first <= number <= last or text.strip()),
         last,
         column_of(source, node.end),
-        re.sub(r"\s+", " ", statement.code),
+        re.sub(r"\s+", " ", node.statement.code),
         "::".join(name.code for name in names if name),
         first,
     )
-    column = column_of(source, node.start)
-    if not fault.edits:
-        return Finding(rule, source.path, first, column, fault.message, None, None, excerpt)
-    return Finding(
-        rule, source.path, first, column, fault.message, "safe" if fault.is_safe else "unsafe", None, excerpt
-    )
+    fix: Literal["safe", "unsafe"] | None = ("safe" if fault.is_safe else "unsafe") if fault.edits else None
+    return Finding(rule, source.path, first, column_of(source, node.start), fault.message, fix, None, excerpt)
 
 
 class _Planner:
@@ -137,9 +124,7 @@ class _Planner:
         planned = {rewrite: self.faults[rewrite] for rewrite in self._by_file[file]}
         made = [fault for rewrite, fault in planned.items() if rewrite in chosen]
         includes = {fault.include.text: fault.include for fault in made if fault.include}
-        quiet = [
-            (fault.node, rewrite.finding.rule) for rewrite, fault in planned.items() if rewrite in silenced
-        ]
+        quiet = [(planned[each].node, each.finding.rule) for each in planned if each in silenced]
         marks: dict[Hashable, tuple[int, int]] = {
             fault: (fault.node.start, fault.node.end) for fault in self._found if fault.node.file is file
         }

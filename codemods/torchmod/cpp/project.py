@@ -52,6 +52,11 @@ class Project:
             (each.masked.macros[name] for each in self.visible(file) if name in each.masked.macros), None
         )
 
+    def declares(self, method: str, file: File) -> bool:
+        """Whether the project seems to have a function of this name."""
+        declaration = re.compile(rf"[\w&*]\s+{method}\s*\(|TORCH_ARG\s*\([^()]*\b{method}\b")
+        return any(declaration.search(each.code) for each in self.visible(file))
+
     def headers(self, file: File) -> set[str]:
         """Every name that is included, directly or not."""
         return {include.name for each in self.visible(file) for include in each.masked.includes}

@@ -19,6 +19,7 @@ CLASSES = ("class_specifier", "struct_specifier")
 LOOPS = ("for_statement", "for_range_loop", "while_statement", "do_statement")
 ARGUMENTS = ("argument_list", "initializer_list")
 _BLOCKS = ("compound_statement", "field_declaration_list", "declaration_list", "translation_unit")
+_OWNERS = (*_BLOCKS, *LOOPS, "if_statement", "switch_statement", "case_statement", "function_definition")
 
 
 class File:
@@ -51,6 +52,12 @@ class File:
             for match in re.compile(rf"\b{re.escape(word)}\b").finditer(self.code, start, end):
                 yield self.at(*match.span())
 
+    def calls(self, *names: str) -> Iterator["Call"]:
+        """Of functions and methods with these names."""
+        for node in (whole_name(each) for name in names for each in self.mentions(name)):
+            if node.parent.field("function") == node and (call := call_of(node.parent)):
+                yield call
+
     def branches(self, offset: int) -> set[Branch]:
         """The branches of `#if`s that hold this place."""
         return {each for each in self.masked.branches if each.start <= offset < each.end}
@@ -82,6 +89,11 @@ class Node:
     def text(self) -> str:
         return self.file.source.text[self.start : self.end]
 
+    @property
+    def shown(self) -> str:
+        text = " ".join(self.text.split())
+        return text if len(text) <= 40 else f"{text[:37]}..."
+
     @cached_property
     def parent(self) -> "Node":
         """The root is its own parent."""
@@ -110,6 +122,10 @@ class Node:
         kinds = ("type_qualifier", "storage_class_specifier")
         return any(each.kind in kinds and each.code == keyword for each in self.children)
 
+    @property
+    def branches(self) -> set[Branch]:
+        return self.file.branches(self.start)
+
     def holds(self, other: "Node") -> bool:
         return other.file is self.file and self.start <= other.start and other.end <= self.end
 
@@ -131,23 +147,23 @@ class Node:
                 yield Node(self.file, raw)
             pending += reversed(raw.named_children)
 
-    @property
+    @cached_property
     def function(self) -> "Node | None":
         return self.inside("function_definition")
 
-    @property
+    @cached_property
     def statement(self) -> "Node":
-        """The statement or declaration that it is part of; in a header, the whole compound statement."""
+        """The simple statement or declaration that it is part of, or that part of a larger one's header."""
         return next(
             each
             for each in (self, *self.outward())
-            if each.kind.endswith("_statement") or each.parent.kind in (*_BLOCKS, "case_statement")
+            if each.kind.endswith("_statement") or each.parent.kind in _OWNERS
         )
 
     @property
     def is_garbled(self) -> bool:
-        """Whether the parser lost its way in or around it."""
-        return self.raw.has_error or self.inside("ERROR") is not None
+        """Whether the parser lost its way in or around its statement."""
+        return self.statement.raw.has_error or self.inside("ERROR") is not None
 
 
 @dataclass(frozen=True)
@@ -160,13 +176,13 @@ class Call:
     """Without its namespace and its template arguments."""
     receiver: Node | None
     is_arrow: bool
-    arguments: list[Node]
+    arguments: tuple[Node, ...]
 
 
 def call_of(node: Node | None) -> Call | None:
     if node is None or node.kind not in ("call_expression", "compound_literal_expression"):
         return None
-    function, arguments = node.children[0], node.children[-1].children
+    function, arguments = node.children[0], tuple(node.children[-1].children)
     if function.kind != "field_expression":
         return Call(node, function, last_name(function.code), None, False, arguments)
     is_arrow = function.code_of("operator") == "->"
@@ -182,6 +198,16 @@ def call_around(node: Node) -> Call | None:
 def method_on(node: Node) -> str:
     """The name after `node.` or `node->`, if there is one."""
     return last_name(node.parent.code_of("field")) if node.parent.field("argument") == node else ""
+
+
+def is_assigned(node: Node) -> bool:
+    """As `x` in `x = y`."""
+    return node.parent.field("left") == node and node.parent.code_of("operator") == "="
+
+
+def enclosing_calls(node: Node) -> Iterator[Call]:
+    """Those that have it somewhere in their arguments."""
+    return filter(None, map(call_around, (node, *node.outward())))
 
 
 def whole_name(node: Node) -> Node:

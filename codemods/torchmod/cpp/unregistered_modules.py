@@ -1,7 +1,7 @@
 """A layer that is not passed to `register_module` is not moved, trained or saved with its module."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import combinations
 
 from ..rewrite.draft import Splice
@@ -13,9 +13,9 @@ from .guards import conditions
 from .layout import first_in
 from .libtorch import CONTAINERS, HOLDER, SHARED, VECTOR
 from .members import Usage, usage_of
-from .modules import Module, classes_in, has_state
+from .modules import REGISTRATION, Module, classes_in, has_state
 from .origins import is_null, may_be_empty, origin_doubt
-from .syntax import ARGUMENTS, LOOPS, File, Node, call_of, is_macro, whole_name
+from .syntax import ARGUMENTS, LOOPS, File, Node, is_macro, whole_name
 
 _EMPTY = "it may be empty, and `register_module` then throws"
 _IN_RESET = "a `Cloneable` has to build and register its layers anew in `reset()`"
@@ -34,7 +34,7 @@ def unregistered_modules(file: File, facts: Facts) -> Iterator[Fault]:
         for member in module.fields:
             found = facts.types.declared(member)
             held = found.element if found.name == VECTOR else found
-            is_owned = held.name != "*" and "reference_declarator" not in member.wrappers()
+            is_owned = held.name != "*" and not member.is_reference
             if not (is_owned and facts.types.is_layer(held)):
                 continue
             usage = usage_of(member, module, facts)
@@ -61,10 +61,8 @@ def _is_hidden(module: Module) -> bool:
 def _hands_over(constructor: Node, facts: Facts) -> bool:
     """Whether it passes `this` on, or uses a macro that is neither libtorch's nor the project's."""
     called = re.findall(r"\b(?!TORCH_|AT_|C10_|assert)(\w+)\s*\(", constructor.code)
-    unknown = [
-        name for name in called if is_macro(name) and facts.project.macro(name, constructor.file) is None
-    ]
-    return bool(unknown or re.search(r"[(,]\s*\*?this\s*[,)]", constructor.code))
+    unknown = (facts.project.macro(name, constructor.file) is None for name in called if is_macro(name))
+    return any(unknown) or bool(re.search(r"[(,]\s*\*?this\s*[,)]", constructor.code))
 
 
 class _Member:
@@ -76,7 +74,9 @@ class _Member:
 
     def faults(self) -> Iterator[Fault]:
         stored = [each for each in self._usage.stored if not is_null(each)]
-        if self._is_list and any(self._is_registered_nearby(each) for each in stored):
+        # What is appended may be a variable that was registered, or come from a method that does so.
+        is_mixed = self._is_list and self._module.has(REGISTRATION)
+        if is_mixed and any(origin_doubt(each, self._held, self._facts) for each in stored):
             return
         if self._held.name not in (HOLDER, SHARED):
             yield self._fault(self._member.name).blocked("only a holder or a `shared_ptr` can be registered")
@@ -117,45 +117,28 @@ class _Member:
     def _store_obstacle(self, value: Node) -> str | None:
         function, module, stored = value.function, self._module, self._usage.stored
         is_appended = value.parent.kind in ARGUMENTS
-        if value.statement.is_garbled:
+        if value.is_garbled:
             return GARBLED
-        if (
-            not function
-            or function not in module.methods
-            or not re.fullmatch(r"(this\s*->\s*)?\w+", self._target(value))
-        ):
+        is_own = re.fullmatch(r"(this\s*->\s*)?\w+", self._target(value))
+        if not (function and function in module.methods and is_own):
             return "it is built outside its module"
         if self._is_list != is_appended or (self._is_list and self._usage.entries):
             return _ONE_BY_ONE
         if value.inside("lambda_expression") or (value.inside(*LOOPS) and not self._is_list):
             return "it may be built more than once"
-        if not self._is_list and not all(
-            self._module.are_exclusive(*pair) for pair in combinations(stored, 2)
-        ):
+        if not self._is_list and not all(module.are_exclusive(*pair) for pair in combinations(stored, 2)):
             return "it is assigned more than once, and a registration keeps the first value"
         if module.is_cloneable and (name_of(function) != "reset" or self._is_list):
             return _IN_RESET
         if function not in module.constructors and not self._module.runs_once(function):
             return f"`{name_of(function)}` may run twice, and a second registration throws"
-        is_certain = function in module.constructors and not any(conditions(value))
-        constructors: Sequence[Node | None] = module.constructors
-        for constructor in constructors or [None]:
-            is_replaced = is_certain and constructor == function
-            start = self._start(constructor)
-            # A container, or a module of the project, that is made without arguments only holds the place.
-            is_placeholder = start is None and self._held.pointee.layer in ("", *CONTAINERS)
-            if self._is_built(start) and not (
-                is_placeholder or is_replaced or self._calls(constructor, value)
-            ):
-                return "some paths keep the value that it starts with"
+        starts = [self._start(each) for each in module.constructors] or [self._start(None)]
+        is_certain = module.constructors == [function] and not any(conditions(value))
+        if not is_certain and any(
+            each and re.search(r"\w", each.code) and not is_null(each) for each in starts
+        ):
+            return "some paths keep the value that it starts with"
         return None
-
-    def _calls(self, constructor: Node | None, value: Node) -> bool:
-        """Whether the constructor always reaches this store in another method."""
-        if not constructor or not value.function or value.function in self._module.constructors:
-            return False
-        calls = constructor.file.mentions(name_of(value.function), constructor)
-        return not any(conditions(value)) and any(not any(conditions(each)) for each in calls)
 
     def _where_initialised(self) -> Iterator[Fault]:
         """A layer that is built before the body of a constructor is registered in that body."""
@@ -164,11 +147,7 @@ class _Member:
             yield self._fault(self._member.name).blocked("the class has no constructor to register it in")
         for constructor in module.constructors:
             start = self._start(constructor)
-            if (
-                self._module.delegates(constructor)
-                or not self._is_built(start)
-                or self._stays_empty(constructor)
-            ):
+            if module.delegates(constructor) or not self._is_built(start) or self._stays_empty(constructor):
                 continue
             entry, body = self._entry(constructor), constructor.field("body")
             is_near = module.node.holds(constructor) and len(module.constructors) == 1
@@ -176,7 +155,7 @@ class _Member:
             if not body or body.kind != "compound_statement":
                 yield self._fault(node).blocked("a constructor has no plain body to register it in")
                 continue
-            is_shadowed = self._is_shadowed(constructor, body)
+            is_shadowed = any(self._name in self._facts.names.scope(each) for each in (constructor, body))
             edit = first_in(body, f'{self._register}("{self._name}", {"this->" * is_shadowed}{self._name});')
             fault = self._fault(node, edit).blocked(self._start_obstacle(constructor, node, start, edit))
             yield fault.doubted(origin_doubt(start, self._held, self._facts) if start else None)
@@ -189,9 +168,6 @@ class _Member:
         users = {use.function for use in self._facts.uses(self._member)}
         return not users or (constructor not in users and not users.isdisjoint(others))
 
-    def _is_shadowed(self, constructor: Node, body: Node) -> bool:
-        return any(self._name in self._facts.names.scope(each) for each in (constructor, body))
-
     def _start_obstacle(self, constructor: Node, node: Node, start: Node | None, edit: Splice) -> str | None:
         if constructor.is_garbled:
             return GARBLED
@@ -199,14 +175,8 @@ class _Member:
             return _IN_RESET
         if self._usage.stored or (start and may_be_empty(start, self._held, self._facts)):
             return _EMPTY
-        here, there = (
-            constructor.file.branches(edit.start),
-            self._module.node.file.branches(self._module.node.start),
-        )
-        if (
-            node.file.branches(node.start) != here
-            or self._member.name.file.branches(self._member.name.start) - there - here
-        ):
+        here, declared = constructor.file.branches(edit.start), self._member.name.branches
+        if node.branches != here or declared - self._module.node.branches - here:
             return "an `#if` decides whether it exists"
         return None
 
@@ -224,12 +194,6 @@ class _Member:
         # A holder makes a module where a pointer stays empty.
         return self._held.name == HOLDER or bool(start and (start.children or start.kind not in ARGUMENTS))
 
-    def _is_registered_nearby(self, value: Node) -> bool:
-        """What is appended may be a variable that was registered, or come from a method that does so."""
-        return origin_doubt(value, self._held, self._facts) is not None and self._module.has(
-            r"\bregister_module\b"
-        )
-
     def _obstacle(self) -> str | None:
         module = self._module
         if module.node.inside("ERROR"):
@@ -238,13 +202,16 @@ class _Member:
         classes = [*self._facts.names.lineage(module.node)[1:], *([layer] if isinstance(layer, Node) else [])]
         if not all(Module(cls, self._facts).bases_are_public for cls in classes):
             return "a class that it needs does not derive publicly from `torch::nn::Module`"
+        signatures = " ".join(each.code_of("declarator") for each in module.constructors)
+        if re.search(rf"\b{module.name}\b[\w\s]*&", signatures):
+            return "a copy of the module takes its registrations along, and a second one throws"
         others = [field for each in module.family for field in each.fields if field != self._member]
         if module.registers_name(self._name) or any(each.name.code == self._name for each in others):
             return "its name may be taken by another submodule"
         return None
 
     def _doubt(self) -> str | None:
-        module, project = self._module, self._facts.project
+        module = self._module
         if module.has_unknown_base or module.missing - {"forward"}:
             return "part of its class is defined in a file that was not found"
         if any(_hands_over(each, self._facts) for each in module.constructors):
@@ -254,18 +221,13 @@ class _Member:
             return "it is not `Cloneable`, so `clone()` would then throw"
         if module.has(r"\b(?:named_)?(?:children|modules)\s*\(|(?<![\w.>:])apply\s*\("):
             return "the class goes through its submodules, and would then come across this one"
-        if module.has(r"\bNoGradGuard\b") and any(
-            "NoGradGuard" in use.function.code and use.function not in module.constructors
-            for use in self._facts.uses(self._member)
-            if use.function
-        ):
-            return "it is used without gradients, and may be hidden on purpose"
-        for load in project.mentions("load", module.node.file):
-            call = call_of(whole_name(load).parent)
-            if call and not call.receiver and self._facts.names.library(call.function) == "torch::load":
-                loaded = self._facts.types.of(call.arguments[0]) if call.arguments else Type()
-                if not loaded.name or self._facts.types.is_layer(loaded):
-                    return (
-                        "the program loads a checkpoint, and `torch::load` refuses one that lacks this layer"
-                    )
+        if self._passes_module("load") and not self._passes_module("save"):
+            return "the program loads a checkpoint that it does not write, and which lacks this layer"
         return None
+
+    def _passes_module(self, name: str) -> bool:
+        facts = self._facts
+        calls = (call for file in facts.project.users(self._module.node.file) for call in file.calls(name))
+        own = (call for call in calls if facts.names.library(call.function) == f"torch::{name}")
+        given = (facts.types.of(each) for call in own for each in call.arguments[:1])
+        return any(not each.name or facts.types.is_layer(each) for each in given)
