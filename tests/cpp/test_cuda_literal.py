@@ -224,6 +224,10 @@ def test_a_file_that_links_only_aten_gets_no_fix(cpp):
     assert cpp.found(RULE, {"main.cpp": code}) == [None]
 
 
+def test_a_file_that_cannot_be_parsed_at_all_gets_no_fix(cpp):
+    assert cpp.found(RULE, "main(x.to(torch::kCUDA){(;r,::kCUDA;") == [None]
+
+
 def test_an_include_guard_is_no_condition(cpp):
     code = f"// Moves.\n#ifndef A_H\n#define A_H\n{HEADER}{function(MOVE)}\n#endif\n"
     assert cpp.found(RULE, {"a.h": code}) == ["safe"]

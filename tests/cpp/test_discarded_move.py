@@ -9,6 +9,7 @@ struct Batch { torch::Tensor data; void to(torch::Device device); };
 using Image = torch::Tensor;
 typedef const at::Tensor Frozen;
 torch::Tensor read();
+namespace io { torch::Tensor image(); }
 void show(const torch::Tensor& t) { use(t.data_ptr()); }
 """
 
@@ -27,6 +28,7 @@ def function(body, parameters=""):
         "auto x = torch::randn({2, 3});",
         "auto x = read().view({-1}) / 255;",
         "const auto y = read(); auto x = y;",
+        "using io::image; auto x = image();",
         "Batch batch; auto x = batch.data;",
         "auto script = torch::jit::load(path); auto x = script.forward({}).toTensor();",
         "std::vector<torch::Tensor> all; auto x = all[0];",
@@ -97,6 +99,12 @@ def test_what_it_meets_is_on_the_device(cpp, rest):
     cpp.changes(function(f"x.to(device); {rest}", "Image x, Image other"), "x.to(", "x = x.to(")
 
 
+def test_a_move_relies_on_the_one_that_brings_the_result_back(cpp):
+    body = "x.to(device); auto y = x * 2; y.cpu(); show(y);"
+    assert cpp.found(RULE, function(body, "Image x")) == ["safe", "safe"]
+    assert cpp.found(RULE, function(body.replace("auto", "const auto"), "Image x")) == ["unsafe", None]
+
+
 def test_a_caller_may_need_the_result_on_the_host(cpp):
     moved = "at::Tensor moved(at::Tensor x, at::Device d) { x.to(d); return x; }\n"
     assert cpp.found(RULE, moved + function("use(moved(read(), device));")) == ["safe"]
@@ -150,6 +158,7 @@ def test_modules_and_used_results_stay(cpp, body):
         function("x.t().to(device); use(x);", "Image x"),
         function("x->to(device); use(x);", "Image* x"),
         function("x.to(device);", "Image x"),
+        function("x.to(device 3); use(x);", "Image x"),
         "template <class Tensor> void run(Tensor x, torch::Device d) { x.to(d); use(x); }",
         "struct A { torch::Tensor x; void run(torch::Device d) const { x.to(d); } };",
         "struct A { at::Tensor w; A(at::Device d) { w = register_buffer(s, t); w.to(d); } };",
@@ -176,6 +185,14 @@ def test_no_fix_where_assigning_is_wrong_or_does_not_help(cpp, code):
         function("Net net; x.to(device); auto y = x * 2; use(net(y));", "Image x"),
         function("Net net; net->to(torch::kDouble); x.to(device); use(net(x));", "Image x"),
         function("x.to(device); show(x * 2);", "Image x"),
+        function("x.to(device); use(x + y.cpu());", "Image x, Image y"),
+        function("x.to(device); auto [top, index] = x.max(0); use(index.data_ptr());", "Image x"),
+        function("x.to(device); for (auto row : x.unbind()) use(row.data_ptr());", "Image x"),
+        function("at::Device cpu(at::kCPU); auto y = x.to(cpu); x.to(device); use(x + y);", "Image x"),
+        function("auto o = torch::dtype(torch::kLong); x.to(device); use(x + torch::ones(2, o));", "Image x"),
+        function("x.to(device); if (flag) y = y.to(device); use(x + y);", "Image x, Image y"),
+        function("Net net; net->to(device); x.to(device); net(x);", "Image x")
+        + "at::Tensor NetImpl::forward(at::Tensor in) { return in + torch::ones(2); }",
         function("x.to(device); use(x.cpu(), x.data_ptr());", "Image x"),
         function("x.to(device); use((x + y).cpu());", "Image x, Frozen y"),
         function("auto y = x * 2; x.to(device); use(x + y);", "Image x"),

@@ -35,7 +35,7 @@ def net(body, base="Module", before=""):
 )
 def test_a_layer_of_the_initialiser_list_is_registered(cpp, before, base, layer):
     code = f"{before}\nstruct Net : {base} {{\n  Net() : fc(2, 3) {{}}\n  {layer} fc;\n}};"
-    cpp.changes(code, "fc(2, 3) {}", f"fc(2, 3) {{ {REGISTER} }}")
+    cpp.changes(code, "fc(2, 3) {}", f"fc(2, 3) {{ {REGISTER}}}")
 
 
 @pytest.mark.parametrize(
@@ -127,6 +127,7 @@ def test_a_layer_is_followed_into_a_function_of_the_project(cpp):
 
 def test_the_layers_of_a_vector_are_numbered(cpp):
     body = "Net() { for (int n : {1, 2}) all.push_back(Linear(n, n)); }\nstd::vector<Linear> all;"
+    body += "\nauto f(at::Tensor x) { return all[0]->forward(all.back()(x)); }"
     cpp.changes(
         net(body), "Linear(n, n)", 'register_module("all_" + std::to_string(all.size()), Linear(n, n))'
     )
@@ -234,6 +235,7 @@ def test_a_doubt_makes_the_fix_unsafe(cpp, code):
     "body",
     [
         "Linear fc{2, 3};",
+        "Net() { all.emplace_back(2, 3); register_buffer(s, t); } std::vector<Linear> all;",
         "Net(Linear teacher) : fc(std::move(teacher)) {} Linear fc;",
         f"Net(Linear teacher = nullptr) {{ fc = teacher; }} {NULL}",
         "Net() : fc(make()) {} static Linear make() { return nullptr; } Linear fc;",
@@ -251,7 +253,7 @@ def test_a_doubt_makes_the_fix_unsafe(cpp, code):
         'Net() : fc1(2, 3) { register_module("fc" + std::to_string(1), Linear(2, 2)); } Linear fc1;',
         "Net() : fc(2, 3) {} Net(const Net& other) : Module(other), fc(2, 3) {} Linear fc;",
         "Net() {}\n#ifdef WIDE\nLinear fc{2, 3};\n#endif",
-        "Net() : fc(2, 3) { FOR EACH 1 @ } Linear fc;",
+        "Net() : fc(2, 3) { int n = WITH 3; } Linear fc;",
     ],
 )
 def test_no_fix_where_registering_would_throw_go_stale_or_not_compile(cpp, body):

@@ -8,6 +8,7 @@ from .faults import insert
 from .syntax import Node
 
 _UMBRELLAS = {"torch/torch.h", "torch/all.h", "torch/extension.h"}
+_HEADERS = {*_UMBRELLAS, "torch/cuda.h"}
 
 
 @dataclass(frozen=True)
@@ -22,17 +23,16 @@ class Choice:
 
 
 def choice_at(node: Node, facts: Facts) -> Choice:
-    file, headers = node.file, facts.project.headers(node.file)
+    file = node.file
+    seen = [(other, each) for other in facts.project.visible(file) for each in other.masked.includes]
+    headers = {each.name for _, each in seen}
     has_types = headers & {*_UMBRELLAS, "torch/script.h", "torch/types.h"} or "torch::Tensor" in file.code
     prefix = _root("torch" if has_types else "at", node, facts)
     if facts.target(file.path) == "accelerator":
         space = f"{_root('at', node, facts)}accelerator::"
         return Choice(f"{space}deviceCount() > 0", f"{space}getAccelerator(true).value()", prefix)
     test = f"{_root('torch', node, facts)}cuda::is_available()"
-    certain = (
-        each for f in facts.project.visible(file) for each in f.masked.includes if not f.branches(each.start)
-    )
-    if any(each.name in (*_UMBRELLAS, "torch/cuda.h") for each in certain):
+    if any(each.name in _HEADERS and not other.branches(each.start) for other, each in seen):
         return Choice(test, None, prefix)
     if "torch::" not in file.code and not any(name.startswith("torch/") for name in headers):
         return Choice(test, None, prefix, obstacle="the file uses only ATen; choose with `at::hasCUDA()`")

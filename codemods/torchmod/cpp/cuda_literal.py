@@ -81,8 +81,6 @@ def _methods(file: File, facts: Facts) -> Iterator[tuple[Node, _Use]]:
 
 def _use(value: Node, facts: Facts) -> _Use | None:
     """None where it is compared, listed, or otherwise names the kind of device rather than a place."""
-    while value.parent.kind == "parenthesized_expression":
-        value = value.parent
     parent = value.parent
     if call := call_around(value):
         return _as_argument(call, value, facts)

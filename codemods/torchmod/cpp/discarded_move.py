@@ -16,6 +16,8 @@ _TRAINED = re.compile(r"requires_grad|\b(?:named_)?parameters\b|\bgrad\b|\boptim
 
 
 def discarded_move(file: File, facts: Facts) -> Iterator[Fault]:
+    faults: dict[Node, Fault] = {}
+    needs: dict[Node, set[Node]] = {}
     for call in file.calls(*MOVES):
         if not (call.receiver and is_discarded(call.receiver)) or facts.is_in_macro(call.node):
             continue
@@ -23,11 +25,17 @@ def discarded_move(file: File, facts: Facts) -> Iterator[Fault]:
         if name not in (TENSOR, "") or _acts_as_module(call.receiver, facts):
             continue
         if name:
-            yield _on_tensor(call, call.receiver, facts)
+            faults[call.node], needs[call.node] = _on_tensor(call, call.receiver, facts)
         elif not call.is_arrow:
             message = f"if `{call.receiver.shown}` is a tensor, the moved copy is thrown away"
-            fault = Fault(call.node, message, group=call.node.function)
-            yield fault.blocked("its type is not declared in the files that were read")
+            fault = Fault(call.node, message)
+            faults[call.node] = fault.blocked("its type is not declared in the files that were read")
+    # Tensors that meet must move together.
+    groups = {node: frozenset([node]) for node in faults}
+    for node, others in needs.items():
+        joined = groups[node].union(*{groups[each] for each in others if each in groups})
+        groups |= dict.fromkeys(joined, joined)
+    return (replace(fault, group=groups[node]) for node, fault in faults.items())
 
 
 def _acts_as_module(receiver: Node, facts: Facts) -> bool:
@@ -37,25 +45,17 @@ def _acts_as_module(receiver: Node, facts: Facts) -> bool:
     return any(each in ("forward", "eval", "train", "parameters") for each in methods)
 
 
-def _on_tensor(call: Call, receiver: Node, facts: Facts) -> Fault:
+def _on_tensor(call: Call, receiver: Node, facts: Facts) -> tuple[Fault, set[Node]]:
+    """Also gives the other moves that its fix relies on."""
     message = f"`{call.name}` returns a copy of `{receiver.shown}`, which is thrown away"
     fault = Fault(call.node, message, (insert(call.node.start, f"{receiver.text} = "),))
-    # Tensors that meet must move together.
-    joined = replace(fault, group=call.node.function)
     variable = None if call.is_arrow else facts.types.variable(receiver)
     if not variable or any(receiver.find("call_expression", "subscript_expression")) or "\n" in receiver.text:
-        return joined.blocked("it is not a variable; assign the result to one")
+        return fault.blocked("it is not a variable; assign the result to one"), set()
     later = _later(variable, call.node, facts)
-    flow = Flow(later, facts)
-    others = filter(None, set(map(facts.types.variable, flow.met)) - {variable})
-    has_partner = any(
-        is_discarded(use) and use.function == call.node.function
-        for each in others
-        if facts.types.declared(each).name in (TENSOR, "", "std::vector")
-        for use in facts.uses(each)
-    )
-    fault = (joined if has_partner else fault).blocked(_obstacle(call, receiver, variable, later, facts))
-    return fault.doubted(_doubt(call, variable, later, facts) or flow.doubt(call.node))
+    flow = Flow(call.node, later, facts)
+    fault = fault.blocked(_obstacle(call, receiver, variable, later, facts))
+    return fault.doubted(_doubt(call, variable, later, facts) or flow.doubt()), flow.moves
 
 
 def _later(variable: Declared, move: Node, facts: Facts) -> list[Node]:

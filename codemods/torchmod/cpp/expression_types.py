@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import cache
 
 from . import libtorch
 from .declarations import Declared
@@ -56,6 +57,7 @@ _RESULT = Type(TENSOR, is_const=True)
 class Types:
     def __init__(self, names: Names) -> None:
         self._names = names
+        self.variable = cache(self._variable)
         self._known: dict[Declared, Type] = {}
 
     def is_module(self, type_: Type) -> bool:
@@ -68,7 +70,7 @@ class Types:
         """A module, or what points to one."""
         return type_.name == HOLDER or self.is_module(type_) or self.is_module(type_.pointee)
 
-    def variable(self, node: Node) -> Declared | None:
+    def _variable(self, node: Node) -> Declared | None:
         """The declaration of `x`, `a.x` or `this->x`."""
         node = bare(node)
         if node.kind == "field_expression":
@@ -204,7 +206,7 @@ class Types:
             return self._method_result(self.receiver(call.function), call.name)
         if self.variable(call.function):
             return self._method_result(self.of(call.function).pointee, "forward")
-        meaning = self._names.resolve(call.function)
+        meaning = self._names.unaliased(self._names.resolve(call.function))
         if meaning and not isinstance(meaning, str) and meaning[0].kind == "function":
             return self._agreed(meaning)
         named = self.spelled(call.function)
@@ -212,8 +214,6 @@ class Types:
             return self.spelled(next(call.function.find("type_descriptor"), None))
         if named.name in _MADE:
             return _MADE[named.name]
-        if named.name == "std::move" and len(call.arguments) == 1:
-            return self.of(call.arguments[0])
         if named.name == "std::make_shared":
             return Type(SHARED, named.item)
         if isinstance(named.name, Node) or named.name in (TENSOR, DEVICE, HOLDER, VECTOR):

@@ -39,14 +39,16 @@ class Facts:
 
     def _definitions(self, call: Call) -> list[Node]:
         """The functions of the project that a call may reach. There are none if one of them is not found."""
-        cls = self.types.receiver(call.function).name
-        members = self.names.member(cls, call.name) if isinstance(cls, Node) else ()
-        meaning = members if call.receiver else self.names.resolve(call.function)
+        cls, name = self.types.receiver(call.function).name, call.name
+        if self.types.variable(call.function):
+            cls, name = self.types.of(call.function).pointee.name, "forward"
+        members = self.names.member(cls, name) if isinstance(cls, Node) else ()
+        meaning = members if cls or call.receiver else self.names.unaliased(self.names.resolve(call.function))
         declared = [] if isinstance(meaning, str) else [each for each in meaning if each.kind == "function"]
         homes = dict.fromkeys(each.name.file for each in declared)
-        functions = (each.function for home in homes for each in self.project.mentions(call.name, home))
+        functions = (each.function for home in homes for each in self.project.mentions(name, home))
         classes = self.names.lineage(cls) if isinstance(cls, Node) else []
-        named = (each for each in dict.fromkeys(functions) if each and name_of(each) == call.name)
+        named = (each for each in dict.fromkeys(functions) if each and name_of(each) == name)
         found = [each for each in named if not classes or self.names.owner(each) in classes]
         prototypes = [each for each in declared if each.owner.kind != "function_definition"]
         return found if len(found) >= len(prototypes) else []

@@ -96,9 +96,8 @@ def _is_about_devices(node: Node, facts: Facts, words: re.Pattern[str] = ABOUT_D
         return True
     named = (only(facts.names.resolve(each)) for each in node.find("identifier"))
     sources = [each.owner if each.kind == "function" else each.value for each in named if each]
-    return any(_CHECK.search(each.code) for each in sources if each and not _is_device_choice(each))
-
-
-def _is_device_choice(value: Node) -> bool:
-    """What is made with a device that a check chose says nothing about that check."""
-    return value.kind != "function_definition" and bool(re.search(r"\bk?CPU\b", value.code))
+    # What is made with a device that a check chose says nothing about that check.
+    tests = (
+        each for each in sources if each and (each.field("body") or not re.search(r"\bk?CPU\b", each.code))
+    )
+    return any(_CHECK.search(each.code) for each in tests)

@@ -20,7 +20,7 @@ def first_in(body: Node, statement: str) -> Splice:
     line = lines.position(at)[0]
     end = lines.start(line) + len(lines.line(line).rstrip("\r\n"))
     if file.code[at:end].strip() or any(start < end < stop for start, stop in file.masked.comments):
-        return insert(at, f" {statement}" + " " * (file.code[at] == "}"))
+        return insert(at, f" {statement}")
     first = body.children[0].start if body.children else body.end - 1
     indent = re.split(r"[^ \t]", lines.line(lines.position(first)[0]))[0]
     if not body.children:

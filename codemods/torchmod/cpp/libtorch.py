@@ -39,7 +39,9 @@ STATELESS_LAYERS = _sized("MaxPool AvgPool AdaptiveAvgPool AdaptiveMaxPool Refle
     "Upsample PixelShuffle Functional MSELoss L1Loss"
 )
 
-FACTORIES = _names("arange empty eye from_blob full linspace ones rand randint randn randperm tensor zeros")
+FACTORIES = _names(
+    "arange empty eye from_blob full linspace normal ones rand randint randn randperm tensor zeros"
+)
 """Without a device among their arguments, these make a tensor on the host."""
 FUNCTIONS = FACTORIES | _names(
     "abs argmax cat clamp dropout empty_like exp flatten full_like log log_softmax matmul max_pool2d mean mm "

@@ -45,7 +45,7 @@ def usage_of(member: Declared, module: Module, facts: Facts) -> Usage:
             usage.stored.append(parent.children[-1])
             usage.may_be_registered |= parent.parent.kind != "expression_statement"
         elif is_list and method in APPENDS and (call := call_of(parent.parent)):
-            usage.stored.append(call.arguments[0] if len(call.arguments) == 1 else call.node)
+            usage.stored.append(call.arguments[0] if len(call.arguments) == 1 else call.node.children[-1])
             usage.may_be_registered |= call.node.parent.kind != "expression_statement"
         elif parent.kind != "field_initializer":
             _note(use, usage, is_list, facts)

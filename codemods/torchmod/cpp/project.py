@@ -57,10 +57,6 @@ class Project:
         declaration = re.compile(rf"[\w&*]\s+{method}\s*\(|TORCH_ARG\s*\([^()]*\b{method}\b")
         return any(declaration.search(each.code) for each in self.visible(file))
 
-    def headers(self, file: File) -> set[str]:
-        """Every name that is included, directly or not."""
-        return {include.name for each in self.visible(file) for include in each.masked.includes}
-
     def mentions(self, word: str, file: File) -> Iterator[Node]:
         """In this file and in those that include it."""
         for user in self.users(file):

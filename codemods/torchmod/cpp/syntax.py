@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 import tree_sitter
@@ -154,10 +155,9 @@ class Node:
     @cached_property
     def statement(self) -> "Node":
         """The simple statement or declaration that it is part of, or that part of a larger one's header."""
+        path = chain([self], self.outward())
         return next(
-            each
-            for each in (self, *self.outward())
-            if each.kind.endswith("_statement") or each.parent.kind in _OWNERS
+            (each for each in path if each.kind.endswith("_statement") or each.parent.kind in _OWNERS), self
         )
 
     @property
@@ -212,10 +212,8 @@ def enclosing_calls(node: Node) -> Iterator[Call]:
 
 def whole_name(node: Node) -> Node:
     """`this->x`, `a.x` or `ns::x` for its `x`."""
-    while node in (node.parent.field("field"), node.parent.field("name")) and node.parent.kind in (
-        "field_expression",
-        "qualified_identifier",
-    ):
+    kinds = ("field_expression", "qualified_identifier")
+    while node.parent.kind in kinds and node in (node.parent.field("field"), node.parent.field("name")):
         node = node.parent
     return node
 

@@ -13,7 +13,7 @@ from .guards import conditions
 from .layout import first_in
 from .libtorch import CONTAINERS, HOLDER, SHARED, VECTOR
 from .members import Usage, usage_of
-from .modules import REGISTRATION, Module, classes_in, has_state
+from .modules import Module, classes_in, has_state
 from .origins import is_null, may_be_empty, origin_doubt
 from .syntax import ARGUMENTS, LOOPS, File, Node, is_macro, whole_name
 
@@ -49,13 +49,9 @@ def _is_hidden(module: Module) -> bool:
     if any(each.name in each.missing for each in module.family):
         return True
     called = {word for each in module.constructors for word in re.findall(r"\w+", each.code)}
-    macros = {
-        word
-        for part in module.parts
-        for word in re.findall(r"\w+", part.code)
-        if "register_module" in (module.facts.project.macro(word, part.file) or "")
-    }
-    return bool(macros or called & module.missing)
+    words = {(word, part.file) for part in module.parts for word in re.findall(r"\w+", part.code)}
+    macros = filter(None, (module.facts.project.macro(*each) for each in words))
+    return bool(called & module.missing) or any("register_module" in each for each in macros)
 
 
 def _hands_over(constructor: Node, facts: Facts) -> bool:
@@ -74,10 +70,6 @@ class _Member:
 
     def faults(self) -> Iterator[Fault]:
         stored = [each for each in self._usage.stored if not is_null(each)]
-        # What is appended may be a variable that was registered, or come from a method that does so.
-        is_mixed = self._is_list and self._module.has(REGISTRATION)
-        if is_mixed and any(origin_doubt(each, self._held, self._facts) for each in stored):
-            return
         if self._held.name not in (HOLDER, SHARED):
             yield self._fault(self._member.name).blocked("only a holder or a `shared_ptr` can be registered")
             return

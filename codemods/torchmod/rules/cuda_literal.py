@@ -13,6 +13,8 @@ and strings that are already chosen by a check or a switch are left alone.
 
 The fix is unsafe for the default argument of a function that outside code may call, and where
 the check would run before `CUDA_VISIBLE_DEVICES` is set or processes are forked.
+
+For libtorch C++, see `docs/cpp.md`.
 """
 
 import ast

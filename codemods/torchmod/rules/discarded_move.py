@@ -10,6 +10,8 @@ The fix is unsafe for an unknown variable that is only passed on, where the code
 may rely on the tensor staying where it is or changes it in place, and where the call also casts.
 There is no fix where assigning would not help: a variable that is not read again, a global, an
 item of a sequence, or a tensor that is being trained.
+
+For libtorch C++, see `docs/cpp.md`.
 """
 
 import ast

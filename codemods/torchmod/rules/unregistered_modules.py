@@ -15,6 +15,8 @@ alone. The fix is unsafe where the layers may be hidden on purpose, where some a
 already, and where the program collects their parameters or goes through `children()` by hand.
 There is none where the container also holds something else, is used in a way that torch's does
 not support, or has a key that it rejects.
+
+For libtorch C++, see `docs/cpp.md`.
 """
 
 import ast
