@@ -245,10 +245,9 @@ class Frame(ABC):
                 self.evidence.registered.add(atom.site)
                 if isinstance(atom.cls, Scope):
                     self.evidence.escaped_classes.add(atom.cls)
-                    for name in ("forward", "__call__"):
-                        for method in self.world.methods.get(name, ()):
-                            if method.cls in self.world.order(atom.cls):
-                                self.open(method)
+                    for cls in self.world.order(atom.cls):
+                        for method in self.world.call_methods.get(cls, ()):
+                            self.open(method)
 
     def open(self, function: Scope) -> None:
         """Unknown code may call this function with any arguments."""

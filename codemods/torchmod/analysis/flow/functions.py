@@ -31,6 +31,8 @@ from ..values import (
 from . import containers
 from .frame import Call, Frame
 
+_MOST_SUBCLASSES = 32
+"""A library's base class would otherwise be run for each of a thousand models."""
 _KEPT = frozenset({Fixed.UNKNOWN, Fixed.BUILT})
 """The origins that mean the same to a function and to its caller."""
 
@@ -148,7 +150,10 @@ def _unknown_argument(frame: Frame, parameter: ast.arg) -> Value:
         if decorated_with(function, "classmethod"):
             return value(Class(function.cls))
         if self_parameter(function):
-            return value(*(Object(cls) for cls in frame.world.instances[function.cls] or [function.cls]))
+            classes = frame.world.instances[function.cls]
+            if len(classes) > _MOST_SUBCLASSES:
+                return value(Object(function.cls)) | UNKNOWN
+            return value(*(Object(cls) for cls in classes or [function.cls]))
     return UNKNOWN | frame.heap.read(("default", parameter, None), optional=True)
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from .. import torch_api
 from ..evidence import AttributeStore, Evidence, Invocation
-from ..heap import Heap, Reader
+from ..heap import Cell, Heap, Reader
 from ..observed import Seen
 from ..project import Project
 from ..scopes import File, Scope, start
@@ -46,6 +46,8 @@ class World:
         self.steps: dict[ast.stmt, Step] = {}
         self.loop_heads: dict[ast.AST, dict[str, Value]] = {}
         self.methods: defaultdict[str, list[Scope]] = defaultdict(list)
+        self.call_methods: defaultdict[Scope | str, list[Scope]] = defaultdict(list)
+        """For each class, its own `forward` and `__call__`."""
         self.stored: set[str] = set()
         """The attribute names that anything assigns."""
         self.recomputed: defaultdict[str, dict[Scope, ast.stmt]] = defaultdict(dict)
@@ -62,6 +64,7 @@ class World:
         )
         """Every name that some star import may bring."""
         self._orders: dict[Scope, list[Scope | str]] = {}
+        self._drafts: dict[Scope, tuple[list[Scope | str], dict[Cell, Value]]] = {}
         self._layers: dict[Scope | str, str | None] = {}
         self._scopes: dict[ast.AST, Scope] = {}
         self._members: defaultdict[str, list[Scope]] = defaultdict(list)
@@ -73,25 +76,40 @@ class World:
         self.changes_defaults = bool(self.calls_named("set_default_tensor_type", "set_default_dtype"))
         self.changes_default_device = bool(self.calls_named("set_default_tensor_type", "set_default_device"))
 
-    def order(self, cls: Scope, below: tuple[Scope, ...] = ()) -> list[Scope | str]:
+    def order(self, cls: Scope) -> list[Scope | str]:
         """The classes in which an attribute is looked up: the project's, and foreign ones by name."""
+        if cls in self._orders:
+            return self._orders[cls]
+        # While a base is not known yet, whoever asks depends on the cells of all of them.
+        order, cells = self._drafts.get(cls, ([], {}))
+        if order and all(self.heap.read(cell) is base for cell, base in cells.items()):
+            return order
+        return self._find_order(cls, (), {})
+
+    def _find_order(
+        self, cls: Scope, below: tuple[Scope, ...], cells: dict[Cell, Value]
+    ) -> list[Scope | str]:
         if cls in self._orders:
             return self._orders[cls]
         assert isinstance(cls.node, ast.ClassDef)
         found: list[Scope | str] = [cls]
         settled = True
         for index in range(len(cls.node.bases)):
-            base = self.heap.read(("base", cls, index))
+            base = cells["base", cls, index] = self.heap.read(("base", cls, index))
             settled &= bool(base)
-            for parent in sorted((atom.scope for atom in base.each(Class)), key=lambda scope: scope.name):
+            for parent in sorted(
+                (atom.scope for atom in base.each(Class)), key=lambda s: (s.name, s.position)
+            ):
                 if parent is not cls and parent not in below:
-                    found += self.order(parent, (*below, cls))
+                    found += self._find_order(parent, (*below, cls), cells)
                     settled &= parent in self._orders
             found += sorted(atom.name for atom in base.each(Foreign) if atom.name != "builtins.object")
             found += [UNKNOWN_BASE] if base and not base.each(Class) and not base.each(Foreign) else []
         order = list(dict.fromkeys(reversed(found)))[::-1]
         if settled:
             self._orders[cls] = order
+        elif not below:
+            self._drafts[cls] = order, cells
         return order
 
     def definer(self, cls: Scope | str, name: str, after: Scope | None = None) -> Scope | None:
@@ -214,6 +232,8 @@ class World:
         for scope in file.scopes.values():
             if scope.cls:
                 self.methods[scope.name].append(scope)
+                if scope.name in ("forward", "__call__"):
+                    self.call_methods[scope.cls].append(scope)
             for name in scope.bindings if isinstance(scope.node, ast.ClassDef) else ():
                 self._members[name].append(scope)
         for node in file.all(ast.Attribute):
