@@ -24,7 +24,8 @@ _KEPT = 4_000_000
 def check(selection: Selection, *, jobs: int = 1, progress: Progress = silent) -> Report:
     """The report does not depend on `jobs`, the most processes that may share the work."""
     layout = Layout(selection.contents)
-    work = batches(split(selection.files, layout), _BATCH)
+    # The last part need not be freed, so that had best be the largest.
+    work = sorted(batches(split(selection.files, layout), _BATCH), key=attrgetter("size"))
     sizes = [part.size for part in work]
     reports = None
     if (jobs := min(jobs, len(work))) > 1 and sum(sizes) - max(sizes) >= _WORTH_SHARING:

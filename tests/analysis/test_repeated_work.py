@@ -88,6 +88,31 @@ print(sorted((node.lineno, node.col_offset, len(each.atoms)) for node, each in v
     assert len(printed) == 1
 
 
+def test_a_lazy_package_loads_only_the_modules_whose_names_are_asked_for(workspace):
+    workspace.write(
+        lazy____init__="""
+            from typing import TYPE_CHECKING
+            if TYPE_CHECKING:
+                from .first import Net as Renamed
+                from .inner import make, unused
+                from .other import Other
+            """,
+        lazy__inner="import typing\nif typing.TYPE_CHECKING:\n"
+        "    from .second import make\n    from .third import unused",
+        **{f"lazy__{name}": "" for name in ("first", "second", "third", "other")},
+        main="import lazy\nfrom lazy import Renamed\nlazy.make()",
+    )
+    loaded = {path.stem for path in Project([workspace.root / "main.py"]).files}
+    assert loaded == {"main", "__init__", "first", "inner", "second"}
+    assert len(Project([workspace.root / "lazy" / "__init__.py"]).files) == 7
+
+
+def test_a_base_class_with_very_many_subclasses_is_still_checked(workspace):
+    base = "class Base(nn.Module):\n    def run(self, x):\n        return x.cuda() + torch.ones(2)\n"
+    models = "".join(f"class Net{i}(Base):\n    pass\nNet{i}()\n" for i in range(40))
+    assert workspace.findings(base + models) == workspace.findings(base) != []
+
+
 @pytest.mark.parametrize(("start", "rules"), [("", ["cuda-runtime"]), ("if torch.cuda.is_available(): ", [])])
 def test_calls_that_fork_at_every_level_are_not_followed_path_by_path(tmp_path, start, rules):
     chain = "".join(f"def f{i}():\n    f{i + 1}()\n    f{i + 1}()\n" for i in range(60))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from .flow.options import NAMESPACE
 from .flow.world import World
 from .naming import star_importers
+from .records import memo
 from .scopes import File, Scope
 from .values import Foreign, Object, Package
 
@@ -51,7 +52,7 @@ def _imported_from(world: World, file: File, statement: ast.AST) -> File | None:
 def readers(world: World, target: ast.AST) -> list[ast.expr]:
     """Every expression that may read what is stored in a variable, parameter or attribute."""
     if isinstance(target, ast.Attribute):
-        return attribute_readers(world, target.attr)
+        return list(attribute_readers(world, target.attr))
     assert isinstance(target, ast.Name | ast.arg | ast.alias)
     name = target.id if isinstance(target, ast.Name) else getattr(target, "arg", "")
     name = target.asname or target.name if isinstance(target, ast.alias) else name
@@ -73,6 +74,7 @@ def readers(world: World, target: ast.AST) -> list[ast.expr]:
     return found
 
 
+@memo
 def attribute_readers(world: World, name: str) -> list[ast.expr]:
     return [
         node

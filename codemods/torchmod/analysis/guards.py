@@ -3,6 +3,7 @@
 import ast
 
 from .flow.world import World
+from .records import memo
 from .scopes import dotted, end, method_call, start
 from .switches import Switch, branches, conditions, switch
 from .values import NOTHING, Device, Flag, TensorType
@@ -16,6 +17,7 @@ def earlier_returns(world: World, node: ast.AST) -> list[ast.Return]:
     return [each for each in scope.file.own(ast.Return, scope) if end(each) < start(node)]
 
 
+@memo
 def depends_on_caller(world: World, move: ast.AST) -> bool:
     """Whether a move happens only for some arguments, as in `if x.is_cuda:` or `if gpu >= 0:`."""
     scope = world.scope_of(move)

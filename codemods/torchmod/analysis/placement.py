@@ -14,13 +14,22 @@ from .scopes import Scope
 Term = Fixed | Made | Moved | Given
 Terms = frozenset[Term]
 _EMPTY: Terms = frozenset()
+_STRENGTHS: dict[type, int] = {Made: 0, Given: 3, Moved: 4}
 
 
 def _strength(term: Term) -> int:
     """When two operands meet, the result is where the stronger one is."""
-    if isinstance(term, Fixed):
-        return 2 if term is Fixed.UNKNOWN else 1
-    return {Made: 0, Given: 3, Moved: 4}[type(term)]
+    return _STRENGTHS.get(type(term), 2 if term is Fixed.UNKNOWN else 1)
+
+
+@memo
+def _weakest(terms: Terms) -> int:
+    return min(map(_strength, terms))
+
+
+@memo
+def _at_least(terms: Terms, floor: int) -> Terms:
+    return frozenset(term for term in terms if _strength(term) >= floor)
 
 
 @memo
@@ -152,13 +161,13 @@ class Placement:
         return isinstance(term, Moved | Made)
 
     def _resolve(self, origins: Origins) -> Terms:
-        found: set[Term] = set()
+        parts: list[Terms] = []
         for origin in origins:
-            if origin in self._table:
-                found |= self._table[origin]
+            if (terms := self._table.get(origin)) is not None:
+                parts.append(terms)
             elif not isinstance(origin, Met | Returned):
-                found.add(origin)
-        return frozenset(found)
+                parts.append(frozenset({origin}))
+        return parts[0] if len(parts) == 1 else _EMPTY.union(*parts)
 
     def _solve(self) -> None:
         readers: defaultdict[Origin, dict[Origin, None]] = defaultdict(dict)
@@ -204,14 +213,15 @@ class Placement:
     def _outcome(self, meeting: Meeting) -> Terms:
         operands = [operand for operand in meeting.operands if operand.origins]
         binding = any(not operand.lenient and operand.kind != "maybe" for operand in operands)
-        floor, found = 0, set[Term]()
+        floor, found = 0, []
         for operand in operands:
-            terms = self._resolve(operand.origins)
+            counted = terms = self._resolve(operand.origins)
             if not terms:
                 return _EMPTY
-            counted = [term for term in terms if operand.kind != "maybe" or self._is_tensor(term)]
             if not (operand.lenient and binding):
-                found.update(counted)
+                if operand.kind == "maybe":
+                    counted = frozenset(filter(self._is_tensor, terms))
+                found.append(counted)
                 if len(counted) == len(terms):
-                    floor = max(floor, min(map(_strength, terms)))
-        return frozenset(term for term in found if _strength(term) >= floor)
+                    floor = max(floor, _weakest(terms))
+        return _EMPTY.union(*[_at_least(terms, floor) for terms in found])

@@ -1,7 +1,8 @@
 """The files that matter: those given, those they import, and those that import them."""
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from ..errors import FileError
@@ -10,7 +11,7 @@ from ..progress import Progress, silent
 from ..sources.imports import Import, imports_in
 from ..sources.reading import read_source
 from .layout import Layout
-from .scopes import File
+from .scopes import File, dotted, walk
 
 
 class Project:
@@ -36,11 +37,9 @@ class Project:
         likely = layout.likely_importers(paths) if importers is None else importers
         for path in layout.importers(list(self.files), likely, self._imports_of):
             self._load(path)
-        pending = list(self.files.values())
-        for file in pending:
-            if file not in self._imports:
-                self._follow_imports(file)
-                pending += self._imports[file]
+        self._follow_imports()
+        for file in self.files.values():
+            self._link(file)
 
     def programs(self) -> list[list[File]]:
         """The files in sets that are connected by imports; what one set does cannot affect another."""
@@ -62,15 +61,47 @@ class Project:
 
     def _imports_of(self, path: Path) -> Iterator[Import]:
         file = self._open(path)
-        return imports_in(
-            [*file.all(ast.Import), *file.all(ast.ImportFrom)] if isinstance(file, File) else ()
-        )
+        return imports_in(_import_statements(file) if isinstance(file, File) else ())
 
-    def _follow_imports(self, file: File) -> None:
-        modules = self.layout.targets(file.path, self._imports_of(file.path))
-        self._imports[file] = [
-            loaded for each, _ in modules if (loaded := self._load(self.layout.file_of(each)))
-        ]
+    def _follow_imports(self) -> None:
+        """Loads what the files import.
+
+        An import under `if TYPE_CHECKING:` never runs, and a lazy package lists all its modules that way. In
+        a file that was not given, it is followed only once some file asks for its name.
+        """
+        given, asked = set(self.given), set[str]()
+        waiting: defaultdict[str, list[tuple[File, Import]]] = defaultdict(list)
+        due: list[tuple[File, Import]] = []
+
+        def ask(names: Iterable[str]) -> None:
+            for name in set(names) - asked:
+                asked.add(name)
+                due.extend(waiting.pop(name, ()))
+
+        def add(file: File) -> None:
+            unrun = {} if file in given else _for_type_checking(file)
+            due.extend(
+                (file, each)
+                for each in imports_in(each for each in _import_statements(file) if each not in unrun)
+            )
+            for node, alias in ((each, alias) for each in unrun for alias in each.names):
+                name, entry = alias.asname or alias.name, Import(node.module or "", node.level, (alias.name,))
+                (due if name in asked else waiting[name]).append((file, entry))
+            ask(node.attr for node in file.all(ast.Attribute))
+            if any(alias.name == "*" for alias in file.all(ast.alias)):
+                ask(node.id for node in file.all(ast.Name))
+
+        for file in list(self.files.values()):
+            add(file)
+        for file, entry in due:
+            ask(entry.names)
+            for module, _ in self.layout.targets(file.path, [entry]):
+                if (path := self.layout.file_of(module)) not in self.files and (loaded := self._load(path)):
+                    add(loaded)
+
+    def _link(self, file: File) -> None:
+        modules = (module for module, _ in self.layout.targets(file.path, self._imports_of(file.path)))
+        self._imports[file] = list(filter(None, map(self.file, modules)))
         for node in file.all(ast.ImportFrom):
             if node.names[0].name == "*":
                 module = self.locate(file, node.module or "", node.level)
@@ -90,3 +121,18 @@ class Project:
             source = read_source(path, self.layout.contents.get(path))
             self._read[path] = source if isinstance(source, FileError) else File(source)
         return self._read[path]
+
+
+def _import_statements(file: File) -> list[ast.stmt]:
+    return [*file.all(ast.Import), *file.all(ast.ImportFrom)]
+
+
+def _for_type_checking(file: File) -> dict[ast.ImportFrom, None]:
+    return {
+        node: None
+        for choice in file.all(ast.If)
+        if dotted(choice.test) in ("TYPE_CHECKING", "typing.TYPE_CHECKING")
+        for statement in choice.body
+        for node in walk(statement)
+        if isinstance(node, ast.ImportFrom) and node.names[0].name != "*"
+    }
