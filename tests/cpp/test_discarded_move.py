@@ -177,6 +177,8 @@ def test_no_fix_where_assigning_is_wrong_or_does_not_help(cpp, code):
         function("x.to(device); use(x.contiguous().data_ptr<float>());", "Image x"),
         function("x.to(device); auto y = x * 2; use(y.accessor<float, 1>());", "Image x"),
         function("x.to(device); use(x + torch::ones({2}));", "Image x"),
+        function("x.to(device); use(torch::nn::Linear(2, 2)(x));", "Image x"),
+        function("x.to(device); use(torch::nn::Linear(2, 2)->forward(x));", "Image x"),
         function("auto flat = x.view(-1); x.to(device); flat.zero_(); use(x);", "Image x"),
         function("auto f = [&] { return x.data_ptr(); }; x.to(device); use(f(), x);", "Image x"),
         function("x.to(device); x.add_(1);", "Image x"),

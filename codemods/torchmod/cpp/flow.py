@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from .declarations import Declared, declared_name
 from .expression_types import Type
 from .facts import Facts
-from .libtorch import APPENDS, DEVICE, DEVICE_TYPE, FACTORIES, MOVES, NUMBERS, SCRIPT, TENSOR
+from .libtorch import APPENDS, DEVICE, DEVICE_TYPE, FACTORIES, LAYERS, MOVES, NUMBERS, SCRIPT, TENSOR
 from .modules import REGISTRATION, has_state
 from .syntax import Node, call_around, call_of, is_assigned, method_on
 
@@ -105,7 +105,7 @@ class Flow:
     def _is_made(self, node: Node) -> bool:
         call = call_of(node)
         name = self._facts.names.library(call.function) if call and not call.receiver else ""
-        return name.removeprefix("torch::") in FACTORIES
+        return name.removeprefix("torch::") in FACTORIES or name.removeprefix("torch::nn::") in LAYERS
 
     def _place(self, value: Node, depth: int = 0) -> str:
         """`host`, `device`, or nothing if the source does not tell."""
