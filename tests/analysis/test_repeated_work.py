@@ -121,3 +121,41 @@ def test_calls_that_fork_at_every_level_are_not_followed_path_by_path(tmp_path, 
     )
     report = torchmod.check_paths(tmp_path)
     assert ([each.rule for each in report.findings], report.errors) == (rules, ())
+
+
+def test_a_loop_starts_afresh_when_its_scope_is_run_again(workspace):
+    code = """
+        batches = []
+        a = torch.ones(3).cuda()
+        for y in batches:
+            for i in range(3):
+                y = a + y
+                a = torch.zeros(3)
+        """
+    assert workspace.findings(code) == [("cuda-call", "safe"), ("stray-tensor", "safe")]
+
+
+def test_an_attribute_that_got_no_value_is_unknown_however_late_it_is_read(workspace):
+    code = """
+        class Net(nn.Module):
+            def __init__(self, options=None):
+                super().__init__()
+                self.start = options.start
+        def pick():
+            raise NotImplementedError
+        net = Net().to(pick())
+        x = net.start if input() else torch.zeros(3).sum()
+        print(x.data[0])
+        """
+    assert workspace.findings(code) == [("scalar-index", "unsafe")]
+
+
+def test_the_first_expression_stands_for_a_group_of_fixes(tmp_path):
+    """Fixes of different rules share a group where the same expression stands for both."""
+    made = "".join(f"if input():\n    x = torch.from_numpy(numpy.ones({i}))\n" for i in range(12))
+    (tmp_path / "main.py").write_text(f"import numpy, torch\n{made}torch.nn.Linear(3, 3).cuda()(x)\n")
+    project = Project([tmp_path / "main.py"])
+    facts = Facts(project, project.given, "cuda")
+    assert len(facts.casts.nodes) == 12
+    for groups in (facts.casts.groups, facts.strays.groups):
+        assert {groups.find(node).lineno for node in facts.casts.nodes} == {3}

@@ -52,11 +52,11 @@ class Heap:
             return self.peek(cell)
         if (slot := self._slots.get(cell)) is None:
             slot = self._slots[cell] = _Slot(NOTHING)
-            if not optional:
-                self._unwritten[cell[0]].append(cell)
-        slot.readers[reader] = None
         if optional:
             slot.is_optional = True
+        elif slot.value is NOTHING and not slot.readers:
+            self._unwritten[cell[0]].append(cell)
+        slot.readers[reader] = None
         return slot.value
 
     def peek(self, cell: Cell) -> Value:
@@ -68,8 +68,6 @@ class Heap:
     def write(self, cell: Cell, value: Value) -> None:
         if (slot := self._slots.get(cell)) is None:
             slot = self._slots[cell] = _Slot(NOTHING)
-            if not value:
-                self._unwritten[cell[0]].append(cell)
         old = slot.value
         new = old | value
         if new is old:
@@ -101,7 +99,7 @@ class Heap:
     def give_up(self, kind: str) -> bool:
         """Marks as unknown the cells of one kind that were read and never written."""
         slots = ((cell, self._slots[cell]) for cell in self._unwritten.pop(kind, ()))
-        empty = [cell for cell, slot in slots if slot.readers and not (slot.value or slot.is_optional)]
+        empty = [cell for cell, slot in slots if not (slot.value or slot.is_optional)]
         for cell in empty:
             self.write(cell, UNKNOWN)
         return bool(empty)

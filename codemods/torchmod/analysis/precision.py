@@ -32,7 +32,8 @@ def find_casts(world: World, editable: set[File]) -> Casts:
     ):
         return casts
     for use, wide in uses:
-        entries = [each.entry for each in wide if each.entry]
+        # The first stands for the group, which it shares with a move of the same expression.
+        entries = sorted((each.entry for each in wide if each.entry), key=world.position)
         if all(each not in evidence.wanted_wide for each in wide) and all(
             world.scope_of(e).file in editable for e in entries
         ):

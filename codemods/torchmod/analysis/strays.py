@@ -99,6 +99,7 @@ class _Solver:
                 if isinstance(term, Made) and term.node in fixed
             ]
             if both:
+                both.sort(key=self.world.position)
                 result.groups.join(
                     *both, *([contact.subject.node] if contact.subject.node in result.operands else [])
                 )
@@ -151,7 +152,7 @@ class _Solver:
                 self._by_site[site].append(contact)
         found = (
             (site, [c for c in self._by_site[site] if self._is_stray(site, c)])
-            for site in sorted(self._by_site, key=start)
+            for site in sorted(self._by_site, key=lambda site: (start(site), self.world.position(site)))
         )
         strays = {site: clashes for site, clashes in found if clashes}
         before = len(self.settled) + len(self.moved)

@@ -92,6 +92,8 @@ class Frame(ABC):
         """For each enclosing loop, the states at its `break` and `continue` statements."""
         self.watchers: list[Env] = []
         """For each enclosing `try`, everything that was assigned inside it."""
+        self.loop_heads: dict[ast.AST, Env] = {}
+        """Of this run alone: an earlier one knew less, and its guesses would stay in the loop for good."""
         self.bound: list[tuple[str, Value]] = []
         self.forgotten: list[str] = []
         """The arguments of `bind` and `forget` in the statement being run."""

@@ -151,7 +151,7 @@ def _if(frame: Frame, node: ast.If, siblings: Sequence[ast.stmt]) -> None:
 def _loop(frame: Frame, node: ast.For | ast.AsyncFor | ast.While) -> None:
     items = None if isinstance(node, ast.While) else step(frame, node, _items)
     # Starting from the last visit keeps nested loops from costing a power of their depth.
-    earlier = frame.world.loop_heads.get(node)
+    earlier = frame.loop_heads.get(node)
     head = frame.env if earlier is None else merge(frame.env, earlier, UNBOUND)
     for _ in range(_MOST_PASSES):
         frame.env = dict(head)
@@ -165,7 +165,7 @@ def _loop(frame: Frame, node: ast.For | ast.AsyncFor | ast.While) -> None:
         if frame.env == head:
             break
         head = frame.env
-    frame.world.loop_heads[node] = head
+    frame.loop_heads[node] = head
     if node.orelse:
         _join(frame, [head, _branch(frame, dict(head), node.orelse)])
     else:

@@ -4,13 +4,14 @@ import ast
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 
 from .. import torch_api
 from ..evidence import AttributeStore, Evidence, Invocation
 from ..heap import Cell, Heap, Reader
 from ..observed import Seen
 from ..project import Project
-from ..scopes import File, Scope, start
+from ..scopes import File, Scope, end, start
 from ..values import NOTHING, Atom, Class, Foreign, Object, Value
 
 UNKNOWN_BASE = "?"
@@ -44,7 +45,6 @@ class World:
         self.heap = Heap(run)
         self.evidence = Evidence()
         self.steps: dict[ast.stmt, Step] = {}
-        self.loop_heads: dict[ast.AST, dict[str, Value]] = {}
         self.methods: defaultdict[str, list[Scope]] = defaultdict(list)
         self.call_methods: defaultdict[Scope | str, list[Scope]] = defaultdict(list)
         """For each class, its own `forward` and `__call__`."""
@@ -138,6 +138,10 @@ class World:
 
     def scope_of(self, node: ast.AST) -> Scope:
         return self._scopes[node]
+
+    def position(self, node: ast.AST) -> tuple[Path, tuple[int, int], tuple[int, int]]:
+        """A key to sort nodes by. The order of a set of them differs from run to run."""
+        return self._scopes[node].file.path, start(node), end(node)
 
     def value(self, node: ast.AST | None) -> Value:
         """Empty for what was never evaluated."""
