@@ -50,12 +50,15 @@ def scan_imports(path: Path, data: bytes | None = None) -> list[Import]:
 
 
 def _scan(data: bytes) -> list[Import] | None:
-    """None where only a parser can tell: for a very long statement, and a name that is not ASCII."""
+    """None where only a parser can tell: a very long statement, a joined comment, or a name beyond ASCII."""
     imports: list[Import] = []
     data = re.sub(rb"\\(?:\r\n?|\n)", b"\f", data)
     for found in _IMPORT.finditer(data):
         at, listed = found.start(), re.sub(rb"#[^\r\n]*", b"", found[1]) if b"#" in found[1] else found[1]
         line = max(data.rfind(b"\n", max(at - _LONGEST, 0), at), at - _LONGEST, 0)
+        # A backslash at the end of a comment joins nothing.
+        if b"\f" in (around := data[line : found.end(1)]) and (b"#" in around or at - line == _LONGEST):
+            return None
         origin = _FROM.search(data, line, at)
         if len(found[1]) == _LONGEST and _NAMES.fullmatch(found[1]):
             return None
@@ -65,11 +68,7 @@ def _scan(data: bytes) -> list[Import] | None:
         module = _joined(origin[2]) if origin else ""
         if not "".join([module, *names]).isascii():
             return None
-        if origin:
-            imports.append(Import(module, origin[1].count(b"."), names))
-        # A backslash at the end of a comment joins nothing.
-        if not origin or b"\f" in origin[0]:
-            imports += map(Import, names)
+        imports += [Import(module, origin[1].count(b"."), names)] if origin else map(Import, names)
     return imports
 
 
