@@ -1,4 +1,4 @@
-"""Checks a repository of a million lines, made of copies of real packages, and then single files in it.
+"""Checks a repository of about a million lines, made of copies of real packages, then single files in it.
 
 python benchmarks/large.py WHEEL...
 """
@@ -19,7 +19,7 @@ def main() -> None:
         root = Path(scratch)
         (root / ".git").mkdir()
         lines = unpack([Path(each) for each in sys.argv[1:]], root / "copy0")
-        copies = -(-_LINES // lines)
+        copies = max(round(_LINES / lines), 1)
         for number in range(1, copies):
             shutil.copytree(root / "copy0", root / f"copy{number}")
         whole = measure([TORCHMOD, "check"], root)

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 
 from torchmod import Finding, Patch, Verification
+from torchmod.sources.cpp_files import is_cpp
 
 from .findings_text import place, print_finding
 from .terminal import count, say
@@ -64,7 +65,9 @@ def _print_left(patch: Patch, verification: Verification | None, declined: Colle
         tag = " [fix failed]" if finding in failed else " [fix withheld]" if finding.fix == "safe" else None
         shown = " [skipped]" if finding in declined else (tag, "red") if tag else None
         print_finding(sys.stderr, finding, tag=shown, indent=2)
-    if any(each.fix == "unsafe" and each not in failed and each not in declined for each in left):
+    if unsafe := [
+        each for each in left if each.fix == "unsafe" and each not in failed and each not in declined
+    ]:
         advice = (
             "An unsafe fix is made only when a run confirms it. For one that was not run, "
             "add a --run that reaches it, or pass --unsafe-fixes."
@@ -72,5 +75,10 @@ def _print_left(patch: Patch, verification: Verification | None, declined: Colle
             else "An unsafe fix is likely right, but the source does not prove it. Make those that a run "
             'confirms with --verify --run "SCRIPT", or all of them with --unsafe-fixes.'
         )
+        if all(is_cpp(each.path) for each in unsafe):
+            advice = (
+                "An unsafe fix is likely right, but the source does not prove it. Review each "
+                "with -i, or make all with --unsafe-fixes."
+            )
         say(sys.stderr)
         say(sys.stderr, advice, hang=0)

@@ -165,3 +165,9 @@ def test_a_passing_python_run_confirms_no_cpp_fix(cli):
     assert {verdict for path, verdict in verdicts if path == "main.cpp"} == {"not-run"}
     assert ("train.py", "verified") in verdicts
     assert (outcome.code, MAIN.read_text()) == (0, FIXED + doubtful)
+
+
+def test_no_run_is_advised_for_an_unsafe_fix_in_cpp(cli):
+    MAIN.write_text(CODE.replace("Tensor x", "Tensor& x"))
+    summary = cli("apply", "--dry-run").err
+    assert "--unsafe-fixes" in summary and "--verify" not in summary

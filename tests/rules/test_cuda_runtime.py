@@ -93,3 +93,13 @@ def test_a_default_index_runs_without_a_gpu(workspace, run_main):
         "print(torch.ones(2).cuda(args.gpu).sum().item())"
     )
     assert workspace.prints(run_main, code) == "2.0\n"
+
+
+def test_many_guards_in_one_file_each_get_their_own_block(workspace):
+    call, guard = "torch.cuda.synchronize()", "if torch.cuda.is_available():"
+    code = f"{call}\nx = 1\n# wait\n{call}\ndef f():\n    {call}\n{call}; y = 2\nfor _ in z: {call}\n{call}"
+    assert workspace.fix(code, select=["cuda-runtime"]) == (
+        f"{guard}\n    {call}\nx = 1\n{guard}\n    # wait\n    {call}\n"
+        f"def f():\n    {guard}\n        {call}\n"
+        f"{guard}\n    {call}\ny = 2\nfor _ in z:\n    {guard}\n        {call}\n{guard}\n    {call}"
+    )

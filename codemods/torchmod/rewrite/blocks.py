@@ -2,6 +2,7 @@
 
 import ast
 import re
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -26,10 +27,23 @@ def indent_unit(draft: Draft) -> str:
 
 def enclose(draft: Draft, blocks: Sequence[Block]) -> Draft:
     """Neighbours with the same header share one block."""
+    # Each new draft has to be parsed, so blocks that lie apart are written at once.
+    pending: list[Splice] = []
+    unit = indent_unit(draft) if blocks else ""
     for block in _merged(draft, blocks):
-        draft = draft.splice(_spread(draft, block))
-        draft = draft.splice(_indented(draft, block))
-    return draft
+        spread = list(_spread(draft, block))
+        if pending and (
+            spread or draft.lines.position(draft.marks[block.first][0])[0] <= _last_line(draft, pending)
+        ):
+            draft, pending = draft.splice(pending), []
+            spread = list(_spread(draft, block))
+        draft = draft.splice(spread)
+        pending += _indented(draft, block, unit)
+    return draft.splice(pending)
+
+
+def _last_line(draft: Draft, splices: Sequence[Splice]) -> int:
+    return draft.lines.position(splices[-1].start)[0]
 
 
 def _find(draft: Draft, marked: ast.stmt) -> tuple[ast.AST, list[ast.stmt], int]:
@@ -41,8 +55,8 @@ def _find(draft: Draft, marked: ast.stmt) -> tuple[ast.AST, list[ast.stmt], int]
         inside = (
             (parent, block, index)
             for parent, block in tidying.own_blocks(holder)
-            for index, each in enumerate(block)
-            if (span := draft.lines.range(each))[0] <= start and end <= span[1]
+            if (index := bisect_right(block, start, key=lambda each: draft.lines.range(each)[0]) - 1) >= 0
+            and end <= draft.lines.range(block[index])[1]
         )
         if not (inner := next(inside, None)):
             assert found
@@ -93,10 +107,10 @@ def _is_comment_within(line: str, indent: str) -> bool:
     return bool(sign) and not margin.strip(" \t") and len(margin.expandtabs()) <= len(indent.expandtabs())
 
 
-def _indented(draft: Draft, block: Block) -> Iterator[Splice]:
+def _indented(draft: Draft, block: Block, unit: str) -> Iterator[Splice]:
     _, siblings, first, last = _run(draft, block)
     run, lines = siblings[first : last + 1], draft.lines
-    indent, unit = statements.indent_of(draft, run[0]) or "", indent_unit(draft)
+    indent = statements.indent_of(draft, run[0]) or ""
     top = statements.first_line(run[0])
     # The comments right above a statement are its own, unless they are as deep as the body before it.
     floor = (siblings[first - 1].end_lineno or 0) if first else 0

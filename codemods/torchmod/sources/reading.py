@@ -91,6 +91,8 @@ def _declared_encoding(data: bytes) -> str:
     unread = [bom + b"".join(header[:1]), *header[1:]]
     try:
         return tokenize.detect_encoding(lambda: unread.pop(0) if unread else b"")[0]
+    except (LookupError, UnicodeError):  # Python 3.14 tries the encoding here; the caller says why it fails.
+        return str(re.findall(rb"coding[:=][ \t]*([-\w.]+)", b"".join(header))[0], "ascii")
     except SyntaxError as error:
         cause = "the file starts with a UTF-8 byte order mark but declares another encoding"
         raise refusal(cause if bom else error.msg, len(header) - len(unread)) from None

@@ -2,7 +2,7 @@
 
 import ast
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import compress
 from operator import is_not, itemgetter
@@ -22,13 +22,16 @@ class History:
         self._last: dict[str, Value] = {}
         self._now = 0
 
-    def note(self, statement: ast.stmt, variables: Mapping[str, Value]) -> None:
-        """Of a statement in a loop, the last pass counts."""
+    def note(
+        self, statement: ast.stmt, variables: Mapping[str, Value], assigned: Iterable[str] | None
+    ) -> None:
+        """`assigned` are all that changed since the last note, if known. In a loop, the last pass counts."""
         self._times[statement] = self._now = self._now + 1
         last = self._last
-        for name in list(differing(variables, last)):
-            last[name] = variables[name]
-            self._changes.setdefault(name, []).append((self._now, last[name]))
+        for name in list(differing(variables, last)) if assigned is None else assigned:
+            if name in variables:
+                last[name] = variables[name]
+                self._changes.setdefault(name, []).append((self._now, last[name]))
         for name in last.keys() - variables.keys() if len(last) > len(variables) else ():
             del last[name]
             self._changes[name].append((self._now, NOTHING))

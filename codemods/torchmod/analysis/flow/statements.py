@@ -19,9 +19,12 @@ _LEAVING = {ast.Return, ast.Continue, ast.Break}
 
 def run_block(frame: Frame, block: Sequence[ast.stmt]) -> None:
     fallback = frame.fallback
+    last_step = None
     for statement in block:
         if frame.history:
-            frame.history.note(statement, frame.env)
+            assigned = [name for name, _ in last_step.assigned] if last_step else None
+            frame.history.note(statement, frame.env, assigned)
+            last_step = frame.world.steps.get(statement) if type(statement) in _SIMPLE else None
         kind = type(statement)
         if simple := _SIMPLE.get(kind):
             step(frame, statement, simple)
