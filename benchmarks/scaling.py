@@ -11,6 +11,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from statistics import mean, median
 
 from measuring import verdict
 
@@ -103,27 +104,36 @@ SHAPES = [
 SIZE = 50
 
 
-def seconds(work: Callable, project: Files, rounds: int) -> float:
-    with tempfile.TemporaryDirectory() as folder:
-        for name, text in project.items():
-            Path(folder, name).write_text(text)
-        times = []
-        for _ in range(rounds):
-            gc.collect()
-            started = time.process_time()
-            result = work(folder)
-            times.append(time.process_time() - started)
-            if result.errors or not result.findings:
-                sys.exit(f"nothing was measured: {result.errors[:1]}")
-    return min(times)
+def seconds(work: Callable, folder: Path) -> float:
+    gc.collect()
+    started = time.process_time()
+    result = work(folder)
+    spent = time.process_time() - started
+    if result.errors or not result.findings:
+        sys.exit(f"nothing was measured: {result.errors[:1]}")
+    return spent
+
+
+def growth(work: Callable, small: Path, large: Path, rounds: int) -> float:
+    """Each large run stands between small ones that take as long together, so a slow spell hits both."""
+    seconds(work, small)
+    ratios = []
+    for _ in range(rounds):
+        times = [seconds(work, folder) for folder in [small] * 5 + [large] + [small] * 5]
+        ratios.append(times.pop(5) / mean(times))
+    return median(ratios)
 
 
 def main() -> None:
     gc.disable()  # As in the command.
     for shape in (each for each in SHAPES if each.__name__ in sys.argv[1:] or not sys.argv[1:]):
-        for name, work in (("check", check_paths), ("apply", plan_patch)):
-            small, large = seconds(work, shape(SIZE), 4), seconds(work, shape(10 * SIZE), 2)
-            verdict(f"{name}, {shape.__name__.replace('_', ' ')} ({large:.1f} s)", large / small, most=12)
+        with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
+            for folder, size in ((small, SIZE), (large, 10 * SIZE)):
+                for name, text in shape(size).items():
+                    Path(folder, name).write_text(text)
+            for name, work, rounds in (("check", check_paths, 3), ("apply", plan_patch, 1)):
+                ratio = growth(work, Path(small), Path(large), rounds)
+                verdict(f"{name}, {shape.__name__.replace('_', ' ')}", ratio, most=12)
 
 
 if __name__ == "__main__":

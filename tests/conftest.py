@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("migrating")
+pytest.register_assert_rewrite("migrating", "libtorch")
 
 from migrating import Workspace  # noqa: E402
 

@@ -104,7 +104,10 @@ def test_a_lazy_package_loads_only_the_modules_whose_names_are_asked_for(workspa
     )
     loaded = {path.stem for path in Project([workspace.root / "main.py"]).files}
     assert loaded == {"main", "__init__", "first", "inner", "second"}
-    assert len(Project([workspace.root / "lazy" / "__init__.py"]).files) == 7
+    workspace.write(
+        main="if TYPE_CHECKING:\n    from lazy.first import A\n    from lazy.other import B\nx: A"
+    )
+    assert {path.stem for path in Project([workspace.root / "main.py"]).files} == {"main", "first"}
 
 
 def test_a_base_class_with_very_many_subclasses_is_still_checked(workspace):

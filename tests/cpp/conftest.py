@@ -1,8 +1,5 @@
 import pytest
-
-pytest.register_assert_rewrite("libtorch")
-
-from libtorch import Sources  # noqa: E402
+from libtorch import Sources
 
 
 @pytest.fixture

@@ -66,8 +66,8 @@ class Project:
     def _follow_imports(self) -> None:
         """Loads what the files import.
 
-        An import under `if TYPE_CHECKING:` never runs, and a lazy package lists all its modules that way. In
-        a file that was not given, it is followed only once some file asks for its name.
+        An import under `if TYPE_CHECKING:` never runs, and a lazy package lists all its modules that way. It
+        is followed only once some file asks for its name.
         """
         given, asked = set(self.given), set[str]()
         waiting: defaultdict[str, list[tuple[File, Import]]] = defaultdict(list)
@@ -79,7 +79,7 @@ class Project:
                 due.extend(waiting.pop(name, ()))
 
         def add(file: File) -> None:
-            unrun = {} if file in given else _for_type_checking(file)
+            unrun = _for_type_checking(file)
             due.extend(
                 (file, each)
                 for each in imports_in(each for each in _import_statements(file) if each not in unrun)
@@ -88,7 +88,7 @@ class Project:
                 name, entry = alias.asname or alias.name, Import(node.module or "", node.level, (alias.name,))
                 (due if name in asked else waiting[name]).append((file, entry))
             ask(node.attr for node in file.all(ast.Attribute))
-            if any(alias.name == "*" for alias in file.all(ast.alias)):
+            if file in given or any(alias.name == "*" for alias in file.all(ast.alias)):
                 ask(node.id for node in file.all(ast.Name))
 
         for file in list(self.files.values()):
