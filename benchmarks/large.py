@@ -26,9 +26,9 @@ def main() -> None:
         print(f"{lines * copies:,} lines: {whole.cpu:.0f} CPU s, {whole.wall:.0f} s")
         verdict("peak memory, MB", whole.megabytes, most=1000)
         users = [path for path in sorted((root / "copy0").rglob("*.py")) if b"torch" in path.read_bytes()]
-        slowest = max(
-            measure([TORCHMOD, "check", path], root).cpu for path in users[:: len(users) // _SAMPLES]
-        )
+        # Most of a package imports its `__init__.py`, which is therefore no leaf.
+        leaves = [path for path in users[:: len(users) // _SAMPLES] if path.name != "__init__.py"]
+        slowest = max(measure([TORCHMOD, "check", path], root).cpu for path in leaves)
         verdict(f"whole / the slowest of a few files ({slowest:.1f} s)", whole.cpu / slowest, least=10)
 
 
