@@ -24,7 +24,7 @@ from tampering import KINDS, Change, changes, idle_patch, tampered
 
 import torchmod
 from torchmod.sources.reading import read_source
-from torchmod.verify.sites import code_of
+from torchmod.verify.execution.probe_sites import code_of
 
 REPOSITORY = Path(__file__).parents[1]
 CASES = sorted((REPOSITORY / "fixtures/cases").iterdir())

@@ -8,7 +8,7 @@ from dataclasses import replace
 from torchmod import Finding, Patch, Rewrite
 from torchmod.rewrite.patch import FilePatch
 from torchmod.sources.source import Lines, Source, Span
-from torchmod.verify.sites import code_of
+from torchmod.verify.execution.probe_sites import code_of
 
 Change = Callable[[str], str]
 

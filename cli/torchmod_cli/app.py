@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
-from . import verify_commands
-from .apply import apply
-from .check import check
-from .rules import rules
-from .terminal import say
+from .commands import verify_commands
+from .commands.apply import apply
+from .commands.check import check
+from .commands.rules import rules
+from .terminal.console import say
 
 app = typer.Typer(
     no_args_is_help=True,

@@ -18,15 +18,14 @@ def main() -> None:
 
 def _run() -> None:
     from torchmod import TorchmodError
-
-    from .findings_text import print_error
+    from .output.findings_text import print_error
     from .shortcut import check_arguments
-    from .terminal import prepare_streams
+    from .terminal.console import prepare_streams
 
     prepare_streams()
     try:
         if (arguments := check_arguments(sys.argv[1:])) is not None:
-            from .checking import run_check
+            from .commands.checking import run_check
 
             sys.exit(run_check(**arguments))
         from .app import app

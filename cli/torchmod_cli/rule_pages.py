@@ -4,8 +4,7 @@ import sys
 from pathlib import Path
 
 from torchmod.rules.registry import all_rules, choose
-
-from .terminal import console, say, write
+from .terminal.console import console, say, write
 
 
 def print_rule_list() -> None:

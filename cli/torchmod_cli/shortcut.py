@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from .choices import ReportFormat, Target
+from .commands.choices import ReportFormat, Target
 
 _REPEATED = {"--select": "select", "--ignore": "ignore", "--exclude": "exclude"}
 _SINGLE: dict[str, tuple[str, Callable[[str], object]]] = {

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from . import verify
-from .checking import check
-from .engine import plan
+from .engine.check import check
+from .engine.plan import plan
 from .errors import FileError
 from .findings import Report
 from .rewrite.patch import Patch

@@ -16,7 +16,7 @@ from .errors import TorchmodError
 from .findings import Finding, Report
 from .selection import Selection
 from .sources.cpp_files import has_cpp_parser
-from .sources.ignoring import repository_root
+from .sources.gitignore import repository_root
 from .sources.lexing import code_tokens, logical_lines
 from .sources.parsing import parse_code
 from .sources.writing import replace_file

@@ -3,7 +3,7 @@
 import ast
 from dataclasses import dataclass
 
-from .analysis.definitions import Definition
+from .analysis.devices.definitions import Definition
 from .sources.source import Located
 
 

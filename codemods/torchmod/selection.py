@@ -10,7 +10,7 @@ from .rules.registry import Rule, choose
 from .settings import TARGETS, settings_for
 from .sources.cpp_files import CPP_SUFFIXES, is_cpp, mentions_torch
 from .sources.discovery import discover
-from .sources.ignoring import anchored, excludes, matches
+from .sources.gitignore import anchored, excludes, matches
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 

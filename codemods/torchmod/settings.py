@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from .errors import TorchmodError, unknown
 from .rules.registry import choose
-from .sources.ignoring import check_patterns
+from .sources.gitignore import check_patterns
 
 TARGETS = ("cuda", "accelerator")
 

@@ -2,9 +2,9 @@ import random
 
 import pytest
 
-from torchmod_cli import check as command
 from torchmod_cli.app import app
-from torchmod_cli.checking import run_check
+from torchmod_cli.commands import check as command
+from torchmod_cli.commands.checking import run_check
 from torchmod_cli.shortcut import check_arguments
 
 WORDS = [

@@ -8,9 +8,9 @@ from types import SimpleNamespace
 
 from verify.planting import TRAINING, plant, write
 
-from torchmod.verify.interpreter import ENTRY, runtime_command
-from torchmod.verify.runs import Runner, scratch_copy
-from torchmod.verify.scripts import parse_script
+from torchmod.verify.execution.runs import Runner, scratch_copy
+from torchmod.verify.execution.scripts import parse_script
+from torchmod.verify.execution.server_client import ENTRY, runtime_command
 
 
 def test_python_3_10_reads_every_module():

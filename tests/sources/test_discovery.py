@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from torchmod.analysis.project import Project
+from torchmod.analysis.program.project import Project
 from torchmod.errors import FileError, TorchmodError
 from torchmod.sources.discovery import Discovery, discover
 

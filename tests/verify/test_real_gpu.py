@@ -6,7 +6,7 @@ import pytest
 import torch
 from verify.planting import BATCH, ITEM, MODEL, TRAINING, approved, move, reason, verdicts, verify
 
-from torchmod.verify.interpreter import Server, borrowed_server
+from torchmod.verify.execution.server_client import Server, borrowed_server
 
 STAND_INS = {"real": "emulated", "real-reference": "reference"}
 

@@ -1,29 +1,26 @@
 """Everything that is known about one program, as the rules ask for it."""
 
 import ast
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
+from typing import Any, TypeVar, cast
 
-from ..progress import Progress, silent
-from .aliasing import Aliasing
-from .anchors import Anchors
-from .autograd_functions import OldFunction, old_functions
-from .availability import Availability
-from .conversion import Conversion, plan_conversion
-from .devices import Devices
-from .flags import Flags
-from .flow.interpreter import Interpreter
-from .leaves import LostLeaf, lost_leaf
-from .masks import find_masks
-from .moves import Moves
-from .observed import Observed, Place, Seen, questions
-from .precision import Casts, find_casts
-from .project import Project
-from .registration import Hidden, find_hidden
-from .scopes import File, Scope
-from .strays import Strays, find_strays
-from .values import UNKNOWN, Foreign, Value
-from .volatility import Volatility
+from torchmod.progress import Progress, silent
+from .devices.availability import Availability
+from .devices.flags import Flags
+from .devices.selection import Devices
+from .domain.observed import Observed, Place, Seen, questions
+from .domain.values import UNKNOWN, Foreign, Value
+from .interpreter.driver import Interpreter
+from .placement.aliasing import Aliasing
+from .placement.device_expressions import Anchors
+from .placement.leaves import LostLeaf, lost_leaf
+from .placement.mismatch_solver import Strays, find_strays
+from .placement.move_planning import Moves
+from .program.project import Project
+from .program.scopes import File, Scope
+
+T = TypeVar("T")
 
 
 class Facts:
@@ -43,6 +40,13 @@ class Facts:
         self.devices = Devices(self._interpreter)
         self.aliasing = Aliasing(self.world, self.devices.order)
         self._callees: dict[ast.Call, str] = {}
+        self._derived: dict[object, Any] = {}
+
+    def derived(self, analysis: Callable[["Facts"], T]) -> T:
+        """The result of a rule's own analysis, which is run once for each program."""
+        if analysis not in self._derived:
+            self._derived[analysis] = analysis(self)
+        return cast(T, self._derived[analysis])
 
     @cached_property
     def questions(self) -> dict[Place, ast.expr]:
@@ -111,13 +115,6 @@ class Facts:
     def lost_leaf(self, move: ast.Call) -> LostLeaf | None:
         return lost_leaf(self.world, self.aliasing, move)
 
-    def hidden(self, target: ast.Attribute) -> Hidden | None:
-        store = self.evidence.stores.get(target)
-        return find_hidden(self.world, store) if store else None
-
-    def conversion(self, hidden: Hidden) -> Conversion:
-        return plan_conversion(self.world, self.strays.placement, hidden)
-
     @cached_property
     def strays(self) -> Strays:
         return find_strays(self._interpreter, self.devices, self.aliasing, self.editable)
@@ -134,19 +131,3 @@ class Facts:
     @cached_property
     def flags(self) -> Flags:
         return Flags(self.world, self.availability, self.devices.definitions)
-
-    @cached_property
-    def volatility(self) -> Volatility:
-        return Volatility(self.world)
-
-    @cached_property
-    def masks(self) -> set[ast.expr]:
-        return find_masks(self.world, self.aliasing)
-
-    @cached_property
-    def old_functions(self) -> dict[Scope, OldFunction]:
-        return old_functions(self.world)
-
-    @cached_property
-    def casts(self) -> Casts:
-        return find_casts(self.world, self.editable)

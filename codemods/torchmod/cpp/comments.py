@@ -4,10 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from ..rewrite.draft import Splice
-from ..sources.suppressions import Suppression, read_directive
+from torchmod.rewrite.draft import Splice
+from torchmod.sources.suppressions import Suppression, read_directive
 from .faults import insert
-from .syntax import File, Node
+from .parsing.syntax import File, Node
 
 _DIRECTIVE = re.compile(r"(?://|/\*)\s*torchmod\s*:\s*(.*?)\s*(?:\*/|(?=//)|$)", re.DOTALL)
 

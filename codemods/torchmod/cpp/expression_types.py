@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from . import libtorch
-from .declarations import Declared
 from .libtorch import DEVICE, DEVICE_TYPE, EXAMPLE, HOLDER, LOADER, OPTIONS, SHARED, TENSOR, UNIQUE, VECTOR
 from .names import Meaning, Names, only
-from .syntax import ARGUMENTS, Call, Node, bare, call_of
+from .parsing.declarations import Declared
+from .parsing.syntax import ARGUMENTS, Call, Node, bare, call_of
 
 _POINTERS = ("*", HOLDER, SHARED, UNIQUE)
 _WRAPPERS = {"pointer_declarator": "*", "array_declarator": VECTOR}

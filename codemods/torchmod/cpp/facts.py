@@ -5,12 +5,12 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from .declarations import Declared, declared_by, name_of
 from .expression_types import Types
 from .kernels import kernel_doubt
 from .names import Names
-from .project import Project
-from .syntax import Call, Node, enclosing_calls, is_macro, last_name, method_on, whole_name
+from .parsing.declarations import Declared, declared_by, name_of
+from .parsing.project import Project
+from .parsing.syntax import Call, Node, enclosing_calls, is_macro, last_name, method_on, whole_name
 
 
 class Facts:

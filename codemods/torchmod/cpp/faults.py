@@ -3,8 +3,8 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
-from ..rewrite.draft import Splice
-from .syntax import Node
+from torchmod.rewrite.draft import Splice
+from .parsing.syntax import Node
 
 GARBLED = "the code around it cannot be parsed, as happens with macros"
 

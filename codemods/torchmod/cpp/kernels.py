@@ -2,9 +2,9 @@
 
 import re
 
-from ..sources.cpp_files import CUDA_SUFFIXES
-from .project import Project
-from .syntax import File
+from torchmod.sources.cpp_files import CUDA_SUFFIXES
+from .parsing.project import Project
+from .parsing.syntax import File
 
 _NATIVE = re.compile(
     r"<<<\s*\w|\b__global__\b|\bcuda(?:Mem|Malloc|Launch|Stream|Graphics)\w*|\b(?:cublas|cudnn|nccl)[A-Z]\w*\s*\("

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cache
 
-from .declarations import Declared, declared_in, declared_name, key_of, name_of
 from .libtorch import KNOWN, ROOTS, SYNONYMS
-from .project import Project
-from .syntax import CLASSES, Call, File, Node, name_parts
+from .parsing.declarations import Declared, declared_in, declared_name, key_of, name_of
+from .parsing.project import Project
+from .parsing.syntax import CLASSES, Call, File, Node, name_parts
 
 Meaning = str | tuple[Declared, ...]
 """The full name of a namespace or of something in a library, or declarations. None of them is unknown."""

@@ -7,21 +7,21 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Literal
 
-from ..errors import FileError
-from ..findings import Excerpt, Finding
-from ..reporting import column_of, notes_on
-from ..rewrite.draft import Draft
-from ..rewrite.patch import FilePatch, Patch, Rewrite, render_files
-from ..selection import Selection
+from torchmod.errors import FileError
+from torchmod.excerpts import column_of, notes_on
+from torchmod.findings import Excerpt, Finding
+from torchmod.rewrite.draft import Draft
+from torchmod.rewrite.patch import FilePatch, Patch, Rewrite, render_files
+from torchmod.selection import Selection
 from .comments import find_suppressions, suppressing
-from .cuda_literal import cuda_literal
-from .declarations import declared_name
-from .discarded_move import discarded_move
 from .facts import Facts
 from .faults import Fault
-from .project import Project
-from .syntax import CLASSES, File, Node
-from .unregistered_modules import unregistered_modules
+from .parsing.declarations import declared_name
+from .parsing.project import Project
+from .parsing.syntax import CLASSES, File, Node
+from .rules.cuda_literal import cuda_literal
+from .rules.discarded_move import discarded_move
+from .rules.unregistered_modules import unregistered_modules
 
 _RULES = {
     "cuda-literal": cuda_literal,

@@ -1,6 +1,6 @@
 """Keeps continuation lines aligned with their bracket when an edit has shifted that bracket."""
 
-from ..sources.source import LINE_END
+from torchmod.sources.source import LINE_END
 from .tokens import continuations
 
 

@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ..sources.cells import same_cell
+from torchmod.sources.notebooks.cells import same_cell
 from . import statements, tidying
 from .draft import Draft, EditError, Splice
 

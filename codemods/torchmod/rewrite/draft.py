@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
 
-from ..sources.reading import parse
-from ..sources.source import LINE_END, Lines
+from torchmod.sources.reading import parse
+from torchmod.sources.source import LINE_END, Lines
 
 Range = tuple[int, int]
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import libcst as cst
 from libcst.metadata import CodeRange, MetadataWrapper, PositionProvider
 
-from ..analysis.scopes import File, start
-from ..fixes import Code, EditCall, Replace
-from ..sources.masking import MASKED_ASYNC, mask
-from ..sources.source import Lines
+from torchmod.analysis.program.scopes import File, start
+from torchmod.fixes import Code, EditCall, Replace
+from torchmod.sources.masking import MASKED_ASYNC, mask
+from torchmod.sources.source import Lines
 from . import tokens
 from .draft import EditError, Range
 from .spelling import Spelling

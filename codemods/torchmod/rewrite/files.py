@@ -5,16 +5,16 @@ from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
-from ..analysis import naming
-from ..analysis.definitions import Definition
-from ..analysis.facts import Facts
-from ..analysis.scopes import File, start, walk
-from ..fixes import Edit, EditCall, Enclose, Rebind, Remove, Replace, Restate, Unguard
-from ..sources.cells import has_cells
-from ..sources.magics import is_sealed, is_timer, timed_lines
-from ..sources.masking import mask
-from ..sources.source import LINE_END, Located
-from ..sources.suppressions import first_suppression
+from torchmod.analysis.devices import naming
+from torchmod.analysis.devices.definitions import Definition
+from torchmod.analysis.facts import Facts
+from torchmod.analysis.program.scopes import File, start, walk
+from torchmod.fixes import Edit, EditCall, Enclose, Rebind, Remove, Replace, Restate, Unguard
+from torchmod.sources.masking import mask
+from torchmod.sources.notebooks.cells import has_cells
+from torchmod.sources.notebooks.magics import is_sealed, is_timer, timed_lines
+from torchmod.sources.source import LINE_END, Located
+from torchmod.sources.suppressions import first_suppression
 from . import statements, tidying, tokens
 from .alignment import realign
 from .blocks import Block, enclose

@@ -4,8 +4,8 @@ import ast
 import re
 from collections.abc import Iterable, Iterator
 
-from ..analysis.scopes import File
-from ..fixes import Edit, EditDef, Insert, Rebind, Restate
+from torchmod.analysis.program.scopes import File
+from torchmod.fixes import Edit, EditDef, Insert, Rebind, Restate
 from . import statements
 from .blocks import indent_unit
 from .draft import Draft, Splice

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
-from ..analysis.observed import Observed, Place
-from ..errors import FileError
-from ..findings import Finding, Note
-from ..sources.source import Source, Span
+from torchmod.analysis.domain.observed import Observed, Place
+from torchmod.errors import FileError
+from torchmod.findings import Finding, Note
+from torchmod.sources.source import Source, Span
 
 _File = TypeVar("_File")
 

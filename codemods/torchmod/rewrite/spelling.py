@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from functools import cache, cached_property
 
-from ..analysis import naming
-from ..analysis.definitions import Definition
-from ..analysis.facts import Facts
-from ..analysis.flow.names import is_public
-from ..analysis.scopes import File, Scope, end, start
-from ..analysis.values import Foreign
-from ..fixes import Available, Code, Gpu, Spelled, Text, Torch
+from torchmod.analysis.devices import naming
+from torchmod.analysis.devices.definitions import Definition
+from torchmod.analysis.domain.values import Foreign
+from torchmod.analysis.facts import Facts
+from torchmod.analysis.interpreter.names import is_public
+from torchmod.analysis.program.scopes import File, Scope, end, start
+from torchmod.fixes import Available, Code, Gpu, Spelled, Text, Torch
 
 Position = tuple[int, int]
 

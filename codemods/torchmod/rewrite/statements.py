@@ -4,9 +4,9 @@ import ast
 import re
 from collections.abc import Collection, Iterator
 
-from ..sources.magics import is_command
-from ..sources.source import LINE_END
-from ..sources.suppressions import first_suppression
+from torchmod.sources.notebooks.magics import is_command
+from torchmod.sources.source import LINE_END
+from torchmod.sources.suppressions import first_suppression
 from . import tokens
 from .draft import Draft, Splice
 

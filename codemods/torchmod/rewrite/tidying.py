@@ -4,7 +4,7 @@ import ast
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 
-from ..analysis.scopes import File, dotted, walk
+from torchmod.analysis.program.scopes import File, dotted, walk
 from . import statements
 from .draft import Draft, Splice
 

@@ -6,7 +6,7 @@ import tokenize
 from collections import Counter
 from collections.abc import Iterator
 
-from ..sources.lexing import COMMENT, STRING
+from torchmod.sources.lexing import COMMENT, STRING
 
 _COMMENTS = re.compile(rf"({COMMENT}) | {STRING}", re.VERBOSE | re.DOTALL)
 

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from ..analysis.facts import Facts
-from ..analysis.scopes import File
-from ..errors import TorchmodError, unknown
-from ..fixes import Fault
+from torchmod.analysis.facts import Facts
+from torchmod.analysis.program.scopes import File
+from torchmod.errors import TorchmodError, unknown
+from torchmod.fixes import Fault
 
 Among = Callable[[Facts], Iterable[ast.AST]]
 Check = Callable[[Any, Facts], Iterator[Fault]]
@@ -53,10 +53,8 @@ def rule(*node_types: type[ast.AST], among: Among | None = None) -> Callable[[Ch
 @cache
 def all_rules() -> tuple[Rule, ...]:
     package = importlib.import_module(__package__)
-    modules = [
-        importlib.import_module(f".{each.name}", __package__)
-        for each in pkgutil.iter_modules(package.__path__)
-    ]
+    names = [info.name for info in pkgutil.walk_packages(package.__path__, f"{__package__}.")]
+    modules = map(importlib.import_module, names)
     found = {each for module in modules for each in vars(module).values() if isinstance(each, Rule)}
     return tuple(sorted(found, key=lambda each: each.name))
 

@@ -12,26 +12,27 @@ from collections.abc import Callable
 
 import torch
 
-from . import conditions, printing, training
-from .clock import fix_clock
+from .determinism import conditions
+from .determinism.clock import fix_clock
+from .determinism.seeding import seed_everything
+from .determinism.synthetic import use_synthetic_data
 from .devices import emulate, hide_gpus
 from .emulator import Emulator
-from .guard import Guard
-from .loading import hook_imports
+from .isolation.guard import Guard
+from .isolation.native_writes import announce_native_writes
 from .models.attempts import mark_lines
 from .models.definitions import Loader
 from .models.tasks import run_task
-from .native_writes import announce_native_writes
-from .places import Places
-from .probes import Probes
-from .recorder import Recorder
-from .records import MAIN, Device, Job, Synthetic, Tolerated
+from .processes.loading import hook_imports
+from .processes.spawning import follow_spawns
+from .processes.workers import watch_workers
+from .protocol import MAIN, Device, Job, Synthetic, Tolerated
+from .recording import printing, training
+from .recording.probes import Probes
+from .recording.recorder import Recorder
+from .recording.summaries import Summariser
+from .recording.user_frames import Places
 from .script import run_as_main
-from .seeding import seed_everything
-from .spawning import follow_spawns
-from .summaries import Summariser
-from .synthetic import use_synthetic_data
-from .workers import watch_workers
 
 _LARGEST_GUESS = 1 << 30
 """The bytes of one tensor, while arguments are being guessed."""

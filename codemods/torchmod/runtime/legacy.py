@@ -6,8 +6,8 @@ import tokenize
 from collections.abc import Sequence
 from itertools import pairwise
 
-from .instrument import call_hook, contains, extent
-from .records import Range
+from .protocol import Range
+from .recording.instrument import call_hook, contains, extent
 
 _MASK = "asyn_"
 

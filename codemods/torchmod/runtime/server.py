@@ -17,8 +17,8 @@ import time
 import traceback
 from typing import NoReturn
 
-from .orphans import adopt_orphans, end_orphans
 from .prerequisites import has_gpu, torch_problem
+from .processes.orphans import adopt_orphans, end_orphans
 from .script import RUNTIME
 
 POLL = 0.002
@@ -53,7 +53,7 @@ def main() -> None:
 
 def _preload() -> str | None:
     try:
-        importlib.import_module(f"{__package__}.emulator.internals").require_supported_torch()
+        importlib.import_module(f"{__package__}.emulator.core.internals").require_supported_torch()
         # Every optimizer imports torch._dynamo, which takes as long as torch itself.
         for name in ("torch._dynamo", f"{__package__}.job"):
             importlib.import_module(name)

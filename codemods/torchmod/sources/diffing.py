@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from pathlib import Path
 
-from .ignoring import repository_root
-from .notebook import Notebook
+from .gitignore import repository_root
+from .notebooks.notebook import Notebook
 from .source import Source
 
 _NEEDS_QUOTES = re.compile(rb'[\x00-\x1f\x7f"\\]')

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import FileError, TorchmodError
+from torchmod.errors import FileError, TorchmodError
 from .cpp_files import CPP_SUFFIXES, CUDA_SUFFIXES, is_cpp, mentions_torch
-from .ignoring import Ignores, enclosing_ignores, excludes, folder_ignores, is_ignored, matches
+from .gitignore import Ignores, enclosing_ignores, excludes, folder_ignores, is_ignored, matches
 
 _SUFFIXES = (".py", ".ipynb", *CPP_SUFFIXES, *CUDA_SUFFIXES)
 INSTALLED = ("site-packages", "dist-packages")

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ..errors import FileError
+from torchmod.errors import FileError
 from .limits import MAX_FILE
 from .reading import read_source
 

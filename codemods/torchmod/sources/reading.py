@@ -8,10 +8,10 @@ import stat
 import tokenize
 from pathlib import Path
 
-from ..errors import FileError
-from .cells import has_cells, parse_cells
+from torchmod.errors import FileError
 from .limits import code_too_large, file_too_large
-from .notebook import read_notebook
+from .notebooks.cells import has_cells, parse_cells
+from .notebooks.notebook import read_notebook
 from .parsing import explain, parse_code, refusal
 from .source import Source
 

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from .cells import has_cells, runnable_cells
 from .lexing import Token, code_tokens, logical_lines
+from .notebooks.cells import has_cells, runnable_cells
 from .source import Lines
 
 # After a quote it is prose about such a comment.

@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
-from ..errors import FileError
+from torchmod.errors import FileError
 from .cpp_files import is_cpp
 from .reading import parse
 from .source import Source

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ..rewrite.patch import Patch, Rewrite
+from torchmod.rewrite.patch import Patch, Rewrite
 
 Verdict = Literal["verified", "repaired", "failed", "not-run"]
 Status = Literal["passed", "failed", "skipped"]

@@ -6,21 +6,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from ..analysis.project import Project
-from ..errors import TorchmodError
-from ..rewrite.patch import Patch
-from ..runtime.prerequisites import NO_GPU
-from ..sources.discovery import discover
-from .advice import closing_notes
-from .compiled import with_unrun
-from .fixtures_file import written_fixtures
-from .interpreter import borrowed_server, find_python
-from .models import Models, discover_models
-from .observing import added, replanned
+from torchmod.analysis.program.project import Project
+from torchmod.errors import TorchmodError
+from torchmod.rewrite.patch import Patch
+from torchmod.runtime.prerequisites import NO_GPU
+from torchmod.sources.discovery import discover
+from .execution.runs import Runner, scratch_copy
+from .execution.scripts import FixtureSpec, parse_script
+from .execution.server_client import borrowed_server, find_python
+from .fixtures.fixtures_file import written_fixtures
+from .fixtures.models import Models, discover_models
+from .report.advice import closing_notes
 from .results import Verification
-from .runs import Runner, scratch_copy
-from .scripts import Script, parse_script
-from .settling import Settlement
+from .verdicts.approval import Settlement
+from .verdicts.cpp_verdicts import with_unrun
+from .verdicts.replanning import added, replanned
 
 DEFAULT_STEPS = 50
 DEFAULT_TIMEOUT = 300.0
@@ -93,7 +93,7 @@ def verify_patch(
 
 
 def _settle(
-    runner: Runner, scripts: Sequence[Script], patch: Patch, unsafe_fixes: bool, progress: _Progress
+    runner: Runner, scripts: Sequence[FixtureSpec], patch: Patch, unsafe_fixes: bool, progress: _Progress
 ) -> Settlement:
     def settle(plan: Patch) -> Settlement:
         probed = replace(runner, rewrites=plan.rewrites)

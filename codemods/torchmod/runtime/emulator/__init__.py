@@ -1,7 +1,7 @@
 """A CUDA device that computes on the CPU and enforces CUDA's placement rules. See docs/emulator.md."""
 
+from .core.internals import UnsupportedTorch
+from .core.state import Mismatch
 from .installation import Emulator, install
-from .internals import UnsupportedTorch
-from .state import Mismatch
 
 __all__ = ["Emulator", "Mismatch", "UnsupportedTorch", "install"]

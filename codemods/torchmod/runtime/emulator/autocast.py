@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from . import tags
-from .refusals import refuse
+from .core import tags
+from .core.refusals import refuse
 
 # Those that the CPU's autocast does not already run in float32.
 _FLOAT32 = {

@@ -8,10 +8,11 @@ from typing import Any
 
 import torch
 
-from . import autocast, devices, generators, internals, tags, transfers
-from .refusals import refuse
-from .scopes import run_at
-from .state import HOST
+from . import autocast, generators, transfers
+from .core import devices, internals, tags
+from .core.refusals import refuse
+from .core.scopes import run_at
+from .core.state import HOST
 
 # Constructors that take their device from a tensor they are given, and may return that very tensor.
 _FROM_DATA = {"tensor", "as_tensor", "asarray"}

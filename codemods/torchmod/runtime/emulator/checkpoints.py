@@ -8,13 +8,13 @@ from typing import Any
 
 import torch
 
-from . import devices, tags
-from .origins import user_line
-from .patching import replace
-from .refusals import refuse
-from .scopes import paused
-from .state import HOST, device_name, process, thread
-from .tags import Tag
+from .core import devices, tags
+from .core.patching import replace
+from .core.refusals import refuse
+from .core.scopes import paused
+from .core.state import HOST, device_name, process, thread
+from .core.tags import Tag
+from .core.user_line import user_line
 
 # The lowest number is asked first, and torch's own entry for the CPU has 10.
 _PRIORITY = 5

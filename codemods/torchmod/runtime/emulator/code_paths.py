@@ -8,9 +8,10 @@ from typing import Any
 
 import torch
 
-from . import calls, internals, tags
-from .patching import replace
-from .state import HOST, process, thread, torch_device
+from . import calls
+from .core import internals, tags
+from .core.patching import replace
+from .core.state import HOST, process, thread, torch_device
 
 
 def install() -> None:

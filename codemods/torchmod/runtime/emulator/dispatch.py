@@ -9,13 +9,14 @@ from typing import Any
 
 import torch
 
-from . import internals, operators, tags
-from .internals import Signature
+from . import operators
+from .core import internals, tags
+from .core.internals import Signature
+from .core.refusals import refuse
+from .core.state import HOST, process, thread
+from .core.tags import Tag
+from .core.user_line import user_line
 from .operators import Operand
-from .origins import user_line
-from .refusals import refuse
-from .state import HOST, process, thread
-from .tags import Tag
 
 _signature = functools.cache(internals.signature)
 

@@ -11,10 +11,10 @@ from typing import Any
 
 import torch
 
-from . import devices, tags
-from .patching import replace
-from .refusals import refuse
-from .state import HOST, process, thread, torch_device
+from .core import devices, tags
+from .core.patching import replace
+from .core.refusals import refuse
+from .core.state import HOST, process, thread, torch_device
 
 _HostGenerator = torch.Generator
 

@@ -9,11 +9,12 @@ from typing import Any
 
 import torch
 
-from . import internals, tags, transfers
-from .patching import replace
-from .refusals import refuse
-from .scopes import cuda_visible
-from .state import HOST, device_name, thread
+from . import transfers
+from .core import internals, tags
+from .core.patching import replace
+from .core.refusals import refuse
+from .core.scopes import cuda_visible
+from .core.state import HOST, device_name, thread
 
 _GRAD: Any = inspect.getattr_static(torch.Tensor, "grad")
 

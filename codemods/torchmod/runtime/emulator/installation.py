@@ -10,22 +10,11 @@ from contextlib import AbstractContextManager
 
 import torch
 
-from . import (
-    checkpoints,
-    code_paths,
-    generators,
-    gradients,
-    internals,
-    legacy_types,
-    parallel,
-    queries,
-    scopes,
-    streams,
-    tags,
-)
+from . import checkpoints, code_paths, generators, gradients, legacy_types, parallel, queries, streams
+from .core import internals, scopes, tags
+from .core.patching import replace
+from .core.state import HOST, Mismatch, process
 from .dispatch import PlacementMode
-from .patching import replace
-from .state import HOST, Mismatch, process
 from .surface import SurfaceMode
 
 

@@ -13,11 +13,12 @@ from typing import Any
 
 import torch
 
-from . import devices, internals, tags, transfers
-from .patching import replace
-from .refusals import refuse
-from .scopes import run_at
-from .state import HOST, process, thread
+from . import transfers
+from .core import devices, internals, tags
+from .core.patching import replace
+from .core.refusals import refuse
+from .core.scopes import run_at
+from .core.state import HOST, process, thread
 
 _KINDS = ("Float", "Double", "Half", "BFloat16", "Long", "Int", "Short", "Char", "Byte", "Bool")
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import torch
 
-from . import internals
-from .internals import Signature
-from .refusals import mixed_devices, refuse
-from .state import HOST, device_name
-from .tags import Tag
+from .core import internals
+from .core.internals import Signature
+from .core.refusals import mixed_devices, refuse
+from .core.state import HOST, device_name
+from .core.tags import Tag
 
 
 class Operand(NamedTuple):

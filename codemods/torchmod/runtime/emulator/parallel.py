@@ -9,10 +9,10 @@ from typing import Any
 import torch
 from torch.nn.parallel import comm
 
-from . import devices, internals, tags
-from .patching import replace
-from .refusals import refuse
-from .state import torch_device
+from .core import devices, internals, tags
+from .core.patching import replace
+from .core.refusals import refuse
+from .core.state import torch_device
 
 
 def install() -> None:

@@ -10,9 +10,9 @@ from typing import Any
 
 import torch
 
-from . import devices, internals
-from .patching import replace
-from .state import process, thread
+from .core import devices, internals
+from .core.patching import replace
+from .core.state import process, thread
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from typing import Any
 
 import torch
 
-from . import devices
-from .patching import replace
-from .state import torch_device
+from .core import devices
+from .core.patching import replace
+from .core.state import torch_device
 
 _numbers = itertools.count()
 

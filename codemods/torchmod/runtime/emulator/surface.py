@@ -10,10 +10,11 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from . import calls, devices, gradients, internals, legacy_types, tags, transfers
-from .refusals import mixed_devices, refuse
-from .scopes import cuda_visible, run_at
-from .state import HOST, device_name, torch_device
+from . import calls, gradients, legacy_types, transfers
+from .core import devices, internals, tags
+from .core.refusals import mixed_devices, refuse
+from .core.scopes import cuda_visible, run_at
+from .core.state import HOST, device_name, torch_device
 
 Handler = Callable[..., Any]
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 
-from . import devices, internals, tags
-from .scopes import run_at
-from .state import HOST
+from .core import devices, internals, tags
+from .core.scopes import run_at
+from .core.state import HOST
 
 
 def move(tensor: torch.Tensor, device: int) -> torch.Tensor:

@@ -18,7 +18,7 @@ from torch import nn
 from torch.nn.modules.module import register_module_forward_hook
 
 from ..emulator import Emulator
-from ..places import Places
+from ..recording.user_frames import Places
 from ..script import entries
 from .definitions import Loader
 from .effects import Refused

@@ -17,9 +17,9 @@ from typing import Any
 
 import torch
 
-from ..instrument import HOOK
-from ..recorder import Recorder
-from ..records import Doubted, Job
+from ..protocol import Doubted, Job
+from ..recording.instrument import HOOK
+from ..recording.recorder import Recorder
 from ..script import entries
 from ..switches import is_cuda_switch
 from .effects import Allowed, Refused, Restraint

@@ -13,8 +13,8 @@ from typing import Any, Literal
 
 from torch import nn
 
-from ..links import is_within
-from ..places import Places
+from ..isolation.links import is_within
+from ..recording.user_frames import Places
 from ..script import RUNTIME
 
 _HARMLESS_LIBRARIES = frozenset(

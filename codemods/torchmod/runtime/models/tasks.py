@@ -11,8 +11,8 @@ import torch
 from torch import nn
 
 from ..emulator import Emulator
-from ..recorder import Recorder
-from ..records import Crash, Job, Recipe
+from ..protocol import Crash, Job, Recipe
+from ..recording.recorder import Recorder
 from .attempts import Attempt, Bench
 from .definitions import Loader
 from .effects import Refused

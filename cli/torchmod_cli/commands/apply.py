@@ -1,0 +1,156 @@
+"""`torchmod apply`."""
+
+import shutil
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from torchmod import FileError, Patch, TorchmodError, Verification
+from torchmod.api import write_what_can_be
+from torchmod.engine import plan
+from torchmod.sources.diffing import diff_base
+from torchmod_cli.output.findings_text import print_errors, print_no_files, print_notes
+from torchmod_cli.output.json_output import errors_json, notes_json, patch_json, print_json
+from torchmod_cli.output.patch_text import diff_bytes, print_diff
+from torchmod_cli.output.summary_text import print_summary
+from torchmod_cli.output.verification_json import verification_json
+from torchmod_cli.output.verification_text import print_verification
+from torchmod_cli.terminal.console import say, write
+from torchmod_cli.terminal.progress_bar import progress_bar
+from torchmod_cli.terminal.signals import unwinding_on_signals
+from . import choices, options, verify_options
+from .reviewing import print_outcome, review_patch
+from .running import require_torch, verify_with_progress
+
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the diff and write nothing.")]
+Interactive = Annotated[
+    bool, typer.Option("--interactive", "-i", help="Show each fix, and ask whether to make it.")
+]
+UnsafeFixes = Annotated[
+    bool, typer.Option("--unsafe-fixes", help="Also make the fixes that the source does not prove.")
+]
+Verify = Annotated[
+    bool,
+    typer.Option(
+        "--verify",
+        help="Run your code first. Write safe fixes unless they fail, and unsafe ones that a run confirms.",
+    ),
+]
+
+
+def apply(
+    paths: options.Paths = None,
+    dry_run: DryRun = False,
+    interactive: Interactive = False,
+    unsafe_fixes: UnsafeFixes = False,
+    select: options.Select = None,
+    ignore: options.Ignore = None,
+    exclude: options.Exclude = None,
+    target: options.TargetOption = None,
+    output: options.OutputFormat = choices.Format.text,
+    stdin_filename: options.StdinFilename = None,
+    verify: Verify = False,
+    run: verify_options.Run = None,
+    cuda: verify_options.CudaChoice = None,
+    steps: verify_options.Steps = None,
+    timeout: verify_options.Timeout = None,
+    python: verify_options.Python = None,
+    synthetic_data: verify_options.SyntheticData = False,
+) -> None:
+    """Rewrite files in place, or show the diff."""
+    paths, is_json = paths or ["."], output is choices.Format.json
+    if not verify:
+        flags = {"--run": run, "--cuda": cuda, "--steps": steps, "--timeout": timeout, "--python": python}
+        for flag, value in {**flags, "--synthetic-data": synthetic_data or None}.items():
+            if value is not None:
+                raise TorchmodError(f"{flag} needs --verify")
+    if "-" in paths:
+        _check_piped_use(
+            {"--interactive": interactive, "--verify": verify, "--format json": is_json and not dry_run}
+        )
+    selection = choices.selection_of(paths, select, ignore, exclude, target, stdin_filename)
+    if verify:
+        require_torch(python, paths)
+    with progress_bar("analysing") as progress:
+        patch = plan.plan(selection, unsafe_fixes=unsafe_fixes or verify, progress=progress)
+    errors = patch.errors
+    # When stdout holds a patch or a document, it holds nothing else.
+    screen = sys.stderr if dry_run or is_json else sys.stdout
+    verification = review = None
+    if verify:
+        verification = verify_with_progress(
+            patch,
+            paths,
+            run=run,
+            cuda=cuda,
+            steps=steps,
+            timeout=timeout,
+            python=python,
+            synthetic_data=synthetic_data,
+            unsafe_fixes=unsafe_fixes,
+        )
+        patch = verification.approved
+        if not is_json:
+            print_verification(screen, verification)
+            say(sys.stderr)
+    with unwinding_on_signals():
+        if interactive:
+            review = review_patch(screen, patch, verification)
+            patch = review.patch
+        if selection.contents and not dry_run:
+            _print_code(patch, *selection.contents.values())
+        elif not dry_run:
+            patch, refused = write_what_can_be(patch)
+            errors += refused
+
+    given = selection.contents or map(Path, paths)
+    base = diff_base([file.source.path for file in patch.changed], given) if dry_run else None
+    if is_json:
+        _print_document(patch, verification, errors, base)
+    elif verification or errors or selection.files or patch.paths:
+        if base and patch.changed:
+            print_diff(patch, base)
+            say(sys.stderr)
+        print_summary(
+            patch, dry_run=dry_run, verification=verification, declined=review.declined if review else ()
+        )
+        if review:
+            print_outcome(review, patch, dry_run=dry_run, verified=verify)
+        if errors or patch.notes:
+            say(sys.stderr)
+    else:
+        print_no_files()
+    print_notes(patch.notes)
+    print_errors(errors)
+    if base and base != Path.cwd():
+        say(sys.stderr)
+        say(sys.stderr, f"The diff has files outside the current folder. It applies from {base}", hang=0)
+    raise typer.Exit(2 if errors else 1 if verification and not verification.passed else 0)
+
+
+def _check_piped_use(flags: dict[str, bool]) -> None:
+    for flag, is_given in flags.items():
+        if is_given:
+            raise TorchmodError(f"{flag} cannot be used with -, which reads code from stdin and prints it")
+
+
+def _print_code(patch: Patch, original: bytes) -> None:
+    """Input that was refused comes out as it went in, since an editor puts the output in its place."""
+    write(sys.stdout, next((file.source.encode(file.text) for file in patch.changed), original))
+    shutil.copyfileobj(sys.stdin.buffer, sys.stdout.buffer)
+
+
+def _print_document(
+    patch: Patch, verification: Verification | None, errors: tuple[FileError, ...], base: Path | None
+) -> None:
+    print_json(
+        {
+            **patch_json(patch),
+            **errors_json(errors),
+            **notes_json(patch.notes),
+            "diff": diff_bytes(patch, base).decode(errors="surrogateescape") if base else None,
+            "verification": verification_json(verification) if verification else None,
+        }
+    )

@@ -1,0 +1,93 @@
+"""`torchmod verify` and `run`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from torchmod import TorchmodError
+from torchmod.engine import plan
+from torchmod.settings import settings_for
+from torchmod.verify import list_mismatches, run_script
+from torchmod_cli.output.findings_text import print_errors, print_notes
+from torchmod_cli.output.json_output import errors_json, print_json
+from torchmod_cli.output.mismatch_text import print_mismatches
+from torchmod_cli.output.verification_json import verification_json
+from torchmod_cli.output.verification_text import print_verification
+from torchmod_cli.terminal.progress_bar import progress_bar
+from . import choices, options, verify_options
+from .running import require_torch, verify_with_progress
+
+
+def verify(
+    path: Annotated[str, typer.Argument(metavar="PATH", help="The project's folder, or one file.")] = ".",
+    run: verify_options.Run = None,
+    cuda: verify_options.CudaChoice = None,
+    steps: verify_options.Steps = None,
+    timeout: verify_options.Timeout = None,
+    python: verify_options.Python = None,
+    synthetic_data: verify_options.SyntheticData = False,
+    select: options.Select = None,
+    ignore: options.Ignore = None,
+    exclude: options.Exclude = None,
+    target: options.TargetOption = None,
+    output: options.OutputFormat = choices.Format.text,
+) -> None:
+    """Try the rewrites on CPU and CUDA, without writing them.
+
+    This runs your code in scratch copies of the project, which guards against accidents but is no sandbox.
+    Without --run, it builds and trains the project's own nn.Modules.
+    With nothing left to rewrite, it checks that the code runs and agrees on both devices.
+    """
+    require_torch(python, [path])
+    selection = choices.selection_of(["./-" if path == "-" else path], select, ignore, exclude, target, None)
+    with progress_bar("analysing") as progress:
+        patch = plan.plan(selection, unsafe_fixes=True, progress=progress)
+    verification = verify_with_progress(
+        patch,
+        [path],
+        run=run,
+        cuda=cuda,
+        steps=steps,
+        timeout=timeout,
+        python=python,
+        synthetic_data=synthetic_data,
+    )
+    if output is choices.Format.json:
+        print_json(verification_json(verification) | errors_json(patch.errors))
+    else:
+        print_verification(sys.stdout, verification)
+    print_notes(patch.notes)
+    print_errors(patch.errors)
+    raise typer.Exit(2 if patch.errors else 0 if verification.passed else 1)
+
+
+def run(
+    script: Annotated[str, typer.Argument(metavar="SCRIPT", help="A Python file.", show_default=False)],
+    args: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="ARG", help="Passed to the script as they are.", show_default=False),
+    ] = None,
+    device: Annotated[
+        verify_options.Device | None,
+        typer.Option("--device", help="[default: a real GPU if there is one, else emulated]"),
+    ] = None,
+    keep_going: Annotated[
+        bool,
+        typer.Option("--keep-going", help="On the emulated device, go past each mismatch and list them all."),
+    ] = False,
+    python: verify_options.Python = None,
+) -> None:
+    """Run one script on CPU, CUDA or emulated CUDA.
+
+    The script runs in place, as it would with python, and torchmod exits as it does.
+    """
+    python = python or settings_for(Path(script).resolve().parent).python
+    if not keep_going:
+        raise typer.Exit(run_script(Path(script), args or [], device.value if device else None, python))
+    if device not in (None, verify_options.Device.emulated):
+        raise TorchmodError("--keep-going needs --device emulated: no other device can go past a mismatch")
+    code, mismatches = list_mismatches(Path(script), args or [], python)
+    print_mismatches(sys.stderr, mismatches)
+    raise typer.Exit(code)

@@ -1,0 +1,1 @@
+"""Findings, patches and verdicts in each output format."""

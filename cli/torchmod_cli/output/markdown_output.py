@@ -1,0 +1,43 @@
+"""Findings as a Markdown table, for a job summary or a comment on a pull request."""
+
+import re
+import sys
+
+from torchmod import Report
+from torchmod_cli.terminal.console import printable, write
+from .findings_text import headline, place
+
+_ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
+
+
+def print_markdown(report: Report, known: int) -> None:
+    lines = ["## torchmod", "", headline(report, known)]
+    if report.findings:
+        lines += ["", "| Place | Rule | Finding | Fix |", "|---|---|---|---|"]
+    for each in report.findings:
+        where = _code(f"{place(each)}:{each.column}")
+        lines.append(f"| {where} | {each.rule} | {_sentence(each.message)} | {each.fix or 'by hand'} |")
+    for title, remarks in (("Errors", report.errors), ("Notes", report.notes)):
+        if remarks:
+            lines += ["", f"### {title}", ""]
+        lines += [f"- {_code(place(remark))}: {_sentence(remark.message)}" for remark in remarks]
+    write(sys.stdout, "\n".join(lines) + "\n")
+
+
+def _sentence(message: str) -> str:
+    """A message quotes code in backticks, and that code may be the user's."""
+    parts = re.split(r"`([^`]+)`(?!`)", message)
+    return "".join(_code(part) if index % 2 else _text(part) for index, part in enumerate(parts))
+
+
+def _code(text: str) -> str:
+    """Renderers disagree on what some characters do in a code span in a table, so those get no span."""
+    return _text(text) if re.search(r"[`<>|\\]", printable(text)) else f"`{text}`"
+
+
+def _text(text: str) -> str:
+    return re.sub(
+        r"[\\`*_\[\]<>&|~$!@#]|(?<=\w):(?=//)",
+        lambda m: _ENTITIES.get(m[0], f"&#{ord(m[0])};"),
+        printable(text),
+    )

@@ -1,0 +1,34 @@
+"""What `run --keep-going` met, grouped by the line to mend."""
+
+import linecache
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TextIO
+
+from torchmod.runtime.protocol import Place
+from torchmod.verify import Mismatch
+from torchmod_cli.terminal.console import count, say, shown_path
+
+
+def print_mismatches(stream: TextIO, mismatches: Sequence[Mismatch]) -> None:
+    by_origin: dict[Place | None, list[Mismatch]] = defaultdict(list)
+    for mismatch in mismatches:
+        by_origin[mismatch.origin or mismatch.place].append(mismatch)
+    for origin, group in by_origin.items():
+        say(stream)
+        code = linecache.getline(*origin).strip() if origin else ""
+        say(stream, (f"{_where(origin)}:", "bold"), f" {code}", wrap=False)
+        for mismatch in group:
+            say(stream, (f"fails at {_where(mismatch.place)}:", "red"), f" {mismatch.message}", indent=2)
+    say(stream)
+    if mismatches:
+        total = f"{len(mismatches)} mismatch{'' if len(mismatches) == 1 else 'es'}"
+        outcome = (f"{total} from {count(len(by_origin), 'line')}", "bold red")
+    else:
+        outcome = ("No mismatch", "bold green")
+    say(stream, outcome, " on emulated CUDA (not a real GPU).")
+
+
+def _where(place: Place | None) -> str:
+    return f"{shown_path(Path(place.path))}:{place.line}" if place else "an unknown line"

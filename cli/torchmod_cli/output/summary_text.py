@@ -1,0 +1,83 @@
+"""The summary that ends `apply`."""
+
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Collection
+
+from torchmod import Finding, Patch, Verification
+from torchmod.sources.cpp_files import is_cpp
+from torchmod_cli.terminal.console import count, say
+from .findings_text import place, print_finding
+
+
+def print_summary(
+    patch: Patch, *, dry_run: bool, verification: Verification | None, declined: Collection[Finding] = ()
+) -> None:
+    """What the patch changes, what that does to results, and every finding that it leaves."""
+    _print_changes(patch, dry_run=dry_run)
+    _print_effects(patch)
+    _print_left(patch, verification, declined)
+
+
+def _print_changes(patch: Patch, *, dry_run: bool) -> None:
+    if not patch.rewrites:
+        if patch.silenced:
+            say(sys.stderr, ("No rewrite was made.", "bold"))
+        elif patch.findings or patch.errors:
+            say(sys.stderr, ("No file would change." if dry_run else "No file was changed.", "bold"))
+        else:
+            say(sys.stderr, ("Nothing to rewrite.", "green"))
+        return
+    verb = "Would make" if dry_run else "Made"
+    files = {rewrite.finding.path for rewrite in patch.rewrites}
+    total = f"{verb} {count(len(patch.rewrites), 'rewrite')} in {count(len(files), 'file')}:"
+    say(sys.stderr, (total, "bold"))
+    by_rule = Counter(rewrite.finding.rule for rewrite in patch.rewrites)
+    unsafe = Counter(rewrite.finding.rule for rewrite in patch.rewrites if rewrite.finding.fix == "unsafe")
+    width = len(str(max(by_rule.values())))
+    for rule, number in sorted(by_rule.items(), key=lambda item: (-item[1], item[0])):
+        note = f" ({unsafe[rule]} unsafe)" if unsafe[rule] else ""
+        say(sys.stderr, f"{number:>{width}} ", (rule, "cyan"), (note, "yellow"), indent=2)
+
+
+def _print_effects(patch: Patch) -> None:
+    places: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    for rewrite in patch.rewrites:
+        if rewrite.effect:
+            places[rewrite.effect][place(rewrite.finding)] = None
+    if places:
+        say(sys.stderr)
+        say(sys.stderr, ("What changes in training, results or checkpoints:", "bold yellow"))
+    for effect, where in places.items():
+        say(sys.stderr, (f"{', '.join(where)}:", "bold"), f" {effect}", indent=2, hang=4)
+
+
+def _print_left(patch: Patch, verification: Verification | None, declined: Collection[Finding]) -> None:
+    left = patch.left
+    if not left:
+        return
+    say(sys.stderr)
+    say(sys.stderr, (f"{count(len(left), 'finding')} left:", "bold yellow"))
+    verdicts = verification.verdicts.items() if verification else ()
+    failed = {rewrite.finding for rewrite, verdict in verdicts if verdict == "failed"}
+    for finding in left:
+        tag = " [fix failed]" if finding in failed else " [fix withheld]" if finding.fix == "safe" else None
+        shown = " [skipped]" if finding in declined else (tag, "red") if tag else None
+        print_finding(sys.stderr, finding, tag=shown, indent=2)
+    if unsafe := [
+        each for each in left if each.fix == "unsafe" and each not in failed and each not in declined
+    ]:
+        advice = (
+            "An unsafe fix is made only when a run confirms it. For one that was not run, "
+            "add a --run that reaches it, or pass --unsafe-fixes."
+            if verification
+            else "An unsafe fix is likely right, but the source does not prove it. Make those that a run "
+            'confirms with --verify --run "SCRIPT", or all of them with --unsafe-fixes.'
+        )
+        if all(is_cpp(each.path) for each in unsafe):
+            advice = (
+                "An unsafe fix is likely right, but the source does not prove it. Review each "
+                "with -i, or make all with --unsafe-fixes."
+            )
+        say(sys.stderr)
+        say(sys.stderr, advice, hang=0)

@@ -1,0 +1,31 @@
+"""The report of a verification, as JSON. Other programs read it, so keys may be added but never changed."""
+
+from torchmod import Fixture, Verification
+from .json_output import Json, finding_json
+
+
+def verification_json(verification: Verification) -> Json:
+    return {
+        "cuda": verification.cuda,
+        "passed": verification.passed,
+        "fixtures": [_fixture(fixture) for fixture in verification.fixtures],
+        "rewrites": [
+            {
+                **finding_json(rewrite.finding),
+                "verdict": verdict,
+                "evidence": verification.evidence.get(rewrite),
+            }
+            for rewrite, verdict in verification.verdicts.items()
+        ],
+        "notes": list(verification.notes),
+    }
+
+
+def _fixture(fixture: Fixture) -> Json:
+    return {
+        "name": fixture.name,
+        "status": fixture.status,
+        "reason": fixture.reason,
+        "devices": {"cpu": fixture.cpu, "cuda": fixture.cuda},
+        "template": fixture.template,
+    }

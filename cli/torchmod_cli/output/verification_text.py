@@ -1,0 +1,121 @@
+"""The report of a verification, as text."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import TextIO
+
+from torchmod import Finding, Fixture, Rewrite, Verification
+from torchmod.verify import FIXTURES_FILE, Verdict
+from torchmod_cli.terminal.console import count, say, shown_path
+from .findings_text import place
+
+_STYLES = {"passed": "green", "failed": "red", "skipped": "yellow", "not-run": "dim"}
+_LISTED = 20
+"""More rewrites than this are told file by file. JSON always has each."""
+_TEMPLATES = 3
+
+# What needs attention comes last, where the eye is when the command ends.
+_VERDICTS: dict[Verdict, tuple[str, str]] = {
+    "verified": ("green", "ran, and CPU and CUDA both match the original"),
+    "repaired": ("green", "the original needed the fix; it ran, and CPU and CUDA agree"),
+    "not-run": ("yellow", "not reached by a run that passed, so not verified"),
+    "failed": ("red", "caused a crash or a difference"),
+}
+
+
+def print_verification(stream: TextIO, verification: Verification) -> None:
+    if verification.fixtures:
+        device = "a real CUDA GPU" if verification.cuda == "real" else "emulated CUDA (not a real GPU)"
+        say(stream, (f"Fixtures, on CPU and on {device}:", "bold"))
+        say(stream, ("CPU      CUDA", "dim"), indent=2)
+        for fixture in sorted(
+            verification.fixtures, key=lambda each: (each.status != "passed", each.status == "failed")
+        ):
+            _print_fixture(stream, fixture)
+        say(stream)
+        _print_templates(stream, verification.fixtures)
+    for verdict, (colour, meaning) in _VERDICTS.items():
+        if rewrites := [rewrite for rewrite, given in verification.verdicts.items() if given == verdict]:
+            say(stream, (f"{len(rewrites)} {verdict}", f"bold {colour}"), f": {meaning}")
+            if verdict == "failed":
+                _print_failed(stream, rewrites, verification)
+            elif len(rewrites) > _LISTED:
+                _print_files(stream, [rewrite.finding for rewrite in rewrites])
+            else:
+                _print_places(stream, [rewrite.finding for rewrite in rewrites])
+            say(stream)
+    for note in verification.notes:
+        first, *rest = note.split("\n")
+        say(stream, ("Note:", "bold"), f" {first}", hang=6)
+        for line in rest:
+            say(stream, line, indent=6, wrap=False)
+    if verification.notes:
+        say(stream)
+    _print_outcome(stream, verification)
+
+
+def _print_fixture(stream: TextIO, fixture: Fixture) -> None:
+    cells: tuple[str, ...] = (fixture.cpu, fixture.cuda)
+    if fixture.status != "passed" and fixture.status not in cells:
+        cells = (fixture.status, fixture.status)
+    parts = [(("-" if cell == "not-run" else cell).ljust(9), _STYLES[cell]) for cell in cells]
+    say(stream, *parts, fixture.name, indent=2, hang=18)
+    for line in fixture.reason.split("\n") if fixture.reason else ():
+        say(stream, line, indent=6, hang=0)
+
+
+def _print_templates(stream: TextIO, fixtures: Sequence[Fixture]) -> None:
+    templates = [fixture.template for fixture in fixtures if fixture.template]
+    if templates:
+        say(stream, (f"To run a skipped model, fill in its fixture and put it in {FIXTURES_FILE}:", "bold"))
+        say(stream)
+    for template in templates[:_TEMPLATES]:
+        for line in (*template.splitlines(), ""):
+            say(stream, line, indent=4 if line else 0, wrap=False)
+    if more := len(templates[_TEMPLATES:]):
+        say(stream, f"--format json has {more} more.", indent=4)
+        say(stream)
+
+
+def _print_failed(stream: TextIO, rewrites: list[Rewrite], verification: Verification) -> None:
+    by_evidence: dict[str, list[Finding]] = defaultdict(list)
+    for rewrite in rewrites:
+        by_evidence[verification.evidence.get(rewrite, "")].append(rewrite.finding)
+    for evidence, findings in by_evidence.items():
+        _print_places(stream, findings)
+        if evidence:
+            say(stream, evidence, indent=6, hang=0)
+
+
+def _print_places(stream: TextIO, findings: list[Finding]) -> None:
+    places = [f"{place(finding)}:{finding.column}" for finding in findings]
+    width = max(map(len, places)) + 2
+    for where, finding in zip(places, findings, strict=True):
+        unsafe = " [unsafe fix]" if finding.fix == "unsafe" else ""
+        say(stream, where.ljust(width), (finding.rule, "cyan"), (unsafe, "yellow"), indent=2, wrap=False)
+
+
+def _print_files(stream: TextIO, findings: list[Finding]) -> None:
+    lines: dict[str, dict[str, None]] = defaultdict(dict)
+    for finding in findings:
+        path = shown_path(finding.path)
+        lines[path][place(finding).removeprefix(path).lstrip(": ")] = None
+    for path, numbers in lines.items():
+        say(stream, f"{path}: ", (", ".join(numbers), "dim"), indent=2, hang=4)
+
+
+def _print_outcome(stream: TextIO, verification: Verification) -> None:
+    totals = Counter(verification.verdicts.values())
+    if any(fixture.status == "failed" for fixture in verification.fixtures):
+        outcome = ("Verification failed", "bold red")
+    elif not verification.passed:
+        outcome = ("Nothing was verified", "bold yellow")
+    elif totals and not totals["verified"] + totals["repaired"]:
+        outcome = ("No rewrite was verified, although no fixture failed", "bold yellow")
+    else:
+        outcome = ("Verification passed", "bold green")
+    tally = ", ".join(f"{totals[verdict]} {verdict}" for verdict in _VERDICTS if totals[verdict])
+    rewrites = (
+        f"Of {count(totals.total(), 'rewrite')}: {tally}." if totals else "There is nothing to rewrite."
+    )
+    say(stream, outcome, f". {rewrites}")

@@ -1,0 +1,117 @@
+"""The program's own CUDA switches: `if args.cuda:` and the like, and where each gets its final value."""
+
+import ast
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from torchmod.analysis.domain.fast_records import replace
+from torchmod.analysis.domain.values import NOTHING, Class, Flag, Foreign, Object, Package, Unknown
+from torchmod.analysis.interpreter.libraries.argparse_flags import as_flag
+from torchmod.analysis.interpreter.world import World
+from torchmod.analysis.program.scopes import Scope, dotted
+
+AVAILABILITY = "torch.cuda.is_available()"
+
+
+@dataclass(frozen=True)
+class Switch:
+    test: ast.expr
+    flag: Flag
+
+    @property
+    def key(self) -> str:
+        """Equal for switches that are on at the same times."""
+        return AVAILABILITY if self.flag.exact else ast.unparse(self.test)
+
+
+def switch(world: World, test: ast.expr) -> Switch | None:
+    """The test as a switch, if it is one that can be evaluated again somewhere else."""
+    held = world.evidence.values.get(test, NOTHING)
+    if not (flag := as_flag(held)) or not _is_pure(world, test):
+        return None
+    if held.each(Flag):
+        return Switch(test, flag)
+    # A constant is a switch only as a global. As an argument, it is whatever the next caller passes.
+    scope = world.scope_of(test)
+    names = [node for node in ast.walk(test) if isinstance(node, ast.Name)]
+    return (
+        Switch(test, replace(flag, checked=False))
+        if all(not scope.owner(each.id).parent for each in names)
+        else None
+    )
+
+
+def _is_pure(world: World, node: ast.expr) -> bool:
+    match node:
+        case ast.BoolOp(op=ast.And()):
+            return all(_is_pure(world, part) for part in node.values)
+        case ast.UnaryOp(op=ast.Not()):
+            return _is_pure(world, node.operand)
+        case ast.Call():
+            return world.value(node.func).is_foreign(
+                "torch.cuda.is_available", "torch.accelerator.is_available"
+            )
+        case ast.Attribute():
+            # An object's own switch differs from one instance, and one moment, to the next.
+            owner = world.evidence.values.get(node.value, NOTHING)
+            is_instance = any(isinstance(each.cls, Scope) for each in owner.each(Object))
+            return not is_instance and dotted(node) is not None
+    return isinstance(node, ast.Name)
+
+
+def branches(choice: ast.If | ast.IfExp) -> tuple[Sequence[ast.AST], Sequence[ast.AST]]:
+    return (choice.body, choice.orelse) if isinstance(choice, ast.If) else ([choice.body], [choice.orelse])
+
+
+def conditions(world: World, node: ast.AST) -> Iterator[tuple[ast.expr, bool]]:
+    """The tests that decide whether the node runs, innermost first, and the outcome each must have."""
+    for parent, child in world.scope_of(node).file.enclosing(node):
+        if isinstance(parent, ast.If | ast.IfExp) and child is not parent.test:
+            test, truth = parent.test, child in branches(parent)[0]
+            while not truth and isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+                test, truth = test.operand, True
+            yield test, truth
+
+
+def guarding(world: World, node: ast.AST) -> Switch | None:
+    """The innermost switch that must be on for the node to run."""
+    return next(
+        (found for test, truth in conditions(world, node) if truth and (found := switch(world, test))), None
+    )
+
+
+def roots(world: World, found: Switch) -> list[ast.Name]:
+    """The variables that the switch reads."""
+    names = (node for node in ast.walk(found.test) if isinstance(node, ast.Name))
+    return [name for name in names if not world.evidence.values.get(name, NOTHING).only(Foreign)]
+
+
+def settings(world: World, found: Switch, scope: Scope) -> list[ast.AST] | None:
+    """The nodes in `scope` that give the switch its value; None if something else may change it later."""
+    reader = world.scope_of(found.test)
+    nodes: list[ast.AST] = []
+    for root in roots(world, found):
+        owner = reader.owner(root.id)
+        if scope.owner(root.id) is not owner or (owner is scope and root.id in scope.shared):
+            return None
+        nodes += [each for each in owner.bindings.get(root.id, []) if world.scope_of(each) is scope]
+    read = {node.attr: node for node in ast.walk(found.test) if isinstance(node, ast.Attribute)}
+    names = {root.id for root in roots(world, found)}
+    for store in world.evidence.stores.values():
+        if store.target.attr in names and store.owner.each(Package) and not scope.is_function:
+            return None
+        if not (attribute := read.get(store.target.attr)):
+            continue
+        owner_value = world.evidence.values.get(attribute.value, NOTHING)
+        sites = {each.site for each in owner_value.each(Object)} & {
+            each.site for each in store.owner.each(Object)
+        }
+        static = {*owner_value.each(Package), *owner_value.each(Class)} & store.owner.atoms
+        if store.scope is scope:
+            nodes.append(store.target)
+        elif not scope.is_function:
+            # A definition inside a function is computed anew on each call; one at the top is not.
+            is_later = any(site and world.scope_of(site) is not store.scope for site in sites)
+            if static or is_later or store.owner.each(Unknown):
+                return None
+    return [node for node in nodes if not isinstance(node, ast.arg)]

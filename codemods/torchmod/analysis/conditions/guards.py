@@ -1,0 +1,96 @@
+"""What the conditions around a move say about it."""
+
+import ast
+
+from torchmod.analysis.domain.fast_records import memo
+from torchmod.analysis.domain.values import NOTHING, Device, Flag, TensorType
+from torchmod.analysis.interpreter.world import World
+from torchmod.analysis.program.scopes import dotted, end, method_call, start
+from .cuda_switches import Switch, branches, conditions, switch
+
+_LONGEST_PROBE = 3
+_PLACEMENT = ("is_cuda", "device", "get_device")
+
+
+def earlier_returns(world: World, node: ast.AST) -> list[ast.Return]:
+    scope = world.scope_of(node)
+    return [each for each in scope.file.own(ast.Return, scope) if end(each) < start(node)]
+
+
+@memo
+def depends_on_caller(world: World, move: ast.AST) -> bool:
+    """Whether a move happens only for some arguments, as in `if x.is_cuda:` or `if gpu >= 0:`."""
+    scope = world.scope_of(move)
+    tests = [test for node in (move, *earlier_returns(world, move)) for test, _ in conditions(world, node)]
+    parameters = {each.arg for each in scope.parameters}
+    for node in (node for test in tests if not switch(world, test) for node in ast.walk(test)):
+        is_argument = dotted(node) in parameters and not isinstance(scope.file.parents[node], ast.Attribute)
+        if is_argument or (isinstance(node, ast.Attribute) and node.attr in _PLACEMENT):
+            return True
+    return False
+
+
+def has_no_graph(world: World, node: ast.AST) -> bool:
+    """Whether the node is in a `torch.no_grad()` block or function."""
+    scope = world.scope_of(node)
+    blocks = (each for each, _ in scope.file.enclosing(node) if isinstance(each, ast.With))
+    managers = [item.context_expr for each in blocks for item in each.items]
+    managers += getattr(scope.node, "decorator_list", [])
+    named = (world.value(getattr(each, "func", each)) for each in managers)
+    return any(each.is_foreign("torch.no_grad", "torch.inference_mode") for each in named)
+
+
+def is_probe(world: World, move: ast.AST) -> bool:
+    """Whether a move stands nearly alone in a `try`, whose handler is then the code for having no GPU."""
+    for parent, child in world.scope_of(move).file.enclosing(move):
+        if isinstance(parent, ast.Try) and child in parent.body:
+            is_short = len(parent.body) <= _LONGEST_PROBE and not hasattr(child, "body")
+            caught = [
+                each for each in parent.handlers if not each.type or dotted(each.type) != "KeyboardInterrupt"
+            ]
+            return is_short and any(not isinstance(each.body[-1], ast.Raise) for each in caught)
+    return False
+
+
+def is_about_cuda(world: World, found: Switch) -> bool:
+    """Whether the test decides on CUDA itself, rather than on a feature that happens to use CUDA."""
+    values, file = world.evidence.values, world.scope_of(found.test).file
+    choice = next(each for each in file.ancestors(found.test) if isinstance(each, ast.If | ast.IfExp))
+    body, otherwise = branches(choice)
+    picked = (
+        values.get(each.value if isinstance(each, ast.Assign) else each, NOTHING)
+        for each in (*body, *otherwise)
+    )
+    sides = {atom.cuda for each in picked for atom in each.atoms if isinstance(atom, TensorType | Device)}
+    if len(sides) == 2 or any(flag.checked for flag in values[found.test].each(Flag)):
+        return True
+    only_here = world.placing.isdisjoint(otherwise)
+    return only_here and (any(moves_only(each, []) for each in body) or same_but_moves(body, otherwise, []))
+
+
+def moves_only(statement: ast.AST, moves: list[ast.Call]) -> bool:
+    """Whether the statement is `x.cuda()` or `x = x.cuda()`. Its moves are collected."""
+    match statement:
+        case ast.Expr(value=ast.Call() as call) if method_call(call, "cuda"):
+            moves.append(call)
+            return True
+        case ast.Assign(targets=[target]):
+            return same_but_moves(statement.value, target, moves)
+    return False
+
+
+def same_but_moves(moving: object, plain: object, moves: list[ast.Call]) -> bool:
+    """Whether two trees are equal once the `.cuda()` calls, which are collected, are taken from the first."""
+    if isinstance(moving, ast.Call) and (receiver := method_call(moving, "cuda")):
+        moves.append(moving)
+        return same_but_moves(receiver, plain, moves)
+    if isinstance(moving, list) and isinstance(plain, list):
+        return len(moving) == len(plain) and all(
+            same_but_moves(a, b, moves) for a, b in zip(moving, plain, strict=True)
+        )
+    if isinstance(moving, ast.AST) and type(moving) is type(plain):
+        fields = (name for name in moving._fields if name != "ctx")
+        return all(
+            same_but_moves(getattr(moving, name, None), getattr(plain, name, None), moves) for name in fields
+        )
+    return not isinstance(moving, ast.AST) and type(moving) is type(plain) and moving == plain

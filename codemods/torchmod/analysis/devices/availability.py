@@ -1,0 +1,212 @@
+"""Whether the program has already seen to it that a piece of CUDA code runs only where it can."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
+
+from torchmod.analysis.conditions import device_branches, guards
+from torchmod.analysis.conditions.cuda_switches import branches
+from torchmod.analysis.domain.values import Device, Flag, Foreign
+from torchmod.analysis.interpreter.world import World
+from torchmod.analysis.program.scopes import Scope, end, start
+from .assignments import assigned
+from .default_values import by_default
+from .definitions import is_main_guard
+
+_ASKING = ("torch.cuda.", "torch.accelerator.", "torch.version.cuda", "torch.backends.cudnn.is_")
+_PLACEMENT = ("is_cuda", "get_device")
+_DEEPEST = 3
+
+
+class Availability:
+    def __init__(self, world: World, target: str) -> None:
+        self._world, self._target = world, target
+        self.asks = cache(self._asks)
+        self._first_exit = cache(self._find_first_exit)
+        self._conditional: dict[Scope, bool] = {}
+        self.cuda_side = cache(lambda choice: device_branches.cuda_side(world, choice))
+
+    def is_conditional(self, node: ast.AST) -> bool:
+        """Whether it runs only under a check for CUDA, or under a switch that is there to ask for CUDA."""
+        if self._is_guarded(node):
+            return True
+        if (scope := self._world.scope_of(node)) not in self._conditional:
+            self._settle(scope)
+        return self._conditional[scope]
+
+    def _is_guarded(self, node: ast.AST) -> bool:
+        """The same, as far as its own scope and the decorators around it show."""
+        world = self._world
+        if any(self._decides(*each) for each in self._around(node)) or guards.is_probe(world, node):
+            return True
+        if self._follows_exit(node):
+            return True
+        outward = world.scope_of(node).outward()
+        decorators = (each for outer in outward for each in getattr(outer.node, "decorator_list", ()))
+        return any(isinstance(each, ast.Call) and any(map(self.asks, each.args)) for each in decorators)
+
+    def _settle(self, first: Scope) -> None:
+        """A scope is conditional if its definition is, or if it has calls and every one of them is."""
+        world, known = self._world, self._conditional
+        needs: defaultdict[Scope, list[tuple[Scope, set[Scope]]]] = defaultdict(list)
+        pending, proved = [first], []
+        while pending:
+            if (scope := pending.pop()) in known:
+                continue
+            known[scope] = False
+            ways: list[list[ast.AST]] = [[scope.node], [call.node for call in world.calls_of(scope)]]
+            for entries in filter(None, ways if scope.parent else []):
+                unproved = {world.scope_of(each) for each in entries if not self._is_guarded(each)}
+                unproved = {each for each in unproved if not known.get(each)}
+                proved += [] if unproved else [scope]
+                pending += unproved
+                for each in unproved:
+                    needs[each].append((scope, unproved))
+        for scope in proved:
+            known[scope] = True
+            for waiting, unproved in needs.pop(scope, ()):
+                unproved.remove(scope)
+                proved += [] if unproved else [waiting]
+
+    def is_checked(self, node: ast.AST) -> bool:
+        return any(self.asks(test) for test, _, _ in self._around(node))
+
+    def is_for_cuda_alone(self, node: ast.AST) -> bool:
+        """The same for code that no other accelerator can run, once the checks ask for any accelerator."""
+        if self._target == "cuda":
+            return self.is_conditional(node)
+        parts = (part for test, _, _ in self._around(node) for part in ast.walk(test))
+        return guards.is_probe(self._world, node) or any(
+            self._asks_directly(each) and not self._is_for_any_device(each) for each in parts
+        )
+
+    def widens(self, call: ast.Call) -> bool:
+        """Whether this is a `torch.cuda.is_available()` that should ask for any accelerator instead."""
+        world = self._world
+        if self._target == "cuda" or not world.value(call.func).is_foreign("torch.cuda.is_available"):
+            return False
+        for parent, child in world.scope_of(call).file.enclosing(call):
+            if isinstance(parent, device_branches.Choice) and child is parent.test:
+                found = list(device_branches.uses_cuda(world, [*branches(parent)[0], *branches(parent)[1]]))
+                calls = [each for each in found if world.value(getattr(each, "func", None)).only(Foreign)]
+                is_placing = not world.placing.isdisjoint([*branches(parent)[0], *branches(parent)[1]])
+                return len(calls) < len(found) or (is_placing and not calls)
+            if device_branches.is_message(world, parent) or getattr(parent, "arg", None) == "pin_memory":
+                return False
+        return True
+
+    def _is_for_any_device(self, node: ast.AST) -> bool:
+        call = self._world.scope_of(node).file.parents[node]
+        is_wide = self._world.value(node).is_foreign("torch.accelerator.is_available")
+        return is_wide or (isinstance(call, ast.Call) and self.widens(call))
+
+    def _around(self, node: ast.AST) -> Iterator[tuple[ast.expr, bool, device_branches.Choice | None]]:
+        """Each test that the node depends on, the outcome that it needs, and the `if` that has the test."""
+        file = self._world.scope_of(node).file
+        for parent, child in file.enclosing(node):
+            if isinstance(parent, device_branches.Choice) and child is not parent.test:
+                yield parent.test, child in branches(parent)[0], parent
+            elif isinstance(parent, ast.BoolOp):
+                earlier = (each for each in parent.values if start(each) < start(child))
+                yield from ((each, isinstance(parent.op, ast.And), None) for each in earlier)
+
+    def _decides(self, test: ast.expr, truth: bool, choice: device_branches.Choice | None) -> bool:
+        if self.asks(test):
+            return True
+        if not choice or not is_switch(test):
+            return False
+        sources = list(assigned(self._world, test))
+        if sources and not any(is_switch(each) or isinstance(each, ast.Constant) for each in sources):
+            return False
+        if self.cuda_side(choice) is truth:
+            is_on = by_default(self._world, test) is truth
+            return not (is_on and device_branches.is_mostly_talk(self._world, choice, truth))
+        # Whatever else happens under a switch that is off, whoever turns it on has asked for the moves.
+        moves = (each for each in branches(choice)[not truth] if guards.moves_only(each, []))
+        return any(moves) and by_default(self._world, test) is (not truth)
+
+    def _follows_exit(self, node: ast.AST) -> bool:
+        """Whether something before the node leaves, depending on the hardware."""
+        file = self._world.scope_of(node).file
+        around = [node, *(parent for parent, _ in file.enclosing(node))]
+        return any(
+            (found := self._first_exit(file.block(each)[0])) and end(found) <= start(each)
+            for each in around
+            if isinstance(each, ast.stmt)
+        )
+
+    def _find_first_exit(self, opening: ast.stmt) -> ast.stmt | None:
+        """In the block that this statement opens. A program's own refusal to run does not count."""
+        for each in self._world.scope_of(opening).file.block(opening):
+            if isinstance(each, ast.If | ast.Assert):
+                last = each.body[-1] if isinstance(each, ast.If) else each
+                is_guard = isinstance(last, ast.Raise | ast.Assert) and not self.stops_everything(each)
+                if (is_guard or isinstance(last, ast.Return | ast.Continue)) and self.asks(each.test):
+                    return each
+        return None
+
+    def stops_everything(self, exit: ast.stmt) -> bool:
+        """Whether an exit ends the program's run, rather than guard one feature or a library's function."""
+        scope = self._world.scope_of(exit)
+        around = (each for each, _ in scope.file.enclosing(exit) if isinstance(each, ast.If))
+        return all(map(is_main_guard, around)) and (
+            not scope.is_function or bool(self._world.calls_of(scope))
+        )
+
+    def _asks(self, test: ast.expr, depth: int = _DEEPEST) -> bool:
+        """Whether the test looks at the hardware, or at where something is."""
+        world = self._world
+        for node in ast.walk(test):
+            if self._asks_directly(node):
+                return True
+            returns = (
+                each
+                for callee in world.callees(node)
+                for each in callee.file.all(ast.Return)
+                if world.scope_of(each) is callee
+            )
+            if depth and any(each.value and self.asks(each.value, depth - 1) for each in returns):
+                return True
+            is_variable = isinstance(node, ast.Name | ast.Attribute) and not isinstance(
+                world.scope_of(test).file.parents[node], ast.Attribute
+            )
+            if depth and is_variable and isinstance(node, ast.expr) and _may_be_truth(world, node):
+                if any(self.asks(each, depth - 1) for each in assigned(world, node)):
+                    return True
+                flags = world.value(node).each(Flag)
+                if flags and all(each.checked for each in flags):
+                    return True
+        return False
+
+    def _asks_directly(self, node: ast.AST) -> bool:
+        world = self._world
+        if isinstance(node, ast.Compare):
+            sides = (each for side in (node.left, *node.comparators) for each in ast.walk(side))
+            return any(isinstance(each, ast.Constant) and world.value(each).only(Device) for each in sides)
+        if isinstance(node, ast.Attribute) and node.attr in _PLACEMENT:
+            return True
+        if isinstance(node, ast.Call) and node.args and getattr(node.func, "attr", "") == "startswith":
+            return bool(world.value(node.args[0]).only(Device))
+        return any(each.name.startswith(_ASKING) for each in world.value(node).each(Foreign))
+
+
+def _may_be_truth(world: World, node: ast.expr) -> bool:
+    """A tensor or a model is not a check just because a check went into making it."""
+    held = world.value(node)
+    return not held.tensor and not held.sequences and not held.only(Device)
+
+
+def is_switch(test: ast.expr) -> bool:
+    """Whether it has the form of a test of an option: on or off, given or not, an index or -1."""
+    match test:
+        case ast.UnaryOp(op=ast.Not()):
+            return is_switch(test.operand)
+        case ast.BoolOp():
+            return all(map(is_switch, test.values))
+        case ast.Compare(ops=[op], comparators=[right]):
+            is_count = isinstance(op, ast.Eq) and ast.unparse(right) in ("0", "1")
+            return not is_count and ast.unparse(right) in ("None", "0", "1", "-1", "True", "False", "''")
+        case ast.Call(func=ast.Attribute(attr=name) | ast.Name(id=name)):
+            return name in ("len", "bool", "get", "getattr", "hasattr", "getenv")
+    return isinstance(test, ast.Name | ast.Attribute | ast.Subscript)

@@ -1,0 +1,188 @@
+"""Switches that turn CUDA on by default and never ask whether it is there, and where the check belongs."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from torchmod.analysis.conditions import device_branches
+from torchmod.analysis.domain.values import Device, Foreign, Object
+from torchmod.analysis.interpreter.libraries.argparse_flags import NAMESPACE
+from torchmod.analysis.interpreter.world import World
+from torchmod.analysis.program.scopes import dotted, method_call
+from torchmod.analysis.torch_api import HARMLESS_CUDA_CALLS
+from .assignments import assigned, attribute_readers, option, readers
+from .availability import Availability, is_switch
+from .default_values import by_default
+from .definitions import Definition, Definitions
+
+
+@dataclass(frozen=True)
+class Check:
+    """A place where one check serves every test of a switch."""
+
+    node: ast.expr
+    """The value that is assigned, or the option's `add_argument`."""
+    path: str
+    """The switch, as it is spelled there."""
+    parsed: ast.Assign | None
+    """For an option, the statement after which it has its value."""
+    guards: frozenset[device_branches.Choice]
+    is_only_source: bool
+
+
+class Flags:
+    def __init__(self, world: World, availability: Availability, definitions: Definitions) -> None:
+        self._world, self._availability, self._definitions = world, availability, definitions
+
+    @cached_property
+    def checks(self) -> dict[ast.expr, Check]:
+        if not any(each.needs_gpu for each in self._unchecked.values()):
+            return {}
+        found = (*self._assignments(), *self._options())
+        return {
+            each.node: each for each in found if not self._definitions.is_too_early(each.parsed or each.node)
+        }
+
+    def checks_of(self, definition: Definition) -> list[ast.AST]:
+        """The nodes whose fix gives the switch of a definition its check."""
+        return [
+            each.parsed or each.node
+            for each in self.checks.values()
+            if each.path == definition.switch
+            and each.is_only_source
+            and self._world.scope_of(each.parsed or each.node) in definition.scope.outward()
+        ]
+
+    def own_check(self, choice: device_branches.Choice) -> bool | None:
+        """The outcome that leads to CUDA, if the test itself has to ask, as no other fix makes up for it."""
+        guard = self._unchecked.get(choice)
+        if not guard or not guard.beyond_moves or by_default(self._world, choice.test) is not guard.side:
+            return None
+        if not is_switch(choice.test) or device_branches.is_mostly_talk(self._world, choice, guard.side):
+            return None
+        return None if any(choice in each.guards for each in self.checks.values()) else guard.side
+
+    @cached_property
+    def _unchecked(self) -> "dict[ast.AST, _Guard]":
+        world, found = self._world, {}
+        for file in (each for each in world.files if "cuda" in each.source.text):
+            every: list[device_branches.Choice] = [*file.all(ast.If), *file.all(ast.IfExp)]
+            for choice in (each for each in every if _may_use_cuda(world, each)):
+                side = self._availability.cuda_side(choice)
+                if (
+                    side is None
+                    or self._availability.asks(choice.test)
+                    or self._availability.is_checked(choice)
+                ):
+                    continue
+                uses = device_branches.uses_cuda(world, device_branches.sides(world, choice)[not side])
+                needy = [each for each in uses if not _is_harmless(world, each)]
+                beyond = any(world.value(each).only(Device) or _callee(world, each) for each in needy)
+                found[choice] = _Guard(side, bool(needy), beyond)
+        return dict(found.items())
+
+    def _assignments(self) -> Iterator[Check]:
+        world = self._world
+        for statement in (each for file in world.files for each in file.all(ast.Assign)):
+            target, new = statement.targets[0], statement.value
+            is_test = isinstance(new, ast.UnaryOp | ast.Compare | ast.BoolOp) or _callee(world, new) == [
+                "len"
+            ]
+            if not (is_test or getattr(new, "value", None) is True) or len(statement.targets) > 1:
+                continue
+            if not (path := dotted(target)) or not by_default(world, new):
+                continue
+            guards = self._guards(readers(world, target), {target})
+            sources = list(assigned(world, target)) if guards else []
+            if guards and not any(map(self._availability.is_checked, sources)):
+                yield Check(new, path, None, guards, len(sources) == 1)
+
+    def _options(self) -> Iterator[Check]:
+        world = self._world
+        for (parser, name), added in world.evidence.options.items():
+            reads = attribute_readers(world, name)
+            reads = [each for each in reads if option(world, each) in (added, None)]
+            own = [each for each in reads if option(world, each)]
+            is_on = own and not world.stores_of(name) and by_default(world, own[0])
+            guards = self._guards(reads, set()) if is_on else None
+            parsed = [
+                each
+                for file in (world.files if guards else ())
+                for each in file.all(ast.Assign)
+                if world.value(each.value).atoms == {Object(NAMESPACE, parser)}
+                and isinstance(each.value, ast.Call)
+                and dotted(each.targets[0])
+            ]
+            first = [each for each in parsed if method_call(each.value, "parse_args")] or parsed
+            if guards and len(first) == 1:
+                yield Check(added, f"{dotted(first[0].targets[0])}.{name}", first[0], guards, True)
+
+    def _guards(self, reads: list[ast.expr], seen: set[ast.AST]) -> frozenset[device_branches.Choice] | None:
+        """The unchecked guards that a switch decides; None if it decides anything but the device."""
+        world, guards, pending = self._world, set[device_branches.Choice](), list(reads)
+        while pending:
+            file = world.scope_of(read := pending.pop()).file
+            user, part = _user(file.parents, read)
+            targets: list[ast.AST] = []
+            if isinstance(user, device_branches.Choice) and part is user.test:
+                is_for_cuda = self._availability.cuda_side(user) is not None
+                if not (
+                    is_for_cuda or device_branches.only_reports(world, user) or self._availability.asks(part)
+                ):
+                    return None
+                guards.update([user] if user in self._unchecked and self._unchecked[user].needs_gpu else [])
+            elif isinstance(user, ast.Assign) and all(map(dotted, user.targets)):
+                targets = [*user.targets]
+            elif getattr(user, "arg", None) == "pin_memory":
+                continue
+            elif not any(device_branches.is_message(world, each) for each in file.ancestors(read)):
+                targets = [*world.parameters_for(part)]
+                if not targets:
+                    return None
+            pending += [each for target in targets if target not in seen for each in readers(world, target)]
+            seen.update(targets)
+        # A call such as `synchronize()` does not show that the switch is about the device; a move does.
+        is_proved = any(device_branches.places(world, [each]) for each in guards)
+        return frozenset(guards) if is_proved else None
+
+
+@dataclass(frozen=True)
+class _Guard:
+    side: bool
+    needs_gpu: bool
+    beyond_moves: bool
+    """It holds a device's name or a call into `torch.cuda`, which other rules leave as they are here."""
+
+
+def _user(parents: dict[ast.AST, ast.AST], read: ast.expr) -> tuple[ast.AST, ast.expr]:
+    """What uses the truth value that the read is part of, and that value."""
+    while True:
+        parent = parents[read]
+        is_truth_test = isinstance(parent, ast.Compare) and ast.unparse(parent.comparators[0]) in (
+            "True",
+            "False",
+        )
+        if not (
+            isinstance(parent, ast.BoolOp)
+            or isinstance(getattr(parent, "op", None), ast.Not)
+            or is_truth_test
+        ):
+            return parent, read
+        assert isinstance(parent, ast.expr)
+        read = parent
+
+
+def _may_use_cuda(world: World, choice: device_branches.Choice) -> bool:
+    source = world.scope_of(choice).file.source
+    code = [choice, *device_branches.sides(world, choice)[1]]
+    return any("cuda" in source.code(each) for each in code if isinstance(each, ast.stmt | ast.expr))
+
+
+def _callee(world: World, node: ast.expr) -> list[str]:
+    named = world.value(getattr(node, "func", None)).only(Foreign)
+    return [each.name.removeprefix("builtins.") for each in named]
+
+
+def _is_harmless(world: World, use: ast.expr) -> bool:
+    return any(each.removeprefix("torch.cuda.") in HARMLESS_CUDA_CALLS for each in _callee(world, use))

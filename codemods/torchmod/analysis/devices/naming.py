@@ -1,0 +1,121 @@
+"""Names for what a fix adds, and whether another file depends on a name that a fix makes unused."""
+
+import ast
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, count
+
+from torchmod.analysis.domain.fast_records import memo
+from torchmod.analysis.domain.values import NOTHING
+from torchmod.analysis.graphs.reachability import Closure
+from torchmod.analysis.interpreter.names import is_public
+from torchmod.analysis.interpreter.world import World
+from torchmod.analysis.program.scopes import File, Scope
+from torchmod.analysis.torch_api import VARIABLE
+from .definitions import Definition
+
+
+def star_importers(file: File) -> list[File]:
+    found, seen = [file], {file}
+    for each in found:
+        found += [other for other in dict.fromkeys(each.star_importers) if other not in seen]
+        seen.update(each.star_importers)
+    return found[1:]
+
+
+@memo
+def _clashes(name: str) -> tuple[Closure[File, bool], Closure[File, bool]]:
+    """Along star imports: whether a file or its takers mention the name, and whether its sources bind it."""
+    return (
+        Closure(lambda file: ([True] * _mentions(file, name), file.star_importers)),
+        Closure(
+            lambda file: (
+                [True] * (name in file.scope.bindings),
+                [s for s in file.stars if isinstance(s, File)],
+            )
+        ),
+    )
+
+
+@memo
+def _mentions(file: File, name: str) -> bool:
+    """Whether the file binds or reads a global of this name."""
+    readers = (scope for scope in file.scopes.values() if name in scope.reads)
+    return name in file.scope.bindings or any(scope.owner(name) is file.scope for scope in readers)
+
+
+def is_free(name: str, scope: Scope, users: Iterable[Scope]) -> bool:
+    """Whether a new variable in `scope` would be the one that its users see, and hide nothing."""
+    file = scope.file
+    between = {outer for user in users for outer in user.outward()} - set(scope.outward()) | {scope}
+    if any(name in each.bindings or name in each.transient or name in each.declared for each in between):
+        return False
+    if scope.is_function:
+        inside = (each for each in file.scopes.values() if scope in each.outward())
+        return not any(name in each.reads and scope not in each.owner(name).outward() for each in inside)
+    is_mentioned, is_bound = _clashes(name)
+    return not (is_bound(file) or (is_mentioned(file) if is_public(file, name) else _mentions(file, name)))
+
+
+def name_definitions(users: Mapping[Definition, set[Scope]]) -> dict[Definition, str]:
+    """`device` wherever that is free. The program's own switch has the first pick."""
+    names: dict[Definition, str] = {}
+    by_file: dict[File, list[Definition]] = {}
+
+    def hides(inner: Definition, outer: Definition) -> bool:
+        is_inside = outer.scope in inner.scope.outward()
+        return is_inside and any(inner.scope in user.outward() for user in users[outer])
+
+    for definition in sorted(
+        users, key=lambda each: (each.switch is None, each.index or 0, each.after.lineno if each.after else 0)
+    ):
+        earlier = by_file.setdefault(definition.scope.file, [])
+        taken = {names[other] for other in earlier if hides(definition, other) or hides(other, definition)}
+        names[definition] = next(
+            name
+            for name in _candidates()
+            if name not in taken and is_free(name, definition.scope, users[definition])
+        )
+        earlier.append(definition)
+    return names
+
+
+def _candidates() -> Iterator[str]:
+    return chain(["device", "torch_device"], (f"torch_device_{number}" for number in count(2)))
+
+
+def is_exported(world: World, file: File, name: str) -> bool:
+    """Whether removing a global could break another file."""
+    listed = any(node.value == name for node in file.all(ast.Constant))
+    return listed or file.path.name == "__init__.py" or (file.scope, name) in world.evidence.exported
+
+
+def must_stay(world: World, file: File, name: str) -> bool:
+    """Whether a name that fixes have made unused is kept.
+
+    A `Variable` that comes from another file of the project is: that file's import would be next.
+    """
+    aliases = [each for each in file.scope.bindings.get(name, []) if isinstance(each, ast.alias)]
+    # Fixes in a file that star-imports this one may spell torch by this name.
+    is_lent = bool(file.star_importers) and any(
+        world.evidence.values.get(each, NOTHING).is_foreign("torch", "torch.nn") for each in aliases
+    )
+    return (
+        is_lent
+        or is_exported(world, file, name)
+        or any(_is_handed_on(world, file, alias) for alias in aliases)
+    )
+
+
+def _is_handed_on(world: World, file: File, alias: ast.alias) -> bool:
+    statement = file.parents[alias]
+    is_own = isinstance(statement, ast.ImportFrom) and world.project.locate(
+        file, statement.module or "", statement.level
+    )
+    return bool(is_own) and world.evidence.values.get(alias, NOTHING).is_foreign(VARIABLE)
+
+
+def is_dead(world: World, file: File, alias: ast.alias) -> bool:
+    """Whether nothing reads an import, nor could through a star import."""
+    name = alias.asname or alias.name
+    is_read = any(name in scope.reads for scope in file.scopes.values())
+    return not (is_read or file.star_importers or must_stay(world, file, name))

@@ -1,0 +1,63 @@
+"""What a run saw where the source does not tell. It enters the analysis as the value of an expression."""
+
+import ast
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from torchmod.analysis import torch_api
+from torchmod.analysis.program.scopes import File
+from torchmod.sources.source import Span
+from .evidence import Evidence
+from .origins import Made, Moved, Origin
+from .values import ANY_DTYPE, NOTHING, UNKNOWN, Array, Float64, Object, Plain, Tensor, Unknown, Value, value
+
+
+@dataclass(frozen=True)
+class Seen:
+    """One value that an expression had. `data` is a list, a plain tuple or an array."""
+
+    kind: Literal["tensor", "module", "int", "size", "data", "other"]
+    cuda: bool = False
+    """The tensor, or a parameter of the module, was on CUDA."""
+    dtype: str = ""
+    """As in `float32`."""
+    rank: int = 0
+
+
+Place = tuple[Path, Span]
+Observed = Mapping[Place, frozenset[Seen]]
+
+_PLAIN = {"int": value(Plain.INT), "size": value(Plain.SIZE), "data": value(Array("ndarray", ANY_DTYPE))}
+_ASKED = (ast.Name, ast.Attribute, ast.Call, ast.Subscript, ast.BinOp)
+_USERS = (ast.Attribute, ast.Call, ast.keyword, ast.Subscript, ast.BinOp, ast.Compare, ast.AugAssign)
+
+
+def questions(evidence: Evidence, files: Iterable[File]) -> Iterator[tuple[Place, ast.expr]]:
+    """The operands, arguments and receivers of which the source says too little."""
+    for file in files:
+        for node in (each for kind in _ASKED for each in file.all(kind)):
+            assert isinstance(node, ast.expr)
+            parent = file.parents[node]
+            user = file.parents[parent] if isinstance(parent, ast.List | ast.Tuple) else parent
+            is_read = isinstance(getattr(node, "ctx", ast.Load()), ast.Load)
+            if is_read and isinstance(user, _USERS) and evidence.values.get(node, NOTHING).each(Unknown):
+                yield (file.path, Span.of(node)), node
+
+
+def value_seen(evidence: Evidence, node: ast.expr, seen: frozenset[Seen]) -> Value:
+    # Moving a tensor that is on the device at times does no harm, so one time on the host decides.
+    on_host = any(each.kind in ("tensor", "module") and not each.cuda for each in seen)
+    origin: Origin = Made(node) if on_host else Moved(node)
+    found = NOTHING
+    for each in seen:
+        if each.kind == "tensor":
+            evidence.sites.setdefault(node, "other")
+            dtype = Float64(node) if each.dtype == "float64" else torch_api.DTYPES.get(each.dtype, ANY_DTYPE)
+            found |= value(Tensor(frozenset({origin}), frozenset({dtype}), frozenset({each.rank})))
+        elif each.kind == "module" and not on_host:
+            found |= value(Object("torch.nn.Module", node, origin))
+        else:
+            found |= _PLAIN.get(each.kind, UNKNOWN)
+    return found

@@ -1,0 +1,421 @@
+"""What an expression may be. A `Value` is a set of possibilities; an empty one is not known yet."""
+
+import ast
+from collections.abc import Callable, Iterable
+from enum import Enum
+from functools import lru_cache
+from operator import or_
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from torchmod.analysis.program.scopes import Scope, start
+from .fast_records import memo, record, replace
+from .origins import ANYWHERE, NOWHERE, Fixed, Moved, Origin, Origins
+
+T = TypeVar("T")
+
+SOME_RANK = -1
+"""At least one dimension."""
+ANY_RANK = -2
+ANY_DTYPE = "unknown"
+INTEGER = "some integer type"
+_MOST_CONSTANTS = 6
+_DEEPEST_TUPLE = 3
+
+
+@record
+class Float64:
+    """The dtype that numpy and pandas give by default, and the expression where it entered torch."""
+
+    entry: ast.expr | None = None
+
+
+DType = str | Float64
+
+
+@record
+class Tensor:
+    """All the tensors that a value may be, merged."""
+
+    origins: Origins = ANYWHERE
+    dtypes: frozenset[DType] = frozenset({ANY_DTYPE})
+    ranks: frozenset[int] = frozenset({ANY_RANK})
+    storage: frozenset[ast.AST] = frozenset()
+    """The expressions that allocated the memory it may use."""
+    grad: bool = True
+    """It may carry a gradient."""
+    roles: frozenset[Literal["parameter", "plain"]] = frozenset({"plain"})
+
+    def merge(self, other: "Tensor") -> "Tensor":
+        if (
+            other.origins <= self.origins
+            and other.storage <= self.storage
+            and other.dtypes <= self.dtypes
+            and other.ranks <= self.ranks
+            and other.roles <= self.roles
+            and other.grad <= self.grad
+        ):
+            return self
+        return Tensor(
+            self.origins | other.origins,
+            self.dtypes | other.dtypes,
+            self.ranks | other.ranks,
+            self.storage | other.storage,
+            self.grad or other.grad,
+            self.roles | other.roles,
+        )
+
+
+@record
+class Unknown:
+    """Anything at all. Should it turn out to be a tensor, the fields say what is known of it."""
+
+    origin: Origin = Fixed.UNKNOWN
+    grad: bool = True
+    """False for a part of a loader's batch."""
+    intact: bool = False
+    """It is a tensor just if the argument that `origin` names is one: it is no mere part of that."""
+
+
+class Plain(Enum):
+    INT = "int"
+    FLOAT = "float"
+    BOOL = "bool"
+    TEXT = "text"
+    SIZE = "torch.Size"
+    SHAPE = "a torch.Size or a tuple, depending on whose `.shape` it is"
+    INTS = "a tuple of ints"
+    STORAGE = "a tensor's storage"
+    UNBOUND = "a variable that may not have been assigned"
+    OTHER = "an object of no interest"
+
+    __hash__ = object.__hash__  # Enum's own is written in Python.
+
+
+@record
+class Const:
+    value: bool | int | str | None
+    kind: Plain
+    """Keeps `True` apart from `1`."""
+
+
+@record
+class Flag:
+    """A truth value that can switch CUDA on and off."""
+
+    checked: bool
+    """It is true only where CUDA is available."""
+    default: bool | None
+    """Its value on a machine with a GPU when no option is given, if that is known."""
+    exact: bool = False
+    """It is `torch.cuda.is_available()` and nothing more."""
+
+
+@record
+class Device:
+    """A `torch.device`, or a string that names one."""
+
+    node: ast.expr
+    cuda: bool
+    indexed: bool = False
+    """It may be another GPU than the first."""
+    text: bool = True
+
+
+@record
+class DeviceOf:
+    origin: Origin
+
+
+@record
+class TensorType:
+    """`torch.FloatTensor` and its kin, and the node that named it."""
+
+    name: str
+    cuda: bool
+    node: ast.AST
+
+
+@record
+class Array:
+    kind: Literal["ndarray", "frame"]
+    dtype: DType
+
+
+@record
+class Foreign:
+    """A module, class or function from outside the project, by its canonical dotted name."""
+
+    name: str
+
+
+@record
+class Package:
+    """A module or package of the project."""
+
+    path: Path
+
+
+@record
+class Class:
+    scope: Scope
+
+
+@record
+class Object:
+    """An instance of a class of the project, or of a foreign class that the analysis knows."""
+
+    cls: Scope | str
+    site: ast.AST | None = None
+    origin: Origin = Fixed.BUILT
+    """Where its parameters are, if it is a module."""
+
+
+@record
+class Function:
+    scope: Scope
+    bound: "Object | Class | None" = None
+
+
+@record
+class Container:
+    """A mutable collection, an iterator or a named tuple. The heap holds the items, under its site."""
+
+    kind: Literal["list", "dict", "set", "iterator", "record"]
+    site: ast.AST
+
+
+@record
+class Tuple:
+    items: tuple["Value", ...]
+
+
+Atom = (
+    Unknown
+    | Plain
+    | Const
+    | Flag
+    | Device
+    | DeviceOf
+    | TensorType
+    | Array
+    | Foreign
+    | Package
+    | Class
+    | Object
+    | Function
+    | Container
+    | Tuple
+)
+
+
+@record
+class Value:
+    atoms: frozenset[Atom] = frozenset()
+    tensor: Tensor | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.atoms or self.tensor)
+
+    def __or__(self, other: "Value") -> "Value":
+        if self is NOTHING:
+            return other
+        return self if other is self or other is NOTHING else _union(self, other)
+
+    def each(self, kind: type[T]) -> list[T]:
+        found: list[T] = []
+        for atom in self.atoms:  # Cheaper than a comprehension for the one or two atoms that are usual.
+            if type(atom) is kind:
+                found.append(atom)
+        return found
+
+    def only(self, kind: type[T]) -> list[T]:
+        """Its possibilities if every one of them is of this kind, and otherwise none."""
+        for atom in self.atoms:
+            if type(atom) is not kind:
+                return []
+        return [] if self.tensor else list(self.atoms)  # type: ignore[arg-type]
+
+    @memo
+    def is_a(self, *kinds: Plain) -> bool:
+        """Whether it is surely one of these plain things."""
+        found = [atom.kind if isinstance(atom, Const) else atom for atom in self.atoms]
+        return bool(found) and not self.tensor and all(kind in kinds for kind in found)
+
+    def is_foreign(self, *names: str) -> bool:
+        for atom in self.atoms:
+            if type(atom) is not Foreign or atom.name not in names:
+                return False
+        return bool(self.atoms) and not self.tensor
+
+    @property
+    @memo
+    def ordered(self) -> list[Atom]:
+        """Those `present`, for a loop whose order may matter. That of a set differs from run to run."""
+        return sorted(self.atoms - _ABSENT, key=_position)
+
+    def without(self, *atoms: Atom) -> "Value":
+        return self if self.atoms.isdisjoint(atoms) else Value(self.atoms.difference(atoms), self.tensor)
+
+    @property
+    def present(self) -> "Value":
+        """What it may be where using it does not raise: assigned, and not None."""
+        return self if self.atoms.isdisjoint(_ABSENT) else Value(self.atoms - _ABSENT, self.tensor)
+
+    @property
+    @memo
+    def literals(self) -> list[object]:
+        """The constants that it surely is one of. As a key or a name, "cuda" is a string like any other."""
+        devices = [getattr(atom.node, "value", None) for atom in self.only(Device) if not atom.indexed]
+        return [atom.value for atom in self.only(Const)] or (devices if all(devices) else [])
+
+    @property
+    @memo
+    def sequences(self) -> "list[Container | Tuple]":
+        return [atom for atom in self.atoms if isinstance(atom, Container | Tuple)]
+
+    @property
+    @memo
+    def numbers(self) -> "list[Atom]":
+        kinds = ((atom, atom.kind if isinstance(atom, Const) else atom) for atom in self.atoms)
+        return [atom for atom, kind in kinds if kind in (Plain.INT, Plain.FLOAT)]
+
+    @property
+    def is_tensor(self) -> bool:
+        return self.tensor is not None and not self.present.atoms
+
+    @property
+    @memo
+    def origins(self) -> Origins:
+        placed = (atom.origin for atom in self.atoms if isinstance(atom, Unknown | Object))
+        return (self.tensor.origins if self.tensor else NOWHERE).union(placed)
+
+    @property
+    @memo
+    def grad(self) -> bool:
+        return bool(self.tensor and self.tensor.grad) or any(atom.grad for atom in self.each(Unknown))
+
+    @memo
+    def as_tensor(self) -> Tensor | None:
+        """The tensor that it must be, given that it is used as one."""
+        tensor = self.tensor
+        for atom in self.each(Unknown):
+            storage = frozenset({atom.origin.node} if isinstance(atom.origin, Moved) else ())
+            guess = Tensor(frozenset({atom.origin}), storage=storage, grad=atom.grad)
+            tensor = tensor.merge(guess) if tensor else guess
+        return tensor
+
+    def relocate(self, move: Callable[[Origins], Origins]) -> "Value":
+        """The same value with other origins."""
+        placed: list[Unknown | Object] = [*self.each(Unknown), *self.each(Object)]
+        if not placed and not self.tensor:
+            return self
+        moved = (replace(atom, origin=origin) for atom in placed for origin in move(frozenset({atom.origin})))
+        tensor = self.tensor and replace(self.tensor, origins=move(self.tensor.origins))
+        return Value(self.atoms.difference(placed).union(moved), tensor)
+
+
+def _position(atom: Atom) -> tuple[str, int, int]:
+    if type(atom) is Object:
+        return atom.cls.position if isinstance(atom.cls, Scope) else (atom.cls, *start(atom.site))
+    if type(atom) is Function or type(atom) is Class:
+        return atom.scope.position
+    if type(atom) is Container:
+        return atom.kind, *start(atom.site)
+    if type(atom) is Foreign:
+        return atom.name, 0, 0
+    return str(atom.path) if type(atom) is Package else "", 0, 0
+
+
+@memo
+def _union(first: Value, second: Value) -> Value:
+    if not second:
+        return first
+    if not first:
+        return second
+    tensor = first.tensor or second.tensor
+    if first.tensor and second.tensor and first.tensor is not second.tensor:
+        tensor = first.tensor.merge(second.tensor)
+    if second.atoms <= first.atoms:
+        return first if tensor is first.tensor else Value(first.atoms, tensor)
+    return Value(_widen(first.atoms | second.atoms), tensor)
+
+
+@memo
+def value(*parts: Atom | Tensor | None) -> Value:
+    if len(parts) < 2:
+        part = parts[0] if parts else None
+        if part is None:
+            return NOTHING
+        return Value(tensor=part) if isinstance(part, Tensor) else Value(frozenset({part}))
+    atoms = frozenset(part for part in parts if part is not None and not isinstance(part, Tensor))
+    return Value(_widen(atoms)) | join([Value(tensor=part) for part in parts if isinstance(part, Tensor)])
+
+
+def join(values: Iterable[Value]) -> Value:
+    joined = NOTHING
+    for each in values:
+        joined |= each
+    return joined
+
+
+@lru_cache(maxsize=4096, typed=True)
+def constant(literal: bool | int | str | None) -> Value:
+    kinds: dict[type, Plain] = {bool: Plain.BOOL, int: Plain.INT, str: Plain.TEXT}
+    return value(Const(literal, kinds.get(type(literal), Plain.OTHER)))
+
+
+def tuple_of(items: Iterable[Value]) -> Value:
+    return _tuple_of(*items)
+
+
+@memo
+def _tuple_of(*items: Value) -> Value:
+    return value(Tuple(tuple([_shallow(item, _DEEPEST_TUPLE - 1) for item in items])))
+
+
+@memo
+def _shallow(item: Value, depth: int) -> Value:
+    """Cuts nesting off, or `state = (state, x)` in a loop would grow for ever."""
+    if not (tuples := item.each(Tuple)):
+        return item
+    cut = (value(Tuple(tuple(_shallow(i, depth - 1) for i in t.items))) if depth else UNKNOWN for t in tuples)
+    return item.without(*tuples) | join(cut)
+
+
+def _widen(atoms: frozenset[Atom]) -> frozenset[Atom]:
+    """One tuple of each length, and no long lists of constants."""
+    tuples: list[Tuple] = []
+    constants: list[Const] = []
+    for atom in atoms:
+        if type(atom) is Tuple:
+            tuples.append(atom)
+        elif type(atom) is Const and atom.kind in _COUNTED:
+            constants.append(atom)
+    if constants:
+        if len(constants) > _MOST_CONSTANTS:
+            atoms = atoms.difference(constants).union([each.kind for each in constants])
+        elif not atoms.isdisjoint(_COUNTED):
+            atoms = atoms.difference([each for each in constants if each.kind in atoms])
+    if len(tuples) < 2:
+        return atoms
+    by_length: dict[int, Tuple] = {}
+    for each in tuples:
+        if earlier := by_length.get(len(each.items)):
+            each = Tuple(tuple(map(or_, earlier.items, each.items)))
+        by_length[len(each.items)] = each
+    return atoms.difference(tuples).union(by_length.values())
+
+
+_COUNTED = (Plain.INT, Plain.TEXT)
+NONE_ATOM = Const(None, Plain.OTHER)
+_ABSENT = frozenset({NONE_ATOM, Plain.UNBOUND})
+NOTHING = Value()
+NONE = value(NONE_ATOM)
+UNKNOWN = value(Unknown())
+UNBOUND = value(Plain.UNBOUND)
+INT = value(Plain.INT)
+FLOAT = value(Plain.FLOAT)
+BOOL = value(Plain.BOOL)
+TEXT = value(Plain.TEXT)
+OTHER = value(Plain.OTHER)

@@ -1,0 +1,276 @@
+"""One run of one scope, and the bookkeeping that every part of the interpreter shares."""
+
+import ast
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from torchmod.analysis.domain.evidence import FloatUse, Meeting, Operand, SiteKind
+from torchmod.analysis.domain.origins import ANYWHERE, AS_BUILT, ON_HOST, Given, Made, Met, Origins
+from torchmod.analysis.domain.values import (
+    BOOL,
+    NOTHING,
+    UNKNOWN,
+    Container,
+    DType,
+    Float64,
+    Function,
+    Object,
+    Tensor,
+    Tuple,
+    Unknown,
+    Value,
+)
+from torchmod.analysis.program.scopes import Scope, dotted
+from .history import History, differing
+from .world import World
+
+Env = dict[str, Value]
+"""Variables, and attribute paths such as `self.h` while nothing else can have changed them."""
+ANY_KEY = "*"
+_FOLLOWED = {Function, Tuple, Container, Object}
+
+
+@dataclass(slots=True)
+class Arg:
+    node: ast.expr | None
+    value: Value
+
+
+@dataclass(slots=True)
+class Call:
+    node: ast.expr
+    args: tuple[Arg, ...] = ()
+    keywords: dict[str, Arg] = field(default_factory=dict)
+    rest: Value | None = None
+    """The items of a `*args` of unknown length."""
+    open_keywords: bool = False
+    """A `**kwargs` may hold keys that are not in `keywords`."""
+
+    def get(self, position: int | None, *names: str) -> Arg | None:
+        if position is not None and position < len(self.args):
+            return self.args[position]
+        for name in names:
+            if name in self.keywords:
+                return self.keywords[name]
+        return Arg(None, self.rest) if position is not None and self.rest is not None else None
+
+    def value(self, position: int | None, *names: str) -> Value:
+        return arg.value if (arg := self.get(position, *names)) else NOTHING
+
+    def after(self, first: Arg) -> "Call":
+        return Call(self.node, (first, *self.args), self.keywords, self.rest, self.open_keywords)
+
+    def shifted(self) -> "Call":
+        """Without its first argument."""
+        return Call(self.node, self.args[1:], self.keywords, self.rest, self.open_keywords)
+
+    @property
+    def everything(self) -> list[Arg]:
+        return [*self.args, *self.keywords.values(), *([Arg(None, self.rest)] if self.rest else [])]
+
+
+class Frame(ABC):
+    def __init__(self, world: World, scope: Scope) -> None:
+        self.world = world
+        self.heap = world.heap
+        self.evidence = world.evidence
+        self.values = world.evidence.values
+        self.seen = world.seen
+        self.scope = scope
+        self.env: Env = {}
+        self.has_paths = False
+        """An attribute path has been put in `env` at some time."""
+        self.reachable = True
+        self.conditional = False
+        """The code being run may be skipped on some calls of the function."""
+        self.returns_early = False
+        self.fallback = False
+        """The code being run is what the program does instead of using CUDA."""
+        self.exits: list[list[Env]] = []
+        """For each enclosing loop, the states at its `break` and `continue` statements."""
+        self.watchers: list[Env] = []
+        """For each enclosing `try`, everything that was assigned inside it."""
+        self.loop_heads: dict[ast.AST, Env] = {}
+        """Of this run alone: an earlier one knew less, and its guesses would stay in the loop for good."""
+        self.bound: list[tuple[str, Value]] = []
+        self.forgotten: list[str] = []
+        """The arguments of `bind` and `forget` in the statement being run."""
+        self.history: History | None = None
+        self.inside: set[Hashable] = set()
+        """The containers of layers being run, which may hold themselves."""
+
+    # Calling and iterating reach every other part of the interpreter, and every part needs them.
+
+    @abstractmethod
+    def call(self, callee: Value, call: Call) -> Value: ...
+
+    @abstractmethod
+    def iterate(self, iterable: Value, node: ast.expr) -> Value: ...
+
+    def bind(self, name: str, value: Value) -> None:
+        owner = self.scope.owner(name) if name in self.scope.declared else self.scope
+        if self.has_paths:
+            self.forget(name)
+        self.env[name] = value
+        self.bound.append((name, value))
+        if self.watchers:
+            self.watch(name, value)
+        if not owner.is_function or name in owner.captured or name in owner.shared:
+            self.heap.write(("name", owner, name), value)
+        self.hold(value, owner, name)
+
+    def watch(self, name: str, value: Value) -> None:
+        for watcher in self.watchers:
+            watcher[name] = watcher.get(name, NOTHING) | value
+
+    def never_skip(self) -> None:
+        """The statement being run depends on variables that it does not mention."""
+        if self.heap.reader:
+            self.heap.reader.is_stale = True
+
+    def forget(self, prefix: str = "") -> None:
+        """Drops the attribute paths below a prefix, or all of them."""
+        self.forgotten.append(prefix)
+        if self.has_paths:
+            below = f"{prefix}." if prefix else ""
+            for path in [path for path in self.env if "." in path and path.startswith(below)]:
+                del self.env[path]
+
+    def refine(self, node: ast.expr | None, value: Value) -> None:
+        """Notes what is now known of a variable, without assigning it."""
+        if node and (path := dotted(node)) and path in self.env:
+            self.env[path] = value
+
+    def hold(self, value: Value, scope: Scope | None, name: str = "") -> None:
+        if value.tensor:
+            for storage in value.tensor.storage:
+                self.evidence.holders[storage].add((scope, name))
+        for atom in value.atoms:
+            if type(atom) is Tuple:
+                for item in atom.items:
+                    self.hold(item, None)
+
+    def site(self, node: ast.expr, kind: SiteKind) -> Origins:
+        """The origin of a tensor that this expression makes on the host."""
+        self.evidence.sites[node] = kind
+        if self.world.changes_default_device and kind != "array":
+            return ANYWHERE
+        return AS_BUILT if self.fallback else frozenset({Made(node)})
+
+    def meet(self, node: ast.AST, operation: Hashable, operands: Iterable[Operand | None]) -> Origins:
+        """Records that these operands must share a device, and returns where the result is."""
+        present = tuple(filter(None, operands))
+        if len(present) < 2:
+            return present[0].origins if present else frozenset()
+        met = Met(node, operation)
+        self.evidence.meetings[met] = Meeting(node, self.scope, present, self.fallback)
+        return frozenset({met})
+
+    def pin(self, node: ast.AST, arg: Arg, key: Hashable = None) -> None:
+        """Records that a tensor goes where one on a device may not be welcome."""
+        if arg.value.tensor:
+            operands = [Operand(None, arg.value.tensor.origins), Operand(None, ON_HOST)]
+            self.meet(node, ("host", arg.node, key), operands)
+
+    def host_use(self, node: ast.expr | None) -> None:
+        """Records an argument that is converted to an array, or each item of one that is written out."""
+        if isinstance(node, ast.List | ast.Tuple):
+            for item in node.elts:
+                self.host_use(item)
+        elif isinstance(node, ast.ListComp):
+            self.host_use(node.elt)
+        elif node and not isinstance(node, ast.Starred):
+            self.evidence.host_uses[node] = "argument"
+
+    def tensor(self, value: Value, node: ast.expr | None = None) -> Tensor | None:
+        """The value as the tensor that its use shows it to be."""
+        for atom in value.each(Unknown):
+            if node:
+                self.evidence.tensor_uses.add(node)
+            if (
+                atom.intact
+                and not self.conditional
+                and isinstance(atom.origin, Given)
+                and atom.origin.parameter in self.scope.parameters
+            ):
+                self.evidence.tensor_parameters.add(atom.origin.parameter)
+        return value.as_tensor()
+
+    def carries_grad(self, tensor: Tensor) -> bool:
+        return tensor.grad or any(
+            self.heap.read(("grad", each, None), optional=True) for each in tensor.storage
+        )
+
+    def change(self, tensor: Tensor, node: ast.AST, how: Literal["write", "reshape", "grad"]) -> None:
+        for storage in tensor.storage:
+            self.evidence.changes[storage].add((node, how))
+            if how == "grad":
+                self.heap.write(("grad", storage, None), BOOL)
+
+    def float_use(self, node: ast.AST, key: Hashable, arg: Arg | None, *, crashes: bool = True) -> None:
+        if arg and arg.value.tensor:
+            self.evidence.float_uses[node, key] = FloatUse(arg.node, arg.value.tensor.dtypes, crashes)
+
+    def note_precision(self, dtypes: frozenset[DType]) -> None:
+        """Weights are given these dtypes."""
+        self.evidence.other_precision |= any(
+            isinstance(each, Float64) or each in ("float64", "float16") for each in dtypes
+        )
+
+    def exact_use(self, value: Value) -> None:
+        """The value is used where a cast to float32 could lose something or raise."""
+        if value.tensor:
+            self.evidence.wanted_wide.update(value.tensor.dtypes)
+
+    def escape(self, node: ast.AST, value: Value) -> None:
+        """Hands a value to code that the analysis does not follow."""
+        if value.tensor:
+            self.pin(node, Arg(None, value), value.tensor.origins)
+            self.hold(value, None)
+            if "parameter" in value.tensor.roles:
+                self.evidence.registered.update(value.tensor.storage)
+        for atom in value.atoms:
+            if type(atom) not in _FOLLOWED or atom in self.world.escaped:
+                continue
+            self.world.escaped.add(atom)
+            if isinstance(atom, Function):
+                self.open(atom.scope)
+            elif isinstance(atom, Tuple):
+                for item in atom.items:
+                    self.escape(node, item)
+            elif isinstance(atom, Container):
+                self.evidence.container_uses[atom.site].add("escape")
+                self.escape(node, self.heap.peek(("items", atom.site, None)))
+            elif isinstance(atom, Object):
+                self.evidence.registered.add(atom.site)
+                if isinstance(atom.cls, Scope):
+                    self.evidence.escaped_classes.add(atom.cls)
+                    for cls in self.world.mro(atom.cls):
+                        for method in self.world.call_methods.get(cls, ()):
+                            self.open(method)
+
+    def open(self, function: Scope) -> None:
+        """Unknown code may call this function with any arguments."""
+        if function not in self.evidence.open_functions:
+            self.evidence.open_functions.add(function)
+            self.heap.write(("open", function, None), UNKNOWN)
+
+
+def merge(first: Env, second: Env, missing: Value) -> Env:
+    """The state after either of two paths; `missing` stands in for a variable that one did not assign."""
+    merged, added = first.copy(), 0
+    for name in differing(second, first):
+        if name in first:
+            merged[name] |= second[name]
+        else:
+            added += 1
+            if "." not in name:
+                merged[name] = second[name] | missing
+    for name in first.keys() - second.keys() if len(first) + added > len(second) else ():
+        if "." in name:
+            del merged[name]
+        else:
+            merged[name] |= missing
+    return merged

@@ -1,0 +1,261 @@
+"""Calls of the project's own functions and classes. Each function has one summary for all its callers."""
+
+import ast
+
+from torchmod.analysis import torch_api
+from torchmod.analysis.domain.evidence import Arguments, Invocation
+from torchmod.analysis.domain.fast_records import memo, replace
+from torchmod.analysis.domain.origins import Fixed, Given, Returned
+from torchmod.analysis.domain.values import (
+    ANY_DTYPE,
+    BOOL,
+    NOTHING,
+    UNKNOWN,
+    Atom,
+    Class,
+    Const,
+    Container,
+    Float64,
+    Function,
+    Object,
+    Plain,
+    Tensor,
+    Tuple,
+    Unknown,
+    Value,
+    constant,
+    join,
+    value,
+)
+from torchmod.analysis.program.scopes import FunctionNode, Scope
+from . import containers
+from .frame import Call, Frame
+
+_MOST_SUBCLASSES = 32
+"""A library's base class would otherwise be run for each of a thousand models."""
+_KEPT = frozenset({Fixed.UNKNOWN, Fixed.BUILT})
+"""The origins that mean the same to a function and to its caller."""
+
+
+def decorated_with(function: Scope, *names: str) -> bool:
+    return bool(function.decorators) and any(name in function.decorators for name in names)
+
+
+@memo
+def self_parameter(function: Scope) -> ast.arg | None:
+    is_method = function.cls and not decorated_with(function, "staticmethod", "classmethod")
+    return function.positional[0] if is_method and function.positional else None
+
+
+@memo
+def bound(member: Value, receiver: Object | Class) -> Value:
+    """A class's member as an instance, or the class itself, sees it."""
+    cls = receiver.scope if isinstance(receiver, Class) else receiver.cls
+    functions = member.each(Function)
+    methods = []
+    for function in functions:
+        if decorated_with(function.scope, "classmethod") and isinstance(cls, Scope):
+            function = replace(function, bound=Class(cls))
+        elif isinstance(receiver, Object) and not decorated_with(function.scope, "staticmethod"):
+            function = replace(function, bound=function.bound or receiver)
+        methods.append(function)
+    return member.without(*functions) | value(*methods)
+
+
+@memo
+def getters(member: Value) -> Value:
+    return value(*[each for each in member.each(Function) if decorated_with(each.scope, "property")])
+
+
+def method(frame: Frame, receiver: Object, name: str) -> Value | None:
+    """A method that the project defines for this object."""
+    definer = frame.world.definer(receiver.cls, name)
+    return bound(frame.heap.read(("name", definer, name)), receiver) if definer else None
+
+
+def invoke(frame: Frame, function: Scope, call: Call) -> Value:
+    arguments = _match(frame, function, call)
+    heap, evidence = frame.heap, frame.evidence
+    key = (call.node, function.node)
+    earlier = evidence.invocations.get(key)
+    tensors: list[tuple[ast.arg, Tensor]] = []
+    for parameter, (node, given) in arguments.items():
+        if earlier:
+            earlier_node, before = earlier.arguments[parameter]
+            given = before | given
+            arguments[parameter] = (node if node is earlier_node else None, given)
+            if given is before and not given.tensor:
+                continue
+        if tensor := given.tensor:
+            tensors.append((parameter, tensor))
+            evidence.shares[parameter] = evidence.shares.get(parameter, frozenset()) | tensor.storage
+            grad = frame.carries_grad(tensor)
+            given = Value(given.atoms, replace(tensor, storage=frozenset({parameter}), grad=grad))
+        heap.write(("parameter", parameter, None), _as_given(given, parameter, function))
+    evidence.invocations[key] = Invocation(call.node, frame.scope, function, arguments, frame.fallback)
+    heap.enter(function)
+    frame.forget()
+    for parameter, tensor in tensors:
+        if heap.read(("grad", parameter, None), optional=True):
+            for storage in tensor.storage:
+                heap.write(("grad", storage, None), BOOL)
+    if function.is_generator:
+        return value(Container("iterator", function.node))
+    result = heap.read(("result", function, None))
+    if result.tensor:
+        result = _without_others_data(frame, result, arguments)
+    return _as_returned(frame, result, Returned(call.node, function.node, ()))
+
+
+def construct(frame: Frame, cls: Scope, call: Call) -> Value:
+    instance = Object(cls, call.node)
+    for base in frame.world.mro(cls):
+        if isinstance(base, Scope):
+            frame.world.instances[base].add(cls)
+    if (initialiser := method(frame, instance, "__init__")) is not None:
+        frame.call(initialiser, call)
+    else:
+        for arg in call.everything:
+            frame.escape(call.node, arg.value)
+    return value(instance)
+
+
+def enter(frame: Frame) -> None:
+    """Binds the parameters to what all the callers pass."""
+    function = frame.scope
+    assert isinstance(function.node, FunctionNode)
+    is_open = bool(frame.heap.read(("open", function, None), optional=True))
+    for parameter in function.parameters:
+        given = frame.heap.read(("parameter", parameter, None), optional=is_open)
+        if is_open:
+            given |= _as_given(_unknown_argument(frame, parameter), parameter, function)
+            if (
+                parameter.annotation
+                and frame.world.value(parameter.annotation).is_foreign("torch.Tensor", torch_api.VARIABLE)
+                and not frame.heap.read(("default", parameter, None), optional=True)
+            ):
+                frame.evidence.tensor_parameters.add(parameter)
+        frame.evidence.values[parameter] = given
+        frame.bind(parameter.arg, given)
+    for variadic, kind in ((function.node.args.vararg, "list"), (function.node.args.kwarg, "dict")):
+        if variadic:
+            if is_open:
+                containers.put(frame, variadic, UNKNOWN, UNKNOWN)
+            frame.bind(variadic.arg, value(Container("list" if kind == "list" else "dict", variadic)))
+
+
+def _unknown_argument(frame: Frame, parameter: ast.arg) -> Value:
+    function = frame.scope
+    if function.cls and function.positional and parameter is function.positional[0]:
+        if decorated_with(function, "classmethod"):
+            return value(Class(function.cls))
+        if self_parameter(function):
+            classes = frame.world.instances[function.cls]
+            if len(classes) > _MOST_SUBCLASSES:
+                return value(Object(function.cls)) | UNKNOWN
+            return value(*(Object(cls) for cls in classes or [function.cls]))
+    return UNKNOWN | frame.heap.read(("default", parameter, None), optional=True)
+
+
+def _match(frame: Frame, function: Scope, call: Call) -> Arguments:
+    assert isinstance(function.node, FunctionNode)
+    signature = function.node.args
+    matched: Arguments = {}
+    for parameter, arg in zip(function.positional, call.args, strict=False):
+        matched[parameter] = arg.node, arg.value
+    if signature.vararg:
+        extra = join([arg.value for arg in call.args[len(function.positional) :]])
+        containers.put(frame, signature.vararg, extra | (call.rest or NOTHING))
+    for name, named in call.keywords.items():
+        if keyword := function.by_name.get(name):
+            matched[keyword] = named.node, named.value
+        elif signature.kwarg:
+            containers.put(frame, signature.kwarg, named.value, constant(name))
+    if signature.kwarg and call.open_keywords:
+        containers.put(frame, signature.kwarg, UNKNOWN, UNKNOWN)
+    if len(matched) == len(function.parameters) and not call.keywords:
+        return matched
+    for parameter in function.parameters:
+        passed = matched.get(parameter)
+        # A keyword that came out of a dict may be absent from it on another path.
+        if passed is None or (passed[0] is None and parameter.arg in call.keywords):
+            given = frame.heap.read(("default", parameter, None), optional=True)
+            if passed:
+                given |= passed[1]
+            if call.rest and parameter in function.positional:
+                given |= call.rest
+            matched[parameter] = None, given | UNKNOWN if call.open_keywords else given
+    return matched
+
+
+@memo
+def _as_given(argument: Value, parameter: ast.arg, function: Scope) -> Value:
+    """Inside a function, a value is wherever the caller's argument is, whoever the caller."""
+    given, is_self = Given(parameter), parameter is self_parameter(function)
+    atoms: set[Atom] = set()
+    for atom in argument.atoms:
+        if isinstance(atom, Unknown):
+            atom = Unknown(given, atom.grad, intact=True)
+        elif isinstance(atom, Object):
+            atom = Object(atom.cls, None if is_self else atom.site, given)
+        elif (
+            isinstance(atom, Const)
+            and atom.kind in (Plain.INT, Plain.TEXT)
+            and "Tensor" not in str(atom.value)
+        ):
+            # Each new constant would run the function again, to no gain unless it names a tensor type.
+            atom = atom.kind
+        atoms.add(atom)
+    return Value(frozenset(atoms), argument.tensor and replace(argument.tensor, origins=frozenset({given})))
+
+
+def _as_returned(frame: Frame, result: Value, returned: Returned) -> Value:
+    """Back in the caller, the function's origins are read against the arguments of this call."""
+    if not result.origins and not result.each(Tuple):
+        return result
+    frame.evidence.results[returned] = result.origins
+    atoms: list[Atom] = []
+    for atom in result.atoms:
+        if type(atom) is Unknown:
+            atom = Unknown(atom.origin if atom.origin in _KEPT else returned, atom.grad)
+        elif type(atom) is Object:
+            site = _renamed(frame, atom, returned)
+            atom = Object(atom.cls, site, atom.origin if atom.origin in _KEPT else returned)
+        elif type(atom) is Tuple:
+            call, function, part = returned.call, returned.function, (*returned.part, len(atom.items))
+            items = enumerate(atom.items)
+            atom = Tuple(
+                tuple([_as_returned(frame, item, Returned(call, function, (*part, i))) for i, item in items])
+            )
+        atoms.append(atom)
+    if (tensor := result.tensor) and not tensor.origins <= _KEPT:
+        tensor = replace(tensor, origins=frozenset({returned}))
+    return Value(frozenset(atoms), tensor)
+
+
+def _without_others_data(frame: Frame, result: Value, arguments: Arguments) -> Value:
+    """Float64 that another caller passed in does not come out of this call."""
+    if not result.tensor or not any(isinstance(each, Float64) for each in result.tensor.dtypes):
+        return result
+    everyone = join(frame.heap.peek(("parameter", parameter, None)) for parameter in arguments).tensor
+    own = join(given for _, given in arguments.values()).tensor
+    foreign = (everyone.dtypes if everyone else frozenset()) - (own.dtypes if own else frozenset())
+    dtypes = frozenset(
+        ANY_DTYPE if isinstance(each, Float64) and each in foreign else each for each in result.tensor.dtypes
+    )
+    return Value(result.atoms, replace(result.tensor, dtypes=dtypes))
+
+
+def _renamed(frame: Frame, instance: Object, returned: Returned) -> ast.AST | None:
+    """A helper such as `conv3x3()` builds another layer for each of its callers."""
+    site = instance.site
+    if (
+        not site
+        or frame.world.scope_of(site).node is not returned.function
+        or not frame.world.layer(instance.cls)
+    ):
+        return site
+    if isinstance(instance.cls, str) and frame.world.layer(instance.cls) in torch_api.STATEFUL_SITES:
+        return site
+    frame.evidence.renamed[returned.call].add(site)
+    return returned.call

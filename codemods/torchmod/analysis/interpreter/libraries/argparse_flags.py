@@ -1,0 +1,135 @@
+"""argparse options, and the truth values that switch CUDA on and off."""
+
+import ast
+from collections.abc import Sequence
+
+from torchmod.analysis.domain.fast_records import replace
+from torchmod.analysis.domain.values import (
+    BOOL,
+    FLOAT,
+    INT,
+    NONE,
+    TEXT,
+    UNKNOWN,
+    Const,
+    Device,
+    Flag,
+    Foreign,
+    Object,
+    Plain,
+    Tuple,
+    Value,
+    constant,
+    value,
+)
+from torchmod.analysis.interpreter.frame import Call, Frame
+
+PARSER = "argparse.ArgumentParser"
+NAMESPACE = "argparse.Namespace"
+AVAILABLE = value(Flag(checked=True, default=True, exact=True))
+_TYPES = {"builtins.int": INT, "builtins.float": FLOAT, "builtins.str": TEXT}
+
+
+def parser_method(frame: Frame, parser: Object, name: str, call: Call) -> Value:
+    if name == "add_argument":
+        spellings = [str(atom.value) for arg in call.args for atom in arg.value.only(Const)]
+        named = [str(each) for each in call.value(None, "dest").literals]
+        named += [
+            each.lstrip("-").replace("-", "_") for each in sorted(spellings, key=lambda s: s[:2] != "--")
+        ]
+        if named:
+            frame.heap.write(("option", parser.site, named[0]), _option(call))
+            if isinstance(call.node, ast.Call):
+                frame.evidence.options[parser.site, named[0]] = call.node
+    elif name == "set_defaults":
+        for dest in call.keywords:
+            frame.heap.write(("option", parser.site, dest), UNKNOWN)
+    elif name in ("add_argument_group", "add_mutually_exclusive_group"):
+        return value(parser)
+    elif name in ("parse_args", "parse_known_args"):
+        parsed = value(Object(NAMESPACE, parser.site))
+        return parsed if name == "parse_args" else value(Tuple((parsed, UNKNOWN)))
+    return UNKNOWN
+
+
+def namespace(frame: Frame, call: Call) -> Value:
+    """`argparse.Namespace(...)`."""
+    for name, arg in call.keywords.items():
+        frame.heap.write(("option", call.node, name), arg.value)
+    return UNKNOWN if call.open_keywords else value(Object(NAMESPACE, call.node))
+
+
+def _option(call: Call) -> Value:
+    default = call.get(None, "default")
+    actions = [atom.value for atom in call.value(None, "action").only(Const)]
+    if actions in (["store_true"], ["store_false"]):
+        known = (
+            [bool(atom.value) for atom in default.value.only(Const)]
+            if default
+            else [actions != ["store_true"]]
+        )
+        return value(Flag(checked=False, default=known[0] if len(known) == 1 else None))
+    kinds = [_TYPES.get(atom.name, UNKNOWN) for atom in call.value(None, "type").only(Foreign)]
+    if default and (devices := default.value.only(Device)):
+        return UNKNOWN | value(*(replace(each, indexed=True) for each in devices))
+    if len(kinds) != 1 or "action" in call.keywords:
+        return UNKNOWN
+    if "nargs" in call.keywords:
+        is_list = call.value(None, "nargs").only(Const) not in ([], constant("?").only(Const))
+        return value(Plain.INTS) if is_list and kinds == [INT] and default else UNKNOWN
+    if default is None:
+        return kinds[0] | NONE
+    return kinds[0] | (default.value if default.value == NONE else Value())
+
+
+def as_flag(truth: Value) -> Flag | None:
+    """The one flag that describes a value made of flags and boolean constants."""
+    atoms = truth.without(Plain.UNBOUND).atoms
+    flags = [
+        Flag(not a.value, bool(a.value)) if isinstance(a, Const) and a.kind is Plain.BOOL else a
+        for a in atoms
+    ]
+    known = [flag for flag in flags if isinstance(flag, Flag)]
+    if not known or len(known) < len(flags) or truth.tensor:
+        return None
+    defaults = {flag.default for flag in known}
+    default = defaults.pop() if len(defaults) == 1 else None
+    return Flag(all(flag.checked for flag in known), default, all(flag.exact for flag in known))
+
+
+def negation(truth: Value) -> Value:
+    if not truth.each(Flag) or not (flag := as_flag(truth)):
+        return BOOL if truth else truth
+    return value(Flag(checked=False, default=None if flag.default is None else not flag.default))
+
+
+def conjunction(parts: Sequence[Value]) -> Value | None:
+    """`a and b`, if it is a flag."""
+    flags = [as_flag(part) for part in parts]
+    if not any(part.each(Flag) for part in parts) or not all(parts):
+        return None
+    checked = any(flag and flag.checked for flag in flags)
+    if not checked and not all(flags):
+        return None
+    defaults = {flag.default if flag else None for flag in flags}
+    return value(Flag(checked, False if False in defaults else None if None in defaults else True))
+
+
+def cuda_branch(
+    frame: Frame, test: ast.expr, body: Sequence[ast.AST], otherwise: Sequence[ast.AST]
+) -> bool | None:
+    """Whether the true or the false branch of a test is the one for CUDA, if it chooses between devices."""
+    positive = True
+    while isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+        test, positive = test.operand, not positive
+    for flag in frame.values.get(test, UNKNOWN).each(Flag):
+        if flag.checked:
+            return positive
+    is_placing = not frame.world.placing.isdisjoint(body)
+    if is_placing != frame.world.placing.isdisjoint(otherwise):
+        return None
+    is_about_another_thing = any(
+        isinstance(node, ast.Constant) and isinstance(node.value, str) and node.value not in ("cuda", "cpu")
+        for node in getattr(test, "comparators", ())
+    )
+    return None if is_about_another_thing else is_placing

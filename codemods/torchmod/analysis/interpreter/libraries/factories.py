@@ -1,0 +1,167 @@
+"""The calls that make a new tensor: factories, typed constructors, `Variable` and `Parameter`."""
+
+import ast
+
+from torchmod.analysis import torch_api
+from torchmod.analysis.domain.evidence import SiteKind
+from torchmod.analysis.domain.fast_records import replace
+from torchmod.analysis.domain.origins import AS_BUILT, Moved, Origins
+from torchmod.analysis.domain.values import (
+    ANY_DTYPE,
+    NONE,
+    Array,
+    DType,
+    Float64,
+    Plain,
+    Tensor,
+    TensorType,
+    Unknown,
+    Value,
+    value,
+)
+from torchmod.analysis.interpreter.frame import Arg, Call, Frame
+from . import moves
+from .ranks import ANY, SCALAR, SOME, shape_rank
+
+_FLOAT_FACTORIES = torch_api.words("zeros ones empty eye rand randn linspace logspace")
+_SIZED_FACTORIES = torch_api.words("zeros ones empty rand randn full")
+
+
+def factory(frame: Frame, name: str, call: Call) -> Value:
+    """`torch.zeros`, `torch.tensor`, `torch.randn` and their kin."""
+    kind: SiteKind = "random" if name in torch_api.RANDOM_FACTORIES else "factory"
+    origins = _requested(frame, call)
+    if name in ("tensor", "as_tensor"):
+        data = call.value(0, "data")
+        dtypes, ranks = (
+            entering(
+                call.node, data.without(*data.sequences) | frame.iterate(value(*data.sequences), call.node)
+            ),
+            _data_rank(data),
+        )
+        # Unknown data for `torch.tensor` is hardly ever a tensor, and giving it a device does no harm if so.
+        if origins is None and (source := data.as_tensor() if name == "as_tensor" else data.tensor):
+            origins = source.origins
+        elif origins is None and not data:
+            origins = frozenset()
+    else:
+        floats = name in _FLOAT_FACTORIES and not frame.world.changes_defaults
+        dtypes = frozenset({"float32" if floats else ANY_DTYPE})
+        ranks = SCALAR if name == "scalar_tensor" else SOME
+        if name in _SIZED_FACTORIES:
+            ranks = shape_rank(Call(call.node, call.args[:1]) if name == "full" else call)
+    origins = frame.site(call.node, kind) if origins is None else origins
+    made = _finish(frame, call, Tensor(origins, dtypes, ranks, frozenset({call.node}), grad=False))
+    if name == "as_tensor":
+        _share(frame, call, data)
+        made = replace(made, grad=data.grad)
+    return value(made)
+
+
+def like(frame: Frame, name: str, call: Call) -> Value:
+    """`torch.zeros_like(x)` and `x.new_zeros(...)`, with `x` as the first argument."""
+    if not (model := frame.tensor(call.value(0, "input"))):
+        return Value()
+    rest = call.shifted()
+    ranks = model.ranks if name.endswith("_like") else ANY
+    if name in ("new_zeros", "new_ones", "new_empty") or (name == "new" and len(rest.args) > 1):
+        ranks = shape_rank(rest)
+    origins = _requested(frame, call) or model.origins
+    # `x.new(t)` is a view of `t`.
+    grad = name == "new" and bool(rest.value(0).tensor) and rest.value(0).grad
+    return value(_finish(frame, call, Tensor(origins, model.dtypes, ranks, frozenset({call.node}), grad)))
+
+
+def constructor(frame: Frame, types: list[TensorType], call: Call) -> Value:
+    """`torch.FloatTensor(...)` and `torch.Tensor(...)`, which has no entry in `types`."""
+    first = call.value(0)
+    origins = _requested(frame, call)
+    if origins is None:
+        on_cuda = any(each.cuda for each in types)
+        origins = frozenset({Moved(call.node)}) if on_cuda else frame.site(call.node, "constructor")
+    default = ANY_DTYPE if frame.world.changes_defaults or first.tensor else "float32"
+    dtypes = frozenset[DType](torch_api.TENSOR_TYPES[each.name] for each in types) or frozenset({default})
+    ranks = frozenset({len(call.args)}) if len(call.args) > 1 or first.is_a(Plain.INT) else SOME
+    _share(frame, call, first)
+    grad = len(call.args) == 1 and first.tensor is not None and frame.carries_grad(first.tensor)
+    return value(
+        Tensor(
+            origins, dtypes, ranks if first or not call.args else frozenset(), frozenset({call.node}), grad
+        )
+    )
+
+
+def from_numpy(frame: Frame, call: Call) -> Value:
+    _share(frame, call, call.value(0))
+    origins = frame.site(call.node, "array")
+    return value(Tensor(origins, entering(call.node, call.value(0)), ANY, frozenset({call.node}), grad=False))
+
+
+def variable(frame: Frame, call: Call) -> Value:
+    if not (data := frame.tensor(call.value(0, "data"))):
+        return Value() if call.get(0, "data") and not call.value(0, "data") else value(Tensor())
+    frame.evidence.shares[call.node] = data.storage
+    wrapped = Tensor(data.origins, data.dtypes, data.ranks, frozenset({call.node}), grad=False)
+    return value(_with_grad(frame, call, wrapped, call.get(1, "requires_grad")))
+
+
+def parameter(frame: Frame, call: Call) -> Value:
+    data = call.value(0, "data").as_tensor() or Tensor(frozenset(), frozenset(), frozenset())
+    frame.evidence.shares[call.node] = data.storage
+    frame.note_precision(data.dtypes)
+    made = Tensor(AS_BUILT, data.dtypes, data.ranks, frozenset({call.node}), roles=frozenset({"parameter"}))
+    frame.change(made, call.node, "grad")
+    return value(made)
+
+
+def entering(node: ast.expr, data: Value) -> frozenset[DType]:
+    """The dtypes that data has once this expression has turned it into a tensor."""
+    dtypes = set(data.tensor.dtypes if data.tensor else ())
+    for atom in data.present.atoms:
+        dtypes.add(
+            (Float64(node) if isinstance(atom.dtype, Float64) else atom.dtype)
+            if isinstance(atom, Array)
+            else ANY_DTYPE
+        )
+    return frozenset(dtypes)
+
+
+def _data_rank(data: Value) -> frozenset[int]:
+    if data.is_a(Plain.INT, Plain.FLOAT, Plain.BOOL):
+        return SCALAR
+    if data.each(Unknown):
+        return SCALAR | ANY
+    return ANY if data.without(*data.sequences) else SOME
+
+
+def _share(frame: Frame, call: Call, data: Value) -> None:
+    """The new tensor may use the memory of its argument, which lives on if it has a name."""
+    if data.tensor:
+        frame.evidence.shares[call.node] = data.tensor.storage
+    elif data.each(Array) and call.args and not isinstance(call.args[0].node, ast.Call | ast.BinOp):
+        frame.evidence.holders[call.node].add((None, "array"))
+
+
+def _requested(frame: Frame, call: Call) -> Origins | None:
+    """Where `device=` or `out=` puts the tensor, if the call has either."""
+    if out := call.value(None, "out").as_tensor():
+        return out.origins
+    if call.open_keywords:
+        return Tensor().origins
+    device = call.get(None, "device")
+    return moves.destination(call.node, device.value) if device and device.value != NONE else None
+
+
+def _finish(frame: Frame, call: Call, made: Tensor) -> Tensor:
+    if dtype := call.get(None, "dtype"):
+        made = replace(
+            made, dtypes=moves.dtypes(dtype.value) or frozenset({ANY_DTYPE} if dtype.value else ())
+        )
+    return _with_grad(frame, call, made, call.get(None, "requires_grad"))
+
+
+def _with_grad(frame: Frame, call: Call, made: Tensor, flag: Arg | None) -> Tensor:
+    if call.open_keywords or (flag and not (isinstance(flag.node, ast.Constant) and not flag.node.value)):
+        frame.change(made, call.node, "grad")
+        return replace(made, grad=True)
+    return made

@@ -1,0 +1,279 @@
+"""torch's own modules: building them, calling them, and the methods that every module has."""
+
+import ast
+
+from torchmod.analysis import torch_api
+from torchmod.analysis.domain.evidence import Operand
+from torchmod.analysis.domain.fast_records import memo, replace
+from torchmod.analysis.domain.origins import AS_BUILT, Fixed, Origins
+from torchmod.analysis.domain.values import (
+    BOOL,
+    NONE,
+    TEXT,
+    UNKNOWN,
+    Const,
+    Container,
+    Object,
+    Tensor,
+    Tuple,
+    Unknown,
+    Value,
+    constant,
+    join,
+    tuple_of,
+    value,
+)
+from torchmod.analysis.interpreter import containers
+from torchmod.analysis.interpreter.frame import ANY_KEY, Arg, Call, Frame
+from torchmod.analysis.interpreter.world import heap_key
+from . import losses, moves, tensors
+from .ranks import ANY, SOME
+
+PACKED = "torch.nn.utils.rnn.PackedSequence"
+_ORDER, _REDUCED, _WEIGHTED = "<order>", "<reduced>", "<weighted>"
+
+
+@memo
+def owned(member: Value, owner: Origins) -> Value:
+    """A layer, parameter or buffer is wherever the module that owns it is."""
+    return member.relocate(lambda origins: origins - AS_BUILT | owner if Fixed.BUILT in origins else origins)
+
+
+def register(frame: Frame, member: Value) -> Value:
+    """Records that a module now owns these layers or parameters, and returns them as it holds them."""
+    modules = [atom for atom in member.each(Object) if frame.world.layer(atom.cls)]
+    frame.evidence.registered.update(atom.site for atom in modules)
+    if member.tensor and "parameter" in member.tensor.roles:
+        frame.evidence.registered.update(member.tensor.storage)
+    return member.without(*modules) | value(*(replace(atom, origin=Fixed.BUILT) for atom in modules))
+
+
+def weight(frame: Frame, origins: Origins, site: ast.AST) -> Tensor:
+    """A parameter that its layer already owns."""
+    frame.evidence.registered.add(site)
+    return Tensor(origins, frozenset({"float32"}), SOME, frozenset({site}), roles=frozenset({"parameter"}))
+
+
+def build(frame: Frame, name: str, layer: str, call: Call) -> Value:
+    origins = AS_BUILT
+    if layer in torch_api.COLLECTIONS:
+        _fill(frame, layer, call)
+    elif layer in torch_api.WRAPPERS:
+        frame.heap.write(("attribute", call.node, "module"), call.value(0, "module"))
+        register(frame, call.value(0, "module"))
+    elif layer in torch_api.LOSSES:
+        reduced = losses.reduction(call, 1)
+        frame.heap.write(("attribute", call.node, _REDUCED), BOOL if reduced is None else constant(reduced))
+        if weights := join(arg.value for arg in call.everything).tensor:
+            frame.heap.write(("attribute", call.node, _WEIGHTED), BOOL)
+            origins = weights.origins
+    else:
+        for arg in call.everything:
+            frame.escape(call.node, Value(arg.value.atoms))
+        if device := call.get(None, "device"):
+            origins = moves.destination(call.node, device.value) or origins
+        frame.evidence.other_precision |= "dtype" in call.keywords
+        if layer in torch_api.STATELESS and any(arg.value == constant(True) for arg in call.everything):
+            frame.heap.write(("attribute", call.node, "inplace"), BOOL)
+    return value(*(Object(name, call.node, origin) for origin in origins))
+
+
+def _fill(frame: Frame, layer: str, call: Call) -> None:
+    dicts = [atom for arg in call.args for atom in arg.value.each(Container) if atom.kind == "dict"]
+    if layer.endswith("Dict") or dicts:
+        containers.fill_dict(frame, call.node, call)
+        members = frame.heap.read(("items", call.node, None), optional=True)
+    elif layer == "Sequential":
+        members = join(arg.value for arg in call.everything)
+    else:
+        members = frame.iterate(call.value(0, "modules", "values"), call.node)
+    # What `forward` builds and does not keep owns nothing beyond that call.
+    targets = getattr(frame.scope.file.statement(call.node), "targets", ())
+    is_kept = frame.scope.name != "forward" or any(not isinstance(each, ast.Name) for each in targets)
+    containers.put(frame, call.node, register(frame, members) if is_kept else members)
+    if layer == "Sequential":
+        ordered = call.args and call.rest is None and not dicts
+        held = (register(frame, arg.value) if is_kept else arg.value for arg in call.args)
+        order = tuple_of(held) if ordered else UNKNOWN
+        frame.heap.write(("attribute", call.node, _ORDER), order)
+
+
+def members(frame: Frame, collection: Object) -> Value:
+    return owned(containers.held(frame, heap_key(collection)), frozenset({collection.origin}))
+
+
+def forward(frame: Frame, layer: str, module: Object, origins: Origins, call: Call) -> Value:
+    """Calls one of torch's layers, whose parameters are at `origins`."""
+    key, first = heap_key(module), call.get(0, "input")
+    own = Operand(None, origins, "module")
+    if not first or not first.value:
+        return UNKNOWN if first is None else Value()
+    if layer in torch_api.LOSSES:
+        known = frame.heap.read(("attribute", key, _REDUCED)).only(Const)
+        weighted = frame.heap.read(("attribute", key, _WEIGHTED), optional=True)
+        is_reset = frame.heap.read(("attribute", key, "reduction"), optional=True)
+        reduced = bool(known[0].value) if len(known) == 1 and not is_reset else None
+        return losses.loss(frame, torch_api.LOSSES[layer], call, [own] if weighted else [], reduced)
+    if layer == "Sequential":
+        return _run_sequence(frame, module, origins, call, first)
+    if layer in torch_api.WRAPPERS:
+        # It moves its inputs itself, so what the wrapped module gets is not what was passed.
+        frame.escape(call.node, wrapped := frame.heap.read(("attribute", key, "module")))
+        return value(*(Unknown(origin) for origin in origins | wrapped.origins))
+    if layer in torch_api.STATELESS:
+        given = frame.tensor(first.value, first.node)
+        if given and frame.heap.read(("attribute", key, "inplace"), optional=True):
+            frame.change(given, call.node, "write")
+        ranks = SOME if layer == "Flatten" else given.ranks if given else ANY
+        return value(given and replace(given, ranks=ranks, roles=frozenset({"plain"})))
+    if layer in torch_api.RECURRENT:
+        return _run_recurrent(frame, layer, (layer, key), own, call, first)
+    if layer not in torch_api.WEIGHT_LAYERS | torch_api.NORMS:
+        placed = frame.meet(
+            call.node, (layer, key), [tensors.operand(first) if first.value.tensor else None, own]
+        )
+        return value(*(Unknown(origin) for origin in placed))
+    frame.tensor(first.value, first.node)
+    if layer in torch_api.EMBEDDINGS:
+        frame.exact_use(first.value)
+    else:
+        frame.float_use(call.node, (layer, key), first)
+    return value(
+        _output(call, frame.meet(call.node, (layer, key), [*map(tensors.operand, call.everything), own]))
+    )
+
+
+def _output(call: Call, origins: Origins) -> Tensor:
+    return Tensor(origins, frozenset({"float32"}), SOME, frozenset({call.node}))
+
+
+def _run_recurrent(frame: Frame, layer: str, key: object, own: Operand, call: Call, first: Arg) -> Value:
+    state = call.get(1, "hx")
+    states = list(tensors.flatten(frame, state)) if state else []
+    packed = [atom for atom in first.value.each(Object) if atom.cls == PACKED]
+    series = Operand(None, first.value.origins) if packed else tensors.operand(first)
+    origins = frame.meet(call.node, key, [series, *map(tensors.operand, states), own])
+    for index, arg in enumerate([first, *states]):
+        frame.float_use(call.node, (key, index), arg)
+    hidden = value(_output(call, origins))
+    final = tuple_of([hidden, hidden]) if layer.startswith("LSTM") else hidden
+    if layer.endswith("Cell"):
+        frame.tensor(first.value, first.node)
+        return final
+    # A packed input gives a packed output.
+    output = Value(frozenset([*packed, *(Unknown() for _ in first.value.each(Unknown))])).relocate(
+        lambda _: origins
+    )
+    return tuple_of([output | (hidden if first.value.tensor else Value()), final])
+
+
+def _run_sequence(frame: Frame, module: Object, origins: Origins, call: Call, first: Arg) -> Value:
+    key = heap_key(module)
+    if key in frame.inside:
+        return Value()
+    frame.inside.add(key)
+    order = frame.heap.read(("attribute", key, _ORDER)).only(Tuple)
+    if len(order) == 1:
+        for layer in order[0].items:
+            first = Arg(None, frame.call(owned(layer, origins), Call(call.node, (first,))))
+        result = first.value
+    else:
+        layers = owned(containers.held(frame, key), origins)
+        kinds = {
+            isinstance(atom, Object) and isinstance(atom.cls, str) and frame.world.layer(atom.cls)
+            for atom in layers.atoms
+        }
+        plain = (
+            kinds <= (torch_api.WEIGHT_LAYERS - torch_api.EMBEDDINGS) | torch_api.NORMS | torch_api.STATELESS
+        )
+        if plain and kinds - torch_api.STATELESS:
+            result = forward(frame, "Linear", module, origins, call)
+        else:
+            placed = frame.meet(call.node, key, [tensors.operand(first), Operand(None, origins, "module")])
+            between = value(*(Unknown(origin) for origin in placed))
+            result = between | frame.call(layers, Call(call.node, (Arg(None, between),)))
+    frame.inside.remove(key)
+    return result
+
+
+def method(frame: Frame, module: Object, name: str, call: Call) -> Value | None:
+    """A method that a module inherits from torch, other than a move. None if it is not followed."""
+    key, origins = heap_key(module), frozenset({module.origin})
+    layer = frame.world.layer(module.cls)
+    match name:
+        case "train" | "eval" | "float" | "requires_grad_" | "share_memory":
+            return value(module)
+        case "double" | "half" | "bfloat16":
+            frame.evidence.other_precision = True
+            return value(module)
+        case "apply":
+            frame.escape(call.node, call.value(0))
+            return value(module)
+        case "parameters" | "named_parameters":
+            frame.evidence.managed.add(module.site)
+            item = value(replace(weight(frame, origins, call.node), ranks=ANY))
+            return containers.make(
+                frame, "iterator", call.node, item if name == "parameters" else tuple_of([TEXT, item])
+            )
+        case "add_module" | "register_module" | "register_parameter" | "register_buffer":
+            member = register(frame, call.value(1, "module", "tensor", "param"))
+            if member.tensor:
+                member = Value(member.atoms, replace(member.tensor, origins=AS_BUILT))
+            store(frame, module, call.value(0, "name"), member)
+            if layer in torch_api.COLLECTIONS:
+                add(frame, key, member)
+            return NONE
+        case "append" | "insert" | "extend" if layer in torch_api.COLLECTIONS:
+            added = call.value(1) if name == "insert" else call.value(0)
+            add(frame, key, register(frame, frame.iterate(added, call.node) if name == "extend" else added))
+            return value(module)
+        case "values" | "items" if layer in torch_api.COLLECTIONS:
+            item = members(frame, module)
+            return containers.make(
+                frame, "iterator", call.node, item if name == "values" else tuple_of([TEXT, item])
+            )
+        case "modules" | "children" | "named_modules" | "named_children":
+            if name.endswith("children"):
+                frame.evidence.walked.add(module.cls)
+            item = value(Unknown(module.origin))
+            return containers.make(
+                frame, "iterator", call.node, tuple_of([TEXT, item]) if "named" in name else item
+            )
+        case "state_dict":
+            saved = replace(
+                weight(frame, origins, call.node),
+                dtypes=Tensor().dtypes,
+                ranks=ANY,
+                roles=Tensor().roles,
+            )
+            containers.put(frame, call.node, value(saved), TEXT)
+            return value(Container("dict", call.node))
+        case "zero_grad" | "load_state_dict" | "flatten_parameters":
+            return UNKNOWN
+    return None
+
+
+def add(frame: Frame, key: object, member: Value) -> None:
+    containers.put(frame, key, member)
+    frame.heap.write(("attribute", key, _ORDER), UNKNOWN)
+
+
+def store(frame: Frame, instance: Object, names: Value, member: Value) -> None:
+    """Sets an attribute whose name is a value."""
+    frame.hold(member, None)
+    for name in [atom.value for atom in names.only(Const)] or ([ANY_KEY] if names else []):
+        frame.heap.write(("attribute", heap_key(instance), name), member)
+
+
+def pack(frame: Frame, call: Call) -> Value:
+    if lengths := call.get(1, "lengths"):
+        frame.pin(call.node, lengths)
+        if not lengths.value.sequences:
+            frame.host_use(lengths.node)
+    series = frame.tensor(call.value(0, "input"))
+    return value(*(Object(PACKED, None, origin) for origin in (series.origins if series else ())))
+
+
+def unpack(frame: Frame, call: Call) -> Value:
+    lengths = Tensor(frame.site(call.node, "other"), frozenset({"long"}), frozenset({1}), grad=False)
+    return tuple_of([value(_output(call, call.value(0, "sequence").origins)), value(lengths)])

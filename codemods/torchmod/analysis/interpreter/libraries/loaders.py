@@ -1,0 +1,127 @@
+"""Datasets and DataLoaders: what a batch holds. A loader's tensors belong on the host."""
+
+import ast
+
+from torchmod.analysis import torch_api
+from torchmod.analysis.domain.fast_records import replace
+from torchmod.analysis.domain.values import (
+    ANY_DTYPE,
+    INT,
+    NONE,
+    UNKNOWN,
+    Array,
+    Container,
+    DType,
+    Float64,
+    Object,
+    Plain,
+    Tensor,
+    Tuple,
+    Unknown,
+    Value,
+    join,
+    tuple_of,
+    value,
+)
+from torchmod.analysis.interpreter import containers, functions
+from torchmod.analysis.interpreter.frame import Arg, Call, Frame
+from .ranks import ANY, SOME, shifted
+
+TENSOR_DATASET = "torch.utils.data.TensorDataset"
+
+
+def tensor_dataset(frame: Frame, call: Call) -> Value:
+    columns = [arg.value.as_tensor() for arg in call.everything]
+    rows = [value(column and replace(column, ranks=shifted(column.ranks, -1))) for column in columns]
+    frame.heap.write(("items", call.node, None), UNKNOWN if call.rest is not None else tuple_of(rows))
+    return value(Object(TENSOR_DATASET, call.node))
+
+
+def data_loader(frame: Frame, call: Call) -> Value:
+    dataset = call.value(0, "dataset")
+    frame.heap.write(("attribute", call.node, "dataset"), dataset)
+    sample = join(_sample(frame, atom, call.node) for atom in dataset.ordered)
+    if dataset.tensor:
+        sample |= value(replace(dataset.tensor, ranks=ANY))
+    if (collate := call.get(None, "collate_fn")) and collate.value != NONE:
+        samples = containers.make(frame, "list", collate.node or call.node, sample)
+        batch = frame.call(collate.value.present, Call(call.node, (Arg(None, samples),)))
+        batch = _each_part(frame, batch, call.node, collated=False)
+    else:
+        batch = _each_part(frame, sample, call.node, collated=True)
+    frame.heap.write(("items", call.node, None), batch)
+    return value(Object(torch_api.DATA_LOADER, call.node))
+
+
+def _sample(frame: Frame, dataset: object, node: ast.expr) -> Value:
+    if isinstance(dataset, Container):
+        return containers.held(frame, dataset.site)
+    if isinstance(dataset, Object):
+        if dataset.cls == TENSOR_DATASET:
+            return frame.heap.read(("items", dataset.site, None))
+        if (getter := functions.method(frame, dataset, "__getitem__")) is not None:
+            return frame.call(getter, Call(node, (Arg(None, INT),)))
+    return value(dataset) if isinstance(dataset, Array) else UNKNOWN
+
+
+def _each_part(
+    frame: Frame, sample: Value, node: ast.expr, *, collated: bool, path: tuple[object, ...] = ()
+) -> Value:
+    """The batch that is made of such samples. With `collated`, arrays and numbers become tensors."""
+    parts = []
+    if tensor := sample.tensor:
+        frame.pin(node, Arg(None, sample), path)
+        ranks = shifted(tensor.ranks, 1) if collated else tensor.ranks
+        # What an unknown transform or file gave the dataset is data, though the analysis cannot prove it.
+        grad = bool(tensor.storage) and frame.carries_grad(tensor) and ANY_DTYPE not in tensor.dtypes
+        parts.append(value(Tensor(tensor.origins, tensor.dtypes, ranks, frozenset({node}), grad)))
+    for atom in sample.atoms:
+        if isinstance(atom, Tuple):
+            items = enumerate(atom.items)
+            parts.append(
+                tuple_of(
+                    _each_part(frame, item, node, collated=collated, path=(*path, i)) for i, item in items
+                )
+            )
+        elif collated and (isinstance(atom, Array) or value(atom).is_a(Plain.INT, Plain.FLOAT)):
+            dtype: DType = (
+                atom.dtype if isinstance(atom, Array) else Float64() if atom is Plain.FLOAT else ANY_DTYPE
+            )
+            if dtype == Float64():
+                # It enters torch inside the loader, where no cast can go.
+                frame.evidence.wanted_wide.add(dtype := Float64(node))
+            origins = frame.site(node, "other")
+            parts.append(value(Tensor(origins, frozenset({dtype}), SOME, frozenset({node}), grad=False)))
+        elif isinstance(atom, Container) and collated and len(path) < 3:
+            parts.append(_collated_container(frame, atom, node, path))
+        elif isinstance(atom, Unknown):
+            parts += [value(Unknown(origin, grad=False)) for origin in frame.site(node, "other")]
+        else:
+            parts.append(value(atom))
+    return join(parts)
+
+
+def _collated_container(
+    frame: Frame, container: Container, node: ast.expr, path: tuple[object, ...]
+) -> Value:
+    """A dict or list of samples' parts becomes one of batches, kept under a site of the loader's."""
+    site = node.func if isinstance(node, ast.Call) else node
+    keys = frame.heap.read(("keys", container.site, None), optional=True)
+    named: list[Value | None] = [value(atom) for atom in keys.atoms]
+    for key in named or [None]:
+        item = containers.held(frame, container.site, key)
+        containers.put(frame, site, _each_part(frame, item, node, collated=True, path=(*path, key)), key)
+    return value(Container(container.kind, site))
+
+
+def mark_entry(frame: Frame, node: ast.expr, data: Value) -> Value:
+    """Arrays that a dataset keeps or returns enter torch through its loader: a cast belongs here."""
+    cls = frame.scope.cls
+    if not cls or not frame.world.definer(cls, "__getitem__") or frame.world.layer(cls):
+        return data
+    wide = [atom for atom in data.each(Array) if isinstance(atom.dtype, Float64) and atom.kind == "ndarray"]
+    if isinstance(node, ast.Subscript) and not isinstance(node.slice, ast.Tuple | ast.Slice):
+        # A whole row is cast with its array.
+        wide = [atom for atom in wide if atom.dtype == Float64()]
+    frame.evidence.wanted_wide.update(atom.dtype for atom in wide if atom.dtype != Float64(node))
+    return data.without(*wide) | value(Array("ndarray", Float64(node))) if wide else data

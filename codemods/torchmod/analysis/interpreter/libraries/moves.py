@@ -1,0 +1,176 @@
+"""`.cuda()`, `.cpu()`, `.to()`, `.type()` and `.type_as()`, and the devices that they take."""
+
+import ast
+
+from torchmod.analysis import torch_api
+from torchmod.analysis.domain.fast_records import replace
+from torchmod.analysis.domain.origins import ON_HOST, Made, Moved, Origins
+from torchmod.analysis.domain.values import (
+    ANY_DTYPE,
+    TEXT,
+    UNKNOWN,
+    Const,
+    Device,
+    DeviceOf,
+    DType,
+    Foreign,
+    Object,
+    Plain,
+    TensorType,
+    Unknown,
+    Value,
+    constant,
+    value,
+)
+from torchmod.analysis.interpreter.frame import Call, Frame
+from torchmod.analysis.interpreter.world import heap_key
+from torchmod.analysis.program.scopes import bare_calls, dotted
+
+METHODS = torch_api.words("cuda cpu to type type_as")
+
+
+def text(node: ast.Constant) -> Value:
+    """A string, which may be the name of a device."""
+    assert isinstance(node.value, str)
+    kind, _, index = node.value.partition(":")
+    if node.value == "cpu" or (kind == "cuda" and " " not in index):
+        return value(Device(node, kind == "cuda", indexed=node.value not in ("cpu", "cuda", "cuda:0")))
+    return constant(node.value)
+
+
+def device(call: Call) -> Value:
+    """`torch.device(...)`."""
+    named, index = call.value(0, "type", "device"), call.get(1, "index")
+    other_gpu = index is not None and index.value != constant(0)
+    known = [replace(each, text=False, indexed=each.indexed or other_gpu) for each in named.each(Device)]
+    rest = named.without(*named.each(Device), *named.each(DeviceOf))
+    unnamed = [Device(call.node, cuda=True, indexed=True, text=False)] if rest else []
+    return value(*known, *unnamed, *named.each(DeviceOf))
+
+
+def or_default(call: Call) -> Value:
+    """A lookup such as `settings.get("device", "cuda")`, of which only the default is known."""
+    return UNKNOWN | value(*(replace(each, indexed=True) for each in call.value(1, "default").each(Device)))
+
+
+def destination(node: ast.expr, target: Value) -> Origins:
+    """Where a device argument puts a tensor. A choice between CUDA and the CPU counts as CUDA."""
+    hosts = [each for each in target.each(Device) if not each.cuda]
+    followed = frozenset(each.origin for each in target.each(DeviceOf))
+    followed |= target.tensor.origins if target.tensor else frozenset()
+    if target.present.without(*hosts, *target.each(DeviceOf)).atoms:
+        return followed | {Moved(node)}
+    return followed | (ON_HOST if hosts else frozenset())
+
+
+def dtypes(named: Value) -> frozenset[DType]:
+    """The dtypes that a value names, if it names nothing else."""
+    names = [atom.name.removeprefix("torch.") for atom in named.only(Foreign)]
+    known = frozenset(torch_api.DTYPES[name] for name in names if name in torch_api.DTYPES)
+    return known if all(name in torch_api.DTYPES for name in names) else frozenset()
+
+
+def tensor_types(named: Value, node: ast.AST) -> list[TensorType]:
+    """The legacy tensor types that a value names, as classes or as strings, if it names nothing else.
+
+    `torch.Tensor` counts as the float type of the host.
+    """
+    found = []
+    for atom in named.without(Plain.UNBOUND).atoms:
+        if isinstance(atom, Const) and isinstance(atom.value, str):
+            package, _, name = atom.value.rpartition(".")
+            if package in ("torch", "torch.cuda") and name in torch_api.TENSOR_TYPES:
+                atom = TensorType(name, package == "torch.cuda", node)
+        elif atom == Foreign("torch.Tensor"):
+            atom = TensorType("FloatTensor", False, node)
+        if not isinstance(atom, TensorType):
+            return []
+        found.append(atom)
+    return found
+
+
+def move(frame: Frame, receiver: Value, name: str, call: Call) -> Value:
+    """The receiver, which holds tensors, modules and unknown things, after one of `METHODS`."""
+    if name == "type" and not call.everything:
+        return TEXT
+    if not all(arg.value for arg in call.everything):
+        return Value()
+    origins, cast = _request(frame, name, call)
+    # Modules are hardly ever cast to a host type, and a loader's batch holds none.
+    is_host_cast = frame.evidence.sites.get(call.node) == "cast"
+    batch = [atom for atom in receiver.each(Unknown) if is_host_cast or not atom.grad]
+    tensor = (Value(tensor=receiver.tensor) | value(*batch)).as_tensor()
+    others = Value(receiver.without(*batch).atoms)
+    if cast and cast != {"float32"} and (others.each(Object) or (others and ANY_DTYPE not in cast)):
+        frame.evidence.other_precision = True
+    others = value(
+        *(replace(atom, intact=False) if isinstance(atom, Unknown) else atom for atom in others.atoms)
+    )
+    if origins is not None:
+        frame.evidence.move_sources[call.node] = receiver.origins
+        if origins == ON_HOST and others.each(Object):
+            frame.evidence.recalled[call.node] = others.origins
+        others = others.relocate(lambda _: origins)
+    if tensor:
+        if cast != {"float32"}:
+            frame.exact_use(value(tensor)) if cast else None
+        frame.evidence.shares[call.node] = tensor.storage
+        tensor = replace(
+            tensor,
+            origins=tensor.origins if origins is None else origins,
+            dtypes=cast or tensor.dtypes,
+            storage=frozenset({call.node}),
+            grad=frame.carries_grad(tensor),
+            roles=frozenset({"plain"}),
+        )
+    return others | value(tensor)
+
+
+def note_in_place(frame: Frame, node: ast.Call, receiver: ast.expr, result: Value) -> None:
+    """A module moves in place. A bare move of a tensor is noted as the rebinding that was meant."""
+    before = frame.evidence.values[receiver]
+    path = dotted(receiver)
+    if not path or node not in frame.evidence.move_sources:
+        return
+    after = Value(frozenset(atom for atom in result.atoms if isinstance(atom, Object | Unknown)))
+    is_bare = node in bare_calls(frame.scope.file.statement(node))
+    if is_bare and result.tensor and frame.evidence.sites.get(node) != "cast":
+        frame.evidence.discarded[node] = result.tensor.origins
+        frame.evidence.sites[node] = "discarded"
+        after |= value(replace(before.as_tensor() or result.tensor, origins=frozenset({Made(node)})))
+    elif before.tensor or (not is_bare and not before.each(Object)):
+        return
+    if isinstance(receiver, ast.Attribute):
+        owner = frame.evidence.values[receiver.value]
+        for instance in owner.each(Object):
+            frame.heap.write(("attribute", heap_key(instance), receiver.attr), after)
+        frame.refine(receiver, after)
+    elif path in frame.env:
+        frame.bind(path, after | value(*(before.atoms - before.present.atoms)))
+    else:
+        frame.heap.write(("name", frame.scope.owner(path), path), after)
+
+
+def _request(frame: Frame, name: str, call: Call) -> tuple[Origins | None, frozenset[DType]]:
+    """Where the call puts its receiver, None for where it is, and the dtype it casts to, if any."""
+    if name in ("cuda", "cpu"):
+        if name == "cpu":
+            return ON_HOST, frozenset()
+        target = call.value(0, "device")
+        follows = target.only(DeviceOf)
+        return destination(call.node, target) if follows else frozenset({Moved(call.node)}), frozenset()
+    first = call.value(0, "device", "dtype", "other", "new_type")
+    if name == "type_as" or first.is_tensor:
+        other = first.as_tensor()
+        return (other.origins, other.dtypes) if other else (frozenset(), frozenset())
+    if cast := dtypes(first):
+        return None, cast
+    if name == "to":
+        second = call.get(1, "dtype")
+        cast = (dtypes(second.value) or frozenset({ANY_DTYPE})) if second else frozenset()
+        return destination(call.node, first) if call.get(0, "device") else None, cast
+    if not (types := tensor_types(first, call.node)):
+        return frozenset({Unknown().origin}), frozenset({ANY_DTYPE})
+    cast = frozenset(torch_api.TENSOR_TYPES[each.name] for each in types)
+    on_cuda = any(each.cuda for each in types)
+    return frozenset({Moved(call.node)}) if on_cuda else frame.site(call.node, "cast"), cast

@@ -1,0 +1,124 @@
+"""numpy and pandas, as far as they decide the dtype of a tensor or tell data from a size."""
+
+from torchmod.analysis.domain.fast_records import replace
+from torchmod.analysis.domain.values import (
+    ANY_DTYPE,
+    INT,
+    INTEGER,
+    UNKNOWN,
+    Array,
+    Const,
+    Container,
+    DType,
+    Float64,
+    Foreign,
+    Plain,
+    Tuple,
+    Value,
+    join,
+    value,
+)
+from torchmod.analysis.interpreter.frame import Call, Frame
+from torchmod.analysis.torch_api import words
+from . import tensors
+
+_FLOAT64 = words(
+    """zeros ones empty eye identity linspace logspace loadtxt genfromtxt random.rand random.randn
+    random.normal random.uniform random.random random.random_sample random.standard_normal random.beta
+    random.multivariate_normal"""
+)
+_SAME = words(
+    """array asarray ascontiguousarray copy concatenate stack vstack hstack column_stack expand_dims reshape
+    transpose squeeze tile repeat flip roll pad clip abs sin cos tanh exp log sqrt zeros_like ones_like
+    triu tril"""
+)
+_OTHER = words("arange full random.permutation")
+_DRAWS = words("rand randn normal uniform random random_sample standard_normal beta randint choice")
+_FRAMES = words("DataFrame Series read_csv read_table read_excel read_json read_fwf")
+_KEEPING = words(
+    """reshape copy transpose squeeze flatten ravel swapaxes clip repeat drop dropna fillna sample head tail
+    reset_index sort_values set_index interpolate"""
+)
+_NAMED: dict[str, DType] = {
+    "float32": "float32",
+    "single": "float32",
+    "float64": Float64(),
+    "float": Float64(),
+    "double": Float64(),
+}
+_NAMED |= dict.fromkeys(words("int int8 int16 int32 int64"), INTEGER) | {"uint8": "uint8"}
+GENERATORS = words("numpy.random.RandomState numpy.random.default_rng")
+
+
+def function(frame: Frame, name: str, call: Call) -> Value:
+    package, _, short = name.partition(".")
+    for arg in call.everything:
+        for index, item in enumerate(tensors.flatten(frame, arg)):
+            frame.pin(call.node, item, (arg.node, index))
+    dtype = call.get(1 if short in ("array", "asarray", "zeros", "ones", "empty") else None, "dtype")
+    if short in _FRAMES and package == "pandas":
+        return value(Array("frame", _dtype(dtype.value) if dtype else Float64()))
+    if package == "pandas" or (short.removeprefix("random.") in _DRAWS and not _is_sized(short, call)):
+        return UNKNOWN
+    if short in ("float32", "float64") and not call.value(0).is_a(Plain.INT, Plain.FLOAT):
+        return value(Array("ndarray", _NAMED[short])) if call.value(0) else Value()
+    if short not in _FLOAT64 | _SAME | _OTHER and short.removeprefix("random.") not in _DRAWS:
+        return UNKNOWN
+    if dtype:
+        return value(Array("ndarray", _dtype(dtype.value))) if dtype.value else Value()
+    if short in _SAME:
+        return _like(frame, call, call.value(0), 3)
+    return value(Array("ndarray", Float64() if short in _FLOAT64 else ANY_DTYPE))
+
+
+def _is_sized(name: str, call: Call) -> bool:
+    """Without a size, a random draw is one Python number."""
+    position = {"normal": 2, "uniform": 2, "beta": 2, "randint": 2, "choice": 1}.get(
+        name.rpartition(".")[2], 0
+    )
+    return call.get(position, "size") is not None
+
+
+def _like(frame: Frame, call: Call, data: Value, depth: int) -> Value:
+    """The array that holds this data."""
+    found = []
+    for atom in data.atoms:
+        if isinstance(atom, Array):
+            found.append(value(replace(atom, kind="ndarray")))
+        elif atom is Plain.FLOAT:
+            found.append(value(Array("ndarray", Float64())))
+        elif depth and isinstance(atom, Container | Tuple):
+            found.append(_like(frame, call, frame.iterate(value(atom), call.node), depth - 1))
+        else:
+            found.append(value(Array("ndarray", ANY_DTYPE)))
+    return join(found) | (value(Array("ndarray", ANY_DTYPE)) if data.tensor else Value())
+
+
+def attribute(array: Array, name: str) -> Value:
+    if name == "shape":
+        return value(Plain.INTS)
+    if name in ("size", "ndim"):
+        return INT
+    if array.kind == "frame" and name == "values":
+        return value(replace(array, kind="ndarray"))
+    is_view = name == "T" or (array.kind == "frame" and name in ("iloc", "loc", "ix"))
+    return value(array) if is_view else UNKNOWN
+
+
+def method(array: Array, name: str, call: Call) -> Value:
+    dtype = call.get(0, "dtype")
+    if name == "astype" and dtype:
+        return value(replace(array, dtype=_dtype(dtype.value))) if dtype.value else Value()
+    if name in ("to_numpy", "as_matrix"):
+        return value(Array("ndarray", _dtype(dtype.value) if dtype else array.dtype))
+    return value(array) if name in _KEEPING else UNKNOWN
+
+
+def of_tensor(dtypes: frozenset[DType]) -> Value:
+    return value(*(Array("ndarray", "float32" if each == "float32" else ANY_DTYPE) for each in dtypes))
+
+
+def _dtype(named: Value) -> DType:
+    names = {atom.name.rpartition(".")[2] for atom in named.only(Foreign)}
+    names |= {str(atom.value) for atom in named.only(Const)}
+    return _NAMED.get(names.pop(), ANY_DTYPE) if len(names) == 1 else ANY_DTYPE

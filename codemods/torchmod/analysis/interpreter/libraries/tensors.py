@@ -1,0 +1,224 @@
+"""Operations on tensors: arithmetic, indexing, and everything in the table of operations."""
+
+import ast
+from collections.abc import Iterator, Sequence
+
+from torchmod.analysis import torch_api
+from torchmod.analysis.domain.evidence import Operand
+from torchmod.analysis.domain.fast_records import replace
+from torchmod.analysis.domain.origins import Fixed
+from torchmod.analysis.domain.values import (
+    ANY_DTYPE,
+    SOME_RANK,
+    Array,
+    Const,
+    Container,
+    DType,
+    Plain,
+    Tensor,
+    Tuple,
+    Unknown,
+    Value,
+    join,
+    tuple_of,
+    value,
+)
+from torchmod.analysis.interpreter.frame import Arg, Call, Frame
+from torchmod.analysis.torch_api import Op
+from .ranks import ANY, SCALAR, broadcast, of_result, shifted
+
+_SEQUENCE_OPS = torch_api.words("cat concat stack hstack vstack")
+
+
+def operand(arg: Arg, *, loose: bool = False, written: bool = False) -> Operand | None:
+    """An argument as the operand of a meeting. In a `loose` one, 0-dim tensors may stay on the host."""
+    tensor = arg.value.tensor
+    placed = frozenset(atom.origin for atom in arg.value.each(Unknown)) - {Fixed.UNKNOWN}
+    if tensor:
+        # Only what is surely a tensor can be given a `.to()`.
+        node = arg.node if arg.value.is_tensor else None
+        return Operand(node, tensor.origins | placed, lenient=loose and 0 in tensor.ranks, written=written)
+    if placed:
+        return Operand(arg.node, placed, "maybe" if loose else "tensor", written=written)
+    return None
+
+
+def flatten(frame: Frame, arg: Arg) -> Iterator[Arg]:
+    """The items of a list or tuple argument, each with its own expression where it is written out."""
+    if isinstance(arg.node, ast.List | ast.Tuple):
+        for item in arg.node.elts:
+            yield from flatten(frame, Arg(item, frame.evidence.values.get(item, Value())))
+        return
+    sequences = arg.value.sequences
+    if rest := arg.value.without(*sequences):
+        yield Arg(None if sequences else arg.node, rest)
+    for container in arg.value.each(Container):
+        frame.evidence.container_uses[container.site].add("operator")
+    for sequence in sequences:
+        items = (
+            sequence.items
+            if isinstance(sequence, Tuple)
+            else [frame.iterate(value(sequence), arg.node or _NO_NODE)]
+        )
+        yield from (Arg(None, item) for item in items)
+
+
+_NO_NODE = ast.Constant(None)
+
+
+def derive(
+    frame: Frame, node: ast.expr, name: str, op: Op, args: Sequence[Arg], *, in_place: bool = False
+) -> Tensor | None:
+    """The result of an operation whose tensor operands are among `args`, but for its rank."""
+    loose = op.mixing != "strict"
+    parts = args[:1] if op.mixing == "none" else args
+    tensors = [tensor for arg in parts if (tensor := arg.value.as_tensor())]
+    if not tensors or (in_place and not args[0].value.as_tensor()):
+        return None
+    first = tensors[0]
+    if op.mixing == "none":
+        origins = first.origins
+    else:
+        operands = (operand(arg, loose=loose, written=in_place and not i) for i, arg in enumerate(parts))
+        origins = frame.meet(node, name, operands) or first.origins
+    grad = op.keeps_grad and name != "detach" and any(frame.carries_grad(tensor) for tensor in tensors)
+    if in_place:
+        gains = any(
+            arg.value.grad for arg in args[1:] if arg.value.tensor or name == "copy" or op.mixing != "none"
+        )
+        frame.change(first, node, "reshape" if f"{name}_" in torch_api.RESHAPES else "write")
+        if gains and op.rank != "like":
+            frame.change(first, node, "grad")
+        return replace(first, grad=grad or (gains and op.rank != "like"))
+    dtypes = (
+        frozenset({op.dtype})
+        if op.dtype
+        else _promoted([arg.value.tensor or Tensor() for arg in parts if arg.value.tensor] or tensors, name)
+    )
+    if name == "detach":
+        frame.evidence.shares[node] = first.storage
+    is_view = op.view and name != "detach"
+    return Tensor(origins, dtypes, first.ranks, first.storage if is_view else frozenset({node}), grad)
+
+
+def _promoted(tensors: Sequence[Tensor], name: str) -> frozenset[DType]:
+    """Float64 spreads; of any other mix the analysis claims nothing."""
+    if name in torch_api.INDEX_ARGUMENT or name == "masked_fill":
+        return tensors[0].dtypes
+    sized = [tensor for tensor in tensors if tensor.ranks != SCALAR] or tensors
+    dtypes = frozenset().union(*(tensor.dtypes for tensor in sized))
+    if name in torch_api.KEEP_DTYPE and (len(dtypes) == 1 or len(sized) == 1):
+        return dtypes
+    # Integers turn into floats in many operations, and bools into integers.
+    return frozenset(
+        each if not isinstance(each, str) or each in torch_api.FLOATS else ANY_DTYPE for each in dtypes
+    )
+
+
+def apply(frame: Frame, name: str, call: Call) -> Value | None:
+    """A listed operation, with the tensor as the call's first argument. None if it is not listed."""
+    in_place = name.endswith("_") or call.value(None, "inplace") == value(Const(True, Plain.BOOL))
+    name = name.removesuffix("_")
+    first = call.get(0, "input", "tensors")
+    if not (op := torch_api.OPS.get(name)) or not first:
+        return None
+    others = [arg for arg in call.everything if arg is not first]
+    if name in _SEQUENCE_OPS:
+        args = list(flatten(frame, first))
+        for arg in args if isinstance(first.node, ast.List | ast.Tuple) else ():
+            frame.tensor(arg.value, arg.node)
+    else:
+        frame.tensor(first.value, first.node)
+        # Of unknown arguments only the second is taken for an operand: the rest are dimensions and options.
+        leading = torch_api.INDEX_ARGUMENT.get(name, 1)
+        maybe = [call.get(leading)] if name not in ("max", "min", "median", "einsum") else []
+        args = [first, *(arg for arg in others if arg.value.tensor or arg in maybe or name == "copy")]
+    _note_dtypes(frame, name, call, first)
+    if not (result := derive(frame, call.node, name, op, args, in_place=in_place)):
+        return Value() if not all(arg.value for arg in args) else value(Tensor())
+    if name == "requires_grad" and call.value(1, "requires_grad") != _FALSE:
+        frame.change(result, call.node, "grad")
+        result = replace(result, grad=True)
+    if "out" in call.keywords or "dtype" in call.keywords:
+        result = replace(result, dtypes=frozenset({ANY_DTYPE}))
+    along = call.get(1, "dim", "axis")
+    elementwise = op.pair and along is not None and op.rank == "reduce" and along.value.tensor is not None
+    result = replace(
+        result, ranks=broadcast(args) if elementwise else of_result(op, name, call, result, args)
+    )
+    if in_place:
+        frame.refine(first.node, first.value.without(*first.value.each(Unknown)) | value(result))
+    if op.pair and not elementwise and (along or op.rank == "same"):
+        pair = tuple_of([value(result), value(replace(result, dtypes=frozenset({"long"}), grad=False))])
+        return pair | (
+            value(result) if op.rank == "reduce" and along and along.value.each(Unknown) else Value()
+        )
+    return value(result)
+
+
+_FALSE = value(Const(False, Plain.BOOL))
+
+
+def _note_dtypes(frame: Frame, name: str, call: Call, first: Arg) -> None:
+    if name in torch_api.INDEX_ARGUMENT:
+        frame.exact_use(call.value(torch_api.INDEX_ARGUMENT[name], "index"))
+    elif name in ("embedding", "one_hot", "eq", "ne") or (name in torch_api.CASTS and name != "float"):
+        frame.exact_use(first.value)
+    elif name in torch_api.WEIGHTED | torch_api.PRODUCTS and (second := call.get(1, "weight")):
+        for index, (one, other) in enumerate([(first, second), (second, first)]):
+            if other.value.tensor and other.value.tensor.dtypes == {"float32"}:
+                frame.float_use(call.node, index, one)
+            elif other.value:
+                frame.exact_use(one.value)
+
+
+def arithmetic(
+    frame: Frame, node: ast.expr, name: str, args: Sequence[Arg], *, in_place: bool = False
+) -> Value:
+    """An operator with a tensor on at least one side."""
+    op = torch_api.OPS[name]
+    if name == "matmul":
+        return apply(frame, name, Call(node, tuple(args))) or Value()
+    for arg in args:
+        if arg.value.each(Array):
+            frame.pin(node, Arg(None, join(each.value for each in args)))
+        elif frame.scope.name == "forward" and any(
+            getattr(atom.origin, "parameter", None) in frame.scope.positional[1:2]
+            for atom in arg.value.each(Unknown)
+        ):
+            # The input of `forward` may be a tuple, a tree or None, but those take no part in arithmetic.
+            frame.tensor(arg.value, arg.node)
+    result = derive(frame, node, name, op, args, in_place=in_place)
+    if result and not in_place:
+        unsure = any(arg.value.each(Unknown) or arg.value.each(Array) for arg in args) and not op.dtype
+        result = replace(
+            result, ranks=broadcast(args), dtypes=result.dtypes | ({ANY_DTYPE} if unsure else set())
+        )
+    return value(result)
+
+
+def index(frame: Frame, node: ast.Subscript, base: Tensor, *, stored: Arg | None = None) -> Tensor:
+    """`base[...]`, or an assignment to it."""
+    parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+    keys = [frame.evidence.values.get(part, Value()) for part in parts]
+    fancy = [key.tensor for key in keys if key.tensor and key.tensor.ranks != SCALAR]
+    for key in keys:
+        frame.exact_use(key)
+    if len(parts) > 1:
+        # Columns that are taken apart may not all be meant for float32.
+        frame.exact_use(value(base))
+    whole = frame.evidence.values.get(node.value, Value()).is_tensor
+    operands = [Operand(node.value if whole else None, base.origins, written=stored is not None)]
+    if stored is None:
+        operands += [Operand(None, tensor.origins, lenient=True) for tensor in fancy]
+    elif fancy and (assigned := operand(stored, loose=True)):
+        operands.append(assigned)
+    origins = frame.meet(node, "index", operands)
+    if all(isinstance(part, ast.Slice) or key.is_a(Plain.INT) for part, key in zip(parts, keys, strict=True)):
+        ranks = shifted(base.ranks, -sum(not isinstance(part, ast.Slice) for part in parts))
+    else:
+        ranks = ANY if all(keys) else frozenset()
+    if any(isinstance(part, ast.Slice) for part in parts):
+        ranks = frozenset(rank if rank > 0 else SOME_RANK for rank in ranks)
+    storage = frozenset({node}) if fancy else base.storage
+    return Tensor(origins, base.dtypes, ranks, storage, frame.carries_grad(base))

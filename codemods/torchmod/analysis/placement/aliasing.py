@@ -1,0 +1,243 @@
+"""Whether it matters that two tensors are one: in-place changes, and who else holds the tensor."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+from torchmod.analysis.conditions.execution_order import Order
+from torchmod.analysis.conditions.guards import has_no_graph
+from torchmod.analysis.domain.values import NOTHING, Unknown
+from torchmod.analysis.graphs.reachability import Closure
+from torchmod.analysis.interpreter.libraries.moves import METHODS
+from torchmod.analysis.interpreter.world import World
+from torchmod.analysis.program.scopes import dotted, end, method_call, start
+from torchmod.analysis.torch_api import DATA_LOADER
+
+Keep = Callable[[ast.AST], bool]
+
+
+def _same_object(link: ast.AST) -> bool:
+    """A parameter is its argument, and a move that has nothing to do returns its receiver."""
+    return isinstance(link, ast.arg) or method_call(link, *METHODS) is not None
+
+
+def _same_memory(link: ast.AST) -> bool:
+    return True
+
+
+def _makes_leaf(change: ast.AST) -> bool:
+    """As opposed to an in-place operation that brings another tensor's graph along."""
+    if not isinstance(change, ast.Call):
+        return isinstance(change, ast.Attribute)
+    name = change.func.attr if isinstance(change.func, ast.Attribute) else ""
+    return name == "requires_grad_" or not name.endswith("_")
+
+
+def _base(node: ast.expr) -> str | None:
+    while isinstance(node, ast.Subscript):
+        node = node.value
+    return dotted(node)
+
+
+class Aliasing:
+    def __init__(self, world: World, order: Order) -> None:
+        self._world, self._order = world, order
+        self._evidence = world.evidence
+        self._sharers: defaultdict[ast.AST, list[ast.AST]] = defaultdict(list)
+        for link, sources in self._evidence.shares.items():
+            for source in sources:
+                self._sharers[source].append(link)
+        self._exempt = set(world.calls_into("torch.optim.", "torch.nn.init."))
+        self._leaf_uses = self._through_calls(
+            lambda storage: storage in self._evidence.managed or storage in self._evidence.inspected
+        )
+        self._result_writes = self._through_calls(self._is_written_as_result)
+
+    def is_own_object(self, node: ast.expr) -> bool:
+        """Whether nothing else uses this tensor object after the expression has been evaluated."""
+        is_new = (isinstance(node, ast.Attribute) and node.attr == "data") or method_call(node, "detach")
+        return bool(is_new) or not self._lives(node, _same_object)
+
+    def needs_own_object(self, wrapper: ast.Call, wrapped: ast.expr) -> bool:
+        """Whether one side of `Variable(x)` is reshaped or given a gradient while the other lives."""
+        changes = self._changes(self._down([wrapper], _same_object)) + self._later_changes(
+            wrapper, wrapped, _same_object
+        )
+        return any(how != "write" and node is not wrapper for node, how in changes) and self._lives(
+            wrapped, _same_object
+        )
+
+    def needs_copy(self, move: ast.Call, moved: ast.expr) -> bool:
+        """Whether one side of a move is changed in place while the other lives."""
+        changes = self._changes(self._down([move], _same_memory)) + self._later_changes(
+            move, moved, _same_memory
+        )
+        if any(self._array_is_written(each) for each in self._up(self._storage(moved), _same_memory)):
+            return True
+        if self._evidence.values.get(moved, NOTHING).each(Unknown):
+            # Of an unknown source only this much shows: whether the code keeps it under a name.
+            is_kept = not isinstance(moved, ast.Name) or (
+                not self._is_replaced(moved) and self.is_read_later(moved)
+            )
+            return bool(changes) and is_kept and not isinstance(moved, ast.Call)
+        return bool(changes) and self._lives(moved, _same_memory)
+
+    def is_changed(self, node: ast.expr, *hows: str) -> bool:
+        """Whether the tensor, under any name, is changed in place in one of these ways."""
+        family = self._down(self._up(self._storage(node), _same_object), _same_object)
+        return any(how in hows for _, how in self._changes(family))
+
+    def is_trained(self, node: ast.expr) -> bool:
+        """Whether the tensor is a leaf that collects gradients."""
+        family = self._up(self._storage(node), _same_object)
+        return any(how == "grad" and _makes_leaf(change) for change, how in self._changes(family))
+
+    def is_used_as_leaf(self, node: ast.expr) -> bool:
+        """Whether an optimizer gets this very tensor, or its `.grad` is read."""
+        return any(map(self._leaf_uses, self._storage(node)))
+
+    def is_written_as_result(self, node: ast.expr) -> bool:
+        """Whether the tensor is changed in place in a way that autograd refuses for a leaf."""
+        return any(map(self._result_writes, self._storage(node)))
+
+    def _through_calls(self, holds: Callable[[ast.AST], bool]) -> Closure[ast.AST, bool]:
+        """Whether something holds of a storage, or of a parameter that it is passed on to."""
+        return Closure(
+            lambda link: (
+                [True] * holds(link),
+                [each for each in self._sharers[link] if isinstance(each, ast.arg)],
+            )
+        )
+
+    def _is_written_as_result(self, storage: ast.AST) -> bool:
+        writes = {change for change, how in self._changes([storage]) if how == "write"} - self._exempt
+        return any(not has_no_graph(self._world, each) for each in writes)
+
+    def makers(self, node: ast.expr) -> list[ast.AST]:
+        """The expressions that may have made the tensor, of which this is perhaps a view or a moved copy."""
+        return self._up(self._storage(node), _same_memory)
+
+    def has_other_holder(self, node: ast.expr) -> bool:
+        """Whether the tensor is known under another name than this one."""
+        storage = self._up(self._storage(node), _same_memory)
+        holders = set().union(*(self._evidence.holders.get(each, ()) for each in storage))
+        return not storage or len(holders) > 1 or any(isinstance(each, ast.arg) for each in storage)
+
+    def writes_through(self, site: ast.expr) -> bool:
+        """Whether a tensor relies on sharing memory with the array or tensor that it was made from."""
+        borrowed = site in self._evidence.shares or (None, "array") in self._evidence.holders.get(site, ())
+        is_cast = self._evidence.sites[site] == "cast"
+        is_written = any(how == "write" for _, how in self._changes([site])) or self._array_is_written(site)
+        return borrowed and not is_cast and is_written
+
+    def _array_is_written(self, site: ast.AST) -> bool:
+        """Whether the array that a tensor was made from is changed afterwards."""
+        if not isinstance(site, ast.Call) or (None, "array") not in self._evidence.holders.get(site, ()):
+            return False
+        scope, path = self._world.scope_of(site), _base(site.args[0])
+        targets = [each for each in scope.file.all(ast.Subscript) if isinstance(each.ctx, ast.Store)]
+        changed = [*targets, *(each.target for each in scope.file.all(ast.AugAssign))]
+        same = (each for each in changed if path and _base(each) == path)
+        return any(
+            end(each) > end(site) if self._world.scope_of(each) is scope else "." in str(path)
+            for each in same
+        )
+
+    def is_read_later(self, name: ast.Name) -> bool:
+        """Whether the variable may be read again, before it is next assigned."""
+        scope = self._world.scope_of(name)
+        file = scope.file
+        if (
+            name.id not in scope.bindings
+            or name.id in scope.captured
+            or (scope, name.id) in self._evidence.exported
+        ):
+            return True
+        # A loop that assigns the variable on its way to this point starts each round afresh.
+        earlier = [each for each in scope.bindings[name.id] if start(each) < start(file.statement(name))]
+        if any(not any(loop in file.ancestors(each) for each in earlier) for loop in file.loops(name)):
+            return True
+        return any(start(read) >= end(name) for read in scope.reads[name.id])
+
+    def _storage(self, node: ast.expr) -> frozenset[ast.AST]:
+        tensor = self._evidence.values.get(node, NOTHING).tensor
+        return tensor.storage if tensor else frozenset()
+
+    def _up(self, storage: Iterable[ast.AST], keep: Keep) -> list[ast.AST]:
+        found = dict.fromkeys(storage)
+        pending = list(found)
+        while pending:
+            link = pending.pop()
+            new = (
+                [each for each in self._evidence.shares.get(link, ()) if each not in found]
+                if keep(link)
+                else []
+            )
+            found |= dict.fromkeys(new)
+            pending += new
+        return list(found)
+
+    def _down(self, storage: Iterable[ast.AST], keep: Keep, avoid: ast.AST | None = None) -> list[ast.AST]:
+        found = dict.fromkeys(storage)
+        pending = list(found)
+        while pending:
+            new = [
+                each
+                for each in self._sharers[pending.pop()]
+                if each not in found and each is not avoid and keep(each)
+            ]
+            found |= dict.fromkeys(new)
+            pending += new
+        return list(found)
+
+    def _changes(self, storage: Iterable[ast.AST]) -> list[tuple[ast.AST, str]]:
+        return [change for each in storage for change in self._evidence.changes.get(each, ())]
+
+    def _later_changes(self, link: ast.Call, source: ast.expr, keep: Keep) -> list[tuple[ast.AST, str]]:
+        made = [each for each in self._up(self._storage(source), keep) if each is not link]
+
+        def is_later(node: ast.AST) -> bool:
+            scope = self._world.scope_of(node)
+            file, entries = scope.file, self._order.entries(link, scope)
+            own = [each for each in made if self._world.scope_of(each) is scope]
+            if not entries:
+                return not own
+            # In a loop, an earlier line runs again on the same tensor unless the loop makes a new one.
+            repeats = {
+                loop
+                for loop in file.loops(node)
+                if not own or not all(loop in file.ancestors(each) for each in own)
+            }
+            return any(
+                end(node) > end(entry) or not repeats.isdisjoint(file.loops(entry)) for entry in entries
+            )
+
+        return [change for change in self._changes(self._down(made, keep, avoid=link)) if is_later(change[0])]
+
+    def _lives(self, node: ast.expr, keep: Keep) -> bool:
+        root = node
+        while (receiver := method_call(root, *METHODS)) is not None:
+            root = receiver
+        scope = self._world.scope_of(node)
+        dead: set[object] = set()
+        if isinstance(root, ast.Name) and (self._is_replaced(root) or not self.is_read_later(root)):
+            dead = {(scope, root.id)}
+        held = self._evidence.values.get(root, NOTHING)
+        storage = self._up(self._storage(node), keep)
+        loaders = self._evidence.foreign_calls.get(DATA_LOADER, set())
+        if dead and not held.grad and all(each in loaders for each in self._storage(root)):
+            return False
+        is_open = any(
+            isinstance(each, ast.arg) and self._world.scope_of(each) in self._evidence.open_functions
+            for each in storage
+        )
+        if not storage or is_open or held.each(Unknown):
+            return True
+        return any(self._evidence.holders.get(each, set()) - dead for each in storage)
+
+    def _is_replaced(self, name: ast.Name) -> bool:
+        """As in `x = x.cuda()`."""
+        statement = self._world.scope_of(name).file.statement(name)
+        targets = statement.targets if isinstance(statement, ast.Assign) else []
+        bound = [each for target in targets for each in ast.walk(target) if isinstance(each, ast.Name)]
+        return any(each.id == name.id and isinstance(each.ctx, ast.Store) for each in bound)

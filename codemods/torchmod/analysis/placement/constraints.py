@@ -1,0 +1,94 @@
+"""Pairs of values that must share a device, followed from each function up to its callers."""
+
+import ast
+from collections.abc import Iterator
+from itertools import permutations
+
+from torchmod.analysis.conditions.guards import depends_on_caller
+from torchmod.analysis.domain.evidence import Invocation, Operand
+from torchmod.analysis.domain.fast_records import memo, record, replace
+from torchmod.analysis.domain.origins import Fixed, Given, Made, Moved
+from torchmod.analysis.domain.values import Unknown
+from torchmod.analysis.interpreter.world import World
+from torchmod.analysis.program.scopes import Scope
+from .locations import Placement, Terms
+
+
+@record
+class DeviceConstraint:
+    """`subject`, which is at `own`, meets `partner`, which is at `other`."""
+
+    node: ast.AST
+    scope: Scope
+    subject: Operand
+    own: Terms
+    partner: Operand
+    other: Terms
+    root: "DeviceConstraint | None" = None
+    """For a call, the operation inside the callee where the two really meet."""
+
+    @property
+    def sites(self) -> list[ast.expr]:
+        return _sites(self.own)
+
+
+@memo
+def _sites(terms: Terms) -> list[ast.expr]:
+    return [term.node for term in terms if type(term) is Made]
+
+
+def find_contacts(world: World, placement: Placement) -> list[DeviceConstraint]:
+    pending: list[DeviceConstraint] = []
+    for meeting in world.evidence.meetings.values():
+        placed = [(operand, placement.of(operand, meeting.scope)) for operand in meeting.operands]
+        for (subject, own), (partner, other) in permutations(dict.fromkeys(placed), 2):
+            if own and other and not (meeting.fallback and _may_be_on_device(other)):
+                pending.append(DeviceConstraint(meeting.node, meeting.scope, subject, own, partner, other))
+    lifted: set[object] = set()
+    for contact in pending:
+        for parameter in sorted(
+            (t.parameter for t in contact.own if isinstance(t, Given)), key=lambda p: p.arg
+        ):
+            subject, partner = contact.subject, contact.partner
+            key = (parameter, contact.other, subject.lenient, subject.written, partner.lenient)
+            if key not in lifted:
+                lifted.add(key)
+                pending += _in_callers(world, placement, contact, parameter)
+    return pending
+
+
+def _may_be_on_device(terms: Terms) -> bool:
+    """A branch that runs instead of CUDA meets such a value while it is still on the host."""
+    return any(isinstance(term, Moved | Given) for term in terms)
+
+
+def _in_callers(
+    world: World, placement: Placement, contact: DeviceConstraint, parameter: ast.arg
+) -> Iterator[DeviceConstraint]:
+    # What a function moves, or keeps, for some of its callers says nothing about the others.
+    is_mixed = not contact.other.isdisjoint({Fixed.FOLLOWS, Fixed.UNKNOWN})
+    moves = [term for term in contact.other if isinstance(term, Moved) and not is_mixed]
+    settled = (contact.other & {Fixed.HOST, Fixed.BUILT}).union(
+        term for term in moves if not depends_on_caller(world, term.node)
+    )
+    for call in world.calls_of(contact.scope):
+        subject = _argument(world, call, parameter, contact.subject)
+        own = placement.of(subject, call.caller)
+        passed = [
+            _argument(world, call, t.parameter, contact.partner)
+            for t in contact.other
+            if isinstance(t, Given) and t.parameter is not parameter
+        ]
+        other = settled.union(*(placement.of(each, call.caller) for each in passed))
+        partner = passed[0] if len(passed) == len(contact.other) == 1 else replace(contact.partner, node=None)
+        if own and other and not (call.fallback and _may_be_on_device(other)):
+            yield DeviceConstraint(
+                call.node, call.caller, subject, own, partner, other, contact.root or contact
+            )
+
+
+def _argument(world: World, call: Invocation, parameter: ast.arg, role: Operand) -> Operand:
+    node, given = call.arguments[parameter]
+    proved = parameter in world.evidence.tensor_parameters and not given.without(*given.each(Unknown)).atoms
+    kind = "tensor" if given.is_tensor or proved else role.kind
+    return replace(role, node=node if given.is_tensor or proved else None, origins=given.origins, kind=kind)

@@ -1,0 +1,205 @@
+"""Finds, at a given place, an expression for the device that some other value is on."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+
+from torchmod.analysis import torch_api
+from torchmod.analysis.conditions import cuda_switches, guards
+from torchmod.analysis.devices.definitions import Definition
+from torchmod.analysis.devices.selection import Devices
+from torchmod.analysis.domain.fast_records import memo
+from torchmod.analysis.domain.origins import AS_BUILT, Fixed, Given, Made, Moved, Origins
+from torchmod.analysis.domain.values import NOTHING, Device, Object, TensorType, Unknown, Value
+from torchmod.analysis.interpreter.coexecution import go_together
+from torchmod.analysis.interpreter.driver import Interpreter
+from torchmod.analysis.interpreter.functions import self_parameter
+from torchmod.analysis.program.scopes import Scope, argument, dotted, method_call, start
+from .locations import Placement, Terms
+
+
+@dataclass(frozen=True)
+class Anchor:
+    device: str | Definition
+    origins: Origins
+    """Where a tensor that is put on this device then is."""
+
+
+def _first_binding(scope: Scope, name: str) -> tuple[int, int]:
+    return min(map(start, scope.bindings[name]))
+
+
+@memo
+def _in_order(scope: Scope) -> list[str]:
+    return sorted(scope.bindings, key=lambda name: _first_binding(scope, name))
+
+
+class Anchors:
+    def __init__(self, interpreter: Interpreter, devices: Devices, placement: Placement) -> None:
+        self._interpreter = interpreter
+        self._world = interpreter.world
+        self._devices = devices
+        self._placement = placement
+
+    def find(self, node: ast.expr, targets: Terms, partner: ast.expr | None = None) -> Anchor | None:
+        """Inside modules and helpers, a tensor or layer at hand; in scripts, the chosen device."""
+        scope = self._world.scope_of(node)
+        in_script = all(isinstance(term, Moved) for term in targets) and not (
+            scope.cls and self._world.layer(scope.cls)
+        )
+        chosen = self._chosen(node, targets) if in_script else None
+        if not chosen and partner and (path := dotted(partner)):
+            return Anchor(f"{path}.device", frozenset(targets))
+        return chosen or self.nearby(node, targets) or self._chosen(node, targets)
+
+    def nearby(self, node: ast.expr, targets: Terms, *, exactly: bool = False) -> Anchor | None:
+        """Unless `exactly`, a parameter will do that every caller passes on the same device."""
+        scope = self._world.scope_of(node)
+        wider = targets | {
+            Given(each) for each in scope.parameters if not exactly and self._always_at(each, targets)
+        }
+        tensors = chain(self._tensors(node, scope, targets), self._tensors(node, scope, wider))
+        return next(tensors, None) or self._own_layer(node, scope, wider)
+
+    def _always_at(self, parameter: ast.arg, targets: Terms) -> bool:
+        passed = self._placement.passed(parameter)
+        if not passed or not all(passed):
+            return False
+        # A program has one accelerator, whichever of its moves put a value there.
+        ground = self._placement.ground(targets) - {Fixed.FOLLOWS}
+        own = self._placement.ground({Given(parameter)}) - {Fixed.FOLLOWS}
+        is_sure = all(
+            isinstance(t, Moved) and not guards.depends_on_caller(self._world, t.node) for t in ground | own
+        )
+        return all(terms <= targets for terms in passed) or bool(ground and own and is_sure)
+
+    def _tensors(self, node: ast.expr, scope: Scope, targets: Terms) -> Iterator[Anchor]:
+        mentioned = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+        in_comprehension = any(hasattr(parent, "generators") for parent, _ in scope.file.enclosing(node))
+        hidden = scope.shared | (scope.transient if in_comprehension else set())
+        first = sorted(mentioned & scope.bindings.keys(), key=lambda name: _first_binding(scope, name))
+        for name in chain(first, (name for name in _in_order(scope) if name not in mentioned)):
+            held = self._interpreter.variable(name, node)
+            if name in hidden or not self._is_tensor(node, name, held):
+                continue
+            terms = self._placement.terms(held.origins, scope)
+            if terms and terms <= targets and not any(isinstance(term, Made) for term in terms):
+                yield Anchor(f"{name}.device", frozenset(terms))
+
+    def _is_tensor(self, node: ast.expr, name: str, held: Value) -> bool:
+        unknowns = held.each(Unknown)
+        if not held or held.without(*unknowns).atoms:
+            return False
+        evidence, scope = self._world.evidence, self._world.scope_of(node)
+        if all(
+            each.intact and getattr(each.origin, "parameter", None) in evidence.tensor_parameters
+            for each in unknowns
+        ):
+            return True
+        uses = (use for use in scope.reads.get(name, []) if use in evidence.tensor_uses)
+        return any(go_together(scope, node, use) for use in uses)
+
+    def _own_layer(self, node: ast.expr, scope: Scope, targets: Terms) -> Anchor | None:
+        world, own = self._world, self_parameter(scope)
+        if (
+            not own
+            or not scope.cls
+            or Given(own) not in targets
+            or self._devices.order.during_construction(scope)
+        ):
+            return None
+        origins = frozenset({Given(own)})
+        if world.is_lightning(scope.cls):
+            return Anchor(f"{own.arg}.device", origins)
+        if world.layer(scope.cls) in torch_api.WEIGHT_LAYERS:
+            return Anchor(f"{own.arg}.weight.device", origins)
+        classes = world.instances[scope.cls] or {scope.cls}
+        bases = (each for each in world.mro(scope.cls) if isinstance(each, Scope))
+        stores = [each for cls in bases for each in world.initialised.get(cls, ())]
+        used = {each.attr for each in ast.walk(scope.node) if isinstance(each, ast.Attribute)}
+        found = []
+        for statement, name in stores:
+            paths = {self._weight_of(world.heap.peek(("attribute", cls, name))) for cls in classes}
+            if len(paths) == 1 and (path := paths.pop()) is not None:
+                found.append(
+                    (name not in used, len(path), start(statement), f"{own.arg}.{name}{path}.device")
+                )
+        return Anchor(min(found)[-1], origins) if found and world.layer(scope.cls) else None
+
+    def _weight_of(self, member: Value) -> str | None:
+        """The path from a module's attribute to a parameter that is always there."""
+        if member.origins != AS_BUILT:
+            return None
+        if member.tensor and not member.atoms:
+            return ""
+        kinds = {self._world.layer(each.cls) for each in member.only(Object)}
+        if kinds and kinds <= torch_api.WEIGHT_LAYERS:
+            return ".weight"
+        if kinds and kinds <= torch_api.RECURRENT:
+            return ".weight_ih" if all(str(kind).endswith("Cell") for kind in kinds) else ".weight_ih_l0"
+        return None
+
+    def _chosen(self, node: ast.expr, targets: Terms) -> Anchor | None:
+        """The device by its name, if every target was put there by a move that means the same device."""
+        ground = self._placement.ground(targets) - {Fixed.FOLLOWS}
+        moves = sorted((term.node for term in ground if isinstance(term, Moved)), key=start)
+        if not moves or len(moves) < len(ground):
+            return None
+        devices = {self._same_device(node, move) for move in moves}
+        device = devices.pop() if len(devices) == 1 else None
+        return Anchor(device, frozenset(map(Moved, moves))) if device else None
+
+    def _same_device(self, node: ast.expr, move: ast.expr) -> str | Definition | None:
+        world, values = self._world, self._world.evidence.values
+        if move in world.seen or not isinstance(move, ast.Call):
+            return self._devices.at(node).device
+        given = argument(move, 0 if method_call(move, "to", "cuda") else None, "device")
+        if given is not None and method_call(move, "cuda") is None:
+            held = values.get(given, NOTHING)
+            for name, visible in self._devices.visible(node):
+                if visible == held or (self._devices.key(held) or "") == self._devices.key(visible):
+                    return name
+            if path := self._same_variable(node, given):
+                return path
+            key = self._devices.key(held)
+            return choice.device if key and (choice := self._devices.at(node)).key == key else None
+        named = (
+            values.get(move.args[0], NOTHING)
+            if method_call(move, "type") and move.args
+            else values.get(move.func, NOTHING)
+        )
+        places = [each.node for each in named.each(TensorType) if each.cuda and len(named.atoms) > 1] or [
+            move
+        ]
+        wanted = cuda_switches.guarding(world, places[0])
+        # Under any other test, a `.cuda()` happens at times that cannot be told from here.
+        tests = [
+            test
+            for test, _ in cuda_switches.conditions(world, places[0])
+            if "__name__" not in ast.unparse(test)
+        ]
+        if (
+            given is not None
+            or (tests and not wanted)
+            or (not wanted and guards.earlier_returns(world, move))
+        ):
+            return None
+        there = self._devices.at(move, wanted)
+        here = self._devices.at(node, wanted)
+        return here.device if here.key == there.key == (wanted.key if wanted else there.key) else None
+
+    def _same_variable(self, node: ast.expr, given: ast.expr) -> str | None:
+        """A device of which nothing is known can still be named where its variable means the same."""
+        scope, path = self._world.scope_of(node), dotted(given)
+        if not path or self._world.scope_of(given) is not scope:
+            return None
+        root = path.partition(".")[0]
+        bindings = scope.bindings.get(root, [])
+        held = self._world.evidence.values.get(given, NOTHING)
+        is_set = (
+            len(bindings) < 2
+            and all(start(each) < start(node) for each in bindings)
+            and start(given) < start(node)
+        )
+        return path if is_set and not held.without(*held.each(Unknown), *held.each(Device)) else None

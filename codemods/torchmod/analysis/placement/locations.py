@@ -1,0 +1,227 @@
+"""Works out, from the recorded origins, where each value is."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from torchmod.analysis.domain.evidence import Invocation, Meeting, Operand
+from torchmod.analysis.domain.fast_records import memo
+from torchmod.analysis.domain.origins import Fixed, Given, Made, Met, Moved, Origin, Origins, Returned
+from torchmod.analysis.graphs.reachability import Closure
+from torchmod.analysis.interpreter.world import World
+from torchmod.analysis.program.scopes import Scope
+
+Term = Fixed | Made | Moved | Given
+Terms = frozenset[Term]
+_EMPTY: Terms = frozenset()
+_STRENGTHS: dict[type, int] = {Made: 0, Given: 3, Moved: 4}
+
+
+def _strength(term: Term) -> int:
+    """When two operands meet, the result is where the stronger one is."""
+    return _STRENGTHS.get(type(term), 2 if term is Fixed.UNKNOWN else 1)
+
+
+@memo
+def _weakest(terms: Terms) -> int:
+    return min(map(_strength, terms))
+
+
+@memo
+def _at_least(terms: Terms, floor: int) -> Terms:
+    return frozenset(term for term in terms if _strength(term) >= floor)
+
+
+@memo
+def is_on_device(ground: Terms) -> bool:
+    return Fixed.FOLLOWS in ground or any(isinstance(term, Moved) for term in ground)
+
+
+class Placement:
+    """Placement in the program as it will be once `settled` sites and `moved` operands have their fixes."""
+
+    def __init__(
+        self, world: World, settled: Mapping[ast.expr, Origins], moved: Mapping[ast.expr, Origins]
+    ) -> None:
+        self._world = world
+        self._evidence = evidence = world.evidence
+        self._settled = settled
+        self._moved = moved
+        self._table: dict[Origin, Terms] = dict.fromkeys(
+            [*evidence.meetings, *evidence.results, *map(Made, settled)], _EMPTY
+        )
+        self._sources: dict[Moved, set[Term]] = {}
+        self._argument = Closure(self._from_callers)
+        self._passed: dict[ast.arg, list[Terms]] = {}
+        self._terms: dict[tuple[Origins, Scope], Terms] = {}
+        self._grounds: dict[Terms, Terms] = {}
+        self._solve()
+        # A module that a helper takes back to the host is no longer where its caller put it.
+        self._recalled: Terms = _EMPTY
+        given = [
+            term
+            for origins in evidence.recalled.values()
+            for term in self._resolve(origins)
+            if isinstance(term, Given)
+        ]
+        self._recalled = frozenset(term for term in self.ground(given) if isinstance(term, Moved))
+        self._argument = Closure(self._from_callers)
+        self._passed.clear()
+        self._grounds.clear()
+
+    def terms(self, origins: Origins, scope: Scope) -> Terms:
+        """Where a value in this scope may be, in terms of the scope's own parameters where possible."""
+        if (known := self._terms.get((origins, scope))) is None:
+            known = self._terms[origins, scope] = self._find_terms(origins, scope)
+        return known
+
+    def _find_terms(self, origins: Origins, scope: Scope) -> Terms:
+        found = self._after_moves(self._resolve(origins))
+        foreign = [
+            t for t in found if isinstance(t, Given) and self._world.scope_of(t.parameter) is not scope
+        ]
+        if not foreign:
+            return found
+        passed = self._after_moves(self.ground(foreign))
+        # What other callers passed there need not be what reaches this scope on any one run.
+        if any(isinstance(term, Made) for term in passed) and is_on_device(passed):
+            passed |= {Fixed.UNKNOWN}
+        return self._after_moves(found.difference(foreign) | passed)
+
+    def of(self, operand: Operand, scope: Scope) -> Terms:
+        found = self.terms(
+            self._moved.get(operand.node, operand.origins) if operand.node else operand.origins, scope
+        )
+        return frozenset(filter(self._is_tensor, found)) if operand.kind == "maybe" else found
+
+    def ground(self, terms: Iterable[Term]) -> Terms:
+        """The same places, with every parameter replaced by what its callers pass."""
+        if (known := self._grounds.get(terms := frozenset(terms))) is None:
+            parts = (self._argument(t.parameter) if isinstance(t, Given) else {t} for t in terms)
+            known = self._grounds[terms] = _EMPTY.union(*parts)
+        return known
+
+    def passed(self, parameter: ast.arg) -> list[Terms]:
+        """Where the argument is in each call."""
+        if parameter not in self._passed:
+            calls = self._world.calls_of(self._world.scope_of(parameter))
+            self._passed[parameter] = [
+                self._after_moves(self._resolve(self._given(c, parameter))) for c in calls
+            ]
+        return self._passed[parameter]
+
+    def _given(self, invocation: Invocation, parameter: ast.arg) -> Origins:
+        node, argument = invocation.arguments[parameter]
+        return self._moved.get(node, argument.origins) if node else argument.origins
+
+    def _from_callers(self, parameter: ast.arg) -> tuple[list[Term], list[ast.arg]]:
+        """Where an argument is, as far as the callers say, and their own parameters that they pass on."""
+        function, passed = self._world.scope_of(parameter), _EMPTY.union(*self.passed(parameter))
+        found: list[Term] = [term for term in passed if not isinstance(term, Given)]
+        if function.name == "forward" and function.cls and self._world.layer(function.cls):
+            found.append(Fixed.FOLLOWS)
+        elif function in self._evidence.open_functions:
+            # A new module is on the host, and so is what a loader hands to a transform.
+            on_host = function.name == "__init__" and parameter in function.positional[:1]
+            on_host |= function.name == "__call__" and not (function.cls and self._world.layer(function.cls))
+            found.append(Fixed.BUILT if on_host else Fixed.UNKNOWN)
+        return found, [term.parameter for term in passed if isinstance(term, Given)]
+
+    def _after_moves(self, terms: Terms) -> Terms:
+        """`if cuda: x = x.cuda()` leaves `x` on the chosen device, not on either of two."""
+        moves = [term for term in terms if isinstance(term, Moved)]
+        if not moves:
+            return terms
+        left = (
+            terms.difference({Fixed.BUILT}, *map(self._moved_from, moves))
+            if len(terms) > len(moves)
+            else terms
+        )
+        return left if self._recalled.isdisjoint(moves) else left | {Fixed.HOST}
+
+    def _moved_from(self, move: Moved) -> set[Term]:
+        if move not in self._sources:
+            found: set[Term] = set()
+            pending = [self._evidence.move_sources.get(move.node, frozenset())]
+            while pending:
+                new = self._resolve(pending.pop()) - found
+                found |= new
+                for parameter in (term.parameter for term in new if isinstance(term, Given)):
+                    calls = self._world.calls_of(self._world.scope_of(parameter))
+                    pending += [self._given(call, parameter) for call in calls]
+            self._sources[move] = {
+                term for term in found if not isinstance(term, Moved) and term is not Fixed.HOST
+            }
+        return self._sources[move]
+
+    def _is_tensor(self, term: Term) -> bool:
+        """Whether an unknown value from there is a tensor rather than, say, a number."""
+        if isinstance(term, Given):
+            return term.parameter in self._evidence.tensor_parameters
+        return isinstance(term, Moved | Made)
+
+    def _resolve(self, origins: Origins) -> Terms:
+        parts: list[Terms] = []
+        for origin in origins:
+            if (terms := self._table.get(origin)) is not None:
+                parts.append(terms)
+            elif not isinstance(origin, Met | Returned):
+                parts.append(frozenset({origin}))
+        return parts[0] if len(parts) == 1 else _EMPTY.union(*parts)
+
+    def _solve(self) -> None:
+        readers: defaultdict[Origin, dict[Origin, None]] = defaultdict(dict)
+        for origin in self._table:
+            for source in self._inputs(origin):
+                readers[source][origin] = None
+        pending = dict.fromkeys(self._table)
+        while pending:
+            batch, pending = pending, {}
+            for origin in batch:
+                if not (found := self._compute(origin)) <= self._table[origin]:
+                    self._table[origin] |= found
+                    pending |= readers[origin]
+
+    def _inputs(self, origin: Origin) -> Origins:
+        parts: list[Origins] = []
+        if isinstance(origin, Met):
+            parts = [operand.origins for operand in self._evidence.meetings[origin].operands]
+        elif isinstance(origin, Returned):
+            invocation = self._evidence.invocations[origin.call, origin.function]
+            parts = [
+                self._evidence.results[origin],
+                *(self._given(invocation, p) for p in invocation.arguments),
+            ]
+        elif isinstance(origin, Made):
+            parts = [self._settled[origin.node]]
+        return frozenset().union(*parts)
+
+    def _compute(self, origin: Origin) -> Terms:
+        if isinstance(origin, Met):
+            return self._outcome(self._evidence.meetings[origin])
+        if not isinstance(origin, Returned):
+            return self._resolve(self._inputs(origin))
+        invocation = self._evidence.invocations[origin.call, origin.function]
+        found: set[Term] = set()
+        for term in self._resolve(self._evidence.results[origin]):
+            if isinstance(term, Given) and term.parameter in invocation.arguments:
+                found |= self._resolve(self._given(invocation, term.parameter))
+            else:
+                found.add(term)
+        return frozenset(found)
+
+    def _outcome(self, meeting: Meeting) -> Terms:
+        operands = [operand for operand in meeting.operands if operand.origins]
+        binding = any(not operand.lenient and operand.kind != "maybe" for operand in operands)
+        floor, found = 0, []
+        for operand in operands:
+            counted = terms = self._resolve(operand.origins)
+            if not terms:
+                return _EMPTY
+            if not (operand.lenient and binding):
+                if operand.kind == "maybe":
+                    counted = frozenset(filter(self._is_tensor, terms))
+                found.append(counted)
+                if len(counted) == len(terms):
+                    floor = max(floor, _weakest(terms))
+        return _EMPTY.union(*[_at_least(terms, floor) for terms in found])

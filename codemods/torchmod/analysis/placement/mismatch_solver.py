@@ -1,0 +1,295 @@
+"""Decides how each host tensor that meets a device tensor gets there.
+
+A tensor is made on the right device if nothing needs it on the host, and is otherwise moved where it
+meets the other. Each fix may leave a neighbour behind, so this repeats until no new one is needed.
+"""
+
+import ast
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from torchmod.analysis import torch_api
+from torchmod.analysis.conditions.cuda_switches import conditions
+from torchmod.analysis.conditions.guards import depends_on_caller
+from torchmod.analysis.devices.selection import Devices
+from torchmod.analysis.domain.fast_records import memo
+from torchmod.analysis.domain.origins import ON_HOST, Fixed, Given, Made, Moved, Origins
+from torchmod.analysis.domain.values import NOTHING, Object
+from torchmod.analysis.graphs.union_find import Partition
+from torchmod.analysis.interpreter.driver import Interpreter
+from torchmod.analysis.program.scopes import File, Scope, bare_calls, dotted, start
+from .aliasing import Aliasing
+from .buffers import as_buffer
+from .constraints import DeviceConstraint, find_contacts
+from .device_expressions import Anchor, Anchors
+from .locations import Placement, Term, Terms, is_on_device
+
+
+@dataclass
+class Strays:
+    placement: Placement
+    contacts: list[DeviceConstraint]
+    sites: dict[ast.expr, Anchor] = field(default_factory=dict)
+    """Where to make a tensor."""
+    casts: set[ast.expr] = field(default_factory=set)
+    """Casts to a host type whose result is to stay where their receiver is."""
+    operands: dict[ast.expr, Anchor] = field(default_factory=dict)
+    """Where to move an operand."""
+    buffers: dict[ast.Assign, ast.expr] = field(default_factory=dict)
+    """The assignments that are to register a buffer, each with a site that makes the tensor."""
+    stuck: dict[ast.expr, DeviceConstraint] = field(default_factory=dict)
+    """Sites that meet a device tensor, and for which no fix was found."""
+    rebinds: set[ast.expr] = field(default_factory=set)
+    """The discarded moves whose result can be kept without upsetting what follows."""
+    groups: Partition[ast.AST] = field(default_factory=Partition)
+
+
+@memo
+def _is_given(terms: Terms) -> bool:
+    return all(isinstance(term, Given) for term in terms)
+
+
+class _Solver:
+    def __init__(
+        self, interpreter: Interpreter, devices: Devices, aliasing: Aliasing, editable: Collection[File]
+    ) -> None:
+        self.interpreter, self.devices, self.aliasing, self.editable = (
+            interpreter,
+            devices,
+            aliasing,
+            editable,
+        )
+        self.world = interpreter.world
+        self.evidence = self.world.evidence
+        self.settled: dict[ast.expr, Origins] = {}
+        self.moved: dict[ast.expr, Origins] = {}
+        self._beside: defaultdict[tuple[Scope, Term], set[tuple[Terms, Terms]]] = defaultdict(set)
+        """Both sides of each strict meeting with an argument, by its scope and one place of the first."""
+        self._by_site: defaultdict[ast.expr, list[DeviceConstraint]] = defaultdict(list)
+        placement = Placement(self.world, {}, {})
+        moves = (move for move in self.evidence.move_sources if any(conditions(self.world, move)))
+        sources = (
+            placement.terms(self.evidence.move_sources[each], self.world.scope_of(each)) for each in moves
+        )
+        self._guarded = {term.node for terms in sources for term in terms if isinstance(term, Made)}
+        self.result = Strays(placement, find_contacts(self.world, placement))
+
+    def solve(self) -> Strays:
+        result = self.result
+        original = result.contacts
+        for node in self.evidence.discarded:
+            if self._can_rebind(node):
+                result.rebinds.add(node)
+            self.settled[node] = (
+                self.evidence.discarded if node in result.rebinds else self.evidence.move_sources
+            )[node]
+            result.groups.join(*bare_calls(self.world.scope_of(node).file.statement(node)))
+        changed = bool(self.settled) or self._settle_round()
+        while changed:
+            result.placement = Placement(self.world, self.settled, self.moved)
+            result.contacts = find_contacts(self.world, result.placement)
+            changed = self._settle_round()
+        fixed = result.sites.keys() | result.casts | result.rebinds | result.stuck.keys()
+        fixed |= set(result.buffers.values())
+        for contact in original:
+            both = [
+                term.node
+                for term in contact.own | contact.other
+                if isinstance(term, Made) and term.node in fixed
+            ]
+            if both:
+                both.sort(key=self.world.position)
+                result.groups.join(
+                    *both, *([contact.subject.node] if contact.subject.node in result.operands else [])
+                )
+        return result
+
+    def _can_rebind(self, move: ast.expr) -> bool:
+        placement = self.result.placement
+        scope = self.world.scope_of(move)
+        to_host = self.evidence.discarded[move] == ON_HOST
+        source = placement.ground(placement.terms(self.evidence.move_sources[move], scope)) - {Fixed.FOLLOWS}
+        if not to_host and source and all(isinstance(term, Moved) for term in source):
+            return True
+        partners = [c for c in self.result.contacts if Made(move) in c.own and not c.partner.lenient]
+        places = placement.ground(term for contact in partners for term in contact.other) - {Fixed.FOLLOWS}
+        welcome = (
+            (lambda term: isinstance(term, Made) or term is Fixed.HOST)
+            if to_host
+            else (lambda term: isinstance(term, Made | Moved))
+        )
+        return all(map(welcome, places)) and not any(
+            self._is_pinned(c.other) for c in partners if not to_host
+        )
+
+    def _is_pinned(self, terms: Terms) -> bool:
+        """Whether a value there is one that stays on the host, or may."""
+        ground = self.result.placement.ground(terms)
+        if Fixed.HOST in ground or terms == {Fixed.UNKNOWN}:
+            return True
+        return not self._is_off_host(terms) and not all(isinstance(term, Made) for term in terms)
+
+    def _is_off_host(self, terms: Terms) -> bool:
+        placement = self.result.placement
+        ground = placement.ground(terms)
+        given = placement.ground(term for term in terms if isinstance(term, Given))
+        return Fixed.HOST not in terms and (is_on_device(ground) or Fixed.UNKNOWN in given)
+
+    def _is_near(self, terms: Terms) -> bool:
+        return _is_given(terms) and self._is_off_host(terms)
+
+    def _settle_round(self) -> bool:
+        """Fixes the tensors that are stray now, and says whether there were any to fix."""
+        result = self.result
+        anchors = Anchors(self.interpreter, self.devices, result.placement)
+        self._beside.clear()
+        self._by_site.clear()
+        for contact in result.contacts:
+            if not (contact.partner.lenient or contact.subject.lenient) and _is_given(contact.other):
+                self._beside[contact.scope, next(iter(contact.own))].add((contact.own, contact.other))
+            for site in contact.sites:
+                self._by_site[site].append(contact)
+        found = (
+            (site, [c for c in self._by_site[site] if self._is_stray(site, c)])
+            for site in sorted(self._by_site, key=lambda site: (start(site), self.world.position(site)))
+        )
+        strays = {site: clashes for site, clashes in found if clashes}
+        before = len(self.settled) + len(self.moved)
+        for site, clashes in strays.items():
+            if self._can_make_elsewhere(site, clashes):
+                self._make_elsewhere(anchors, site, clashes)
+            else:
+                self._make_buffer(site, clashes)
+        # Operands come last: a site that has no anchor yet may get one from a neighbour's fix.
+        if len(self.settled) + len(self.moved) == before:
+            result.stuck.clear()
+            for site, contact in ((site, each) for site, clashes in strays.items() for each in clashes):
+                is_needed = is_on_device(result.placement.ground(contact.other))
+                if (
+                    is_needed
+                    and not self._move_operand(anchors, site, contact)
+                    and self._is_sure(contact.other)
+                ):
+                    result.stuck.setdefault(site, contact)
+        return len(self.settled) + len(self.moved) > before
+
+    def _is_stray(self, site: ast.expr, contact: DeviceConstraint) -> bool:
+        inside = contact.root.subject.node if contact.root else None
+        shared = Made(site) in contact.other and is_on_device(contact.own)
+        # `if x.is_cuda: h = h.to(x.device)` has already seen to it.
+        shared |= site in self._guarded and len(contact.own) > len(contact.sites)
+        if contact.subject.lenient or shared or Fixed.UNKNOWN in contact.own or inside in self.moved:
+            return False
+        if self.devices.order.is_within(self.world.scope_of(site), contact.scope):
+            return self._is_off_host(contact.other)
+        # It came in from a caller inside a container, and may meet there what another caller passed.
+        return self._is_sure(contact.other)
+
+    def _can_make_elsewhere(self, site: ast.expr, clashes: list[DeviceConstraint]) -> bool:
+        scope = self.world.scope_of(site)
+        if self.evidence.sites[site] in ("other", "discarded") or scope.file not in self.editable:
+            return False
+        if any(each.cls and self.world.is_dataset(each.cls) for each in scope.outward()):
+            return False
+        elsewhere = [contact for contact in clashes if contact.scope is not scope]
+        if scope.name == "__init__" and scope.cls and self.world.layer(scope.cls) and elsewhere:
+            return False
+        return not self.aliasing.writes_through(site)
+
+    def _make_elsewhere(self, anchors: Anchors, site: ast.expr, clashes: list[DeviceConstraint]) -> None:
+        scope = self.world.scope_of(site)
+        pins = [
+            each for each in self._by_site[site] if not each.partner.lenient and self._is_pinned(each.other)
+        ]
+        # Callers that need the result on the host pass host arguments, or the meeting would fail for them.
+        relative = [each for each in clashes if each.scope is scope and _is_given(each.other)]
+        if pins and (not relative or any(each.scope is scope for each in pins)):
+            return
+        targets: Terms = frozenset(
+            t for each in (relative if pins else clashes) for t in each.other if not isinstance(t, Made)
+        )
+        # What fills the tensor is where it should be, and so is a parameter that a target was moved to meet.
+        filled = (each for each in self._by_site[site] if each.scope is scope and each.subject.lenient)
+        fills = (each.other for each in filled if self._is_near(each.other))
+        beside = (other for term in targets for own, other in self._beside[scope, term] if own <= targets)
+        targets = targets.union(*fills, *filter(self._is_near, beside))
+        if self.evidence.sites[site] == "cast" and (source := self._source_in_place(site, targets)):
+            self.result.casts.add(site)
+            self.settled[site] = frozenset(source)
+        elif anchor := anchors.nearby(site, targets) if pins else anchors.find(site, targets):
+            self.result.sites[site], self.settled[site] = anchor, anchor.origins
+
+    def _make_buffer(self, site: ast.expr, clashes: list[DeviceConstraint]) -> None:
+        scope = self.world.scope_of(site)
+        later = [each for each in self._by_site[site] if each.scope is not scope and not each.partner.lenient]
+        if scope.file not in self.editable or any(self._is_pinned(each.other) for each in later):
+            return
+        if found := as_buffer(self.world, self.result.placement, self.aliasing, site, clashes):
+            self.result.buffers[found[0]], self.settled[site] = site, found[1]
+
+    def _source_in_place(self, cast: ast.expr, targets: Terms) -> Terms | None:
+        """Where the receiver of a host cast is, if the result can simply stay there."""
+        placement = self.result.placement
+        source = placement.terms(self.evidence.move_sources[cast], self.world.scope_of(cast))
+        ground = placement.ground(source)
+        is_placed = all(isinstance(term, Given | Moved) for term in source)
+        follows = is_on_device(ground) and not any(
+            isinstance(term, Made) or term is Fixed.HOST for term in ground
+        )
+        return source if is_placed and (follows or not source.isdisjoint(targets)) else None
+
+    def _move_operand(self, anchors: Anchors, site: ast.expr, contact: DeviceConstraint) -> bool:
+        """At the call if the callee has no use for the host tensor, and otherwise inside it."""
+        if len(contact.sites) < len(contact.own) or any(isinstance(term, Made) for term in contact.other):
+            return False
+        same = (
+            c
+            for c in self._by_site[site]
+            if c.node is contact.node and c.subject.node is contact.subject.node
+        )
+        places = [contact]
+        if (root := contact.root) and any(self._is_pinned(each.other) for each in same):
+            is_plain = len(root.own) == 1 and root.own.isdisjoint(root.other)
+            places = [root] if is_plain and self._is_sure(contact.other) else []
+        for place in places:
+            node, subject = place.subject.node, place.subject
+            if node in self.moved:
+                return True
+            if (
+                not node
+                or subject.written
+                or subject.kind != "tensor"
+                or place.scope.file not in self.editable
+            ):
+                continue
+            partner = place.partner.node if place.partner.kind == "tensor" else None
+            if anchor := anchors.find(node, place.other, partner) or self._model_anchor(place):
+                self.result.operands[node], self.moved[node] = anchor, anchor.origins
+                return True
+        return False
+
+    def _is_sure(self, terms: Terms) -> bool:
+        """Whether a value there is on the chosen device in every call that the program makes."""
+        ground = self.result.placement.ground(terms) - {Fixed.FOLLOWS}
+        moves = [term.node for term in ground if isinstance(term, Moved)]
+        return 0 < len(moves) == len(ground) and not any(
+            depends_on_caller(self.world, each) for each in moves
+        )
+
+    def _model_anchor(self, contact: DeviceConstraint) -> Anchor | None:
+        """The device of the model that is being called."""
+        callee = contact.node.func if isinstance(contact.node, ast.Call) else None
+        if contact.partner.kind != "module" or not callee or not (path := dotted(callee)):
+            return None
+        models = self.evidence.values.get(callee, NOTHING).only(Object)
+        has_weights = models and all(
+            self.world.layer(each.cls) not in (None, *torch_api.LOSSES) for each in models
+        )
+        return Anchor(f"next({path}.parameters()).device", frozenset(contact.other)) if has_weights else None
+
+
+def find_strays(
+    interpreter: Interpreter, devices: Devices, aliasing: Aliasing, editable: Collection[File]
+) -> Strays:
+    return _Solver(interpreter, devices, aliasing, editable).solve()

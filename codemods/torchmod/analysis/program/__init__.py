@@ -1,0 +1,1 @@
+"""A project's files, their imports and their scopes."""

@@ -1,0 +1,1 @@
+"""C++ files, their syntax trees and the names that they declare."""

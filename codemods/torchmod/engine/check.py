@@ -1,0 +1,66 @@
+"""From files to findings: one part of the project after another, or several at once."""
+
+from collections.abc import Sequence
+from operator import attrgetter
+
+from torchmod.analysis.program.import_components import Part, batches, split
+from torchmod.analysis.program.module_paths import Layout
+from torchmod.findings import Report
+from torchmod.progress import Progress, silent, stage
+from torchmod.selection import Selection
+from .cpp_bridge import report_with_cpp
+from .gc_and_stack import room_to_work, tidy_up
+from .run_rules import survey
+
+_BATCH = 100_000
+"""Bytes of source that are worth handing to a worker at once."""
+_WORTH_SHARING = 250_000
+"""Workers start only if there are so many bytes besides the largest batch, which is under a second's work."""
+_KEPT = 4_000_000
+"""So many bytes, over all the workers, are analysed before their memory is freed. Each takes about 100."""
+
+
+@room_to_work()
+def check(selection: Selection, *, jobs: int = 1, progress: Progress = silent) -> Report:
+    """The report does not depend on `jobs`, the most processes that may share the work."""
+    layout = Layout(selection.contents)
+    # The last part need not be freed, so that had best be the largest.
+    work = sorted(batches(split(selection.files, layout), _BATCH), key=attrgetter("size"))
+    sizes = [part.size for part in work]
+    reports = None
+    if (jobs := min(jobs, len(work))) > 1 and sum(sizes) - max(sizes) >= _WORTH_SHARING:
+        from .parallel import share  # This loads multiprocessing.
+
+        reports = share(_Checker(selection, None, _KEPT // jobs), work, sizes, jobs, progress)
+    if reports is None:
+        checker, reports, done, total = _Checker(selection, layout, _KEPT), [], 0, sum(sizes) or 1
+        for part in work:
+            reports.append(checker(part, stage(progress, done / total, part.size / total)))
+            done += part.size
+    return report_with_cpp(_merged(selection, reports), selection)
+
+
+class _Checker:
+    def __init__(self, selection: Selection, layout: Layout | None, kept: int) -> None:
+        self._selection, self._layout, self._kept = selection, layout, kept
+        self._held = 0
+
+    def __call__(self, part: Part, progress: Progress) -> Report:
+        if self._held and self._held + part.size > self._kept:
+            tidy_up()
+            self._held = 0
+        self._held += part.size
+        self._layout = self._layout or Layout(self._selection.contents)
+        found = survey(self._selection, self._layout, part, {}, progress)
+        findings = tuple(each.finding() for each in found.faults)
+        return Report(findings, tuple(found.errors), len(found.files), tuple(found.notes))
+
+
+def _merged(selection: Selection, reports: Sequence[Report]) -> Report:
+    by_path = attrgetter("path")
+    return Report(
+        tuple(sorted((each for report in reports for each in report.findings), key=by_path)),
+        (*selection.errors, *sorted((each for report in reports for each in report.errors), key=by_path)),
+        sum(report.file_count for report in reports),
+        tuple(sorted((each for report in reports for each in report.notes), key=by_path)),
+    )

@@ -1,0 +1,157 @@
+"""Follows what `volatile=True` marks through the statements that use it."""
+
+import ast
+
+from torchmod.analysis import torch_api
+from torchmod.analysis.domain.values import Foreign, Object, Unknown
+from torchmod.analysis.interpreter.libraries.moves import METHODS
+from torchmod.analysis.interpreter.world import World
+from torchmod.analysis.program.scopes import Scope, argument, dotted, method_call
+
+_BACKWARD = ("torch.autograd.grad", "torch.autograd.backward")
+_HARMLESS = ("torch.", "torchvision.", "builtins.", "math.", "logging.", *torch_api.HOST_LIBRARIES)
+_METHODS = {*METHODS, *torch_api.ONLY_TENSORS, "forward", "append", "extend", "format"}
+_PLAIN_RESULTS = torch_api.words("data shape size dim numel item tolist numpy detach")
+
+
+def mark(world: World, node: ast.AST) -> ast.expr | None:
+    """The flag of a `Variable(x, volatile=flag)` or an `x.volatile = flag`."""
+    if isinstance(node, ast.Call) and world.value(node.func).present.is_foreign(*torch_api.VARIABLES):
+        return argument(node, 2, "volatile")
+    if isinstance(node, ast.Assign) and len(node.targets) == 1:
+        target = node.targets[0]
+        if isinstance(target, ast.Attribute) and target.attr == "volatile":
+            is_tensor = world.value(target.value).is_tensor
+            return node.value if is_tensor and "volatile" not in world.methods else None
+    return None
+
+
+def is_off(flag: ast.expr) -> bool:
+    return isinstance(flag, ast.Constant) and not flag.value
+
+
+def is_backward(world: World, call: ast.Call) -> bool:
+    return method_call(call, "backward") is not None or world.value(call.func).is_foreign(*_BACKWARD)
+
+
+def _may_train(world: World, call: ast.Call) -> bool:
+    """Whether the call keeps a graph, or runs unknown code other than a model or a loss on its data."""
+    callee, function = world.value(call.func), call.func
+    if world.callees(call) or any(isinstance(each, Object) for each in callee.atoms):
+        return any(_collects_graphs(world, each) for each in world.callees(call))
+    if names := [each.name for each in callee.only(Foreign)]:
+        return not all(each.startswith(_HARMLESS) for each in names)
+    if isinstance(function, ast.Attribute):
+        owner = world.value(function.value)
+        is_operation = function.attr.removesuffix("_") in torch_api.OPS or function.attr in _METHODS
+        if is_operation or owner.is_tensor or owner.each(Unknown):
+            return not is_operation and not owner.is_tensor
+    return _gets_model(world, call)
+
+
+def _collects_graphs(world: World, function: Scope) -> bool:
+    """As in `self.saved.append(log_prob)`, for a backward pass that comes later."""
+    calls = (
+        each
+        for each in function.file.calls(function)
+        if isinstance(method_call(each, "append"), ast.Attribute)
+    )
+    return any(has_graph(world, item) for each in calls for item in each.args)
+
+
+def _gets_model(world: World, call: ast.Call) -> bool:
+    scope = world.scope_of(call)
+    called = {dotted(each.func) for each in scope.file.calls(scope)} - {None}
+    given = [*call.args, *(each.value for each in call.keywords)]
+    return any(world.value(each).each(Object) or dotted(each) in called for each in given)
+
+
+def has_graph(world: World, node: ast.expr) -> bool:
+    held = world.value(node)
+    return held.grad or bool(held.sequences and not isinstance(node, ast.List | ast.Dict))
+
+
+class Taint:
+    """Follows the marked values through statements, in the order in which they are written."""
+
+    def __init__(self, world: World, marks: set[ast.AST]) -> None:
+        self._world, self._marks = world, marks
+        self.paths: set[str] = set()
+        self.nodes: set[ast.AST] = set()
+        self.backwards: list[ast.Call] = []
+        self.escapes = False
+        self._builds = False
+
+    def run(self, statement: ast.stmt) -> bool:
+        """Whether the statement computes something from a marked value."""
+        self._builds = False
+        # A second pass carries what a loop's last lines mark back to its first.
+        for _ in range(1 + hasattr(statement, "body")):
+            self._statement(statement, is_sure=True)
+        return self._builds
+
+    def _statement(self, node: ast.AST, *, is_sure: bool) -> None:
+        if isinstance(node, ast.Assign) and (flag := mark(self._world, node)):
+            assert isinstance(node.targets[0], ast.Attribute)
+            self._bind(node.targets[0].value, node in self._marks and not is_off(flag), is_sure)
+        elif isinstance(node, ast.Assign):
+            self._expression(node.value)
+            for target in node.targets:
+                targets, values = getattr(target, "elts", ()), getattr(node.value, "elts", ())
+                pairs = zip(targets, values, strict=True) if len(targets) == len(values) > 0 else None
+                for each, value in pairs or [(target, node.value)]:
+                    self._bind(each, value in self.nodes, is_sure)
+        elif isinstance(node, ast.AugAssign | ast.For):
+            source = node.value if isinstance(node, ast.AugAssign) else node.iter
+            self._bind(node.target, self._expression(source), False)
+        for child in ast.iter_child_nodes(node) if not isinstance(node, ast.Assign | ast.AugAssign) else ():
+            if not isinstance(child, ast.expr):
+                self._statement(child, is_sure=False)
+            elif self._expression(child):
+                self.escapes |= isinstance(node, ast.Return)
+
+    def _bind(self, target: ast.expr, is_marked: bool, is_sure: bool) -> None:
+        for each in getattr(target, "elts", [target]):
+            whole = dotted(each)
+            while isinstance(each, ast.Subscript | ast.Starred):
+                each = each.value
+            if isinstance(each, ast.Tuple | ast.List):
+                self._bind(each, is_marked, is_sure)
+            elif is_marked:
+                self.paths.add(dotted(each) or ".")
+            elif is_sure and whole:
+                self.paths.discard(whole)
+
+    def _expression(self, node: ast.expr) -> bool:
+        world = self._world
+        for each in getattr(node, "generators", ()):
+            if self._expression(each.iter):
+                self._bind(each.target, True, False)
+        children = (
+            getattr(each, "value", each) if isinstance(each, ast.keyword) else each
+            for each in ast.iter_child_nodes(node)
+        )
+        inside = [self._expression(each) for each in children if isinstance(each, ast.expr)]
+        is_marked = any(inside) or dotted(node) in self.paths
+        if isinstance(node, ast.Call) and world.value(node.func).present.is_foreign(*torch_api.VARIABLES):
+            is_marked = node in self._marks and not is_off(mark(world, node) or node)
+        elif isinstance(node, ast.Attribute) and node.attr in _PLAIN_RESULTS:
+            is_marked = False
+        elif isinstance(node, ast.Call) and is_marked:
+            self.backwards += [node] if is_backward(world, node) or _may_train(world, node) else []
+            if holder := method_call(node, "append", "extend", "insert", "add"):
+                self._bind(holder, not world.value(holder).is_tensor, False)
+            names = [atom.name for atom in world.value(node.func).only(Foreign)]
+            is_marked = not any(name.startswith(("builtins.", "math.")) for name in names) or has_graph(
+                world, node
+            )
+            self._builds |= (
+                is_marked
+                and not method_call(node, *METHODS)
+                and (has_graph(world, node) or bool(world.callees(node)))
+            )
+        elif isinstance(node, ast.BinOp) and is_marked:
+            self._builds |= has_graph(world, node)
+        if is_marked:
+            self.nodes.add(node)
+        return is_marked

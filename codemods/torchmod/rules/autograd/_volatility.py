@@ -1,0 +1,173 @@
+"""Which statements ran without a graph because of `volatile=True`, which spread to all that it touched."""
+
+import ast
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import groupby
+
+from torchmod.analysis import torch_api
+from torchmod.analysis.conditions import guards
+from torchmod.analysis.conditions.cuda_switches import conditions
+from torchmod.analysis.domain.values import Foreign
+from torchmod.analysis.facts import Facts
+from torchmod.analysis.interpreter.libraries.moves import METHODS
+from torchmod.analysis.interpreter.world import World
+from torchmod.analysis.program.scopes import Scope, end, method_call, start
+from ._taint import Taint, has_graph, is_backward, is_off, mark
+
+
+@dataclass
+class Extent:
+    """What the `volatile` marks of one block of statements reach."""
+
+    marks: list[ast.AST]
+    runs: list[tuple[ast.stmt, ast.stmt]] = field(default_factory=list)
+    """The first and last of each run of statements that needs no graph."""
+    flag: ast.expr | None = None
+    """What decides whether they need none, if that is not always so."""
+    is_complete: bool = False
+    """Whether the runs hold everything that was computed from the marked values."""
+
+    def group(self, marked: ast.AST) -> ast.AST:
+        return self.marks[0] if marked in self.marks else marked
+
+
+class Volatility:
+    def __init__(self, facts: Facts) -> None:
+        self._world = facts.world
+        self._extent = cache(self._find_extent)
+        self._trains = cache(self._scope_trains)
+
+    def extent(self, marked: ast.AST) -> Extent:
+        file = self._world.scope_of(marked).file
+        statement = file.statement(marked)
+        # Both branches of `if cuda:` often mark the same variable, for the code that follows.
+        while isinstance(parent := file.parents[statement], ast.If) and all(
+            any(self._marks(side)) for side in (parent.body, parent.orelse)
+        ):
+            statement = parent
+        return self._extent(file.block(statement)[0])
+
+    def _marks(self, code: Sequence[ast.AST]) -> Iterator[ast.AST]:
+        return (each for part in code for each in ast.walk(part) if mark(self._world, each))
+
+    def _find_extent(self, first: ast.stmt) -> Extent:
+        world = self._world
+        scope = world.scope_of(first)
+        block = scope.file.block(first)
+        own = [
+            each
+            for each in block
+            if not hasattr(each, "body")
+            or (isinstance(each, ast.If) and all(any(self._marks(s)) for s in (each.body, each.orelse)))
+        ]
+        extent = Extent(sorted(self._marks(own), key=start))
+        flags = {
+            ast.dump(flag): flag for each in extent.marks if (flag := mark(world, each)) and not is_off(flag)
+        }
+        if not flags or guards.has_no_graph(world, first):
+            extent.is_complete = True
+            return extent
+        taint = Taint(world, set(extent.marks))
+        roles = [(each, taint.run(each)) for each in block]
+        escapes = taint.escapes or any(self._is_read_after(block, name) for name in taint.paths)
+        leaves = escapes and any(map(self._trains, [scope, *self._callers(scope)]))
+        flag = next(iter(flags.values()))
+        is_switched = not isinstance(flag, ast.Constant) and (escapes or self._trains(scope))
+        is_followed = len(flags) == 1 and not any(isinstance(each, ast.Call) for each in ast.walk(flag))
+        # Turning gradients on would undo a caller's own `no_grad`.
+        calls = (call.node for each in (scope, *self._callers(scope)) for call in world.calls_of(each))
+        is_followed = is_followed and not any(guards.has_no_graph(world, each) for each in calls)
+        backwards = [each for each in taint.backwards if not (is_switched and self._is_unless(each, flag))]
+        if backwards or (leaves and not is_switched) or (is_switched and not is_followed):
+            return extent
+        is_careful = self._trains(scope) or any(map(self._trains, self._callers(scope)))
+        barriers = {each for each, _ in roles if self._is_barrier(each, taint, is_careful)}
+        if any(builds and each in barriers for each, builds in roles):
+            return extent
+        for _, part in groupby(roles, key=lambda role: role[0] in barriers):
+            if building := [each for each, builds in part if builds]:
+                extent.runs.append((building[0], building[-1]))
+        extent.flag = flag if is_switched else None
+        extent.is_complete = not escapes
+        return extent
+
+    def _is_barrier(self, statement: ast.stmt, taint: Taint, is_careful: bool) -> bool:
+        """Whether the statement must stay outside: it trains, suspends, or builds a graph of its own."""
+        world = self._world
+        for node in ast.walk(statement):
+            if isinstance(node, ast.Yield | ast.YieldFrom | ast.Await | ast.FunctionDef | ast.ClassDef):
+                return True
+            if self._call_trains(node):
+                return True
+            result = (
+                node.value if isinstance(node, ast.Assign | ast.AugAssign | ast.Return | ast.Expr) else None
+            )
+            for part in getattr(result, "elts", [result]) if is_careful and result else ():
+                is_own = part not in taint.nodes and _computes(world, part)
+                if is_own and not isinstance(node, ast.Expr) and has_graph(world, part):
+                    return True
+        return False
+
+    def _is_unless(self, node: ast.AST, flag: ast.expr) -> bool:
+        """Whether the node runs only when the flag is off."""
+        wanted = False
+        while isinstance(flag, ast.UnaryOp) and isinstance(flag.op, ast.Not):
+            flag, wanted = flag.operand, not wanted
+        tests = {(ast.dump(test), truth) for test, truth in conditions(self._world, node)}
+        return (ast.dump(flag), wanted) in tests or (
+            ast.dump(ast.UnaryOp(ast.Not(), flag)),
+            not wanted,
+        ) in tests
+
+    def _is_read_after(self, block: list[ast.stmt], path: str) -> bool:
+        """Whether the variable is read outside the block before it is assigned again."""
+        scope = self._world.scope_of(block[0])
+        if "." in path or path in scope.captured or path in scope.declared:
+            return True
+        file, first, last = scope.file, start(block[0]), end(block[-1])
+        # What a statement assigns, it assigns after its reads.
+        events = [(start(each), True) for each in scope.reads.get(path, ())]
+        for binding in (each for each in scope.bindings.get(path, ()) if isinstance(each, ast.Name)):
+            statement = file.statement(binding)
+            events.append((end(binding if hasattr(statement, "body") else statement), False))
+        again = [(start(loop), first) for loop in file.loops(block[0])]
+        for low, high in [(last, (len(file.source.text), 0)), *again]:
+            if next((is_read for at, is_read in sorted(events) if low < at < high), False):
+                return True
+        return False
+
+    def _call_trains(self, node: ast.AST) -> bool:
+        if not isinstance(node, ast.Call):
+            return False
+        return is_backward(self._world, node) or any(map(self._trains, self._world.callees(node)))
+
+    def _scope_trains(self, scope: Scope) -> bool:
+        """Whether it, or something that it calls, runs a backward pass."""
+        world, found = self._world, [scope]
+        for each in found:
+            calls = each.file.calls(each)
+            if any(is_backward(world, call) for call in calls):
+                return True
+            found += dict.fromkeys(f for call in calls for f in world.callees(call) if f not in found)
+        return False
+
+    def _callers(self, scope: Scope) -> list[Scope]:
+        found = [scope]
+        for each in found:
+            found += dict.fromkeys(c.caller for c in self._world.calls_of(each) if c.caller not in found)
+        return found[1:]
+
+
+def _computes(world: World, node: ast.expr) -> bool:
+    """Whether the expression may add to a graph, rather than just wrap, move or name a tensor."""
+    for each in ast.walk(node):
+        if isinstance(each, ast.Call):
+            names = [atom.name for atom in world.value(each.func).only(Foreign)]
+            is_plain = names and all(n in torch_api.VARIABLES or not n.startswith("torch.") for n in names)
+            if not is_plain and not method_call(each, *METHODS) and has_graph(world, each):
+                return True
+        elif isinstance(each, ast.BinOp) and has_graph(world, each):
+            return True
+    return False

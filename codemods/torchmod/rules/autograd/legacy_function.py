@@ -1,0 +1,55 @@
+"""An `autograd.Function` in the old style raises as soon as it is called.
+
+```python
+class Sign(Function):             # class Sign(Function):
+    def forward(self, x):         #     @staticmethod
+        ...                       #     def forward(ctx, x):
+y = Sign()(x)                     # y = Sign.apply(x)
+```
+
+`forward` and `backward` become static methods, and each instance becomes `.apply`, in all files.
+
+There is no fix for a class with constructor arguments, other members or no `backward`, nor where an
+instance is used for anything but calling it.
+"""
+
+import ast
+from collections.abc import Iterator
+
+from torchmod.analysis.domain.values import Class
+from torchmod.analysis.facts import Facts
+from torchmod.analysis.program.scopes import Scope
+from torchmod.fixes import Edit, EditDef, Fault, Fix, Insert, Remove, Replace
+from torchmod.rules.registry import rule
+from ._old_functions import old_functions
+
+_MESSAGE = "an autograd function in the old style raises when it is called"
+
+
+@rule(among=lambda facts: facts.nodes(ast.ClassDef, ast.Call) if facts.derived(old_functions) else ())
+def legacy_function(node: ast.ClassDef | ast.Call, facts: Facts) -> Iterator[Fault]:
+    named = [each.scope for each in facts.value(node.func).only(Class)] if isinstance(node, ast.Call) else []
+    classes = [facts.file(node).scopes[node]] if isinstance(node, ast.ClassDef) else named
+    if len(classes) != 1 or not (found := facts.derived(old_functions).get(classes[0])):
+        return
+    group = classes[0].node
+    if found.obstacle:
+        yield from [Fault(node, f"{_MESSAGE}; {found.obstacle}")] if node is group else []
+    elif isinstance(node, ast.Call):
+        yield Fault(node, _MESSAGE, Fix((Replace(node, (node.func, ".apply")),), group=group, repairs=True))
+    elif found.methods:
+        edits = [edit for method in found.methods for edit in _static(method)]
+        edits += [Remove(found.initialiser)] if found.initialiser else []
+        witness = found.methods[0].node.body[-1]  # type: ignore[index]
+        yield Fault(node, _MESSAGE, Fix(tuple(edits), group=group, repairs=True), witness=witness)
+
+
+def _static(method: Scope) -> Iterator[Edit]:
+    assert isinstance(method.node, ast.FunctionDef)
+    yield Insert(method.node, (("@staticmethod",),))
+    own = method.positional[0].arg
+    inner = [each for each in method.file.scopes.values() if method in each.outward()]
+    if not any("ctx" in each.bindings or "ctx" in each.reads for each in inner):
+        yield EditDef(method.node, first="ctx")
+        reads = (read for each in inner if each.owner(own) is method for read in each.reads.get(own, ()))
+        yield from (Replace(each, ("ctx",)) for each in reads)

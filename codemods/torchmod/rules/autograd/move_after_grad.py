@@ -1,0 +1,61 @@
+"""A tensor that is moved after it got `requires_grad` is a copy, which nothing trains.
+
+```python
+self.w = nn.Parameter(t).cuda()                  # self.w = nn.Parameter(t.to(device))
+w = torch.zeros(n, requires_grad=True).cuda()    # w = torch.zeros(n).to(device).requires_grad_()
+```
+
+The fault shows on a GPU only, since on the CPU the move does nothing. The rule fires where a parameter
+is stored on a module, or where the copy goes to an optimizer or has its `.grad` read. A copy that is
+changed in place, or whose attribute later gets a plain tensor, is meant to be one and stays.
+
+A parameter that was lost on the GPU is now registered, so it trains and adds a key to `state_dict()`.
+"""
+
+import ast
+from collections.abc import Iterator
+
+from torchmod.analysis import torch_api
+from torchmod.analysis.facts import Facts
+from torchmod.analysis.placement import leaves
+from torchmod.analysis.program.scopes import argument, method_call
+from torchmod.fixes import Code, Edit, EditCall, Fault, Fix, Replace, Torch, append
+from torchmod.rules.registry import rule
+
+_MESSAGE = "on CUDA this move gives a copy that is not trained"
+_EFFECT = (
+    "A parameter that was lost on the GPU is now registered: it can be trained, and adds a key to "
+    "state_dict(). Load an older GPU checkpoint with load_state_dict(state, strict=False)."
+)
+
+
+@rule(among=lambda facts: facts.own(facts.world.calls_named(*leaves.COPYING)))
+def move_after_grad(move: ast.Call, facts: Facts) -> Iterator[Fault]:
+    if not (lost := facts.lost_leaf(move)) or lost.copy is not move:
+        return
+    edits = _parameter(move, lost.leaf) if lost.is_parameter else _plain(move, lost.leaf, facts)
+    covers = (lost.leaf,) if facts.callee(lost.leaf) == torch_api.VARIABLE else ()
+    effect = _EFFECT if lost.is_parameter else None
+    yield Fault(move, _MESSAGE, Fix(edits, True, move, covers, on_device=True, repairs=True, effect=effect))
+
+
+def _parameter(move: ast.Call, made: ast.expr) -> tuple[Edit, ...]:
+    if not isinstance(made, ast.Call) or not (data := argument(made, 0, "data")):
+        return (Replace(move, (Torch("nn.Parameter"), "(", move, ")")),)
+    flag = argument(made, 1, "requires_grad")
+    rest: Code = (", requires_grad=", flag) if flag else ()
+    return Replace(made, (data,)), Replace(move, (made.func, "(", move, *rest, ")"))
+
+
+def _plain(move: ast.Call, made: ast.expr, facts: Facts) -> tuple[Edit, ...]:
+    anew = append(move, ".detach().requires_grad_()")
+    if not isinstance(made, ast.Call):
+        return (anew,)
+    is_variable = facts.callee(made) == torch_api.VARIABLE
+    data = argument(made, 0, "data") if is_variable else method_call(made, "requires_grad_")
+    if data is None:
+        flags = tuple(each.value for each in made.keywords if each.arg == "requires_grad")
+        return EditCall(made, drop=flags), append(move, ".requires_grad_()")
+    if not facts.value(data).grad and facts.aliasing.is_own_object(data):
+        return Replace(made, (data,)), append(move, ".requires_grad_()")
+    return (Replace(made, (data,)), anew) if is_variable else (anew,)

@@ -1,0 +1,162 @@
+"""`Variable` is no longer needed: tensors track gradients themselves.
+
+```python
+x = Variable(batch.cuda())                     # x = batch.to(device)
+h = Variable(hidden)                           # h = hidden.detach()
+w = Variable(torch.randn(3), requires_grad=True)  # w = torch.randn(3, requires_grad=True)
+type(h) == Variable                            # isinstance(h, torch.Tensor)
+```
+
+Today `Variable(x)` cuts the graph. It becomes plain `x` only where `x` provably carries no gradient
+(a new tensor, a loader's batch), and neither side is reshaped in place or given a gradient while
+the other lives. Anywhere else it becomes `x.detach()`, which is exact. `x = Variable(x)` goes
+altogether, and so does the import once nothing uses it.
+
+`type(h) == Variable` has been false since PyTorch 0.4, so its fix changes which branch runs.
+The fix of `!=` is unsafe outside a recursion, because working code may rely on it being true.
+
+A project's own `Variable = lambda *args, **kwargs: ...` that only adds a `.cuda()` where there is a GPU
+counts too: its calls become `x.to(device)`, and it goes with the last of them.
+
+With `volatile=`, the fix is in one group with that of the `volatile` rule. There is no fix for a
+`Variable` that is passed around, subclassed or called with `*args`.
+"""
+
+import ast
+from collections.abc import Iterator
+
+from torchmod.analysis import torch_api
+from torchmod.analysis.devices import naming
+from torchmod.analysis.domain.values import Foreign
+from torchmod.analysis.facts import Facts
+from torchmod.analysis.program.scopes import argument, dotted, unpacks
+from torchmod.fixes import Code, Edit, EditCall, Fault, Fix, Remove, Replace, Torch, append
+from torchmod.rules.registry import rule
+from ._volatility import Volatility
+
+_NEEDLESS = "`Variable` is no longer needed"
+_VARIABLES = frozenset(map(Foreign, torch_api.VARIABLES))
+_TENSOR = Torch("Tensor")
+
+
+@rule(among=lambda facts: facts.naming(torch_api.VARIABLE))
+def variable(node: ast.Name | ast.Attribute | ast.alias, facts: Facts) -> Iterator[Fault]:
+    if facts.value(node).atoms.isdisjoint(_VARIABLES) or _is_in_wrapper(node, facts):
+        return
+    parent = facts.parent(node)
+    if isinstance(node, ast.alias):
+        if naming.is_dead(facts.world, facts.file(node), node):
+            yield Fault(node, "`Variable` is imported and never used", Fix((Remove(node),)))
+    elif (
+        not facts.value(node).present.is_foreign(*torch_api.VARIABLES)
+        or len(facts.value(node).each(Foreign)) > 1
+    ):
+        yield Fault(node, "this may be `Variable`, which is no longer needed; use the tensor itself")
+    elif isinstance(parent, ast.Call) and parent.func is node:
+        yield _call(parent, facts)
+    elif isinstance(parent, ast.Compare) and (fault := _type_test(parent, node, facts)):
+        yield fault
+    elif isinstance(parent, ast.Call) and _unwraps_for_ever(parent, facts):
+        edits = (
+            Replace(node, (_TENSOR,)),
+            append(parent, f" and {ast.unparse(parent.args[0])}.requires_grad"),
+        )
+        yield Fault(
+            parent, "`.data` is a `Variable` too now, so this recurses for ever", Fix(edits, repairs=True)
+        )
+    elif _is_class_use(node, facts):
+        yield Fault(node, "`Variable` is now `torch.Tensor`", Fix((Replace(node, (_TENSOR,)),)))
+    elif not isinstance(parent, ast.Assign | ast.Attribute):
+        yield Fault(node, f"{_NEEDLESS}; use the tensor itself, or `torch.Tensor` for its class")
+
+
+def _call(call: ast.Call, facts: Facts) -> Fault:
+    data, flag, volatile = (
+        argument(call, *each) for each in [(0, "data"), (1, "requires_grad"), (2, "volatile")]
+    )
+    known = len(call.args) + len(call.keywords) == sum(each is not None for each in (data, flag, volatile))
+    if data is None or not known or unpacks(call) or not facts.value(data).as_tensor():
+        return Fault(call, f"{_NEEDLESS}; use the tensor itself, with `.detach()` if it may carry a gradient")
+    attached = facts.value(data).grad or facts.aliasing.is_changed(data, "grad")
+    is_moved = facts.callee(call) == torch_api.MOVING_VARIABLE
+    tensor: Code = (data, ".to(", facts.moves.device(call), ")") if is_moved else (data,)
+    edits: tuple[Edit, ...]
+    if flag and not _is_literal(flag, False):
+        setting = () if _is_literal(flag, True) else (flag,)
+        if not setting and not is_moved and _takes_flag(data, facts):
+            assert isinstance(data, ast.Call)
+            edits = (EditCall(data, keywords=(("requires_grad", ("True",)),)), Replace(call, tensor))
+        else:
+            detach = ".detach()" if attached or not facts.aliasing.is_own_object(data) else ""
+            edits = (Replace(call, (*tensor, f"{detach}.requires_grad_(", *setting, ")")),)
+    elif attached or facts.aliasing.needs_own_object(call, data):
+        edits = (Replace(call, (*tensor, ".detach()")),)
+    else:
+        edits = (Replace(call, tensor),)
+    group = facts.derived(Volatility).extent(call).group(call) if volatile else None
+    # The wrapper goes with its last use, and the `.cuda()` in it too.
+    covers = tuple(each for wrapper in facts.evidence.wrappers if is_moved for each in ast.walk(wrapper))
+    return Fault(call, _NEEDLESS, Fix(edits, True, group, covers, on_device=is_moved))
+
+
+def _is_in_wrapper(node: ast.AST, facts: Facts) -> bool:
+    return facts.scope(node).node in facts.evidence.wrappers
+
+
+def _is_literal(node: ast.expr, truth: bool) -> bool:
+    """A variable stays in the code even if the project only ever gives it one value."""
+    return isinstance(node, ast.Constant) and node.value is truth
+
+
+def _takes_flag(data: ast.expr, facts: Facts) -> bool:
+    """Whether this is a factory call that will stay the last step in making the tensor."""
+    factories = [f"torch.{name}" for name in ("zeros", "ones", "empty", "rand", "randn", "eye")]
+    if not isinstance(data, ast.Call) or not facts.value(data.func).is_foreign(*factories) or unpacks(data):
+        return False
+    return (
+        all(keyword.arg in ("dtype", "device") for keyword in data.keywords)
+        and data not in facts.strays.operands
+    )
+
+
+def _type_test(compare: ast.Compare, node: ast.expr, facts: Facts) -> Fault | None:
+    sides = [side for side in (compare.left, *compare.comparators) if side is not node]
+    match sides, compare.ops:
+        case [ast.Call(args=[subject]) as call], [ast.Eq() | ast.Is() | ast.NotEq() | ast.IsNot() as op]:
+            if facts.value(call.func).is_foreign("builtins.type"):
+                negation = "not " if isinstance(op, ast.NotEq | ast.IsNot) else ""
+                edit = Replace(compare, (f"{negation}isinstance(", subject, ", ", _TENSOR, ")"))
+                # Code that ran on 0.4 may rely on `!=` being true for tensors; a recursion then never ends.
+                scope = facts.scope(compare)
+                safe = not negation or any(
+                    each.caller is each.callee is scope for each in facts.evidence.invocations.values()
+                )
+                effect = (
+                    "A test for `Variable` that no tensor passed any more now holds for every tensor again."
+                )
+                return Fault(
+                    compare,
+                    "the type of a tensor is never `Variable`",
+                    Fix((edit,), safe, repairs=True, effect=effect),
+                )
+    return None
+
+
+def _unwraps_for_ever(test: ast.Call, facts: Facts) -> bool:
+    """`if isinstance(x, Variable):` in a function that then calls itself with `x.data`."""
+    choice, scope = facts.parent(test), facts.scope(test)
+    if facts.callee(test) != "builtins.isinstance" or not isinstance(choice, ast.If) or not test.args:
+        return False
+    inside = (each for statement in choice.body for each in ast.walk(statement))
+    again = (each for each in inside if isinstance(each, ast.Call) and scope in facts.world.callees(each))
+    return any(dotted(given) == f"{dotted(test.args[0])}.data" for each in again for given in each.args)
+
+
+def _is_class_use(node: ast.expr, facts: Facts) -> bool:
+    """The second argument of `isinstance`, or an annotation."""
+    for parent, child in facts.file(node).enclosing(node):
+        if isinstance(parent, ast.Call):
+            return facts.value(parent.func).is_foreign("builtins.isinstance") and child in parent.args[1:]
+        if child in (getattr(parent, "annotation", None), getattr(parent, "returns", None)):
+            return True
+    return False

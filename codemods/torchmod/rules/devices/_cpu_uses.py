@@ -1,0 +1,44 @@
+"""Device tensors that are handed to code which works on the host only."""
+
+import ast
+
+from torchmod.analysis.conditions.cuda_switches import branches
+from torchmod.analysis.domain.origins import Fixed, Made, Moved
+from torchmod.analysis.domain.values import Container, Value, join
+from torchmod.analysis.interpreter.world import World
+from torchmod.analysis.placement.locations import Placement, is_on_device
+from torchmod.analysis.program.scopes import method_call
+
+
+def on_device(world: World, placement: Placement, node: ast.expr) -> Value | None:
+    """The value of such an operand, or of its items, if it may be on a device."""
+    if node not in world.evidence.host_uses:
+        return None
+    held = world.value(node).present
+    if held.sequences:
+        lists = (world.heap.peek(("items", each.site, None)) for each in held.each(Container))
+        held = join(lists)
+    terms = placement.terms(held.origins, world.scope_of(node))
+    ground = placement.ground(terms)
+    # `if x.is_cuda: x = x.cpu()` leaves both origins, and has seen to it.
+    is_needed = is_on_device(ground) and Fixed.HOST not in terms
+    # What a module hands out in a container or attribute is where any of its callers had it, host ones too.
+    if Fixed.FOLLOWS in terms:
+        is_needed &= {type(term) for term in terms} & {Made, Moved} == {Moved}
+    # A module's input follows the module, but only a tensor has `.numpy()`.
+    is_tensor = (held.tensor is not None and not held.numbers) or world.evidence.host_uses[node] == "method"
+    return held if is_needed and is_tensor and not _is_host_branch(world, node) else None
+
+
+def _is_host_branch(world: World, node: ast.expr) -> bool:
+    """Whether another branch of a choice around it does the moving, or the test looks at the device."""
+    for parent, child in world.scope_of(node).file.enclosing(node):
+        if isinstance(parent, ast.If | ast.IfExp) and child is not parent.test:
+            other = branches(parent)[child in branches(parent)[0]]
+            written = ast.unparse(node)
+            moved = (method_call(each, "cpu") for part in other for each in ast.walk(part))
+            if any(each and written.startswith(ast.unparse(each).removesuffix(".data")) for each in moved):
+                return True
+            if any(getattr(each, "attr", "") in ("is_cuda", "device") for each in ast.walk(parent.test)):
+                return True
+    return False

@@ -1,0 +1,100 @@
+"""A switch that turns CUDA on by default has to ask whether CUDA is there.
+
+```python
+use_cuda = True                   # use_cuda = torch.cuda.is_available()
+args.cuda = not args.no_cuda      # args.cuda = not args.no_cuda and torch.cuda.is_available()
+args = parser.parse_args()        # then: args.cuda = args.cuda and torch.cuda.is_available()
+```
+
+A switch is known by what it does, not by its name: every test of it chooses between CUDA and the
+CPU and nothing else. One that also decides other things, or holds a GPU index, keeps its value, and
+the test gets the check instead. A switch that is off by default is left alone.
+
+Code that exits when there is no GPU goes, as an unsafe fix: its author may know that the CPU is too
+slow. With `--target accelerator`, `torch.cuda.is_available()` becomes that of `torch.accelerator`,
+except in front of calls into `torch.cuda`.
+"""
+
+import ast
+from collections.abc import Iterator
+
+from torchmod.analysis.conditions import device_branches
+from torchmod.analysis.domain.values import Flag
+from torchmod.analysis.facts import Facts
+from torchmod.analysis.interpreter.libraries.argparse_flags import AVAILABLE
+from torchmod.fixes import Available, Code, Edit, Fault, Fix, Insert, Remove, Replace
+from torchmod.rules.registry import rule
+
+_MESSAGE = "this turns CUDA on even where there is none"
+_EXITS = ("sys.exit", "builtins.exit", "builtins.quit", "os._exit")
+
+
+@rule(among=lambda facts: [*facts.flags.checks, *facts.nodes(ast.If, ast.IfExp, ast.Assert), *_checks(facts)])
+def cuda_flag(node: ast.expr | ast.If | ast.Assert, facts: Facts) -> Iterator[Fault]:
+    if isinstance(node, ast.expr) and (check := facts.flags.checks.get(node)):
+        edit: Edit = Replace(
+            node, (Available(),) if isinstance(node, ast.Constant) else (node, " and ", Available())
+        )
+        if check.parsed:
+            edit = Insert(check.parsed, ((f"{check.path} = {check.path} and ", Available()),), after=True)
+        if not check.parsed or facts.file(check.parsed) is facts.file(node):
+            yield Fault(node, _MESSAGE, Fix((edit,)))
+    elif isinstance(node, device_branches.Choice) and (side := facts.flags.own_check(node)) is not None:
+        code: Code = (node.test, " and " if side else " or not ", Available())
+        yield Fault(node.test, _MESSAGE, Fix((Replace(node.test, code),)))
+    elif isinstance(node, ast.Attribute) and _is_never_called(node, facts):
+        # A test that decides anything but the device would take another branch on the CPU.
+        choice = next(
+            (each for each in facts.file(node).ancestors(node) if isinstance(each, device_branches.Choice)),
+            None,
+        )
+        safe = choice is not None and facts.availability.cuda_side(choice) is not None
+        fix = Fix((Replace(node, (Available(),)),), safe)
+        yield Fault(node, "`is_available` is not called, so this is always true", fix)
+    elif isinstance(node, ast.Call) and facts.availability.widens(node):
+        yield Fault(
+            node, "this asks for CUDA, not for any accelerator", Fix((Replace(node, (Available(),)),))
+        )
+    elif isinstance(node, ast.If | ast.Assert) and (fault := _refusal(node, facts)):
+        yield fault
+
+
+def _checks(facts: Facts) -> Iterator[ast.AST]:
+    yield from facts.evidence.foreign_calls.get("torch.cuda.is_available", ())
+    yield from facts.world.loads_of("is_available")
+
+
+def _is_never_called(node: ast.Attribute, facts: Facts) -> bool:
+    user = facts.parent(node)
+    is_tested = isinstance(user, ast.BoolOp | ast.UnaryOp) or node is getattr(user, "test", None)
+    return is_tested and facts.value(node).is_foreign("torch.cuda.is_available")
+
+
+def _refusal(statement: ast.If | ast.Assert, facts: Facts) -> Fault | None:
+    test, message = statement.test, "the program stops here when there is no GPU"
+    is_negated = isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not)
+    asked = facts.value(test.operand if isinstance(test, ast.UnaryOp) and is_negated else test)
+    if asked != AVAILABLE and not any(each.checked and each.default for each in asked.only(Flag)):
+        return None
+    if not facts.availability.stops_everything(statement):
+        return None
+    if isinstance(statement, ast.Assert):
+        return (
+            None
+            if is_negated
+            else Fault(statement, message, Fix((Remove(statement),), safe=False), witness=test)
+        )
+    without, other = (statement.body, statement.orelse) if is_negated else (statement.orelse, statement.body)
+    if not without or not _stops(without, facts):
+        return None
+    if other:
+        return Fault(statement, f"{message}; let that branch go on with the CPU")
+    return Fault(statement, message, Fix((Remove(statement),), safe=False), witness=test)
+
+
+def _stops(block: list[ast.stmt], facts: Facts) -> bool:
+    *before, last = block
+    is_exit = isinstance(last, ast.Raise) or facts.callee(getattr(last, "value", None)) in _EXITS
+    return is_exit and all(
+        device_branches.is_message(facts.world, getattr(each, "value", each)) for each in before
+    )

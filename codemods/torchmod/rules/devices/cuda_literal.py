@@ -1,0 +1,130 @@
+"""A device that is spelled `"cuda"` whatever the machine has fails without a GPU.
+
+```python
+device = torch.device("cuda:0")   # device = torch.device("cuda:0" if torch.cuda.is_available() else "cpu")
+x.to("cuda")                      # x.to(device)
+torch.ones(n, device="cuda")      # torch.ones(n, device=x.device), where it meets x
+x.to(y.get_device())              # x.to(y.device)
+```
+
+A bare GPU index counts too. A string counts only where it ends up as a device, also through variables,
+arguments and the default of an option. Comparisons, messages, autocast's device type, lists of devices,
+and strings that are already chosen by a check or a switch are left alone.
+
+The fix is unsafe for the default argument of a function that outside code may call, and where
+the check would run before `CUDA_VISIBLE_DEVICES` is set or processes are forked.
+
+For libtorch C++, see `docs/cpp.md`.
+"""
+
+import ast
+from collections.abc import Iterator
+
+from torchmod.analysis.devices.literals import calls_with_device, device_argument, whole
+from torchmod.analysis.domain.values import Device, Object, Plain
+from torchmod.analysis.facts import Facts
+from torchmod.analysis.program.scopes import Scope, method_call
+from torchmod.fixes import HAS_CUDA, OR_CPU, Available, Code, Fault, Fix, Gpu, Replace, Text, Torch, append
+from torchmod.rules.registry import rule
+
+_MESSAGE = "this device does not exist without a GPU"
+
+
+@rule(among=lambda facts: facts.own(facts.devices.literals, calls_with_device(facts.world)))
+def cuda_literal(node: ast.Constant | ast.Call, facts: Facts) -> Iterator[Fault]:
+    if isinstance(node, ast.Call):
+        yield from _index(node, facts)
+    elif uses := facts.devices.literals.get(node):
+        yield from _string(node, uses, facts)
+
+
+def _index(call: ast.Call, facts: Facts) -> Iterator[Fault]:
+    """A bare number is a GPU's, and a host tensor's `get_device()` is -1."""
+    given = device_argument(facts.world, call)
+    is_torch = (
+        facts.callee(call).startswith("torch.")
+        or facts.value(call).is_tensor
+        or facts.value(call).only(Object)
+    )
+    if not given or not is_torch or facts.callee(given) == "torch.cuda.current_device":
+        return
+    tensor = method_call(given, "get_device")
+    if (tensor or facts.value(given).is_a(Plain.INT)) and not facts.availability.is_conditional(call):
+        code: Code = (tensor, ".device") if tensor else (given, *OR_CPU)
+        yield Fault(given, _MESSAGE, Fix((Replace(given, code),)))
+
+
+def _string(literal: ast.Constant, uses: list[ast.expr], facts: Facts) -> Iterator[Fault]:
+    name = whole(facts.world, literal)
+    is_chosen = any(not atom.cuda for use in uses for atom in facts.value(use).each(Device))
+    if is_chosen or facts.availability.is_conditional(literal):
+        if facts.target != "cuda" and not facts.availability.is_for_cuda_alone(literal):
+            code = _for_target(name, facts)
+            fix = Fix((Replace(name, code),)) if code != (name,) else None
+            yield Fault(name, "this names CUDA; use `torch.accelerator.current_accelerator()`", fix)
+    elif not isinstance(facts.parent(name), ast.List | ast.Tuple | ast.Set):
+        yield _fault(name, uses, facts)
+
+
+def _fault(name: ast.expr, uses: list[ast.expr], facts: Facts) -> Fault:
+    parent, gpu = facts.parent(name), _gpu(name)
+    built = parent if isinstance(parent, ast.Call) and facts.callee(parent) == "torch.device" else None
+    is_plain = not built or len(built.args) + len(built.keywords) == 1
+    node = built or name
+    user = facts.parent(node)
+    user = facts.parent(user) if isinstance(user, ast.keyword) else user
+    code: Code
+    if node in uses and isinstance(user, ast.Call) and gpu and is_plain and _has_name(user, facts):
+        is_first = gpu.index is None or (gpu.index == 0 and not facts.devices.is_selected)
+        code = (facts.moves.device(user) if is_first else facts.devices.numbered(user, gpu.index or 0),)
+        return Fault(name, _MESSAGE, Fix((Replace(node, code),), on_device=True))
+    named = _for_target(name, facts)
+    check: Code = HAS_CUDA if named == (name,) else (Available(),)
+    edits = [Replace(name, (*named, " if ", *check, " else ", Text("cpu")))]
+    if built and not is_plain:
+        edits = [append(built, " if ", *check, " else ", Torch("device"), "(", Text("cpu"), ")")]
+        edits += [Replace(name, named)] if named != (name,) else []
+    doubt = _doubt(name, facts)
+    return Fault(name, f"{_MESSAGE}; {doubt}" if doubt else _MESSAGE, Fix(tuple(edits), not doubt))
+
+
+def _for_target(name: ast.expr, facts: Facts) -> Code:
+    """The name as it is, or what stands for it on any accelerator. A string stays a string."""
+    gpu, user = _gpu(name), facts.parent(name)
+    while isinstance(user, ast.IfExp):
+        user = facts.parent(user)
+    is_whole = (
+        isinstance(user, ast.Call)
+        and facts.callee(user) == "torch.device"
+        and len(user.args) + len(user.keywords) == 1
+    )
+    if facts.target == "cuda" or not gpu or (gpu.index and not is_whole):
+        return (name,)
+    return (gpu,) if is_whole else (gpu, ".type")
+
+
+def _gpu(name: ast.expr) -> Gpu | None:
+    index = str(name.value).partition(":")[2] if isinstance(name, ast.Constant) else "?"
+    return Gpu(int(index) if index else None) if not index or index.isdigit() else None
+
+
+def _has_name(user: ast.Call, facts: Facts) -> bool:
+    """Whether the call places a tensor or a module, rather than configuring torch."""
+    return facts.callee(user) not in ("torch.set_default_device", "torch.device")
+
+
+def _doubt(name: ast.expr, facts: Facts) -> str | None:
+    file = facts.file(name)
+    if facts.devices.definitions.is_too_early(name):
+        return "a check here would come before the GPU is selected, or before a fork"
+    signature = next((each for each in file.ancestors(name) if isinstance(each, ast.arguments)), None)
+    function = file.scopes[file.parents[signature]] if signature else None
+    if function and (function in facts.evidence.open_functions or not _is_left_out(function, facts)):
+        return "callers outside the project may count on this default"
+    return None
+
+
+def _is_left_out(function: Scope, facts: Facts) -> bool:
+    """Whether a call in the project gets the default, and nothing else, for a parameter."""
+    passed = (held for call in facts.world.calls_of(function) for held in call.arguments.values())
+    return any(node is None and held.only(Device) for node, held in passed)

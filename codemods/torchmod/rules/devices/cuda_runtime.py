@@ -1,0 +1,108 @@
+"""Some functions of `torch.cuda` raise when there is no GPU.
+
+```python
+torch.cuda.set_device(args.gpu)   # the same, under `if torch.cuda.is_available():`
+with torch.cuda.device(0):        # with torch.cuda.device(0 if torch.cuda.is_available() else -1):
+x.to(torch.cuda.current_device()) # x.to(torch.cuda.current_device() if torch.cuda.is_available() else "cpu")
+```
+
+This covers `synchronize`, the resets of memory statistics, profiler marks, `pin_memory()`, and
+messages that print a GPU's name or properties. Any other use of such a query has no fix.
+
+Calls that are already behind a check or a switch stay. So do `manual_seed`, `empty_cache`, the cudnn
+flags and `DataParallel`: they are harmless, and the last one names checkpoint keys.
+"""
+
+import ast
+from collections.abc import Iterator
+
+from torchmod.analysis import torch_api
+from torchmod.analysis.conditions import device_branches
+from torchmod.analysis.domain.values import DeviceOf
+from torchmod.analysis.facts import Facts
+from torchmod.analysis.program.scopes import argument, dotted, method_call
+from torchmod.fixes import HAS_CUDA, Code, Edit, EditCall, Enclose, Fault, Fix, Replace, Text, Torch, append
+from torchmod.rules.registry import rule
+
+_FACTORIES = torch_api.FACTORIES | torch_api.RANDOM_FACTORIES
+_RAISING = torch_api.CUDA_COMMANDS | torch_api.CUDA_QUERIES | {"device"}
+
+
+@rule(among=lambda facts: facts.own(facts.world.calls_into("torch."), facts.world.calls_named("pin_memory")))
+def cuda_runtime(call: ast.Call, facts: Facts) -> Iterator[Fault]:
+    callee, pinned = facts.callee(call), method_call(call, "pin_memory")
+    flag = argument(call, None, "pin_memory") if callee.removeprefix("torch.") in _FACTORIES else None
+    if flag and getattr(flag, "value", None) is True and not facts.availability.is_for_cuda_alone(call):
+        yield Fault(flag, "pinned memory needs a GPU", Fix((Replace(flag, HAS_CUDA),)))
+    name = callee.removeprefix("torch.cuda.") if callee.startswith("torch.cuda.") else ""
+    if not (name in _RAISING or (pinned and facts.value(pinned).is_tensor)):
+        return
+    if (
+        facts.availability.is_for_cuda_alone(call)
+        or _takes_host(call, name, facts)
+        or _is_inside(call, facts)
+    ):
+        return
+    message = f"`{name or 'pin_memory'}()` raises without a GPU"
+    if edit := _edit(call, name, pinned, facts):
+        yield Fault(call, message, Fix((edit,)))
+    else:
+        yield Fault(call, f"{message}; use it only if `torch.cuda.is_available()`")
+
+
+def _takes_host(call: ast.Call, name: str, facts: Facts) -> bool:
+    """A negative index selects nothing, and that is what a host tensor's `get_device()` gives."""
+    given = argument(call, 0, "device")
+    if name not in ("device", "set_device") or given is None:
+        return False
+    last = given.orelse if isinstance(given, ast.IfExp) else given
+    return method_call(given, "get_device") is not None or ast.unparse(last) == "-1"
+
+
+def _is_inside(call: ast.Call, facts: Facts) -> bool:
+    """Whether it is an argument of another such call, whose fix then covers it."""
+    outer = (facts.callee(each) for each, _ in facts.file(call).enclosing(call))
+    return any(
+        each.removeprefix("torch.cuda.") in _RAISING and each.startswith("torch.cuda.") for each in outer
+    )
+
+
+def _edit(call: ast.Call, name: str, pinned: ast.expr | None, facts: Facts) -> Edit | None:
+    statement, parent = facts.file(call).statement(call), facts.parent(call)
+    guarded = Enclose(statement, statement, ("if ", *HAS_CUDA))
+    if isinstance(statement, ast.Expr) and (parent is statement or _only_prints(statement.value, facts)):
+        return guarded
+    otherwise: Code = (Text("cpu"),)
+    if pinned:
+        if isinstance(parent, ast.Assign) and [dotted(each) for each in parent.targets] == [
+            dotted(pinned) or ""
+        ]:
+            return guarded
+        return (
+            Replace(call, (call, " if ", *HAS_CUDA, " else ", ast.unparse(pinned)))
+            if dotted(pinned)
+            else None
+        )
+    if name == "device" and isinstance(parent, ast.withitem) and (given := argument(call, 0, "device")):
+        if (
+            isinstance(given, ast.Attribute)
+            and facts.value(given).only(DeviceOf)
+            and facts.value(given.value).is_tensor
+        ):
+            return EditCall(call, (Torch("cuda.device_of"),), drop=(given,), first=((given.value,),))
+        return Replace(given, (given, " if ", *HAS_CUDA, " else -1"))
+    if name == "get_device_name":
+        return append(call, " if ", *HAS_CUDA, " else ", *otherwise)
+    is_device = getattr(parent, "arg", "") in ("device", "map_location") or method_call(parent, "to")
+    if name == "current_device" and (is_device or facts.callee(parent) == "torch.device"):
+        is_alone = not isinstance(parent, ast.Call) or parent.args[0] is call
+        return Replace(call, (call, " if ", *HAS_CUDA, " else ", *otherwise)) if is_alone else None
+    return None
+
+
+def _only_prints(call: ast.expr, facts: Facts) -> bool:
+    """Whether it is a message about the GPU, in which nothing else happens."""
+    inner = (each for each in ast.walk(call) if isinstance(each, ast.Call) and each is not call)
+    plain = ("torch.cuda.", "builtins.str", "builtins.round", "builtins.int")
+    is_plain = (facts.callee(each).startswith(plain) or method_call(each, "format") for each in inner)
+    return device_branches.is_message(facts.world, call) and all(is_plain)

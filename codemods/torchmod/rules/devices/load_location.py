@@ -1,0 +1,42 @@
+"""A checkpoint that was saved on a GPU does not load without one, unless `torch.load` is told where to.
+
+```python
+model.load_state_dict(torch.load(path))   # ... torch.load(path, map_location="cpu")
+state = torch.load(path)   # torch.load(path, map_location=None if torch.cuda.is_available() else "cpu")
+```
+
+What goes only into `load_state_dict` is loaded on the host, and copied from there. Anything else loads
+just as it did where there is a GPU, so saved host data, such as a generator's state, stays on the host.
+A data set's own files are left alone.
+
+Since torch 2.6 a whole model or another object loads only with `weights_only=False`, which runs code from
+the file. That fix is always unsafe: make it only for files that you trust.
+"""
+
+import ast
+from collections.abc import Iterator
+
+from torchmod.analysis.facts import Facts
+from torchmod.analysis.program.scopes import argument, unpacks
+from torchmod.fixes import HAS_CUDA, Code, EditCall, Fault, Fix, Text
+from torchmod.rules.registry import rule
+from . import _checkpoints
+
+_TRUST = "torch.load now runs whatever code the file holds; load only files that you trust."
+
+
+@rule(among=lambda facts: facts.own(facts.world.calls_into("torch.load")))
+def load_location(call: ast.Call, facts: Facts) -> Iterator[Fault]:
+    if facts.callee(call) != "torch.load" or unpacks(call):
+        return
+    loaded, is_current = _checkpoints.describe(facts.world, call), argument(call, None, "weights_only")
+    # Code that knows `weights_only` was written with `map_location` in mind, unless it plainly loads weights.
+    may_be_cuda = loaded.has_state or not (loaded.is_host_data or is_current)
+    if may_be_cuda and not argument(call, 1, "map_location") and not facts.availability.is_conditional(call):
+        place: Code = (Text("cpu"),) if loaded.only_state else ("None if ", *HAS_CUDA, " else ", Text("cpu"))
+        edit = EditCall(call, keywords=(("map_location", place),))
+        yield Fault(call, "this fails without a GPU if the file was saved on one", Fix((edit,)))
+    if loaded.has_objects and not is_current:
+        edit = EditCall(call, keywords=(("weights_only", ("False",)),))
+        message = "this loads whole objects, which torch refuses unless told to trust the file"
+        yield Fault(call, message, Fix((edit,), safe=False, repairs=True, effect=_TRUST))

@@ -1,0 +1,59 @@
+"""`.type(torch.cuda.FloatTensor)` needs a GPU, and `.type(torch.FloatTensor)` moves to the host.
+
+```python
+x.type(torch.cuda.FloatTensor)         # x.to(device, torch.float32)
+(w > 0).type(torch.FloatTensor) * w    # (w > 0).float() * w
+```
+
+Aliases and the types' names as strings count too. A cast to a host type is changed only where its
+result meets device tensors, because it is also a way to move to the host on purpose.
+
+There is no fix for an alias whose switch cannot be followed, or that may be one of several dtypes.
+"""
+
+import ast
+from collections.abc import Iterator
+
+from torchmod.analysis import torch_api
+from torchmod.analysis.domain.values import TensorType
+from torchmod.analysis.facts import Facts
+from torchmod.analysis.interpreter.libraries.moves import tensor_types
+from torchmod.analysis.program.scopes import argument, method_call
+from torchmod.fixes import NON_BLOCKING, Code, EditCall, Fault, Fix, Torch, device_code
+from torchmod.rules.registry import rule
+
+_METHODS = {dtype: method for method, dtype in torch_api.CASTS.items()}
+
+
+@rule(among=lambda facts: facts.own(facts.world.calls_named("type")))
+def typed_cast(call: ast.Call, facts: Facts) -> Iterator[Fault]:
+    receiver, named = method_call(call, "type"), argument(call, 0, "dtype", "new_type", "dst_type")
+    if not receiver or not named or call not in facts.evidence.move_sources:
+        return
+    types = tensor_types(facts.value(named), named)
+    on_cuda = any(each.cuda for each in types or facts.value(named).each(TensorType))
+    anchor, stays = facts.strays.sites.get(call), call in facts.strays.casts
+    if not (on_cuda or anchor or stays):
+        return
+    message = (
+        "this cast needs a GPU"
+        if on_cuda
+        else "this cast also moves to the host, away from what the result meets"
+    )
+    dtypes = {torch_api.TENSOR_TYPES[each.name] for each in types}
+    device = (
+        anchor.device if anchor else facts.moves.device_of_type(call, types) if on_cuda and types else None
+    )
+    if len(dtypes) != 1 or len(call.args) > 1 or (device is None and (call.keywords or not stays)):
+        yield Fault(call, f"{message}; use `.to(device, dtype)`")
+        return
+    dtype = dtypes.pop()
+    if device is None:
+        edit = EditCall(call, method=_METHODS[dtype], drop=(named,))
+    else:
+        copies = on_cuda and len(types) == 1 and facts.moves.needs_copy(call, receiver)
+        keywords: tuple[tuple[str, Code], ...] = (("copy", ("True",)),) if copies else ()
+        edit = EditCall(
+            call, None, "to", (named,), (device_code(device), (Torch(dtype),)), keywords, NON_BLOCKING
+        )
+    yield Fault(call, message, Fix((edit,), group=facts.strays.groups.find(call), on_device=True))

@@ -1,0 +1,172 @@
+"""`torch.FloatTensor(...)` is tied to the host, and `torch.cuda.FloatTensor(...)` to CUDA.
+
+```python
+torch.FloatTensor(n, k)                # torch.zeros(n, k, device=x.device), where it meets x
+torch.cuda.FloatTensor(n).fill_(1)     # torch.ones(n, device=device)
+torch.cuda.LongTensor([1, 2])          # torch.tensor([1, 2], dtype=torch.long, device=device)
+```
+
+This covers every dtype, `torch.Tensor`, and aliases such as
+`Tensor = torch.cuda.FloatTensor if cuda else torch.FloatTensor`, which go once nothing uses them.
+
+An int or a `torch.Size` is a shape; a list, a tuple or an array is data. Where the source cannot
+tell which, the host constructor stays and `.to(device)` follows it. Memory that was uninitialised
+becomes zeros. A random fill stays on the generator that it had.
+
+A host tensor that stays on the host is left as it is. There is no fix for an alias whose switch
+cannot be followed.
+"""
+
+import ast
+from collections.abc import Iterator
+from typing import Literal
+
+from torchmod.analysis import torch_api
+from torchmod.analysis.conditions import guards
+from torchmod.analysis.devices import default_types
+from torchmod.analysis.domain.values import Array, Plain, TensorType
+from torchmod.analysis.facts import Facts
+from torchmod.analysis.interpreter.libraries.moves import tensor_types
+from torchmod.analysis.program.scopes import argument, method_call
+from torchmod.fixes import (
+    DEFAULT_DEVICE,
+    Code,
+    Edit,
+    EditCall,
+    Fault,
+    Fix,
+    Replace,
+    Torch,
+    append,
+    device_code,
+)
+from torchmod.rules.registry import rule
+
+
+@rule(ast.Call)
+def typed_constructor(call: ast.Call, facts: Facts) -> Iterator[Fault]:
+    callee = facts.value(call.func).present
+    types = tensor_types(callee, call) if callee.each(TensorType) else []
+    if not types and not callee.is_foreign("torch.Tensor"):
+        if any(each.cuda for each in callee.each(TensorType)):
+            yield Fault(
+                call, "this may be a CUDA tensor type; use a factory such as `torch.zeros` with `device=`"
+            )
+        return
+    by_default = not types and default_types.cuda_defaults(facts.world)
+    on_cuda = any(each.cuda for each in types) or bool(by_default)
+    filled = _fill(call, facts)
+    move = _move(filled or call, facts) if not on_cuda and _kind(call, facts) else None
+    given = argument(call, None, "device")
+    if given:
+        device: Code | None = (given,)
+    elif (on_cuda or move) and guards.is_probe(facts.world, call):
+        device = None
+    elif by_default:
+        # A factory follows the default device by itself.
+        device = () if _kind(call, facts) else DEFAULT_DEVICE
+    elif on_cuda or move:
+        found = facts.moves.device(move) if move else facts.moves.device_of_type(call, types)
+        device = device_code(found) if found else None
+    elif anchor := facts.strays.sites.get(call):
+        device = (anchor.device,)
+    else:
+        return
+    message = (
+        "this constructor needs a GPU" if on_cuda else "this constructor makes its tensor on the host only"
+    )
+    names = {each.name for each in types} or {"Tensor"}
+    group = by_default[0] if by_default else facts.strays.groups.find(call)
+    if device is None or len(names) > 1 or any(keyword.arg != "device" for keyword in call.keywords):
+        yield Fault(
+            call,
+            f"{message}; use `torch.zeros` or `torch.tensor` with `dtype=` and `device=`",
+            group=group if by_default else None,
+        )
+        return
+    edits = _edits(call, names.pop(), device, filled, on_cuda, facts)
+    edits += [Replace(move, (filled or call,))] if move else []
+    fix = Fix(tuple(edits), group=group, covers=(move,) if move else (), on_device=True)
+    yield Fault(move or filled or call, message, fix)
+
+
+def _kind(call: ast.Call, facts: Facts) -> Literal["shape", "data"] | None:
+    """Whether the arguments are a `shape` or `data`, if the source tells."""
+    if len(call.args) != 1 or isinstance(call.args[0], ast.Starred):
+        spread = len(call.args) == 1 and not facts.value(call.args[0]).is_a(Plain.INT)
+        return None if spread else "shape"
+    held = facts.value(call.args[0]).present
+    if held.is_a(Plain.INT, Plain.SIZE):
+        return "shape"
+    return None if not held or held.without(*held.sequences, *held.each(Array), Plain.INTS) else "data"
+
+
+def _fill(call: ast.Call, facts: Facts) -> ast.Call | None:
+    """The `.zero_()` or `.fill_(number)` that follows a constructor of a shape."""
+    outer = facts.parent(facts.parent(call))
+    if not isinstance(outer, ast.Call) or outer.keywords or _kind(call, facts) != "shape":
+        return None
+    if method_call(outer, "zero_") is call:
+        return outer
+    is_number = len(outer.args) == 1 and facts.value(outer.args[0]).is_a(Plain.INT, Plain.FLOAT)
+    return outer if method_call(outer, "fill_") is call and is_number else None
+
+
+def _move(made: ast.Call, facts: Facts) -> ast.Call | None:
+    """The plain `.cuda()` that follows, unless it goes with a guard."""
+    outer = facts.parent(facts.parent(made))
+    if (
+        isinstance(outer, ast.Call)
+        and method_call(outer, "cuda") is made
+        and not (outer.args or outer.keywords)
+    ):
+        return None if facts.moves.guard(outer) else outer
+    return None
+
+
+def _edits(
+    call: ast.Call, name: str, device: Code, filled: ast.Call | None, on_cuda: bool, facts: Facts
+) -> list[Edit]:
+    dtype: Code = (Torch(torch_api.TENSOR_TYPES[name]),) if name != "Tensor" else (Torch("float32"),)
+    drop = tuple(keyword.value for keyword in call.keywords)
+    kind = _kind(call, facts)
+    if kind is None:
+        if facts.value(call.args[0]).is_tensor and not isinstance(call.args[0], ast.Starred):
+            return [Replace(call, (call.args[0], ".to(", *device, ")"))]
+        host = EditCall(call, (Torch(name),) if on_cuda else None, drop=drop)
+        return [host, append(call, ".to(", *device, ")")]
+    if name == "Tensor" and facts.world.changes_defaults:
+        dtype = (Torch("get_default_dtype"), "()")
+    typed, placed = ("dtype", dtype), [("device", device)] if device else []
+    if kind == "data":
+        return [EditCall(call, (Torch("tensor"),), drop=drop, keywords=(typed, *placed))]
+    is_default = name == "Tensor" or (name == "FloatTensor" and not facts.world.changes_defaults)
+    number = filled.args[0] if filled and filled.args else None
+    literal = number.value if isinstance(number, ast.Constant) else None
+    unfill: list[Edit] = [Replace(filled, (call,))] if filled else []
+    if number is None or literal in (0, 1):
+        factory = Torch("ones" if literal else "zeros")
+        keywords = (*placed,) if is_default else (typed, *placed)
+        return [EditCall(call, (factory,), None, drop, () if call.args else (("0",),), keywords), *unfill]
+    shape = _shape(call, facts)
+    return [
+        EditCall(call, (Torch("full"),), None, (*call.args, *drop), (shape, (number,)), (typed, *placed)),
+        *unfill,
+    ]
+
+
+def _shape(call: ast.Call, facts: Facts) -> Code:
+    """The sizes as one argument."""
+    match call.args:
+        case [ast.Starred(value=sizes)]:
+            return (sizes,)
+        case [only] if facts.value(only).is_a(Plain.SIZE):
+            return (only,)
+        case [only]:
+            return ("(", only, ",)")
+    parts = [
+        part
+        for each in call.args
+        for part in (", ", *(("*", each.value) if isinstance(each, ast.Starred) else (each,)))
+    ]
+    return ("(", *parts[1:], ")") if parts else ("(0,)",)

@@ -1,0 +1,1 @@
+"""Rules for tensors of the wrong dtype."""

@@ -1,0 +1,36 @@
+"""numpy and pandas give float64, which float32 layers refuse.
+
+```python
+x = torch.from_numpy(np.loadtxt(path))   # x = torch.from_numpy(np.loadtxt(path)).float()
+self.rows = frame.values                 # self.rows = frame.values.astype("float32"), in a Dataset
+```
+
+The rule fires only where the data reaches a float32 layer or loss, also through a Dataset and a
+DataLoader. It is cast where it enters torch. If the same data also serves as ids or labels, or is
+cast to another dtype, the operand is cast instead.
+
+A program that makes any module double or half, or changes the default dtype, is left alone.
+"""
+
+import ast
+from collections.abc import Iterator
+
+from torchmod.analysis.domain.values import Array
+from torchmod.analysis.facts import Facts
+from torchmod.fixes import Fault, Fix, Text, append
+from torchmod.rules.registry import rule
+from ._precision import find_casts
+
+_MESSAGE = "float64 data reaches float32 layers"
+
+
+@rule(among=lambda facts: facts.derived(find_casts).nodes | facts.derived(find_casts).stuck)
+def float64_input(node: ast.expr, facts: Facts) -> Iterator[Fault]:
+    held = facts.value(node).present
+    if node in facts.derived(find_casts).nodes and (held.is_tensor or held.only(Array)):
+        edit = append(node, ".float()") if held.is_tensor else append(node, ".astype(", Text("float32"), ")")
+        yield Fault(
+            node, _MESSAGE, Fix((edit,), group=facts.derived(find_casts).groups.find(node), repairs=True)
+        )
+    elif node in facts.derived(find_casts).nodes or node in facts.derived(find_casts).stuck:
+        yield Fault(node, f"{_MESSAGE}; cast it to float32 before it does")

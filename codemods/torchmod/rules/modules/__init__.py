@@ -1,0 +1,1 @@
+"""Rules for layers and tensors that their module does not know of."""

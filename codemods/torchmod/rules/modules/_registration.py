@@ -1,0 +1,66 @@
+"""Finds the plain containers in which a module keeps layers that it does not own."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from torchmod.analysis import torch_api
+from torchmod.analysis.domain.evidence import AttributeStore
+from torchmod.analysis.domain.values import Container, Object, Tuple, Value
+from torchmod.analysis.interpreter.functions import self_parameter
+from torchmod.analysis.interpreter.world import World
+from torchmod.analysis.program.scopes import Scope, dotted
+
+_MODAL = torch_api.words("Dropout Dropout1d Dropout2d Dropout3d AlphaDropout")
+"""They have no weights, but `eval()` has to reach them."""
+
+
+@dataclass(frozen=True)
+class Member:
+    site: ast.AST | None
+    is_parameter: bool
+    has_state: bool
+
+
+@dataclass(frozen=True)
+class UnregisteredLayers:
+    """An attribute of a module that holds, at any depth, layers or parameters which no module owns."""
+
+    store: AttributeStore
+    node: ast.expr
+    members: frozenset[Member]
+
+
+def find_hidden(world: World, store: AttributeStore) -> UnregisteredLayers | None:
+    scope, own = store.scope, self_parameter(store.scope)
+    if not (own and scope.cls and world.layer(scope.cls) and dotted(store.target.value) == own.arg):
+        return None
+    members = frozenset(_members(world, Value(frozenset(store.value.sequences)), set()))
+    is_hidden = any(
+        each.has_state and not is_among(world, each, world.evidence.registered) for each in members
+    )
+    return UnregisteredLayers(store, store.node, members) if is_hidden and store.node else None
+
+
+def _members(world: World, held: Value, seen: set[Container]) -> Iterator[Member]:
+    if held.tensor and "parameter" in held.tensor.roles and "plain" not in held.tensor.roles:
+        yield from (Member(site, True, True) for site in held.tensor.storage)
+    for atom in held.atoms - seen:
+        if isinstance(atom, Object) and (layer := world.layer(atom.cls)):
+            is_plain = layer in torch_api.STATELESS - _MODAL or layer in torch_api.LOSSES
+            yield Member(atom.site, False, isinstance(atom.cls, Scope) or not is_plain)
+        elif isinstance(atom, Container):
+            seen.add(atom)
+            yield from _members(world, world.heap.peek(("items", atom.site, None)), seen)
+        elif isinstance(atom, Tuple):
+            yield from (member for item in atom.items for member in _members(world, item, seen))
+
+
+def is_among(world: World, member: Member, sites: set[ast.AST | None]) -> bool:
+    """Whether the member was built at one of these sites, or may have been."""
+    if member.site is None or isinstance(member.site, ast.arg):
+        return True
+    found = [member.site]
+    for each in found:
+        found += [inner for inner in world.evidence.renamed.get(each, ()) if inner not in found]
+    return not sites.isdisjoint(found)

@@ -1,0 +1,31 @@
+"""A tensor in a plain attribute stays on the host when its module moves.
+
+```python
+self.table = torch.eye(n)    # self.register_buffer("table", torch.eye(n), persistent=False)
+```
+
+The rule fires where a tensor that `__init__` makes meets device tensors in another method. The buffer
+is not persistent, so the keys of `state_dict()` stay as they are.
+
+An attribute that is trained, assigned again or also used on the host is not registered, nor is one of
+a module that is never moved or may be cast. There `stray-tensor` moves it where it meets the other.
+"""
+
+import ast
+from collections.abc import Iterator
+
+from torchmod.analysis.facts import Facts
+from torchmod.fixes import Fault, Fix, Restate, Text
+from torchmod.rules.registry import rule
+
+
+@rule(among=lambda facts: facts.strays.buffers)
+def unregistered_tensor(statement: ast.Assign, facts: Facts) -> Iterator[Fault]:
+    if (site := facts.strays.buffers.get(statement)) and isinstance(
+        target := statement.targets[0], ast.Attribute
+    ):
+        edit = Restate(
+            statement, (target.value, ".register_buffer(", Text(target.attr), ", "), (", persistent=False)",)
+        )
+        fix = Fix((edit,), group=facts.strays.groups.find(site))
+        yield Fault(statement.value, f"`{target.attr}` does not move with its module", fix)

@@ -1,0 +1,1 @@
+"""Rules for what PyTorch and Lightning no longer accept."""

@@ -1,0 +1,153 @@
+"""Lightning 2 has no `Trainer(gpus=...)` and no `*_epoch_end` hooks, and moves a module's layers itself.
+
+```python
+Trainer(gpus=[0])   # Trainer(accelerator="auto", devices=[0] if torch.cuda.is_available() else 1)
+self.net = Net().cuda()                     # self.net = Net(), in a LightningModule's __init__
+def validation_epoch_end(self, outputs):    # def on_validation_epoch_end(self):
+```
+
+A hook that reads `outputs` gets two more, which collect what each step returned. In the other methods of a
+LightningModule, `cuda-call` moves to `self.device`. Arguments of `Trainer` that were only renamed follow.
+
+There is no fix for other arguments that are gone, for a hook that the program calls itself or whose new
+name is taken, nor for the outputs of several loaders.
+"""
+
+import ast
+from collections.abc import Iterator
+
+from torchmod.analysis.domain.values import Object
+from torchmod.analysis.facts import Facts
+from torchmod.analysis.placement import lightning_api
+from torchmod.analysis.program.scopes import Scope, argument, dotted, method_call
+from torchmod.fixes import HAS_CUDA, Code, Edit, EditCall, EditDef, Fault, Fix, Insert, Replace, Text
+from torchmod.rules.registry import rule
+
+_RETURNED = "Lightning ignores what an epoch hook returns; report such values with self.log()."
+
+
+def _candidates(facts: Facts) -> list[ast.AST]:
+    trainers = facts.world.calls_into(*lightning_api.TRAINERS)
+    return facts.own(trainers, facts.world.calls_named("cuda"), facts.nodes(ast.FunctionDef))
+
+
+@rule(among=_candidates)
+def lightning(node: ast.Call | ast.FunctionDef, facts: Facts) -> Iterator[Fault]:
+    if isinstance(node, ast.FunctionDef):
+        hook = facts.file(node).scopes[node]
+        if node.name in lightning_api.EPOCH_HOOKS and hook.cls and facts.world.is_lightning(hook.cls):
+            yield _hook(node, hook, facts)
+    elif facts.callee(node) in lightning_api.TRAINERS:
+        yield from _trainer(node, facts)
+    elif facts.callee(node).removesuffix(".from_argparse_args") in lightning_api.TRAINERS:
+        yield Fault(node, "`from_argparse_args` is gone; pass the options to `Trainer` by name")
+    elif (layer := method_call(node, "cuda")) and _is_new_layer(node, layer, facts):
+        edit = Replace(node, (layer,))
+        yield Fault(node, "Lightning moves a module's layers itself", Fix((edit,), covers=(node,)))
+
+
+def _is_new_layer(move: ast.Call, layer: ast.expr, facts: Facts) -> bool:
+    scope, statement = facts.scope(move), facts.parent(move)
+    if scope.name != "__init__" or not scope.cls or not lightning_api.is_managed(facts.world, scope.cls):
+        return False
+    if any(facts.value(each.func).each(Object) for each in scope.file.calls(scope)):
+        return False
+    owners = [dotted(getattr(each, "value", each)) for each in getattr(statement, "targets", ())]
+    modules = facts.value(layer).only(Object)
+    return (
+        owners == [scope.positional[0].arg]
+        and bool(modules)
+        and all(facts.world.layer(m.cls) for m in modules)
+    )
+
+
+def _trainer(call: ast.Call, facts: Facts) -> Iterator[Fault]:
+    given = {each.arg: each.value for each in call.keywords if each.arg}
+    renamed = tuple(
+        (old, new) for old, new in lightning_api.RENAMED.items() if old in given and new not in given
+    )
+    gone = [name for name in given if name in lightning_api.REMOVED]
+    gpus = argument(call, None, "gpus")
+    keywords = _hardware(gpus) if gpus and not given.keys() & {"accelerator", "devices"} else None
+    gone += ["gpus"] if gpus and not keywords else []
+    if renamed or keywords:
+        edit = EditCall(
+            call, drop=(gpus,) if gpus and keywords else (), keywords=keywords or (), rename=renamed
+        )
+        names = ", ".join(f"`{name}`" for name in [*(["gpus"] if keywords else []), *dict(renamed)])
+        yield Fault(call, f"`Trainer` no longer takes {names}", Fix((edit,), repairs=True))
+    accelerator = given.get("accelerator")
+    if (
+        accelerator
+        and getattr(accelerator, "value", None) in ("gpu", "cuda")
+        and not facts.availability.is_conditional(call)
+    ):
+        devices = given.get("devices")
+        edits = [Replace(accelerator, (Text("auto"),))]
+        edits += (
+            [Replace(devices, (devices, " if ", *HAS_CUDA, " else 1"))]
+            if devices and ast.unparse(devices) != "1"
+            else []
+        )
+        yield Fault(accelerator, "this accelerator does not exist without a GPU", Fix(tuple(edits)))
+    for name in gone:
+        yield Fault(given[name], f"`Trainer` no longer takes `{name}`; {lightning_api.advice(name)}")
+
+
+def _hardware(gpus: ast.expr) -> tuple[tuple[str, Code], ...] | None:
+    try:
+        count = ast.literal_eval(gpus)
+    except ValueError:
+        if not (path := dotted(gpus) or (isinstance(gpus, ast.IfExp) and f"({ast.unparse(gpus)})")):
+            return None
+        wanted: Code = (f" if {path} and ", *HAS_CUDA, " else ")
+        return ("accelerator", (Text("gpu"), *wanted, Text("cpu"))), ("devices", (gpus, *wanted, "1"))
+    # Releases disagree on whether "1" is a count or an index.
+    if isinstance(count, str) and count.isdigit():
+        return None
+    if not count:
+        return (("accelerator", (Text("cpu"),)),)
+    # The CPU accelerator takes a number of processes, and no list.
+    devices: Code = (gpus,) if count == 1 else (gpus, " if ", *HAS_CUDA, " else 1")
+    return ("accelerator", (Text("auto"),)), ("devices", devices)
+
+
+def _hook(node: ast.FunctionDef, hook: Scope, facts: Facts) -> Fault:
+    stage, step = lightning_api.EPOCH_HOOKS[node.name]
+    new, message = f"on_{stage}_epoch_end", f"Lightning refuses a module that has `{node.name}`"
+    outputs = hook.positional[1].arg if len(hook.positional) == 2 else None
+    is_read = outputs in hook.reads or outputs in hook.captured
+    needed = [new, *([f"on_{stage}_epoch_start", f"on_{stage}_batch_end"] if is_read else [])]
+    is_called = bool(facts.world.loads_of(node.name))
+    classes = facts.world.mro(hook.cls) if hook.cls else []
+    is_taken = any(
+        each.cls in classes or hook.cls in facts.world.mro(each.cls)
+        for name in needed
+        for each in facts.world.methods.get(name, ())
+        if each.cls
+    )
+    has_loaders = any(
+        len(each.positional) > 3 for each in facts.world.methods.get(step, ()) if each.cls in classes
+    )
+    if outputs is None or is_called or is_taken or (is_read and has_loaders):
+        return Fault(node, f"{message}; keep what `{step}` returns in a list, and read that in `{new}`")
+    edits: list[Edit] = [EditDef(node, name=new, drop_second=True)]
+    if is_read:
+        own = hook.positional[0].arg
+        kept = f"{own}.{step}_outputs"
+        lines = (
+            f"def on_{stage}_epoch_start({own}):",
+            f"\t{kept} = []",
+            "",
+            f"def on_{stage}_batch_end({own}, outputs, *args, **kwargs):",
+            "\tif outputs is not None:",
+            f"\t\t{kept}.append(outputs)",
+        )
+        first = node.body[ast.get_docstring(node) is not None]
+        edits += [
+            Insert(node, tuple((each,) for each in lines), gap=True),
+            Insert(first, ((f"{outputs} = {kept}",),)),
+        ]
+    returns = any(each.value and facts.scope(each) is hook for each in hook.file.all(ast.Return))
+    fix = Fix(tuple(edits), repairs=True, effect=_RETURNED if returns else None)
+    return Fault(node, message, fix, witness=node.body[-1])

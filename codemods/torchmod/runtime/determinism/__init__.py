@@ -1,0 +1,1 @@
+"""Gives every run the same clock, random numbers and data."""

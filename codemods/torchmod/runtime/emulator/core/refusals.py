@@ -1,0 +1,38 @@
+"""The one place where a broken rule is recorded, and on a strict device becomes an error."""
+
+from __future__ import annotations
+
+import weakref
+
+from .state import Mismatch, device_name, process, thread
+from .tags import Tag
+from .user_line import user_line
+
+_reported: weakref.WeakSet[Tag] = weakref.WeakSet()
+
+
+def refuse(message: str, stray: Tag | None = None, error: type[Exception] = RuntimeError) -> None:
+    """Raise what CUDA would raise. In a tolerant run this returns, and the caller carries on."""
+    origin = stray.origin if stray else None
+    if stray and not process.strict:
+        # A mixed forward operation is mixed again in backward, which tells the user nothing new.
+        if thread.in_engine and stray in _reported:
+            return
+        _reported.add(stray)
+    file, line = user_line() or (None, None)
+    origin_file, origin_line = origin or (None, None)
+    mismatch = Mismatch(message, file, line, origin_file, origin_line)
+    process.mismatches[mismatch] = None
+    for listener in process.listeners:
+        listener(mismatch, stray)
+    if process.strict:
+        if stray and origin:
+            message += f"\nThe {device_name(stray.device)} tensor comes from {origin.file}:{origin.number}."
+        raise error(message)
+
+
+def mixed_devices(one: int, other: int) -> str:
+    return (
+        "Expected all tensors to be on the same device, but found at least two devices, "
+        f"{device_name(one)} and {device_name(other)}!"
+    )

@@ -1,0 +1,1 @@
+"""Keeps a run's writes away from the user's files."""

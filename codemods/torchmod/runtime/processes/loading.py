@@ -1,0 +1,84 @@
+"""Compiles the user's modules with their probes, and makes sure that they come from the scratch tree."""
+
+import ast
+import builtins
+import os
+import sys
+from collections.abc import Callable
+from importlib.machinery import SourceFileLoader
+from importlib.util import decode_source
+from types import CodeType
+from typing import Any
+
+from ..isolation.links import is_within
+from ..legacy import ScalarIndexing, WithoutCuda, parse_with_async
+from ..protocol import Crash, Job, Loaded, Place, Tolerated
+from ..recording.instrument import HOOK, add_probes, add_questions
+from ..recording.probes import Probes
+from ..recording.recorder import Recorder
+from ..recording.user_frames import is_library
+
+_DEEPEST_TREE = 10_000
+"""In frames: a visitor takes several for each call of a long chain."""
+
+
+def hook_imports(
+    job: Job, recorder: Recorder, probes: Probes, adapt: Callable[[ast.Module, str], ast.Module] | None = None
+) -> None:
+    """`adapt` has the last word on the tree of each of the user's files."""
+    setattr(builtins, HOOK, probes)
+    sys.dont_write_bytecode = True
+    # PYTHONPATH and most editable installs point at the original project.
+    sys.path[:] = [
+        job.tree + real if is_within(real, job.project) and not is_library(real) else entry
+        for entry, real in zip(sys.path, map(os.path.realpath, sys.path), strict=True)
+    ]
+    get_code: Callable[..., CodeType | None] = SourceFileLoader.get_code
+
+    def instrumented_code(loader: Any, name: str) -> CodeType | None:
+        path = os.path.realpath(loader.path)
+        if path in job.rewritten:
+            recorder.end("misloaded", Crash(path, recorder.places.here()))
+        original = recorder.places.original(loader.path)
+        if original:
+            recorder.write(Loaded(original))
+        # Cached bytecode is passed over for the user's files: it has no probes.
+        if original and (job.legacy or path in job.probes or adapt):
+            limit = sys.getrecursionlimit()
+            sys.setrecursionlimit(limit + _DEEPEST_TREE)
+            try:
+                tree = _instrumented(job, recorder, loader.get_data(loader.path), loader.path)
+                return compile(adapt(tree, path) if adapt else tree, loader.path, "exec", dont_inherit=True)
+            finally:
+                sys.setrecursionlimit(limit)
+        return get_code(loader, name)
+
+    SourceFileLoader.get_code = instrumented_code  # type: ignore[assignment,method-assign]
+
+
+def _instrumented(job: Job, recorder: Recorder, data: bytes, path: str) -> ast.Module:
+    real = os.path.realpath(path)
+    # JSON has turned each span into a list.
+    probes = [(probe, (*span,)) for probe, span in job.probes.get(real, [])]
+    excused = [(*span,) for span in job.excused.get(real, [])]
+    text = decode_source(data)
+    try:
+        tree = ast.parse(text, path)
+    except SyntaxError:
+        if not (job.legacy or excused) or "async" not in text:
+            raise
+        tree, lines = parse_with_async(text, path)
+        if not job.legacy and not all(any(span[0] <= line <= span[2] for span in excused) for line in lines):
+            raise
+        for line in lines if job.legacy else ():
+            recorder.write(Tolerated(Place(recorder.places.original(path) or path, line)))
+    if questions := job.questions.get(real):
+        tree = add_questions(tree, [(number, (*span,)) for number, span in questions])
+    else:
+        tree = add_probes(tree, probes) if probes and job.task != "search" else tree
+    if job.legacy or excused:
+        spans = excused or [span for _, span in probes]
+        tree = ScalarIndexing(spans, after_data=job.legacy).visit(tree)
+    if excused and job.device == "cpu":
+        tree = WithoutCuda(excused).visit(tree)
+    return tree

@@ -1,0 +1,109 @@
+"""Records what a program prints, logs, and writes to text files and pictures."""
+
+import contextlib
+import gc
+import hashlib
+import io
+import linecache
+import logging
+import os
+import re
+import sys
+from types import FrameType
+
+from ..isolation.guard import Guard
+from ..isolation.links import is_within
+from .recorder import Recorder
+
+MAX_FILE_SIZE = 4 << 20
+_REMEMBERED = 2000
+_PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".gif")
+_ASKS_DEVICE = re.compile(r"(is|use|has|no)_(cuda|gpu|cpu)|cuda\.\w+\(|get_device|\.cuda\b(?!\()|\.device\b")
+_PASSES_TEXT_ON = re.compile(r"write|print|(^|_)log(_|$)")
+_DEBUGGER = ("pdb", "bdb", "cmd", "IPython.core.debugger", "IPython.terminal.debugger")
+"""These print line numbers and source, which a patch changes."""
+_about_device: set[str] = set()
+"""The lines that were printed about the device, which a log file may repeat."""
+
+
+class _Stream(io.TextIOWrapper):
+    """Discards its text once it is recorded. The pieces of one `print` make one message."""
+
+    def __init__(self, recorder: Recorder, fd: int) -> None:
+        super().__init__(io.FileIO(fd, "w", closefd=False), "utf-8", "replace")
+        self._recorder = recorder
+        self._pieces: list[str] = []
+        self._line = ""
+
+    def write(self, text: str) -> int:
+        caller = sys._getframe(1)
+        if caller.f_globals.get("__name__") in _DEBUGGER and not self._recorder.places.owns(caller):
+            return len(text)
+        self._remember_last_line(text)
+        # What libraries put on stderr or redraw in place is warnings and progress bars.
+        if self._recorder.places.owns(caller) or (self.fileno() == 1 and "\r" not in text):
+            self._pieces.append(text)
+            if text.endswith("\n") or len(self._pieces) > 1000:
+                self.finish_message()
+        return len(text)
+
+    def finish_message(self) -> None:
+        message, self._pieces = "".join(self._pieces), []
+        _record(self._recorder, message)
+
+    def _remember_last_line(self, text: str) -> None:
+        """A script that exits with an error code has usually just said why, as argparse does."""
+        recent = self._line + text[-_REMEMBERED:]
+        self._line = recent.rpartition("\n")[2][-_REMEMBERED:]
+        self._recorder.last_line = recent.strip().rpartition("\n")[2] or self._recorder.last_line
+
+
+def watch_printing(recorder: Recorder) -> None:
+    streams = _Stream(recorder, 1), _Stream(recorder, 2)
+    sys.stdout, sys.stderr = streams
+    recorder.before_end += [stream.finish_message for stream in streams]
+    call_handlers = logging.Logger.callHandlers
+
+    def recorded_call_handlers(self: logging.Logger, record: logging.LogRecord) -> None:
+        if recorder.places.original(record.pathname):
+            with contextlib.suppress(TypeError, ValueError):  # A bad format does not stop a logger.
+                _record(recorder, record.getMessage())
+        call_handlers(self, record)
+
+    logging.Logger.callHandlers = recorded_call_handlers  # type: ignore[method-assign]
+
+
+def record_files(recorder: Recorder, guard: Guard) -> None:
+    for stream in gc.get_objects() if guard.written else ():
+        if issubclass(type(stream), io.TextIOWrapper | io.BufferedWriter):
+            with contextlib.suppress(OSError, ValueError):
+                stream.flush()
+    for path in sorted(guard.written):
+        if not is_within(path, guard.tree) or not os.path.isfile(path) or path.endswith(".py"):
+            continue
+        channel = f"file {path[len(guard.tree) :]}"
+        with open(path, "rb") as file:
+            data = file.read(MAX_FILE_SIZE)
+        if path.lower().endswith(_PICTURES):
+            recorder.text(channel, f"picture_{hashlib.sha256(data).hexdigest()[:16]}")
+        elif b"\0" not in data:
+            with contextlib.suppress(UnicodeDecodeError):
+                for line in data.decode().splitlines():
+                    recorder.text(channel, line, about_device=line.strip() in _about_device)
+
+
+def _record(recorder: Recorder, message: str) -> None:
+    if message.strip():
+        about_device = _asks_device(recorder.places.frame())
+        if about_device:
+            _about_device.update(line.strip() for line in message.splitlines())
+        recorder.text("printed", message, about_device=about_device)
+
+
+def _asks_device(frame: FrameType | None) -> bool:
+    """Looks past the script's own logger, or its stand-in for stdout, to the line that made the text."""
+    while frame is not None:
+        if _ASKS_DEVICE.search(linecache.getline(frame.f_code.co_filename, frame.f_lineno)):
+            return True
+        frame = frame.f_back if _PASSES_TEXT_ON.search(frame.f_code.co_name) else None
+    return False

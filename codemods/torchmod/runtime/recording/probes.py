@@ -1,0 +1,141 @@
+"""What instrumented code calls, under the name `__torchmod__`."""
+
+import contextlib
+import functools
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from types import ModuleType
+from typing import Any, TypeVar
+
+import torch
+from torch import nn
+from torch.utils.weak import WeakIdKeyDictionary
+
+from ..protocol import Event, Leaf, Moved, Sighting, Tolerated
+from .recorder import Recorder
+from .sightings import sight
+from .summaries import MAX_LEAVES, parts
+
+T = TypeVar("T")
+
+
+class Probes:
+    """Records the value of each rewritten expression, and whether it had to do with CUDA."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._receivers: dict[tuple[int, int], list[object]] = {}
+        self._moved_modules = WeakIdKeyDictionary()
+        self._awaited: dict[int, object] = {}
+        self._tolerated: set[object] = set()
+        self._sightings: set[Sighting] = set()
+        self._watch_moves()
+        recorder.before_end.append(self._notice_moves)
+
+    def receiver(self, probe: int, value: T) -> T:
+        """The `x` of `x.cpu().numpy()`, which may be on CUDA when the result is not."""
+        self._receivers.setdefault((threading.get_ident(), probe), []).append(value)
+        return value
+
+    def value(self, probe: int, value: T) -> T:
+        receivers = self._receivers.pop((threading.get_ident(), probe), [])
+        leaves = self._recorder.summariser.leaves(value)
+        cuda = self._holds_cuda([value, *(r for r in receivers if isinstance(r, torch.Tensor))])
+        if not cuda and isinstance(value, nn.Module | nn.Parameter):
+            self._awaited[probe] = value
+        self._write(probe, leaves, cuda)
+        return value
+
+    def items(self, probe: int, generator: Iterable[T]) -> Iterator[T]:
+        """A generator expression has run once it is used up. It is recorded as the tuple of its items."""
+        summarise = self._recorder.summariser.leaves
+        leaves: list[Leaf] = []
+        count, cuda = 0, False
+        for item in generator:
+            if len(leaves) < MAX_LEAVES:
+                leaves += summarise(item, f"[{count}]")
+            count, cuda = count + 1, cuda or self._holds_cuda(item)
+            yield item
+        self._write(probe, (*summarise(count, " length"), *leaves)[:MAX_LEAVES], cuda)
+
+    def statement(self, probe: int, value: object = None) -> object:
+        """A statement ran. If it has no value, as `batch.cuda()` may not, its receiver speaks for it."""
+        if value is not None:
+            return self.value(probe, value)
+        receivers = self._receivers.pop((threading.get_ident(), probe), [])
+        owner = receivers[-1] if receivers else None
+        cuda = None if owner is None or isinstance(owner, ModuleType) else self._holds_cuda(owner)
+        if cuda is False:
+            self._awaited[probe] = owner
+        self._write(probe, (), cuda)
+        return None
+
+    def first(self, value: Any) -> Any:
+        """`value[0]`, which gave a Python number before tensors could have no dimension."""
+        numeric = type(value).__module__ == "numpy" or isinstance(value, torch.Tensor)
+        if numeric and getattr(value, "ndim", None) == 0:
+            self._tolerate()
+            return value.item()
+        return value[0]
+
+    def stay(self, value: Any) -> Any:
+        """`value.cuda()` with no GPU, at a rewrite that is withheld. A tensor is still copied."""
+        if isinstance(value, torch.Tensor):
+            return value.clone()
+        return value if isinstance(value, nn.Module) else value.cuda()
+
+    def seen(self, question: int, value: T) -> T:
+        sighting = sight(question, value, self._recorder.summariser)
+        if sighting not in self._sightings:
+            self._sightings.add(sighting)
+            self._recorder.write(sighting)
+        return value
+
+    def _tolerate(self) -> None:
+        place = self._recorder.places.here()
+        if place and place not in self._tolerated:
+            self._tolerated.add(place)
+            self._recorder.write(Tolerated(place))
+
+    def _write(self, probe: int, leaves: tuple[Leaf, ...], cuda: bool | None) -> None:
+        self._recorder.write(Event(f"rewrite {probe}", self._recorder.places.here(), leaves, cuda))
+
+    def _holds_cuda(self, value: object) -> bool:
+        with contextlib.suppress(Exception):
+            return any(self._is_cuda(part) for _, part in islice(parts(value), MAX_LEAVES))
+        return False
+
+    def _is_cuda(self, part: object) -> bool:
+        if isinstance(part, torch.Tensor):
+            return self._recorder.summariser.on_cuda(part)
+        if isinstance(part, nn.Module):
+            return part in self._moved_modules
+        if isinstance(part, torch.device | str):
+            return str(part).partition(":")[0] == "cuda"
+        return isinstance(part, type) and getattr(part, "is_cuda", None) is True
+
+    def _watch_moves(self) -> None:
+        """A module with no parameters, such as a loss, keeps no other trace of its move."""
+        apply: Callable[..., nn.Module] = nn.Module._apply
+
+        @functools.wraps(apply)
+        def _apply(module: nn.Module, fn: Callable[[Any], Any], *args: Any, **kwargs: Any) -> nn.Module:
+            result = apply(module, fn, *args, **kwargs)
+            if self._moves_to_cuda(fn):
+                self._moved_modules[module] = True
+                self._notice_moves(module)
+            return result
+
+        nn.Module._apply = _apply  # type: ignore[assignment,method-assign]
+
+    def _moves_to_cuda(self, convert: Callable[[Any], Any]) -> bool:
+        # Only torch's own conversions are known to be harmless to try.
+        own = getattr(convert, "__qualname__", "").startswith(("Module.cuda.", "Module.to.", "Module.type."))
+        return own and self._is_cuda(convert(torch.zeros(0, device="cpu")))
+
+    def _notice_moves(self, only: nn.Module | None = None) -> None:
+        for probe, value in list(self._awaited.items()):
+            if (only is None or value is only) and self._holds_cuda(value):
+                del self._awaited[probe]
+                self._recorder.write(Moved(probe))

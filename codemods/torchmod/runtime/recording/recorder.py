@@ -1,0 +1,65 @@
+"""Writes a run's records as they happen, one file for each process, and ends the run."""
+
+import os
+import pickle
+from collections.abc import Callable
+from typing import Literal
+
+from ..protocol import MAIN, Crash, Ending, Event, Leaf, Record
+from .summaries import Summariser
+from .user_frames import Places
+
+MAX_BYTES = 64 << 20
+
+
+class Recorder:
+    """Nothing is buffered, so the records outlive a kill, a segfault and a fork."""
+
+    def __init__(
+        self, folder: str, places: Places, summariser: Summariser, used_cuda: Callable[[], bool], name: str
+    ) -> None:
+        self.places, self.summariser = places, summariser
+        self.before_end: list[Callable[[], None]] = []
+        self.exited, self.last_line = False, ""
+        self._folder, self._used_cuda = folder, used_cuda
+        self._open(name)
+        os.register_at_fork(before=self._count_fork, after_in_child=self._open_in_child)
+
+    def value(self, channel: str, value: object) -> None:
+        self.write(Event(channel, self.places.here(), self.summariser.leaves(value)))
+
+    def text(self, channel: str, text: str, *, about_device: bool = False) -> None:
+        leaf = Leaf("", "text", text=text.replace(self.places.tree, ""))
+        self.write(Event(channel, self.places.here(), (leaf,), about_device))
+
+    def write(self, record: Record) -> None:
+        if self._size <= MAX_BYTES:
+            self._size += os.write(self._file, pickle.dumps(record, 4))
+        elif self.name == MAIN:
+            # Stopping is honest; going on unrecorded would let a later fault pass.
+            self.end("full")
+
+    def end(
+        self, how: Literal["finished", "steps", "full", "crashed", "misloaded"], crash: Crash | None = None
+    ) -> None:
+        """Leaves at once: the script could catch an exception, and carry on."""
+        try:
+            self._size = 0
+            while self.before_end:
+                self.before_end.pop()()
+            last_line = self.last_line.replace(self.places.tree, "")[:400]
+            ending = Ending(how, crash, self._used_cuda(), self.exited, last_line)
+            os.write(self._file, pickle.dumps(ending, 4))
+        finally:
+            os._exit(0)
+
+    def _open(self, name: str) -> None:
+        self.name, self._forks, self._size = name, 0, 0
+        self._file = os.open(os.path.join(self._folder, name), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+
+    def _count_fork(self) -> None:
+        self._forks += 1
+
+    def _open_in_child(self) -> None:
+        os.close(self._file)
+        self._open(f"{self.name}.{self._forks}")

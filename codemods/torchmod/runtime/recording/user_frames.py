@@ -1,0 +1,83 @@
+"""Tells the user's code from libraries, and finds the line of it that is running."""
+
+import os
+import sys
+import sysconfig
+from itertools import islice
+from types import FrameType, TracebackType
+
+from ..isolation.links import is_within
+from ..protocol import Crash, Place, Range
+from ..script import RUNTIME, entries
+
+_INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
+
+
+class Places:
+    """The user's code is what lies in the scratch tree, installed packages aside."""
+
+    def __init__(self, tree: str) -> None:
+        self.tree = tree
+        self._originals: dict[str, str | None] = {}
+
+    def original(self, filename: str) -> str | None:
+        """The path that a file of the user's has outside the scratch tree; None for any other file."""
+        if filename not in self._originals:
+            path = filename if filename.startswith("<") else os.path.abspath(filename)
+            ours = is_within(path, self.tree) and not is_library(path)
+            self._originals[filename] = path[len(self.tree) :] if ours else None
+        return self._originals[filename]
+
+    def owns(self, frame: FrameType) -> bool:
+        return self.original(frame.f_code.co_filename) is not None
+
+    def frame(self) -> FrameType | None:
+        """The innermost frame of the user's code."""
+        frame: FrameType | None = sys._getframe(1)
+        while frame is not None and not self.owns(frame):
+            frame = frame.f_back
+        return frame
+
+    def here(self) -> Place | None:
+        frame = self.frame()
+        return self.place(frame.f_code.co_filename, frame.f_lineno) if frame else None
+
+    def place(self, filename: str, line: int) -> Place | None:
+        path = self.original(filename)
+        return Place(path, line) if path else None
+
+    def crash(self, error: BaseException) -> Crash:
+        text = _describe(error).replace(self.tree, "")
+        if isinstance(error, SyntaxError) and (place := self.place(error.filename or "", error.lineno or 1)):
+            return Crash(f"{type(error).__name__}: {error.msg}", place)
+        for entry in reversed(entries(error.__traceback__)):
+            code = entry.tb_frame.f_code
+            if place := self.place(code.co_filename, entry.tb_lineno):
+                return Crash(text, place, _failing_range(entry))
+        return Crash(text)
+
+
+def is_library(path: str) -> bool:
+    folder = path + os.sep
+    standard = sysconfig.get_path("stdlib") + os.sep
+    return any(part in folder for part in _INSTALLED) or folder.startswith((standard, RUNTIME))
+
+
+def _describe(error: BaseException) -> str:
+    if isinstance(error, SystemExit):
+        return f"sys.exit({error.code!r})"
+    lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [""]
+    # A loader raises its worker's error again, with the worker's traceback as the message.
+    message = f"{lines[0]} {lines[-1]}" if lines[0].startswith("Caught ") else lines[0]
+    return f"{type(error).__name__}: {message[:400]}".removesuffix(": ")
+
+
+def _failing_range(entry: TracebackType) -> Range | None:
+    if sys.version_info < (3, 11):  # noqa: UP036  (the runtime may be loaded by an older Python)
+        return None
+    line, end_line, column, end = next(
+        islice(entry.tb_frame.f_code.co_positions(), entry.tb_lasti // 2, None)
+    )
+    if line is None or column is None or end_line is None or end is None:
+        return None
+    return line, column, end_line, end

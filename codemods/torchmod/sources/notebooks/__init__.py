@@ -1,0 +1,1 @@
+"""Jupyter notebooks, read as one text and written back cell by cell."""

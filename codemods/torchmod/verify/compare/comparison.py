@@ -1,0 +1,232 @@
+"""Compares a run with a reference run, channel by channel, and finds the first difference."""
+
+import os
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from torchmod.rewrite.patch import Rewrite
+from torchmod.runtime.protocol import MAIN, Event, Leaf, Place
+from torchmod.verify.execution.probe_sites import code_of
+from torchmod.verify.execution.runs import Run
+from torchmod.verify.execution.traces import Channel, Events, probe_of
+from .allowances import allowance_at
+from .logged_source import without_copies, without_held_copies
+from .messages import Noise, Strictness, first_unlike, is_text
+from .values import EMULATED, LOOSE, Allowance, mismatch, narrowed, only_nans
+
+_SUBJECTS = {
+    "output": "a module's output",
+    "state_dict": "a module's state_dict",
+    "loss": "the loss",
+    "gradients": "the list of gradients",
+    "parameters": "the list of parameters after a step",
+    "saved": "what is saved",
+}
+_TRAINED = re.compile(r"Parameter|Module(List|Dict)|requires_grad")
+_AT_THE_END = sys.maxsize
+_OF_TRAINING = ("state_dict", "loss", "gradients", "parameters")
+
+
+@dataclass(frozen=True)
+class Difference:
+    channel: Channel
+    position: int
+    """When it happened, among the events of its process."""
+    place: Place | None
+    description: str
+    rewrite: Rewrite | None = None
+    """The rewrite at which it shows."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    difference: Difference | None
+    matched: frozenset[Rewrite]
+    """The rewrites that ran on both sides, and gave the same values, not all of them NaN."""
+
+
+def compare(
+    reference: Run,
+    run: Run,
+    rewrites: Sequence[Rewrite],
+    *,
+    noise: Noise | None = None,
+    text: Strictness = "all",
+    no_grad: bool = False,
+) -> Comparison:
+    """With `no_grad`, a value that is no part of training may have lost its gradient."""
+    comparer = _Comparer(reference, run, rewrites, noise or {}, text, no_grad)
+    channels = sorted({*reference.trace.channels, *run.trace.channels})
+    differences = [found for channel in channels if (found := comparer.difference(channel))]
+    complete = reference.trace.complete and run.trace.complete
+    if complete and run.trace.ending.used_cuda and not reference.trace.ending.used_cuda:
+        description = "CUDA is used, where the original placed nothing on it"
+        differences.append(Difference((MAIN, "device"), _AT_THE_END, None, description))
+    # What goes wrong in a loader's worker comes before what the main process makes of it.
+    first = min(differences, key=lambda d: (d.channel[0] == MAIN, d.position), default=None)
+    return Comparison(first, frozenset(comparer.matched))
+
+
+def compare_first_values(
+    original: Run, run: Run, rewrites: Sequence[Rewrite], *, no_grad: bool = False
+) -> Difference | None:
+    """Checks the fixes that the reference needed against what the original computed before it crashed."""
+    firsts = {
+        key: events[:1] for key, events in original.trace.channels.items() if probe_of(key[1]) is not None
+    }
+    start = replace(original, trace=replace(original.trace, channels=firsts))
+    return compare(start, run, rewrites, text="none", no_grad=no_grad).difference
+
+
+def compare_parameters(original: Run, run: Run, rewrites: Sequence[Rewrite]) -> Difference | None:
+    """A fix that has something trained declares what follows, not another dtype, shape or lost gradient.
+
+    The numbers may differ: registering one layer changes how many draws its model's initialisation takes.
+    """
+
+    def outlines(side: Run) -> Run:
+        channels = {
+            key: [(events[0][0], events[0][1]._replace(leaves=tuple(map(_outline, events[0][1].leaves))))]
+            for key, events in side.trace.channels.items()
+            if key in trained
+        }
+        return replace(side, trace=replace(side.trace, channels=channels))
+
+    trained = {
+        key
+        for key, events in original.trace.channels.items()
+        if (probe := probe_of(key[1])) is not None and rewrites[probe] in run.patch.rewrites
+        if any(leaf.grad for leaf in events[0][1].leaves) and _has_trained(rewrites[probe], run)
+    }
+    found = compare(outlines(original), outlines(run), rewrites, text="none").difference
+    return found if found and found.rewrite else None
+
+
+def _has_trained(rewrite: Rewrite, run: Run) -> bool:
+    before, after = code_of(rewrite, run.patch)
+    return (
+        bool(rewrite.effect and (_TRAINED.search(after) or "Parameter" in before))
+        and "volatile" not in before
+    )
+
+
+def _outline(leaf: Leaf) -> Leaf:
+    return leaf._replace(numbers=(), nans=0, device="", blank=False) if leaf.kind == "tensor" else leaf
+
+
+class _Comparer:
+    def __init__(
+        self,
+        reference: Run,
+        run: Run,
+        rewrites: Sequence[Rewrite],
+        noise: Noise,
+        text: Strictness,
+        no_grad: bool,
+    ) -> None:
+        self.reference, self.run, self.rewrites, self.noise, self.text = reference, run, rewrites, noise, text
+        self.matched: set[Rewrite] = set()
+        self.real = run.device in ("real", "real-reference")
+        narrowing = any(self._narrows(channel) for channel in run.trace.channels)
+        tolerance = LOOSE if narrowing or self.real else EMULATED
+        on_cuda = run.device not in ("cpu", "cpu-reference")
+        self.allowance = Allowance(tolerance, on_cuda=on_cuda, narrowing=narrowing, no_grad=no_grad)
+
+    def difference(self, channel: Channel) -> Difference | None:
+        old, new = self._events(self.reference, channel), self._events(self.run, channel)
+        if rewrite := self._rewrite(channel):
+            return self._at_rewrite(channel, rewrite, old, new)
+        if is_text(channel):
+            return self._in_text(channel, old, new)
+        subject = _SUBJECTS[channel[1]]
+        allowance = replace(self.allowance, no_grad=False) if channel[1] in _OF_TRAINING else self.allowance
+        for (_, expected), (position, actual) in zip(old, new, strict=False):
+            if found := self._mismatch(expected, actual, allowance):
+                return Difference(channel, position, actual.place, f"{subject} differs: {found}")
+        description = f"{subject} is computed {len(new)} times, not {len(old)}"
+        if len(new) > len(old) and self._should_have_more(self.reference, channel):
+            position, event = new[len(old)]
+            return Difference(channel, position, event.place, description)
+        if len(new) < len(old) and self._should_have_more(self.run, channel):
+            return Difference(channel, _AT_THE_END, None, description)
+        return None
+
+    def _mismatch(self, expected: Event, actual: Event, allowance: Allowance) -> str | None:
+        if mismatch(expected.leaves, actual.leaves, allowance) is None:
+            return None
+        old = without_held_copies(expected.leaves, self.reference.patch)
+        return mismatch(old, without_held_copies(actual.leaves, self.run.patch), allowance)
+
+    def _events(self, run: Run, channel: Channel) -> Events:
+        events = run.trace.channels.get(channel, [])
+        if self.real and channel[0] == MAIN and (steps := run.trace.channels.get((MAIN, "parameters"))):
+            # Training amplifies rounding: Adam turns a gradient of pure noise into a full step.
+            return [(position, event) for position, event in events if position < steps[0][0]]
+        return events
+
+    def _should_have_more(self, shorter: Run, channel: Channel) -> bool:
+        """Whether a side that lacks events lacks them for a reason other than having been stopped."""
+        # A loader's workers fetch ahead, and are stopped wherever they have got to.
+        return shorter.trace.complete and channel[0] == MAIN
+
+    def _rewrite(self, channel: Channel) -> Rewrite | None:
+        probe = probe_of(channel[1])
+        return None if probe is None else self.rewrites[probe]
+
+    def _narrows(self, channel: Channel) -> bool:
+        rewrite = self._rewrite(channel)
+        if rewrite is None or not (rewrite.repairs or rewrite.effect):
+            return False
+        pairs = zip(self._events(self.reference, channel), self._events(self.run, channel), strict=False)
+        return any(narrowed(old.leaves, new.leaves) for (_, old), (_, new) in pairs)
+
+    def _at_rewrite(self, channel: Channel, rewrite: Rewrite, old: Events, new: Events) -> Difference | None:
+        """A folded guard runs more often than before, so the shorter side need only recur in the longer."""
+        if not old or not new:
+            return None
+        tolerated = bool(self.reference.trace.tolerated)
+        allowance = allowance_at(rewrite, self.run.patch, self.allowance, tolerated=tolerated)
+        stopped = channel[0] != MAIN or not (self.reference.trace.complete and self.run.trace.complete)
+        found: Difference | None = None
+        i = j = 0
+        while i < len(old) and j < len(new):
+            expected, (position, actual) = old[i][1], new[j]
+            has_values = expected.leaves and actual.leaves
+            problem = self._mismatch(expected, actual, allowance) if has_values else None
+            if problem is None:
+                if not only_nans(actual.leaves):
+                    self.matched.add(rewrite)
+                i, j, found = i + 1, j + 1, None
+                continue
+            description = f"the value of the {rewrite.finding.rule} rewrite differs: {problem}"
+            found = found or Difference(channel, position, actual.place, description, rewrite)
+            spare = (len(new) - j) - (len(old) - i)
+            if spare == 0 or stopped:
+                break
+            i, j = (i + 1, j) if spare < 0 else (i, j + 1)
+        return found
+
+    def _in_text(self, channel: Channel, old: Events, new: Events) -> Difference | None:
+        is_file = channel[1] != "printed"
+        # A file's name may hold the time, and a GPU's rounding shows in pixels and in counts.
+        if self.text == "none" or self.real or (is_file and not (old and new)):
+            return None
+        subject = f"the file {os.path.basename(channel[1])}" if is_file else "the printed text"
+        before, after = first_unlike(
+            without_copies(old, self.reference.patch),
+            without_copies(new, self.run.patch),
+            self.noise.get(channel, {}),
+            self.allowance.tolerance,
+            across_devices=not self.allowance.on_cuda,
+            strictness=self.text,
+        )
+        if before and after:
+            description = f"{subject} differs: {after}, not {before}"
+            return Difference(channel, after.position, after.event.place, description)
+        if after and self._should_have_more(self.reference, channel):
+            return Difference(channel, after.position, after.event.place, f"{subject} gains {after}")
+        if before and self._should_have_more(self.run, channel):
+            return Difference(channel, _AT_THE_END, None, f"{subject} lacks {before}")
+        return None

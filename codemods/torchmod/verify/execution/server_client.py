@@ -1,0 +1,169 @@
+"""Starts the runtime in another interpreter, so that torch never loads in this one."""
+
+import atexit
+import contextlib
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+from torchmod import runtime
+from torchmod.errors import TorchmodError
+from torchmod.runtime.protocol import Job
+
+ENTRY = Path(runtime.__file__).with_name("entry.py")
+_READ_AT_START = ("PYTHON", "CUDA", "TORCH", "OMP", "MKL", "LD_")
+
+
+def find_python(given: str | None) -> str:
+    """The interpreter that this names. A link is not followed: it is what makes a virtual environment."""
+    if given is None:
+        return sys.executable
+    found = shutil.which(os.path.expanduser(given))
+    if found is None:
+        raise TorchmodError(f"{given or repr(given)}: no such program; name one such as .venv/bin/python")
+    question = [found, "-c", "import sys; print('Python %d.%d' % sys.version_info[:2])"]
+    try:
+        answer = subprocess.run(question, stdin=subprocess.DEVNULL, capture_output=True, timeout=60).stdout
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise TorchmodError(f"{given}: cannot be started: {error}") from None
+    version = re.search(rb"^Python (\d+)\.(\d+)$", answer, re.MULTILINE)
+    if version is None:
+        raise TorchmodError(f"{given}: not a Python interpreter")
+    if (int(version[1]), int(version[2])) < (3, 10):
+        raise TorchmodError(f"{given}: running code needs Python 3.10 or newer, not {version[0].decode()}")
+    return os.path.abspath(found)
+
+
+def runtime_command(*arguments: str, python: str = sys.executable) -> list[str]:
+    """The command line for one of the commands of `runtime/entry.py`."""
+    if os.name != "posix":
+        raise TorchmodError("running code needs Linux or macOS; on Windows, use WSL")
+    return [python, str(ENTRY), *arguments]
+
+
+def run_environment() -> dict[str, str]:
+    """This process's environment, with sets in a repeatable order and no window to wait for."""
+    return {**os.environ, "PYTHONHASHSEED": "0", "MPLBACKEND": "Agg"}
+
+
+class Server:
+    """A process that has imported torch, and forks for each job. It ends when its stdin closes."""
+
+    def __init__(self, python: str) -> None:
+        self._python, self._settings = python, _settings()
+        self._preloaded: set[str] = set()
+        self._is_ready = self.has_gpu = False
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115  (it lives as long as the process)
+        self._process = subprocess.Popen(
+            runtime_command("serve", python=python),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            env=run_environment(),
+            start_new_session=True,  # Ctrl-C comes here first, so that the run is cleaned up after.
+        )
+
+    def get_ready(self, preload: Collection[str]) -> None:
+        """Waits for torch, and has these modules imported for every later job."""
+        if not self._is_ready:
+            with self._closing_on_error():
+                greeting = self._reply()
+                if problem := greeting["problem"]:
+                    own = self._python == sys.executable
+                    raise TorchmodError(problem if own else f"{self._python}: {problem}")
+            self._is_ready, self.has_gpu = True, greeting["gpu"]
+        if missing := sorted(set(preload) - self._preloaded):
+            self._preloaded.update(missing)
+            self._send(missing)
+
+    def run(self, job: Job) -> int | None:
+        """The exit code of the job's process, or None if its time ran out."""
+        with (
+            self._closing_on_error()
+        ):  # That kills the job, before its scratch folder is taken from under it.
+            self._send(vars(job))
+            code: int | None = self._reply()["code"]
+        return code
+
+    def serves(self, python: str, preload: Collection[str]) -> bool:
+        alike = (self._python, self._settings) == (python, _settings()) and self._preloaded <= set(preload)
+        return alike and self._process.poll() is None
+
+    def close(self) -> None:
+        if not self._log.closed:
+            if not self._is_ready:
+                self._process.kill()
+            with contextlib.suppress(BrokenPipeError):
+                self._process.communicate()
+            self._log.close()
+
+    @contextlib.contextmanager
+    def _closing_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self.close()
+            raise
+
+    def _send(self, message: object) -> None:
+        assert self._process.stdin is not None
+        with contextlib.suppress(BrokenPipeError):  # The missing reply says more.
+            self._process.stdin.write(json.dumps(message).encode() + b"\n")
+            self._process.stdin.flush()
+
+    def _reply(self) -> Any:
+        assert self._process.stdout is not None
+        if line := self._process.stdout.readline():
+            return json.loads(line)
+        self._log.seek(0)
+        last = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
+        raise TorchmodError(f"the process that runs the code died: {last or 'it gave no reason'}")
+
+
+_idle: list[Server] = []
+_lock = threading.Lock()
+
+
+def start_early(python: str | None) -> None:
+    """Lets torch load while the caller plans its patch."""
+    executable = find_python(python)
+    with _lock:
+        if not _idle:
+            _idle.append(Server(executable))
+
+
+@contextlib.contextmanager
+def borrowed_server(python: str = sys.executable, preload: Collection[str] = ()) -> Iterator[Server]:
+    """Servers are kept between verifications, since starting one takes longer than most runs."""
+    with _lock:
+        server = _idle.pop() if _idle else None
+    if server is not None and not server.serves(python, preload):
+        server.close()
+        server = None
+    server = server or Server(python)
+    try:
+        server.get_ready(preload)
+        yield server
+    finally:
+        with _lock:
+            _idle.append(server)
+
+
+@atexit.register
+def _close_idle() -> None:
+    while _idle:
+        _idle.pop().close()
+
+
+def _settings() -> object:
+    """What an interpreter and torch read only once, when they start."""
+    variables = {name: value for name, value in os.environ.items() if name.startswith(_READ_AT_START)}
+    return variables, os.getcwd() if variables.get("PYTHONPATH") else None

@@ -1,0 +1,129 @@
+"""What one run recorded, read back from its files."""
+
+import contextlib
+import pickle
+import signal
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from torchmod.runtime import protocol
+from torchmod.runtime.protocol import MAIN, Crash, Ending, Event, Moved, Record, Remark, Tolerated
+
+R = TypeVar("R", bound=Remark)
+
+Channel = tuple[str, str]
+"""The process and the name."""
+
+Events = Sequence[tuple[int, Event]]
+"""Each event with its position among all those of its process."""
+
+
+@dataclass(frozen=True)
+class Trace:
+    channels: Mapping[Channel, Events]
+    ending: Ending
+    tolerated: tuple[Tolerated, ...]
+    reached: frozenset[int]
+    """The probes that ran."""
+    on_cuda: frozenset[int]
+    """The probes that handled a CUDA value."""
+    seconds: float
+    remarks: tuple[Remark, ...] = ()
+
+    def all(self, kind: type[R]) -> list[R]:
+        return [remark for remark in self.remarks if isinstance(remark, kind)]
+
+    @property
+    def broken_rule(self) -> str | None:
+        """What CUDA said, if a rule of its own is what the run crashed on."""
+        place = self.ending.crash and self.ending.crash.place
+        return next((error.message for error in reversed(self.tolerated) if error.place == place), None)
+
+    @property
+    def survived(self) -> bool:
+        return self.ending.how in ("finished", "steps", "full")
+
+    @property
+    def complete(self) -> bool:
+        """Whether it ended at a point where a run of equivalent code would end too."""
+        return self.ending.how in ("finished", "steps")
+
+    @property
+    def ran_model(self) -> bool:
+        return any(name in ("output", "loss") for _, name in self.channels)
+
+    @property
+    def progress(self) -> int:
+        """A measure of how far it got that does not depend on which rewrites were applied."""
+        return sum(len(events) for (_, name), events in self.channels.items() if probe_of(name) is None)
+
+
+def probe_of(channel_name: str) -> int | None:
+    kind, _, number = channel_name.partition(" ")
+    return int(number) if kind == "rewrite" else None
+
+
+def read_trace(folder: Path, exit_code: int | None, seconds: float) -> Trace:
+    channels: dict[Channel, list[tuple[int, Event]]] = defaultdict(list)
+    tolerated, on_cuda, ending, child_crash = [], set(), None, None
+    remarks: list[Remark] = []
+    for file in sorted(folder.iterdir()):
+        for position, record in enumerate(_records(file)):
+            if isinstance(record, Event):
+                channels[file.name, record.channel].append((position, record))
+            elif isinstance(record, Moved):
+                on_cuda.add(record.probe)
+            elif isinstance(record, Tolerated):
+                tolerated.append(record)
+            elif not isinstance(record, Ending):
+                remarks.append(record)
+            elif record.how == "misloaded" or (file.name == MAIN and ending is None):
+                ending = record
+            elif record.how == "crashed" and file.name != MAIN:
+                child_crash = child_crash or record.crash
+    ending = ending or _sudden_ending(exit_code, channels)
+    if child_crash and ending.how != "misloaded":
+        # Whatever became of the first process after that, even a hang, follows from it.
+        ending = Ending("crashed", child_crash, ending.used_cuda)
+    reached = set()
+    for (_, name), events in channels.items():
+        if (probe := probe_of(name)) is not None:
+            reached.add(probe)
+            if any(ending.used_cuda if event.cuda is None else event.cuda for _, event in events):
+                on_cuda.add(probe)
+    return Trace(
+        dict(channels),
+        ending,
+        tuple(tolerated),
+        frozenset(reached),
+        frozenset(on_cuda),
+        seconds,
+        tuple(remarks),
+    )
+
+
+def _sudden_ending(exit_code: int | None, channels: Mapping[Channel, Events]) -> Ending:
+    if exit_code is None:
+        return Ending("timeout")
+    if exit_code < 0:
+        return Ending("crashed", Crash(f"the process was killed: {signal.strsignal(-exit_code)}"))
+    if exit_code > 0:
+        return Ending("crashed", Crash(f"the process exited with code {exit_code}"))
+    leaves = (leaf for events in channels.values() for _, event in events for leaf in event.leaves)
+    return Ending("finished", used_cuda=any(leaf.device.startswith("cuda") for leaf in leaves))
+
+
+def _records(file: Path) -> Iterator[Record]:
+    # A process that was killed may have left half a record.
+    with file.open("rb") as stream, contextlib.suppress(EOFError, pickle.UnpicklingError):
+        while True:
+            yield _Unpickler(stream).load()
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        """The run knows `protocol` by another name, since it loads the runtime by path."""
+        return getattr(protocol, name)

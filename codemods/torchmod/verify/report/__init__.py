@@ -1,0 +1,1 @@
+"""The advice that ends a verification."""

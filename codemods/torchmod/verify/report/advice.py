@@ -1,0 +1,62 @@
+"""The notes that end a verification: what limited it, what was withheld, and what to try next."""
+
+import re
+import shlex
+from collections.abc import Iterator
+
+from torchmod.analysis.program.project import Project
+from torchmod.verify.execution.runs import Runner
+from torchmod.verify.execution.scripts import FIXTURES_FILE
+from torchmod.verify.verdicts.approval import Settlement
+from .next_run import next_run, uses_torchvision_data
+
+_NO_DATA = re.compile("FileNotFoundError|URLError|[Dd]ownload|not found")
+
+
+def closing_notes(runner: Runner, project: Project, settled: Settlement, repairs: int) -> Iterator[str]:
+    """`repairs` is the number of approved rewrites that only the runs' evidence led to."""
+    yield from dict.fromkeys(note for trial in settled.trials.values() for note in trial.notes)
+    if not settled.trials:
+        yield f"Nothing was run. Name a script with --run, or write a fixture in {FIXTURES_FILE}."
+    yield from _about_failures(runner, project, settled)
+    if repairs:
+        subject = "One fix follows" if repairs == 1 else f"{repairs} fixes follow"
+        yield f"{subject} from what the runs saw, and not from the source alone."
+    yield from _about_withheld(settled)
+    missed = [rewrite for rewrite, verdict in settled.verdicts.items() if verdict == "not-run"]
+    tried = list(settled.trials)
+    if missed and (
+        best := next_run(project, runner.root, missed, tried, synthetic_data=runner.synthetic_data)
+    ):
+        share = f"{best.reach} of the {len(missed)}" if best.reach < len(missed) else "the"
+        subject = f"{share} rewrites that were" if len(missed) > 1 else "the rewrite that was"
+        command = f"--run {shlex.quote(best.command)}{' --synthetic-data' * best.synthetic_data}"
+        yield f"To reach {subject} not run, the best try is to add:\n{command}"
+
+
+def _about_failures(runner: Runner, project: Project, settled: Settlement) -> Iterator[str]:
+    reasons = [trial.fixture.reason or "" for each, trial in settled.trials.items() if each.task == "script"]
+    if any("FileNotFoundError" in reason for reason in reasons):
+        alone = " No script sees what another has written." if len(reasons) > 1 else ""
+        yield f"Each run starts in a fresh copy of the folder that --run is relative to.{alone}"
+    lacks_data = any(map(_NO_DATA.search, reasons)) and not runner.synthetic_data
+    if lacks_data and any(map(uses_torchvision_data, project.files.values())):
+        yield "With --synthetic-data, torchvision's data sets need no files and no download."
+    if any("ModuleNotFoundError" in reason for reason in reasons):
+        yield "If the project has an environment of its own, name its interpreter with --python."
+
+
+def _about_withheld(settled: Settlement) -> Iterator[str]:
+    failed = len(settled.evidence)
+    if failed:
+        subject = "The rewrite that failed is" if failed == 1 else f"The {failed} rewrites that failed are"
+        rest = " The rest of the patch was run again." if settled.approved.rewrites else ""
+        yield f"{subject} withheld.{rest}"
+    if settled.excused:
+        yield (
+            "The code that a failed rewrite would have replaced still crashes. So that the other rewrites "
+            "could be verified, it was made to work as it once did."
+        )
+    if doubtful := len(settled.planned.rewrites) - len(settled.approved.rewrites) - failed:
+        subject = "An unsafe rewrite" if doubtful == 1 else f"{doubtful} unsafe rewrites"
+        yield f"{subject} that no run confirmed {'is' if doubtful == 1 else 'are'} withheld."

@@ -1,0 +1,78 @@
+"""Finds the groups of rewrites that cause a failure."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+
+from torchmod.rewrite.patch import Patch, Rewrite
+from torchmod.verify.compare.agreement import Agreement, NotDeterministic
+from torchmod.verify.compare.comparison import Difference
+from torchmod.verify.execution.crashes import same_crash, was_tolerated
+from torchmod.verify.execution.runs import Run, Runner
+from torchmod.verify.execution.traces import Channel
+from .reference import fewest, reached_groups
+from .trial import Blame, try_patch
+
+
+def groups_of(rewrites: Iterable[Rewrite]) -> set[int]:
+    return {rewrite.group for rewrite in rewrites}
+
+
+def with_groups(patch: Patch, groups: Collection[int]) -> Patch:
+    return patch.only(rewrite for rewrite in patch.rewrites if rewrite.group in groups)
+
+
+def isolate(runner: Runner, patch: Patch, blame: Blame) -> set[int]:
+    """The groups that bring the very same failure about in a tolerant run, or else the one it shows at.
+
+    A strict run of part of a patch says little: it stops at the first `.cuda()` that is still there.
+    """
+    reproduces = _symptom(runner, patch, blame)
+    suspect = [blame.suspect.group] if blame.suspect else []
+    if suspect and reproduces(suspect):
+        return set(suspect)
+    everything = sorted(groups_of(patch.rewrites))
+    likely = reached_groups(runner, blame.reference, blame.run)
+    return set((reproduces(everything) and fewest(everything, reproduces, likely)) or suspect)
+
+
+def fewest_to_fail(runner: Runner, patch: Patch, blame: Blame) -> set[int]:
+    """The last resort: the smallest part of the patch that is blamed in strict runs."""
+
+    def fails(groups: Sequence[int]) -> bool:
+        return bool(groups and try_patch(runner, blame.script, with_groups(patch, groups)).blame)
+
+    needed = set(fewest(sorted(groups_of(patch.rewrites)), fails))
+    return needed & groups_of(r for r in patch.rewrites if r.finding.fix == "unsafe") or needed
+
+
+def _symptom(runner: Runner, patch: Patch, blame: Blame) -> Callable[[Sequence[int]], bool]:
+    needed = groups_of(blame.reference.patch.rewrites)
+
+    def run(groups: Iterable[int]) -> Run:
+        return runner.run(blame.script, with_groups(patch, {*needed, *groups}), blame.run.twin, patch)
+
+    def reproduces(groups: Sequence[int]) -> bool:
+        base, tried = run(()), run(groups)
+        if blame.difference is None:
+            return _stops_alike(tried, blame.run) and not _stops_alike(base, blame.run)
+        try:
+            found = Agreement(runner, blame.script, patch, base).compare(base, tried).difference
+        except NotDeterministic:
+            return False
+        return found is not None and _event(found, tried) == _event(blame.difference, blame.run)
+
+    return reproduces
+
+
+def _event(difference: Difference, run: Run) -> tuple[Channel, int]:
+    """Which loss, output or message it is that differs."""
+    events = run.trace.channels.get(difference.channel, ())
+    return difference.channel, sum(position < difference.position for position, _ in events)
+
+
+def _stops_alike(tolerant: Run, strict: Run) -> bool:
+    crash = strict.trace.ending.crash
+    if crash is None:
+        return tolerant.trace.ending.how == strict.trace.ending.how
+    rule = strict.trace.broken_rule
+    refused = crash.place and rule and was_tolerated(tolerant, strict, crash.place, rule)
+    return bool(refused) or same_crash(tolerant, strict)

@@ -1,0 +1,55 @@
+"""What a passing run leaves out, in sentences for the user."""
+
+import re
+import shlex
+from collections.abc import Iterator
+
+from torchmod.runtime.protocol import Synthetic
+from torchmod.verify.compare.agreement import Agreement
+from torchmod.verify.execution.runs import Run, Runner
+from torchmod.verify.execution.scripts import FixtureSpec
+
+_OPTION = re.compile(r"""(?:add_argument|option)\(\s*(?:["']-\w["']\s*,\s*)?["'](--?[\w-]+)["']""")
+_ABOUT_DEVICE = re.compile("cuda|gpu|device", re.IGNORECASE)
+_TURNS_OFF = re.compile(r"-+(no|disable)", re.IGNORECASE)
+
+
+def run_notes(runner: Runner, script: FixtureSpec, cuda_run: Run, agreement: Agreement) -> Iterator[str]:
+    name, ending = script.name, cuda_run.trace.ending
+    yield from script.notes
+    if names := sorted({made.name for made in cuda_run.trace.all(Synthetic)}):
+        yield f"{name} ran on made-up data in place of {', '.join(names)}."
+    if ending.how == "steps":
+        steps = f"{runner.steps} optimizer step{'' if runner.steps == 1 else 's'}"
+        yield f"{name} was stopped after {steps}; raise --steps to reach the code that comes later."
+    if ending.how == "full":
+        yield f"{name} was stopped when its record was full; a shorter run would reach its end."
+    if not ending.used_cuda and script.task == "script":
+        yield f"{name} placed nothing on CUDA, so it shows nothing about devices.{_advice(script, cuda_run)}"
+    if script.cpu_args != script.args and script.task == "script":
+        command = shlex.join([script.path.name, *script.cpu_args])
+        yield f"{name} asks for CUDA, so on the CPU it was run as {command}."
+    for error in cuda_run.trace.tolerated[:1]:
+        at = runner.at(error.place, cuda_run.patch)
+        yield f"{name} meets an error on CUDA{at}, and catches it: {error.message}"
+    if agreement.noisy:
+        yield f"{name} prints or writes text that changes from run to run; that was not compared."
+    if agreement.device_dependent:
+        yield (
+            f"{name} computes other values when it finds no GPU, as the original does; "
+            "on each device it was compared with the original."
+        )
+        if agreement.reference.patch.rewrites:
+            yield f"{name} cannot confirm the fixes that the original needs, as its devices do not agree."
+
+
+def _advice(script: FixtureSpec, run: Run) -> str:
+    texts = [script.path.read_text(errors="replace"), *(file.source.text for file in run.patch.files)]
+    given = {argument.partition("=")[0] for argument in script.args}
+    for text in texts:
+        for switch in filter(_ABOUT_DEVICE.search, _OPTION.findall(text)):
+            if switch in given:
+                return f" Check its switch {switch}."
+            if not _TURNS_OFF.match(switch):
+                return f" Try its switch {switch}."
+    return ""

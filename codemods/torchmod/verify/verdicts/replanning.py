@@ -1,0 +1,144 @@
+"""Asks a reference run what the source leaves unknown, and plans again with the answers."""
+
+import ast
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from difflib import SequenceMatcher
+from pathlib import Path
+
+from torchmod.analysis.domain.observed import Place, Seen
+from torchmod.findings import Finding
+from torchmod.rewrite.patch import FilePatch, Patch, Rewrite
+from torchmod.runtime.protocol import Loaded, Sighting
+from torchmod.sources.source import Lines, Span
+from torchmod.verify.execution.runs import Runner
+from torchmod.verify.execution.scripts import FixtureSpec
+from .reference import choose_reference
+from .trial import try_patch
+
+_ROUNDS = 4
+"""A crash hides what comes after it, until a round has repaired it."""
+
+
+def replanned(
+    runner: Runner, scripts: Sequence[FixtureSpec], patch: Patch, progress: Callable[[int, int], None]
+) -> Patch:
+    """The patch with the fixes that follow from what the runs saw; the patch itself if none does."""
+    observed: dict[Place, frozenset[Seen]] = {}
+    trusted: set[Place] = set()
+    current = patch
+    for _ in range(_ROUNDS if patch.replan else 0):
+        assert patch.replan is not None
+        runner = replace(runner, rewrites=current.rewrites)
+        before = dict(observed)
+        for number, script in enumerate(scripts):
+            progress(number, len(scripts))
+            for place, seen in _observe(runner, script, current, patch.questions).items():
+                observed[place] = observed.get(place, frozenset()) | seen
+                trusted |= {place} if script.task != "model" else set()
+        if observed == before:
+            break
+        runner.progress("planning again with what the runs saw")
+        new = _permitted(patch.replan(observed), patch, trusted)
+        if not added(new, current):
+            break
+        current = new
+    return current
+
+
+def added(new: Patch, old: Patch) -> list[Rewrite]:
+    known = {_identity(rewrite.finding) for rewrite in old.rewrites}
+    return [rewrite for rewrite in new.rewrites if _identity(rewrite.finding) not in known]
+
+
+def _identity(finding: Finding) -> object:
+    return finding.rule, finding.path, finding.cell, finding.line, finding.column
+
+
+def _permitted(new: Patch, old: Patch, trusted: Collection[Place]) -> Patch:
+    """A fix that the caller left out stays out, and a guessed argument settles no open finding.
+
+    That `torch.FloatTensor(x)` ran with a tensor which discovery chose does not show that `x` is no size.
+    """
+    left = {_identity(finding): finding for finding in old.left}
+
+    def is_barred(rewrite: Rewrite) -> bool:
+        finding, span = left.get(_identity(rewrite.finding)), rewrite.span
+        if finding is None or finding.fix:
+            return finding is not None
+        return not any(path == finding.path and span.line <= at.line <= span.end_line for path, at in trusted)
+
+    barred = {rewrite.group for rewrite in new.rewrites if is_barred(rewrite)}
+    return new.only(rewrite for rewrite in new.rewrites if rewrite.group not in barred)
+
+
+def _observe(
+    runner: Runner, script: FixtureSpec, patch: Patch, questions: Callable[[], Collection[Place]]
+) -> dict[Place, frozenset[Seen]]:
+    """Nothing, unless the fixture fails or meets a finding that has no fix."""
+    failed = try_patch(runner, script, patch).fixture.status == "failed"
+    reference = choose_reference(runner, script, patch)
+    loaded = {Path(each.path) for each in reference.trace.all(Loaded)}
+    is_open = script.task != "model" and any(not f.fix and f.path.resolve() in loaded for f in patch.findings)
+    if script.task == "model" and _is_built_from_guesses(script):
+        return {}
+    if not (failed or is_open) or reference.trace.ending.how in ("timeout", "misloaded"):
+        return {}
+    places = [place for place in questions() if place[0].resolve() in loaded]
+    moves = {file.source.path: _Shift(file) for file in reference.patch.changed}
+    asked = defaultdict(list)
+    for number, (path, span) in enumerate(places):
+        if moved := moves[path].span(span) if path in moves else span:
+            asked[path].append((number, moved))
+    if not asked:
+        return {}
+    seen = defaultdict(set)
+    for sighting in runner.run(script, reference.patch, "reference", patch, questions=asked).trace.all(
+        Sighting
+    ):
+        seen[places[sighting.question]].add(Seen(*sighting[1:]))
+    return {
+        place: frozenset(each) for place, each in seen.items() if script.task != "model" or _is_firm(each)
+    }
+
+
+def _is_built_from_guesses(model: FixtureSpec) -> bool:
+    """Whether discovery made up a tensor for a constructor, whose real argument may be an array or a list."""
+    calls = [each for each in ast.walk(ast.parse(model.args[0])) if isinstance(each, ast.Call)]
+    made = {each for each in calls if re.match(r"torch\.(?!nn\.)", ast.unparse(each.func))}
+    return any(each not in made and not made.isdisjoint(ast.walk(each)) for each in calls)
+
+
+def _is_firm(seen: Collection[Seen]) -> bool:
+    """Where a tensor is does not depend on a guess. That it has no dimension, or is a number, may."""
+    return all(each.kind == "module" or (each.kind == "tensor" and each.rank > 0) for each in seen)
+
+
+class _Shift:
+    """Where an expression of the original stands in a text that has some fixes."""
+
+    def __init__(self, file: FilePatch) -> None:
+        self._old, self._new = file.source.lines, Lines(file.text)
+        old, new = ([each.line(n + 1) for n in range(len(each.starts))] for each in (self._old, self._new))
+        self._blocks: list[tuple[int, int, int]] = []
+        for change, i, i_end, j, j_end in SequenceMatcher(None, old, new, False).get_opcodes():
+            start, new_start = self._old.start(i + 1), self._new.start(j + 1)
+            before, after = "".join(old[i:i_end]), "".join(new[j:j_end])
+            if change == "equal":
+                self._blocks.append((start, new_start, len(before)))
+            elif change == "replace":
+                matches = SequenceMatcher(None, before, after, False).get_matching_blocks()
+                self._blocks += [(start + a, new_start + b, size) for a, b, size in matches]
+
+    def span(self, span: Span) -> Span | None:
+        """None unless its text is unchanged: the value of a changed expression says nothing of the old."""
+        start, end = (
+            self._old.offset(span.line, span.column),
+            self._old.offset(span.end_line, span.end_column),
+        )
+        for old, new, size in self._blocks:
+            if old <= start and end <= old + size:
+                return self._new.span(new + start - old, new + end - old)
+        return None
