@@ -1,7 +1,13 @@
-"""The vocabulary in which a rule describes a fix. Only `rewrite` turns it into text."""
+"""What a rule reports: a `Fault`, its `Fix`, and the edits that a fix is made of.
+
+All of it is data, which only `rewrite` turns into text. This turns `loss.data[0]` into `loss.item()`:
+
+    Fault(subscript, "indexing a 0-dim tensor raises", Fix((Replace(subscript, (loss, ".item()")),)))
+"""
 
 import ast
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
+from enum import Flag, auto
 
 from .analysis.devices.definitions import Definition
 from .sources.source import Located
@@ -36,7 +42,11 @@ class Gpu:
 Spelled = str | Torch | Text | Definition | Available | Gpu
 Part = Spelled | ast.expr
 Code = tuple[Part, ...]
-"""Source text in pieces. A node stands for its own code, with the other fixes in it applied."""
+"""Source text in pieces, as in `(Torch("zeros"), "(", size, ")")`.
+
+A string is written as it is. A node stands for its own code, with the other fixes in it applied.
+A `Definition` stands for the name of a device, and has that name defined.
+"""
 OR_CPU: Code = (" if ", Available(), " else ", Text("cpu"))
 DEFAULT_DEVICE: Code = (Torch("empty"), "(0).device")
 """`torch.get_default_device()` would need torch 2.3."""
@@ -53,11 +63,17 @@ class Replace:
 
 @dataclass(frozen=True)
 class EditCall:
-    """Changes parts of a call, and keeps the layout and comments of the rest."""
+    """Changes parts of a call, and keeps the layout and comments of the rest.
+
+    `EditCall(call, method="to", first=(("device",),))` turns `x.cuda()` into `x.to(device)`.
+    """
 
     node: ast.Call
+    _: KW_ONLY
     function: Code | None = None
+    """What to call instead."""
     method: str | None = None
+    """Another method to call, on the same receiver."""
     drop: tuple[ast.expr, ...] = ()
     """Arguments to take out."""
     first: tuple[Code, ...] = ()
@@ -135,18 +151,43 @@ class EditDef:
 Edit = Replace | EditCall | Rebind | Remove | Unguard | Enclose | Insert | Restate | EditDef
 
 
+class Change(Flag):
+    """What a fix changes on purpose in the value of its own expression. Verification allows no more."""
+
+    NOTHING = 0
+    TO_CPU = auto()
+    """A GPU tensor that made the original raise is now on the CPU."""
+    LOAD_ON_CPU = auto()
+    """A checkpoint that only goes into `load_state_dict` is now loaded on the CPU."""
+    CPU_FALLBACK = auto()
+    """Without a GPU, a switch is now off, and a GPU's name or index is now `"cpu"` or -1."""
+    INDEX_TO_DEVICE = auto()
+    """A device's index is now the `torch.device`."""
+    TO_BOOL = auto()
+    """A mask of bytes is now one of bools."""
+    TRUTH = auto()
+    """A test now has another outcome."""
+    NO_GRAD = auto()
+    """The statements that follow now record no gradient."""
+
+
 @dataclass(frozen=True)
 class Fix:
     edits: tuple[Edit, ...]
+    _: KW_ONLY
     safe: bool = True
+    """The source proves it right. An unsafe fix waits for `--unsafe-fixes`, the review or a run."""
     group: ast.AST | None = None
-    """Fixes with the same group depend on each other."""
+    """Fixes that name the same node here depend on each other: all are made, or none."""
     covers: tuple[ast.AST, ...] = ()
-    """Nodes that this fix sees to, so that another rule's fault there needs no fix of its own."""
+    """Nodes that this fix rewrites too, so that another rule's fault there is not reported."""
     on_device: bool = False
+    """It is about devices, so only a run that had a GPU value here can verify it."""
     repairs: bool = False
+    """The original may crash here on any device, so the run that it is compared with may need this fix."""
     effect: str | None = None
-    """`on_device`, `repairs` and `effect` are as in `Rewrite`."""
+    """How it changes training or checkpoints on purpose, as a sentence for the user."""
+    may_change: Change = Change.NOTHING
 
 
 @dataclass(frozen=True)
@@ -156,6 +197,7 @@ class Fault:
     node: Located
     message: str
     fix: Fix | None = None
+    _: KW_ONLY
     group: ast.AST | None = None
     """For a fault without a fix: the group that is incomplete without one."""
     witness: Located | None = None

@@ -6,6 +6,7 @@ from pathlib import Path
 from textwrap import dedent
 
 from torchmod.findings import Finding
+from torchmod.fixes import Change
 from torchmod.rewrite.patch import FilePatch, Patch, Rewrite
 from torchmod.sources.masking import mask
 from torchmod.sources.source import Lines, Source
@@ -42,7 +43,7 @@ class Edit:
     unsafe: bool = False
     group: int | None = None
     file: str = "main.py"
-    rule: str = "planted"
+    may_change: Change = Change.NOTHING
 
 
 def move(code: str, **options) -> Edit:
@@ -103,10 +104,10 @@ def _rewrite(source: Source, edit: Edit, group: int) -> Rewrite:
     start = source.text.index(edit.old)
     span = source.lines.span(start, start + len(edit.old))
     finding = Finding(
-        edit.rule, source.path, span.line, span.column + 1, "", "unsafe" if edit.unsafe else "safe"
+        "planted", source.path, span.line, span.column + 1, "", "unsafe" if edit.unsafe else "safe"
     )
     group = group if edit.group is None else edit.group
-    return Rewrite(finding, group, span, edit.on_device, edit.repairs, edit.effect)
+    return Rewrite(finding, group, span, edit.on_device, edit.repairs, edit.effect, edit.may_change)
 
 
 def _render(source: Source, edits: dict[Rewrite, Edit], chosen: frozenset[Rewrite]) -> FilePatch:

@@ -86,8 +86,9 @@ class _Planner:
         for spotted, finding in zip(faults, self.findings, strict=True):
             if (fix := spotted.fault.fix) and (fix.safe or unsafe_fixes):
                 group = groups.setdefault(spotted.group, len(groups))
+                span = Span.of(_witness(spotted))
                 rewrite = Rewrite(
-                    finding, group, Span.of(_witness(spotted)), fix.on_device, fix.repairs, fix.effect
+                    finding, group, span, fix.on_device, fix.repairs, fix.effect, fix.may_change
                 )
                 self.rewrites[rewrite] = spotted
                 self._by_file[spotted.file].append(rewrite)

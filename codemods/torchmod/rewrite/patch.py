@@ -8,6 +8,7 @@ from typing import TypeVar
 from torchmod.analysis.domain.observed import Observed, Place
 from torchmod.errors import FileError
 from torchmod.findings import Finding, Note
+from torchmod.fixes import Change
 from torchmod.sources.source import Source, Span
 
 _File = TypeVar("_File")
@@ -23,11 +24,10 @@ class Rewrite:
     span: Span
     """The expression or statement that it changes, in the original text."""
     on_device: bool = False
-    """It is about placement, so a run shows nothing about it unless it handled a CUDA value."""
     repairs: bool = False
-    """The original may crash here whatever the device, so a reference run may need this fix."""
     effect: str | None = None
-    """How it changes results or checkpoints on purpose, as a sentence for the user."""
+    may_change: Change = Change.NOTHING
+    """These last four are those of its `Fix`."""
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import torch
 from verify.planting import Edit, move, reason, verdicts, verify
 
 import torchmod
+from torchmod.fixes import Change
 from torchmod.runtime.recording.summaries import Summariser
 from torchmod.verify.compare.values import Allowance, mismatch
 
@@ -109,12 +110,14 @@ def test_a_debugger_blames_no_rewrite_that_shifts_its_line(tmp_path):
     [
         (
             "torch.save(torch.ones(2).to(device), 'a.pt')\nw = torch.load('a.pt')\nprint(w * 2)",
-            Edit("torch.load('a.pt')", "torch.load('a.pt', map_location='cpu')", rule="load-location"),
+            Edit(
+                "torch.load('a.pt')", "torch.load('a.pt', map_location='cpu')", may_change=Change.LOAD_ON_CPU
+            ),
             "on cpu, not on cuda:0",
         ),
         (
             "double = True\nprint(2 if double else 1)",
-            Edit("True", "torch.cuda.is_available()", rule="cuda-flag"),
+            Edit("True", "torch.cuda.is_available()", may_change=Change.CPU_FALLBACK),
             "in the cpu run at main.py:6, the printed text differs",
         ),
         (
@@ -131,7 +134,7 @@ def test_a_wrong_rewrite_of_the_same_look_fails(tmp_path, code, edit, evidence):
     assert verdicts(result) == ["failed"]
 
 
-NO_GRAD = Edit("lambda f: f", "torch.no_grad()", repairs=True, rule="volatile")
+NO_GRAD = Edit("lambda f: f", "torch.no_grad()", repairs=True, may_change=Change.NO_GRAD)
 INFERENCE = "net, x = nn.Linear(2, 2), torch.ones(2)\nwrap = lambda f: f\ny = wrap(net.__call__)(x)\n"
 
 
@@ -165,3 +168,10 @@ def test_a_mask_of_bools_must_select_what_its_bytes_did(mask, made, same):
     old, new = map(Summariser(None, lambda _: False).leaves, (mask, made))
     assert (mismatch(old, new, Allowance(to_bool=True)) is None) == same
     assert mismatch(old, new, Allowance()) is not None
+
+
+@pytest.mark.parametrize(("declared", "verdict"), [(Change.TO_BOOL, "verified"), (Change.NOTHING, "failed")])
+def test_a_rewrite_may_change_only_what_it_declares(tmp_path, declared, verdict):
+    code = "mask = torch.ByteTensor([0, 1])\nprint(torch.ones(2)[mask].sum().item())"
+    edit = Edit("torch.ByteTensor([0, 1])", "torch.ByteTensor([0, 1]).bool()", may_change=declared)
+    assert verdicts(verify(tmp_path, code, edit)) == [verdict]

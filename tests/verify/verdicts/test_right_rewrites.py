@@ -3,6 +3,8 @@
 import pytest
 from verify.planting import BATCH, ITEM, MODEL, TRAINING, Edit, approved, move, reason, verdicts, verify
 
+from torchmod.fixes import Change
+
 
 def assert_passes(result, *expected):
     assert result.passed, reason(result)
@@ -80,7 +82,7 @@ def test_async_works_in_the_reference_as_it_once_did(tmp_path):
 def test_a_stray_tensor_is_compared_with_the_tolerated_original(tmp_path):
     code = "x, y = torch.ones(2).to(device), torch.zeros(2)\nprint(x + y, x.numpy(), y.is_cuda)"
     stray = Edit("torch.zeros(2)", "torch.zeros(2, device=device)", on_device=True)
-    host = Edit("x.numpy()", "x.cpu().numpy()", on_device=True)
+    host = Edit("x.numpy()", "x.cpu().numpy()", on_device=True, may_change=Change.TO_CPU)
     assert_passes(verify(tmp_path, code, stray, host), "verified", "verified")
 
 
@@ -117,7 +119,11 @@ def test_a_declared_effect_joins_the_reference(tmp_path):
 def test_a_test_for_variable_may_become_true(tmp_path):
     code = "h = torch.ones(1)\nprint(h.detach() if type(h) == Variable else h)"
     assert_passes(
-        verify(tmp_path, code, Edit("type(h) == Variable", "isinstance(h, torch.Tensor)", repairs=True)),
+        verify(
+            tmp_path,
+            code,
+            Edit("type(h) == Variable", "isinstance(h, torch.Tensor)", repairs=True, may_change=Change.TRUTH),
+        ),
         "verified",
     )
 
@@ -355,7 +361,7 @@ def test_a_repaired_test_for_variable_may_change_its_answer(tmp_path):
         return x.fill_(1)
     print(fill(torch.zeros(2)))
     """
-    edit = Edit("isinstance(x, Variable)", "x.requires_grad", repairs=True)
+    edit = Edit("isinstance(x, Variable)", "x.requires_grad", repairs=True, may_change=Change.TRUTH)
     assert_passes(verify(tmp_path, code, edit), "repaired")
 
 

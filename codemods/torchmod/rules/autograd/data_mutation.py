@@ -42,7 +42,7 @@ def data_mutation(statement: ast.Expr | ast.Assign, facts: Facts) -> Iterator[Fa
         return
     edits, safe = _edits(statement, calls, data, facts)
     if edits:
-        yield Fault(statement.value, _MESSAGE, Fix(edits, safe, repairs=True, effect=_EFFECT))
+        yield Fault(statement.value, _MESSAGE, Fix(edits, safe=safe, repairs=True, effect=_EFFECT))
     else:
         yield Fault(statement.value, f"{_MESSAGE}; assign the reshaped tensor where it is kept")
 

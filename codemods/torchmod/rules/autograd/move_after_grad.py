@@ -36,7 +36,9 @@ def move_after_grad(move: ast.Call, facts: Facts) -> Iterator[Fault]:
     edits = _parameter(move, lost.leaf) if lost.is_parameter else _plain(move, lost.leaf, facts)
     covers = (lost.leaf,) if facts.callee(lost.leaf) == torch_api.VARIABLE else ()
     effect = _EFFECT if lost.is_parameter else None
-    yield Fault(move, _MESSAGE, Fix(edits, True, move, covers, on_device=True, repairs=True, effect=effect))
+    yield Fault(
+        move, _MESSAGE, Fix(edits, group=move, covers=covers, on_device=True, repairs=True, effect=effect)
+    )
 
 
 def _parameter(move: ast.Call, made: ast.expr) -> tuple[Edit, ...]:

@@ -30,7 +30,7 @@ from torchmod.analysis.devices import naming
 from torchmod.analysis.domain.values import Foreign
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import argument, dotted, unpacks
-from torchmod.fixes import Code, Edit, EditCall, Fault, Fix, Remove, Replace, Torch, append
+from torchmod.fixes import Change, Code, Edit, EditCall, Fault, Fix, Remove, Replace, Torch, append
 from torchmod.rules.registry import rule
 from ._volatility import Volatility
 
@@ -61,9 +61,8 @@ def variable(node: ast.Name | ast.Attribute | ast.alias, facts: Facts) -> Iterat
             Replace(node, (_TENSOR,)),
             append(parent, f" and {ast.unparse(parent.args[0])}.requires_grad"),
         )
-        yield Fault(
-            parent, "`.data` is a `Variable` too now, so this recurses for ever", Fix(edits, repairs=True)
-        )
+        fix = Fix(edits, repairs=True, may_change=Change.TRUTH)
+        yield Fault(parent, "`.data` is a `Variable` too now, so this recurses for ever", fix)
     elif _is_class_use(node, facts):
         yield Fault(node, "`Variable` is now `torch.Tensor`", Fix((Replace(node, (_TENSOR,)),)))
     elif not isinstance(parent, ast.Assign | ast.Attribute):
@@ -96,7 +95,7 @@ def _call(call: ast.Call, facts: Facts) -> Fault:
     group = facts.derived(Volatility).extent(call).group(call) if volatile else None
     # The wrapper goes with its last use, and the `.cuda()` in it too.
     covers = tuple(each for wrapper in facts.evidence.wrappers if is_moved for each in ast.walk(wrapper))
-    return Fault(call, _NEEDLESS, Fix(edits, True, group, covers, on_device=is_moved))
+    return Fault(call, _NEEDLESS, Fix(edits, group=group, covers=covers, on_device=is_moved))
 
 
 def _is_in_wrapper(node: ast.AST, facts: Facts) -> bool:
@@ -137,7 +136,7 @@ def _type_test(compare: ast.Compare, node: ast.expr, facts: Facts) -> Fault | No
                 return Fault(
                     compare,
                     "the type of a tensor is never `Variable`",
-                    Fix((edit,), safe, repairs=True, effect=effect),
+                    Fix((edit,), safe=safe, repairs=True, effect=effect, may_change=Change.TRUTH),
                 )
     return None
 

@@ -15,11 +15,12 @@ argument goes and the summary names the place, for you to add `torch.no_grad()` 
 
 import ast
 from collections.abc import Iterator
+from dataclasses import replace
 
 from torchmod.analysis.domain.values import Flag, Plain
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.torch_api import VARIABLES
-from torchmod.fixes import Code, Edit, EditCall, Enclose, Fault, Fix, Remove, Torch
+from torchmod.fixes import Change, Code, Edit, EditCall, Enclose, Fault, Fix, Remove, Torch
 from torchmod.rules.registry import rule
 from ._taint import mark
 from ._volatility import Volatility
@@ -45,9 +46,9 @@ def volatile(node: ast.Call | ast.Assign, facts: Facts) -> Iterator[Fault]:
     if is_first:
         edits += [Enclose(first, last, _header(extent.flag, facts)) for first, last in extent.runs]
     is_left = not extent.is_complete and (is_first or node not in extent.marks)
-    fix = Fix(
-        tuple(edits), group=extent.group(node), repairs=bool(extent.runs), effect=_LEFT if is_left else None
-    )
+    fix = Fix(tuple(edits), group=extent.group(node), effect=_LEFT if is_left else None)
+    if extent.runs:
+        fix = replace(fix, repairs=True, may_change=Change.NO_GRAD)
     yield Fault(node, "`volatile` has no effect any more", fix)
 
 

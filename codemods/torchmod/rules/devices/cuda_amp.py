@@ -48,10 +48,10 @@ def cuda_amp(node: ast.Name | ast.Attribute, facts: Facts) -> Iterator[Fault]:
 
 def _call(call: ast.Call, name: str, new: Torch) -> EditCall:
     if name.startswith("custom_"):
-        return EditCall(call, (new,), keywords=(("device_type", _CUDA),))
+        return EditCall(call, function=(new,), keywords=(("device_type", _CUDA),))
     moved = call.args if name == "autocast" else []
     keywords = tuple((keyword, (each,)) for keyword, each in zip(_AUTOCAST_ORDER, moved, strict=False))
-    return EditCall(call, (new,), drop=tuple(moved), first=(_CUDA,), keywords=keywords)
+    return EditCall(call, function=(new,), drop=tuple(moved), first=(_CUDA,), keywords=keywords)
 
 
 def _is_fallback(node: ast.expr, facts: Facts) -> bool:

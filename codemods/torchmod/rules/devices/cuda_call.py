@@ -78,7 +78,9 @@ def _moved(call: ast.Call, receiver: ast.expr, facts: Facts) -> Fault:
     if not guard and facts.moves.needs_copy(call, receiver):
         keywords.append(("copy", ("True",)))
     drop = tuple(each for each in (index, blocking) if each)
-    edits: list[Edit] = [EditCall(call, None, "to", drop, (device,), tuple(keywords), NON_BLOCKING)]
+    edits: list[Edit] = [
+        EditCall(call, method="to", drop=drop, first=(device,), keywords=tuple(keywords), rename=NON_BLOCKING)
+    ]
     around = guard.node if guard else None
     if around:
         edits.append(Unguard(around) if isinstance(around, ast.If) else Replace(around, (around.body,)))
@@ -86,7 +88,7 @@ def _moved(call: ast.Call, receiver: ast.expr, facts: Facts) -> Fault:
     covers = (index,) if index and facts.callee(index) == "torch.cuda.current_device" else ()
     lost = facts.lost_leaf(call)
     group = around or (lost.copy if lost else None)
-    fix = Fix(tuple(edits), not doubt, group, covers, on_device=True)
+    fix = Fix(tuple(edits), safe=not doubt, group=group, covers=covers, on_device=True)
     return Fault(call, f"{_MESSAGE}; {doubt}" if doubt else _MESSAGE, fix)
 
 

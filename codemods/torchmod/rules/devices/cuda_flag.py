@@ -22,7 +22,7 @@ from torchmod.analysis.conditions import device_branches
 from torchmod.analysis.domain.values import Flag
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.interpreter.libraries.argparse_flags import AVAILABLE
-from torchmod.fixes import Available, Code, Edit, Fault, Fix, Insert, Remove, Replace
+from torchmod.fixes import Available, Change, Code, Edit, Fault, Fix, Insert, Remove, Replace
 from torchmod.rules.registry import rule
 
 _MESSAGE = "this turns CUDA on even where there is none"
@@ -38,10 +38,10 @@ def cuda_flag(node: ast.expr | ast.If | ast.Assert, facts: Facts) -> Iterator[Fa
         if check.parsed:
             edit = Insert(check.parsed, ((f"{check.path} = {check.path} and ", Available()),), after=True)
         if not check.parsed or facts.file(check.parsed) is facts.file(node):
-            yield Fault(node, _MESSAGE, Fix((edit,)))
+            yield Fault(node, _MESSAGE, Fix((edit,), may_change=Change.CPU_FALLBACK))
     elif isinstance(node, device_branches.Choice) and (side := facts.flags.own_check(node)) is not None:
         code: Code = (node.test, " and " if side else " or not ", Available())
-        yield Fault(node.test, _MESSAGE, Fix((Replace(node.test, code),)))
+        yield Fault(node.test, _MESSAGE, Fix((Replace(node.test, code),), may_change=Change.CPU_FALLBACK))
     elif isinstance(node, ast.Attribute) and _is_never_called(node, facts):
         # A test that decides anything but the device would take another branch on the CPU.
         choice = next(
@@ -49,7 +49,7 @@ def cuda_flag(node: ast.expr | ast.If | ast.Assert, facts: Facts) -> Iterator[Fa
             None,
         )
         safe = choice is not None and facts.availability.cuda_side(choice) is not None
-        fix = Fix((Replace(node, (Available(),)),), safe)
+        fix = Fix((Replace(node, (Available(),)),), safe=safe, may_change=Change.CPU_FALLBACK)
         yield Fault(node, "`is_available` is not called, so this is always true", fix)
     elif isinstance(node, ast.Call) and facts.availability.widens(node):
         yield Fault(

@@ -24,7 +24,20 @@ from torchmod.analysis.devices.literals import calls_with_device, device_argumen
 from torchmod.analysis.domain.values import Device, Object, Plain
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import Scope, method_call
-from torchmod.fixes import HAS_CUDA, OR_CPU, Available, Code, Fault, Fix, Gpu, Replace, Text, Torch, append
+from torchmod.fixes import (
+    HAS_CUDA,
+    OR_CPU,
+    Available,
+    Change,
+    Code,
+    Fault,
+    Fix,
+    Gpu,
+    Replace,
+    Text,
+    Torch,
+    append,
+)
 from torchmod.rules.registry import rule
 
 _MESSAGE = "this device does not exist without a GPU"
@@ -51,7 +64,8 @@ def _index(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     tensor = method_call(given, "get_device")
     if (tensor or facts.value(given).is_a(Plain.INT)) and not facts.availability.is_conditional(call):
         code: Code = (tensor, ".device") if tensor else (given, *OR_CPU)
-        yield Fault(given, _MESSAGE, Fix((Replace(given, code),)))
+        change = Change.INDEX_TO_DEVICE if tensor else Change.CPU_FALLBACK
+        yield Fault(given, _MESSAGE, Fix((Replace(given, code),), may_change=change))
 
 
 def _string(literal: ast.Constant, uses: list[ast.expr], facts: Facts) -> Iterator[Fault]:
@@ -85,7 +99,8 @@ def _fault(name: ast.expr, uses: list[ast.expr], facts: Facts) -> Fault:
         edits = [append(built, " if ", *check, " else ", Torch("device"), "(", Text("cpu"), ")")]
         edits += [Replace(name, named)] if named != (name,) else []
     doubt = _doubt(name, facts)
-    return Fault(name, f"{_MESSAGE}; {doubt}" if doubt else _MESSAGE, Fix(tuple(edits), not doubt))
+    fix = Fix(tuple(edits), safe=not doubt, may_change=Change.CPU_FALLBACK)
+    return Fault(name, f"{_MESSAGE}; {doubt}" if doubt else _MESSAGE, fix)
 
 
 def _for_target(name: ast.expr, facts: Facts) -> Code:

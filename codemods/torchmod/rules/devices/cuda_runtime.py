@@ -21,7 +21,20 @@ from torchmod.analysis.conditions import device_branches
 from torchmod.analysis.domain.values import DeviceOf
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import argument, dotted, method_call
-from torchmod.fixes import HAS_CUDA, Code, Edit, EditCall, Enclose, Fault, Fix, Replace, Text, Torch, append
+from torchmod.fixes import (
+    HAS_CUDA,
+    Change,
+    Code,
+    Edit,
+    EditCall,
+    Enclose,
+    Fault,
+    Fix,
+    Replace,
+    Text,
+    Torch,
+    append,
+)
 from torchmod.rules.registry import rule
 
 _FACTORIES = torch_api.FACTORIES | torch_api.RANDOM_FACTORIES
@@ -33,7 +46,9 @@ def cuda_runtime(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     callee, pinned = facts.callee(call), method_call(call, "pin_memory")
     flag = argument(call, None, "pin_memory") if callee.removeprefix("torch.") in _FACTORIES else None
     if flag and getattr(flag, "value", None) is True and not facts.availability.is_for_cuda_alone(call):
-        yield Fault(flag, "pinned memory needs a GPU", Fix((Replace(flag, HAS_CUDA),)))
+        yield Fault(
+            flag, "pinned memory needs a GPU", Fix((Replace(flag, HAS_CUDA),), may_change=Change.CPU_FALLBACK)
+        )
     name = callee.removeprefix("torch.cuda.") if callee.startswith("torch.cuda.") else ""
     if not (name in _RAISING or (pinned and facts.value(pinned).is_tensor)):
         return
@@ -45,7 +60,7 @@ def cuda_runtime(call: ast.Call, facts: Facts) -> Iterator[Fault]:
         return
     message = f"`{name or 'pin_memory'}()` raises without a GPU"
     if edit := _edit(call, name, pinned, facts):
-        yield Fault(call, message, Fix((edit,)))
+        yield Fault(call, message, Fix((edit,), may_change=Change.CPU_FALLBACK))
     else:
         yield Fault(call, f"{message}; use it only if `torch.cuda.is_available()`")
 
@@ -89,7 +104,7 @@ def _edit(call: ast.Call, name: str, pinned: ast.expr | None, facts: Facts) -> E
             and facts.value(given).only(DeviceOf)
             and facts.value(given.value).is_tensor
         ):
-            return EditCall(call, (Torch("cuda.device_of"),), drop=(given,), first=((given.value,),))
+            return EditCall(call, function=(Torch("cuda.device_of"),), drop=(given,), first=((given.value,),))
         return Replace(given, (given, " if ", *HAS_CUDA, " else -1"))
     if name == "get_device_name":
         return append(call, " if ", *HAS_CUDA, " else ", *otherwise)

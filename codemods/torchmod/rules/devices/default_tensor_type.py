@@ -71,11 +71,13 @@ def _setter(call: ast.Call, facts: Facts) -> Fault:
         )
     dtype, given = Torch(dtypes.pop()), (*call.args, *(each.value for each in call.keywords))
     setter, new = ("set_default_device", device) if on_cuda else ("set_default_dtype", (dtype,))
-    edits: list[Edit] = [EditCall(call, (Torch(setter),), drop=given, first=(new,))]
+    edits: list[Edit] = [EditCall(call, function=(Torch(setter),), drop=given, first=(new,))]
     if on_cuda and _changes_dtype(facts):
         edits.append(Insert(statement, ((Torch("set_default_dtype"), "(", dtype, ")"),), after=True))
     doubt = default_types.out_of_reach(world) if on_cuda else None
-    return Fault(call, f"{message}; {doubt}" if doubt else message, Fix(tuple(edits), not doubt, group))
+    return Fault(
+        call, f"{message}; {doubt}" if doubt else message, Fix(tuple(edits), safe=not doubt, group=group)
+    )
 
 
 def _changes_dtype(facts: Facts) -> bool:

@@ -43,7 +43,9 @@ def discarded_move(statement: ast.Expr, facts: Facts) -> Iterator[Fault]:
     yield Fault(
         first,
         _MESSAGE,
-        Fix((edit,), safe, facts.strays.groups.find(first), on_device=not method_call(first, "cpu")),
+        Fix(
+            (edit,), safe=safe, group=facts.strays.groups.find(first), on_device=not method_call(first, "cpu")
+        ),
     )
 
 

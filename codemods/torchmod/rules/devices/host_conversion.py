@@ -19,7 +19,7 @@ from collections.abc import Iterator
 
 from torchmod.analysis.domain.values import Container, Unknown
 from torchmod.analysis.facts import Facts
-from torchmod.fixes import Fault, Fix, Replace, append
+from torchmod.fixes import Change, Fault, Fix, Replace, append
 from torchmod.rules.registry import rule
 from . import _cpu_uses
 
@@ -36,13 +36,13 @@ def host_conversion(node: ast.expr, facts: Facts) -> Iterator[Fault]:
     if is_receiver and _is_written(facts.parent(facts.parent(node)), facts):
         yield Fault(node, f"{_MESSAGE}; a write to a host copy would be lost, so write to the tensor itself")
     elif whole.is_tensor or is_receiver:
-        fix = Fix((append(node, ".cpu()"),), on_device=True)
+        fix = Fix((append(node, ".cpu()"),), on_device=True, may_change=Change.TO_CPU)
         call = facts.parent(facts.parent(node))
         yield Fault(call if is_receiver and isinstance(call, ast.Call) else node, _MESSAGE, fix, witness=node)
     elif is_list and held.tensor and not held.atoms:
         name = "tensor" if "tensor" not in facts.scope(node).reads else "each_tensor"
         edit = Replace(node, (f"[{name}.cpu() for {name} in ", node, "]"))
-        yield Fault(node, _MESSAGE, Fix((edit,)))
+        yield Fault(node, _MESSAGE, Fix((edit,), may_change=Change.TO_CPU))
     elif not held.each(Unknown):
         yield Fault(node, f"{_MESSAGE}; call `.cpu()` on the tensors in it")
 

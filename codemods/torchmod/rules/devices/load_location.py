@@ -18,7 +18,7 @@ from collections.abc import Iterator
 
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import argument, unpacks
-from torchmod.fixes import HAS_CUDA, Code, EditCall, Fault, Fix, Text
+from torchmod.fixes import HAS_CUDA, Change, Code, EditCall, Fault, Fix, Text
 from torchmod.rules.registry import rule
 from . import _checkpoints
 
@@ -35,7 +35,8 @@ def load_location(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     if may_be_cuda and not argument(call, 1, "map_location") and not facts.availability.is_conditional(call):
         place: Code = (Text("cpu"),) if loaded.only_state else ("None if ", *HAS_CUDA, " else ", Text("cpu"))
         edit = EditCall(call, keywords=(("map_location", place),))
-        yield Fault(call, "this fails without a GPU if the file was saved on one", Fix((edit,)))
+        fix = Fix((edit,), may_change=Change.LOAD_ON_CPU if loaded.only_state else Change.NOTHING)
+        yield Fault(call, "this fails without a GPU if the file was saved on one", fix)
     if loaded.has_objects and not is_current:
         edit = EditCall(call, keywords=(("weights_only", ("False",)),))
         message = "this loads whole objects, which torch refuses unless told to trust the file"

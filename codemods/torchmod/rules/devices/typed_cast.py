@@ -54,6 +54,11 @@ def typed_cast(call: ast.Call, facts: Facts) -> Iterator[Fault]:
         copies = on_cuda and len(types) == 1 and facts.moves.needs_copy(call, receiver)
         keywords: tuple[tuple[str, Code], ...] = (("copy", ("True",)),) if copies else ()
         edit = EditCall(
-            call, None, "to", (named,), (device_code(device), (Torch(dtype),)), keywords, NON_BLOCKING
+            call,
+            method="to",
+            drop=(named,),
+            first=(device_code(device), (Torch(dtype),)),
+            keywords=keywords,
+            rename=NON_BLOCKING,
         )
     yield Fault(call, message, Fix((edit,), group=facts.strays.groups.find(call), on_device=True))

@@ -133,13 +133,13 @@ def _edits(
     if kind is None:
         if facts.value(call.args[0]).is_tensor and not isinstance(call.args[0], ast.Starred):
             return [Replace(call, (call.args[0], ".to(", *device, ")"))]
-        host = EditCall(call, (Torch(name),) if on_cuda else None, drop=drop)
+        host = EditCall(call, function=(Torch(name),) if on_cuda else None, drop=drop)
         return [host, append(call, ".to(", *device, ")")]
     if name == "Tensor" and facts.world.changes_defaults:
         dtype = (Torch("get_default_dtype"), "()")
     typed, placed = ("dtype", dtype), [("device", device)] if device else []
     if kind == "data":
-        return [EditCall(call, (Torch("tensor"),), drop=drop, keywords=(typed, *placed))]
+        return [EditCall(call, function=(Torch("tensor"),), drop=drop, keywords=(typed, *placed))]
     is_default = name == "Tensor" or (name == "FloatTensor" and not facts.world.changes_defaults)
     number = filled.args[0] if filled and filled.args else None
     literal = number.value if isinstance(number, ast.Constant) else None
@@ -147,10 +147,21 @@ def _edits(
     if number is None or literal in (0, 1):
         factory = Torch("ones" if literal else "zeros")
         keywords = (*placed,) if is_default else (typed, *placed)
-        return [EditCall(call, (factory,), None, drop, () if call.args else (("0",),), keywords), *unfill]
+        return [
+            EditCall(
+                call, function=(factory,), drop=drop, first=() if call.args else (("0",),), keywords=keywords
+            ),
+            *unfill,
+        ]
     shape = _shape(call, facts)
     return [
-        EditCall(call, (Torch("full"),), None, (*call.args, *drop), (shape, (number,)), (typed, *placed)),
+        EditCall(
+            call,
+            function=(Torch("full"),),
+            drop=(*call.args, *drop),
+            first=(shape, (number,)),
+            keywords=(typed, *placed),
+        ),
         *unfill,
     ]
 

@@ -17,7 +17,7 @@ from collections.abc import Iterator
 from torchmod.analysis import torch_api
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import method_call
-from torchmod.fixes import Edit, Fault, Fix, Replace, append
+from torchmod.fixes import Change, Edit, Fault, Fix, Replace, append
 from torchmod.rules.registry import rule
 from . import _masks
 
@@ -29,10 +29,11 @@ _INVERTED = "`~` on a mask of bytes kept every element; it inverts the mask agai
 def byte_mask(node: ast.expr, facts: Facts) -> Iterator[Fault]:
     if isinstance(node, ast.BinOp) and _subtracts_bools(node, facts):
         message = "a comparison now gives bools, which cannot be subtracted"
-        yield Fault(node, message, Fix((_inverted(node, facts),), repairs=True))
+        yield Fault(node, message, Fix((_inverted(node, facts),), repairs=True, may_change=Change.TO_BOOL))
     elif node in facts.derived(_masks.find_masks):
         is_inverted = isinstance(facts.parent(node), ast.UnaryOp)
-        fix = Fix((_as_bool(node, facts),), repairs=True, effect=_INVERTED if is_inverted else None)
+        effect = _INVERTED if is_inverted else None
+        fix = Fix((_as_bool(node, facts),), repairs=True, effect=effect, may_change=Change.TO_BOOL)
         yield Fault(node, "a mask has to be bool, and this is bytes", fix)
     elif isinstance(node, ast.BinOp) and _masks.is_counted(facts.world, node):
         fix = Fix((append(node.left, ".byte()"),), repairs=True, effect=_COUNTED)

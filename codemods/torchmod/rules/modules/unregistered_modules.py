@@ -49,7 +49,7 @@ def unregistered_modules(target: ast.Attribute, facts: Facts) -> Iterator[Fault]
         Replace(each, (Torch(f"nn.{cls}"), "(", *([] if _is_empty(each) else [each]), ")"))
         for each, cls in found.containers
     )
-    fix = Fix(edits, not found.doubt, node, on_device=True, repairs=True, effect=_EFFECT)
+    fix = Fix(edits, safe=not found.doubt, group=node, on_device=True, repairs=True, effect=_EFFECT)
     yield Fault(node, f"{message}, though {found.doubt}" if found.doubt else message, fix)
 
 

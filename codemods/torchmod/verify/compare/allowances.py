@@ -1,47 +1,42 @@
-"""What a rewrite of each kind may change in the value of its own expression."""
+"""Turns what a fix declares that it may change into how far a value may differ at that rewrite."""
 
 import ast
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from torchmod.fixes import Change
 from torchmod.rewrite.patch import FilePatch, Patch, Rewrite
 from torchmod.runtime.recording import instrument
-from torchmod.verify.execution.probe_sites import code_of, extent
+from torchmod.verify.execution.probe_sites import extent
 from .values import Allowance
-
-_TESTS_FOR_VARIABLE = re.compile(r"\b(type|isinstance)\(.*Variable")
-_LOADS_ON_HOST = re.compile(r"""map_location=["']cpu["']""")
-_ASKS_FOR_GPU = "is_available()"
 
 
 def allowance_at(rewrite: Rewrite, patch: Patch, general: Allowance, *, tolerated: bool) -> Allowance:
     """`tolerated` says that the reference got past an error."""
     file = next(file for file in patch.files if rewrite in file.spans)
-    before, after = code_of(rewrite, patch)
-    converts = after.count(".cpu()") > before.count(".cpu()") and "cuda" not in before
-    loads = bool(_LOADS_ON_HOST.search(after)) and _is_only_copied(rewrite, file)
-    restored = bool(_TESTS_FOR_VARIABLE.search(before)) and (rewrite.repairs or bool(rewrite.effect))
-    falls_back = not general.on_cuda and after.count(_ASKS_FOR_GPU) > before.count(_ASKS_FOR_GPU)
+    declared = rewrite.may_change
     # Nested rewrites can merge into one expression, and then all have its value.
-    merged = (other for other in patch.rewrites if file.spans.get(other) == file.spans[rewrite])
+    for other in patch.rewrites:
+        if other in file.spans and file.spans[other] == file.spans[rewrite]:
+            declared |= other.may_change
+    loads = Change.LOAD_ON_CPU in declared and _is_only_copied(rewrite, file)
+    falls_back = Change.CPU_FALLBACK in declared and not general.on_cuda
     # A block cannot answer for its own group, which is never run without it.
     in_group = any(turns_gradients_off(other) for other in patch.rewrites if other.group == rewrite.group)
     return replace(
         general,
         at_rewrite=True,
-        to_host=(converts and tolerated) or loads,
-        flags=restored or falls_back or (rewrite.on_device and not general.on_cuda),
+        to_host=(Change.TO_CPU in declared and tolerated) or loads,
+        flags=Change.TRUTH in declared or falls_back or (rewrite.on_device and not general.on_cuda),
         falls_back=falls_back,
-        to_device=before.endswith(".get_device()") and after == before[: -len("get_device()")] + "device",
-        to_bool=any(other.finding.rule == "byte-mask" for other in merged),
+        to_device=Change.INDEX_TO_DEVICE in declared,
+        to_bool=Change.TO_BOOL in declared,
         no_grad=general.no_grad and not in_group,
     )
 
 
 def turns_gradients_off(rewrite: Rewrite) -> bool:
-    """Whether it puts under `torch.no_grad()` what was once computed from a volatile value."""
-    return rewrite.finding.rule == "volatile" and rewrite.repairs
+    return Change.NO_GRAD in rewrite.may_change
 
 
 def _is_only_copied(rewrite: Rewrite, file: FilePatch) -> bool:
