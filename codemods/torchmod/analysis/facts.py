@@ -10,20 +10,20 @@ from .devices.availability import Availability
 from .devices.flags import Flags
 from .devices.selection import Devices
 from .domain.observed import Observed, Place, Seen, questions
-from .domain.values import UNKNOWN, Foreign, Value
-from .interpreter.driver import Interpreter
+from .domain.values import UNKNOWN, Foreign
+from .inference import Program
 from .placement.aliasing import Aliasing
 from .placement.device_expressions import Anchors
 from .placement.leaves import LostLeaf, lost_leaf
 from .placement.mismatch_solver import Strays, find_strays
 from .placement.move_planning import Moves
 from .program.project import Project
-from .program.scopes import File, Scope
+from .program.scopes import File
 
 T = TypeVar("T")
 
 
-class Facts:
+class Facts(Program):
     def __init__(
         self,
         project: Project,
@@ -33,13 +33,10 @@ class Facts:
         progress: Progress = silent,
     ) -> None:
         self.target = target
-        self._interpreter = Interpreter(project, files, seen or {}, progress)
-        self.world = self._interpreter.world
-        self.evidence = self.world.evidence
+        super().__init__(project, files, seen or {}, progress)
         self.editable = set(project.given).intersection(files)
-        self.devices = Devices(self._interpreter)
-        self.aliasing = Aliasing(self.world, self.devices.order)
-        self._callees: dict[ast.Call, str] = {}
+        self.devices = Devices(self)
+        self.aliasing = Aliasing(self, self.devices.order)
         self._derived: dict[object, Any] = {}
 
     def derived(self, analysis: Callable[["Facts"], T]) -> T:
@@ -59,30 +56,14 @@ class Facts:
         seen = {node: observed[place] for place, node in asked if observed.get(place)}
         if not seen:
             return None
-        informed = Facts(self.world.project, self.world.files, self.target, seen)
+        informed = Facts(self.project, self.files, self.target, seen)
         # Fixes from both will share one file, and so its definitions.
         informed.devices.users = self.devices.users
         return informed
 
-    def value(self, node: ast.AST | None) -> Value:
-        return self.world.value(node) or UNKNOWN
-
-    def callee(self, node: ast.AST | None) -> str:
-        """The dotted name of the foreign function that a call surely calls, and otherwise nothing."""
-        if not isinstance(node, ast.Call):
-            return ""
-        if node not in self._callees:
-            named = self.value(node.func).present.only(Foreign)
-            self._callees[node] = named[0].name if len(named) == 1 else ""
-        return self._callees[node]
-
     def nodes(self, *kinds: type[ast.AST]) -> list[ast.AST]:
         return [
-            node
-            for file in self.world.files
-            if file in self.editable
-            for kind in kinds
-            for node in file.all(kind)
+            node for file in self.files if file in self.editable for kind in kinds for node in file.all(kind)
         ]
 
     def own(self, *groups: Iterable[ast.AST]) -> list[ast.AST]:
@@ -103,31 +84,22 @@ class Facts:
                     found.setdefault(atom.name, []).append(node)
         return found
 
-    def scope(self, node: ast.AST) -> Scope:
-        return self.world.scope_of(node)
-
-    def file(self, node: ast.AST) -> File:
-        return self.scope(node).file
-
-    def parent(self, node: ast.AST) -> ast.AST:
-        return self.file(node).parents[node]
-
     def lost_leaf(self, move: ast.Call) -> LostLeaf | None:
-        return lost_leaf(self.world, self.aliasing, move)
+        return lost_leaf(self, self.aliasing, move)
 
     @cached_property
     def strays(self) -> Strays:
-        return find_strays(self._interpreter, self.devices, self.aliasing, self.editable)
+        return find_strays(self, self.devices, self.aliasing, self.editable)
 
     @cached_property
     def moves(self) -> Moves:
-        anchors = Anchors(self._interpreter, self.devices, self.strays.placement)
-        return Moves(self.world, self.devices, self.aliasing, self.strays, anchors)
+        anchors = Anchors(self, self.devices, self.strays.placement)
+        return Moves(self, self.devices, self.aliasing, self.strays, anchors)
 
     @cached_property
     def availability(self) -> Availability:
-        return Availability(self.world, self.target)
+        return Availability(self, self.target)
 
     @cached_property
     def flags(self) -> Flags:
-        return Flags(self.world, self.availability, self.devices.definitions)
+        return Flags(self, self.availability, self.devices.definitions)

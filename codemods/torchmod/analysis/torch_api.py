@@ -51,6 +51,7 @@ CASTS = {
 DTYPES = CASTS | {name: name for name in CASTS.values()} | {"int64": "long"}
 FLOATS = words("float16 bfloat16 float32 float64")
 TENSOR_TYPES = {f"{name.capitalize().replace('Bf', 'BF')}Tensor": dtype for name, dtype in CASTS.items()}
+MOVE_METHODS = words("cuda cpu to type type_as")
 
 OPS = {
     **_ops(

@@ -59,7 +59,7 @@ def rewrite_file(
 def _without_unused(file: File, draft: Draft, facts: Facts) -> Draft:
     """Each removal may leave another name unused."""
     while True:
-        unused = tidying.unused_bindings(file, draft, partial(naming.must_stay, facts.world, file))
+        unused = tidying.unused_bindings(file, draft, partial(naming.must_stay, facts, file))
         unused = _deletable(draft, unused)
         tidied = tidying.remove(draft, unused) if unused else draft
         if tidied.text == draft.text:

@@ -9,8 +9,7 @@ from torchmod.analysis.devices import naming
 from torchmod.analysis.devices.definitions import Definition
 from torchmod.analysis.domain.values import Foreign
 from torchmod.analysis.facts import Facts
-from torchmod.analysis.interpreter.names import is_public
-from torchmod.analysis.program.scopes import File, Scope, end, start
+from torchmod.analysis.program.scopes import File, Scope, end, is_public, start
 from torchmod.fixes import Available, Code, Gpu, Spelled, Text, Torch
 
 Position = tuple[int, int]

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from torchmod.analysis.domain.fast_records import replace
-from torchmod.analysis.domain.values import NOTHING, Class, Flag, Foreign, Object, Package, Unknown
-from torchmod.analysis.interpreter.libraries.argparse_flags import as_flag
-from torchmod.analysis.interpreter.world import World
+from torchmod.analysis.domain.queries import as_flag
+from torchmod.analysis.domain.values import Class, Flag, Foreign, Object, Package, Unknown
+from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import Scope, dotted
 
 AVAILABILITY = "torch.cuda.is_available()"
@@ -24,15 +24,15 @@ class Switch:
         return AVAILABILITY if self.flag.exact else ast.unparse(self.test)
 
 
-def switch(world: World, test: ast.expr) -> Switch | None:
+def switch(program: Program, test: ast.expr) -> Switch | None:
     """The test as a switch, if it is one that can be evaluated again somewhere else."""
-    held = world.evidence.values.get(test, NOTHING)
-    if not (flag := as_flag(held)) or not _is_pure(world, test):
+    held = program.evidence.value(test)
+    if not (flag := as_flag(held)) or not _is_pure(program, test):
         return None
     if held.each(Flag):
         return Switch(test, flag)
     # A constant is a switch only as a global. As an argument, it is whatever the next caller passes.
-    scope = world.scope_of(test)
+    scope = program.scope(test)
     names = [node for node in ast.walk(test) if isinstance(node, ast.Name)]
     return (
         Switch(test, replace(flag, checked=False))
@@ -41,19 +41,19 @@ def switch(world: World, test: ast.expr) -> Switch | None:
     )
 
 
-def _is_pure(world: World, node: ast.expr) -> bool:
+def _is_pure(program: Program, node: ast.expr) -> bool:
     match node:
         case ast.BoolOp(op=ast.And()):
-            return all(_is_pure(world, part) for part in node.values)
+            return all(_is_pure(program, part) for part in node.values)
         case ast.UnaryOp(op=ast.Not()):
-            return _is_pure(world, node.operand)
+            return _is_pure(program, node.operand)
         case ast.Call():
-            return world.value(node.func).is_foreign(
+            return program.value(node.func).is_foreign(
                 "torch.cuda.is_available", "torch.accelerator.is_available"
             )
         case ast.Attribute():
             # An object's own switch differs from one instance, and one moment, to the next.
-            owner = world.evidence.values.get(node.value, NOTHING)
+            owner = program.evidence.value(node.value)
             is_instance = any(isinstance(each.cls, Scope) for each in owner.each(Object))
             return not is_instance and dotted(node) is not None
     return isinstance(node, ast.Name)
@@ -63,9 +63,9 @@ def branches(choice: ast.If | ast.IfExp) -> tuple[Sequence[ast.AST], Sequence[as
     return (choice.body, choice.orelse) if isinstance(choice, ast.If) else ([choice.body], [choice.orelse])
 
 
-def conditions(world: World, node: ast.AST) -> Iterator[tuple[ast.expr, bool]]:
+def conditions(program: Program, node: ast.AST) -> Iterator[tuple[ast.expr, bool]]:
     """The tests that decide whether the node runs, innermost first, and the outcome each must have."""
-    for parent, child in world.scope_of(node).file.enclosing(node):
+    for parent, child in program.file(node).enclosing(node):
         if isinstance(parent, ast.If | ast.IfExp) and child is not parent.test:
             test, truth = parent.test, child in branches(parent)[0]
             while not truth and isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
@@ -73,36 +73,37 @@ def conditions(world: World, node: ast.AST) -> Iterator[tuple[ast.expr, bool]]:
             yield test, truth
 
 
-def guarding(world: World, node: ast.AST) -> Switch | None:
+def guarding(program: Program, node: ast.AST) -> Switch | None:
     """The innermost switch that must be on for the node to run."""
     return next(
-        (found for test, truth in conditions(world, node) if truth and (found := switch(world, test))), None
+        (found for test, truth in conditions(program, node) if truth and (found := switch(program, test))),
+        None,
     )
 
 
-def roots(world: World, found: Switch) -> list[ast.Name]:
+def roots(program: Program, found: Switch) -> list[ast.Name]:
     """The variables that the switch reads."""
     names = (node for node in ast.walk(found.test) if isinstance(node, ast.Name))
-    return [name for name in names if not world.evidence.values.get(name, NOTHING).only(Foreign)]
+    return [name for name in names if not program.evidence.value(name).only(Foreign)]
 
 
-def settings(world: World, found: Switch, scope: Scope) -> list[ast.AST] | None:
+def settings(program: Program, found: Switch, scope: Scope) -> list[ast.AST] | None:
     """The nodes in `scope` that give the switch its value; None if something else may change it later."""
-    reader = world.scope_of(found.test)
+    reader = program.scope(found.test)
     nodes: list[ast.AST] = []
-    for root in roots(world, found):
+    for root in roots(program, found):
         owner = reader.owner(root.id)
         if scope.owner(root.id) is not owner or (owner is scope and root.id in scope.shared):
             return None
-        nodes += [each for each in owner.bindings.get(root.id, []) if world.scope_of(each) is scope]
+        nodes += [each for each in owner.bindings.get(root.id, []) if program.scope(each) is scope]
     read = {node.attr: node for node in ast.walk(found.test) if isinstance(node, ast.Attribute)}
-    names = {root.id for root in roots(world, found)}
-    for store in world.evidence.stores.values():
+    names = {root.id for root in roots(program, found)}
+    for store in program.evidence.stores.values():
         if store.target.attr in names and store.owner.each(Package) and not scope.is_function:
             return None
         if not (attribute := read.get(store.target.attr)):
             continue
-        owner_value = world.evidence.values.get(attribute.value, NOTHING)
+        owner_value = program.evidence.value(attribute.value)
         sites = {each.site for each in owner_value.each(Object)} & {
             each.site for each in store.owner.each(Object)
         }
@@ -111,7 +112,7 @@ def settings(world: World, found: Switch, scope: Scope) -> list[ast.AST] | None:
             nodes.append(store.target)
         elif not scope.is_function:
             # A definition inside a function is computed anew on each call; one at the top is not.
-            is_later = any(site and world.scope_of(site) is not store.scope for site in sites)
+            is_later = any(site and program.scope(site) is not store.scope for site in sites)
             if static or is_later or store.owner.each(Unknown):
                 return None
     return [node for node in nodes if not isinstance(node, ast.arg)]

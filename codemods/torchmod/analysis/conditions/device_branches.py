@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from torchmod.analysis import torch_api
 from torchmod.analysis.domain.values import Const, Device, Foreign, TensorType, Value
-from torchmod.analysis.interpreter.world import World
+from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import method_call
 from .cuda_switches import branches
 
@@ -16,13 +16,13 @@ _SETTINGS = ("torch.cuda.", "torch.backends.", "torch.set_default_")
 _MESSAGES = ("builtins.print", "logging.", "warnings.warn")
 
 
-def cuda_side(world: World, choice: Choice) -> bool | None:
+def cuda_side(program: Program, choice: Choice) -> bool | None:
     """The outcome of the test that leads to CUDA, if the branches differ in nothing else."""
     if _has_many_arms(choice):
         return None
-    body, otherwise = sides(world, choice)
-    first, second = (any(uses_cuda(world, side)) for side in (body, otherwise))
-    return first if first != second and _plain(world, body) == _plain(world, otherwise) else None
+    body, otherwise = sides(program, choice)
+    first, second = (any(uses_cuda(program, side)) for side in (body, otherwise))
+    return first if first != second and _plain(program, body) == _plain(program, otherwise) else None
 
 
 def _has_many_arms(choice: ast.AST) -> bool:
@@ -34,52 +34,54 @@ def _has_many_arms(choice: ast.AST) -> bool:
     return True
 
 
-def only_reports(world: World, choice: Choice) -> bool:
+def only_reports(program: Program, choice: Choice) -> bool:
     """Whether it merely picks a message, or options for a loader."""
-    body, otherwise = sides(world, choice)
+    body, otherwise = sides(program, choice)
     keys = (getattr(each, "value", None) for node in (*body, *otherwise) for each in ast.walk(node))
     is_loader_option = isinstance(choice, ast.IfExp) and "pin_memory" in keys
-    return is_loader_option or _plain(world, body) == _plain(world, otherwise)
+    return is_loader_option or _plain(program, body) == _plain(program, otherwise)
 
 
-def sides(world: World, choice: Choice) -> tuple[Sequence[ast.AST], Sequence[ast.AST]]:
+def sides(program: Program, choice: Choice) -> tuple[Sequence[ast.AST], Sequence[ast.AST]]:
     """Its two branches. After a branch that returns, the other one is what follows."""
     body, otherwise = branches(choice)
     if isinstance(choice, ast.If) and not otherwise and isinstance(body[-1], ast.Return):
-        block = world.scope_of(choice).file.block(choice)
+        block = program.file(choice).block(choice)
         otherwise = block[block.index(choice) + 1 :]
     return body, otherwise
 
 
-def uses_cuda(world: World, code: Sequence[ast.AST]) -> Iterator[ast.expr]:
+def uses_cuda(program: Program, code: Sequence[ast.AST]) -> Iterator[ast.expr]:
     """The moves, types, device names and calls in the code that are about CUDA."""
     for node in (each for part in code for each in ast.walk(part) if isinstance(each, ast.expr)):
-        held = world.value(node)
+        held = program.value(node)
         is_named = isinstance(node, ast.Constant | ast.Attribute) and any(
             isinstance(atom, TensorType | Device) and atom.cuda and atom.node is node for atom in held.atoms
         )
-        is_call = isinstance(node, ast.Call) and _is_under(world.value(node.func), ("torch.cuda.",))
+        is_call = isinstance(node, ast.Call) and _is_under(program.value(node.func), ("torch.cuda.",))
         if is_named or is_call or method_call(node, "cuda") or _type_name(held).startswith("torch.cuda."):
             yield node
 
 
-def is_mostly_talk(world: World, choice: Choice, side: bool) -> bool:
+def is_mostly_talk(program: Program, choice: Choice, side: bool) -> bool:
     """Whether the branch prints and places nothing, so that a call into CUDA may be beside its point."""
-    branch = sides(world, choice)[not side]
-    has_message = any(is_message(world, each) for part in branch for each in ast.walk(part))
-    return has_message and not places(world, branch)
+    branch = sides(program, choice)[not side]
+    has_message = any(is_message(program, each) for part in branch for each in ast.walk(part))
+    return has_message and not places(program, branch)
 
 
-def places(world: World, code: Sequence[ast.AST]) -> bool:
+def places(program: Program, code: Sequence[ast.AST]) -> bool:
     """Whether the code puts something on CUDA, or names its device or a type of it."""
-    return any(not world.value(getattr(each, "func", None)).only(Foreign) for each in uses_cuda(world, code))
+    return any(
+        not program.value(getattr(each, "func", None)).only(Foreign) for each in uses_cuda(program, code)
+    )
 
 
-def is_message(world: World, node: ast.AST) -> bool:
+def is_message(program: Program, node: ast.AST) -> bool:
     if not isinstance(node, ast.Call):
         return False
     logger = method_call(node, "debug", "info", "warning", "error")
-    return _is_under(world.value(node.func), _MESSAGES) or (logger is not None and bool(node.args))
+    return _is_under(program.value(node.func), _MESSAGES) or (logger is not None and bool(node.args))
 
 
 def _is_under(held: Value, prefixes: tuple[str, ...]) -> bool:
@@ -91,43 +93,45 @@ def _type_name(held: Value) -> str:
     return names[0] if len(names) == 1 and names[0].endswith("Tensor") else ""
 
 
-def _plain(world: World, node: object) -> object:
+def _plain(program: Program, node: object) -> object:
     """The code without whatever it says about devices, in a form that can be compared."""
     if isinstance(node, list):
-        return [plain for each in node if (plain := _plain(world, each)) is not None or each is None]
+        return [plain for each in node if (plain := _plain(program, each)) is not None or each is None]
     if not isinstance(node, ast.AST):
         return node
-    held = world.value(node)
+    held = program.value(node)
     match node:
         case ast.Call() if receiver := method_call(node, "cuda", "cpu"):
-            return _plain(world, receiver)
-        case ast.Call(args=[to]) if (receiver := method_call(node, "to")) and world.value(to).only(Device):
-            return _plain(world, receiver)
-        case ast.Call(args=[wrapped, *_]) if world.value(node.func).is_foreign(*_WRAPPERS):
-            return _plain(world, wrapped)
+            return _plain(program, receiver)
+        case ast.Call(args=[to]) if (receiver := method_call(node, "to")) and program.value(to).only(Device):
+            return _plain(program, receiver)
+        case ast.Call(args=[wrapped, *_]) if program.value(node.func).is_foreign(*_WRAPPERS):
+            return _plain(program, wrapped)
         case ast.expr() if held.only(Device) or held.is_foreign("torch", "torch.cuda"):
             return _DEVICE
         case ast.expr() if held.only(TensorType) or held.is_foreign("torch.Tensor") or _type_name(held):
             return _DEVICE
         case ast.If(test=header) | ast.For(iter=header):
-            parts = _plain(world, node.body), _plain(world, node.orelse)
-            return (type(node), _plain(world, header), *parts) if any(parts) else None
-        case ast.stmt() if _is_noise(world, node):
+            parts = _plain(program, node.body), _plain(program, node.orelse)
+            return (type(node), _plain(program, header), *parts) if any(parts) else None
+        case ast.stmt() if _is_noise(program, node):
             return None
-    return (type(node), *(_plain(world, field) for name, field in ast.iter_fields(node) if name != "ctx"))
+    return (type(node), *(_plain(program, field) for name, field in ast.iter_fields(node) if name != "ctx"))
 
 
 _DEVICE = object()
 
 
-def _is_noise(world: World, statement: ast.stmt) -> bool:
+def _is_noise(program: Program, statement: ast.stmt) -> bool:
     """Whether all that a statement does is move, set CUDA up, or print."""
     match statement:
         case ast.Expr(value=ast.Call() as call):
             is_move = method_call(call, "cuda", "cpu", "to") is not None
-            is_remark = is_message(world, call) and call not in world.placing
-            return is_move or is_remark or _is_under(world.value(call.func), _SETTINGS)
+            is_remark = is_message(program, call) and call not in program.index.placing
+            return is_move or is_remark or _is_under(program.value(call.func), _SETTINGS)
         case ast.Assign(targets=[target], value=new):
-            is_setting = isinstance(target, ast.Attribute) and _is_under(world.value(target.value), _SETTINGS)
-            return is_setting or _plain(world, new) in (_DEVICE, _plain(world, target))
+            is_setting = isinstance(target, ast.Attribute) and _is_under(
+                program.value(target.value), _SETTINGS
+            )
+            return is_setting or _plain(program, new) in (_DEVICE, _plain(program, target))
     return isinstance(statement, ast.Pass)

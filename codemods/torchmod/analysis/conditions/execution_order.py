@@ -4,19 +4,19 @@ import ast
 from functools import cache, partial
 
 from torchmod.analysis.graphs.reachability import Closure
-from torchmod.analysis.interpreter.world import World
+from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import Scope, dotted, end, start
 
 
 class Order:
-    def __init__(self, world: World) -> None:
-        self._world = world
+    def __init__(self, program: Program) -> None:
+        self._program = program
         self._constructors = Closure(self._callers_on_self)
         self._ways_in = cache(lambda owner: Closure(partial(self._way_in, owner)))
 
     def precedes(self, statement: ast.stmt, node: ast.AST) -> bool:
         """Whether the statement has run whenever the node runs."""
-        owner = self._world.scope_of(statement)
+        owner = self._program.scope(statement)
         file = owner.file
         block = file.parents[statement]
         entries, is_open = self._entries(node, owner)
@@ -40,17 +40,20 @@ class Order:
         if maker in user.outward() or (
             maker.cls
             and user.cls
-            and (maker.cls in self._world.mro(user.cls) or user.cls in self._world.mro(maker.cls))
+            and (
+                maker.cls in self._program.classes.mro(user.cls)
+                or user.cls in self._program.classes.mro(maker.cls)
+            )
         ):
             return True
         return any(self.entries(call, user) for call in self._calls(maker))
 
     def _calls(self, function: Scope) -> list[ast.AST]:
-        return [each.node for each in self._world.calls_of(function)]
+        return [each.node for each in self._program.calls_of(function)]
 
     def _entries(self, node: ast.AST, owner: Scope) -> tuple[list[ast.AST], bool]:
         """The nodes in `owner` that lead to this one, and whether it can also be reached otherwise."""
-        if (scope := self._world.scope_of(node)) is owner:
+        if (scope := self._program.scope(node)) is owner:
             return [node], False
         found = self._ways_in(owner)(scope)
         return list(filter(None, found)), None in found
@@ -58,9 +61,9 @@ class Order:
     def _way_in(self, owner: Scope, scope: Scope) -> tuple[list[ast.AST | None], list[Scope]]:
         """The owner's calls of a scope, with None for unknown callers, and the other scopes that call it."""
         calls = [scope.node] if isinstance(scope.node, ast.ClassDef) else self._calls(scope)
-        callers = [self._world.scope_of(call) for call in calls]
+        callers = [self._program.scope(call) for call in calls]
         own: list[ast.AST | None] = [call for call, each in zip(calls, callers, strict=True) if each is owner]
-        if scope in self._world.evidence.open_functions or scope.parent is None:
+        if self._program.is_open(scope) or scope.parent is None:
             own.append(None)
         return own, [each for each in callers if each is not owner]
 
@@ -69,13 +72,13 @@ class Order:
         return bool(self._constructors(method))
 
     def _callers_on_self(self, method: Scope) -> tuple[list[bool], list[Scope]]:
-        scope_of = self._world.scope_of
+        scope_of = self._program.scope
         callers = [scope_of(call) for call in self._calls(method) if _is_on_self(scope_of(call), call)]
         return [True] * (method.name == "__init__"), callers
 
     def only_after(self, statement: ast.stmt, node: ast.AST) -> bool:
         """Whether everything that is known to reach the node comes after the statement."""
-        entries, _ = self._entries(node, self._world.scope_of(statement))
+        entries, _ = self._entries(node, self._program.scope(statement))
         return all(start(entry) >= end(statement) for entry in entries)
 
 

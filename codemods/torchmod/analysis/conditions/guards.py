@@ -4,7 +4,7 @@ import ast
 
 from torchmod.analysis.domain.fast_records import memo
 from torchmod.analysis.domain.values import NOTHING, Device, Flag, TensorType
-from torchmod.analysis.interpreter.world import World
+from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import dotted, end, method_call, start
 from .cuda_switches import Switch, branches, conditions, switch
 
@@ -12,37 +12,39 @@ _LONGEST_PROBE = 3
 _PLACEMENT = ("is_cuda", "device", "get_device")
 
 
-def earlier_returns(world: World, node: ast.AST) -> list[ast.Return]:
-    scope = world.scope_of(node)
+def earlier_returns(program: Program, node: ast.AST) -> list[ast.Return]:
+    scope = program.scope(node)
     return [each for each in scope.file.own(ast.Return, scope) if end(each) < start(node)]
 
 
 @memo
-def depends_on_caller(world: World, move: ast.AST) -> bool:
+def depends_on_caller(program: Program, move: ast.AST) -> bool:
     """Whether a move happens only for some arguments, as in `if x.is_cuda:` or `if gpu >= 0:`."""
-    scope = world.scope_of(move)
-    tests = [test for node in (move, *earlier_returns(world, move)) for test, _ in conditions(world, node)]
+    scope = program.scope(move)
+    tests = [
+        test for node in (move, *earlier_returns(program, move)) for test, _ in conditions(program, node)
+    ]
     parameters = {each.arg for each in scope.parameters}
-    for node in (node for test in tests if not switch(world, test) for node in ast.walk(test)):
+    for node in (node for test in tests if not switch(program, test) for node in ast.walk(test)):
         is_argument = dotted(node) in parameters and not isinstance(scope.file.parents[node], ast.Attribute)
         if is_argument or (isinstance(node, ast.Attribute) and node.attr in _PLACEMENT):
             return True
     return False
 
 
-def has_no_graph(world: World, node: ast.AST) -> bool:
+def has_no_graph(program: Program, node: ast.AST) -> bool:
     """Whether the node is in a `torch.no_grad()` block or function."""
-    scope = world.scope_of(node)
+    scope = program.scope(node)
     blocks = (each for each, _ in scope.file.enclosing(node) if isinstance(each, ast.With))
     managers = [item.context_expr for each in blocks for item in each.items]
     managers += getattr(scope.node, "decorator_list", [])
-    named = (world.value(getattr(each, "func", each)) for each in managers)
+    named = (program.value(getattr(each, "func", each)) for each in managers)
     return any(each.is_foreign("torch.no_grad", "torch.inference_mode") for each in named)
 
 
-def is_probe(world: World, move: ast.AST) -> bool:
+def is_probe(program: Program, move: ast.AST) -> bool:
     """Whether a move stands nearly alone in a `try`, whose handler is then the code for having no GPU."""
-    for parent, child in world.scope_of(move).file.enclosing(move):
+    for parent, child in program.file(move).enclosing(move):
         if isinstance(parent, ast.Try) and child in parent.body:
             is_short = len(parent.body) <= _LONGEST_PROBE and not hasattr(child, "body")
             caught = [
@@ -52,9 +54,9 @@ def is_probe(world: World, move: ast.AST) -> bool:
     return False
 
 
-def is_about_cuda(world: World, found: Switch) -> bool:
+def is_about_cuda(program: Program, found: Switch) -> bool:
     """Whether the test decides on CUDA itself, rather than on a feature that happens to use CUDA."""
-    values, file = world.evidence.values, world.scope_of(found.test).file
+    values, file = program.evidence.values, program.file(found.test)
     choice = next(each for each in file.ancestors(found.test) if isinstance(each, ast.If | ast.IfExp))
     body, otherwise = branches(choice)
     picked = (
@@ -64,7 +66,7 @@ def is_about_cuda(world: World, found: Switch) -> bool:
     sides = {atom.cuda for each in picked for atom in each.atoms if isinstance(atom, TensorType | Device)}
     if len(sides) == 2 or any(flag.checked for flag in values[found.test].each(Flag)):
         return True
-    only_here = world.placing.isdisjoint(otherwise)
+    only_here = program.index.placing.isdisjoint(otherwise)
     return only_here and (any(moves_only(each, []) for each in body) or same_but_moves(body, otherwise, []))
 
 

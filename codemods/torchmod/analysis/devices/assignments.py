@@ -4,59 +4,63 @@ import ast
 from collections.abc import Iterator
 
 from torchmod.analysis.domain.fast_records import memo
+from torchmod.analysis.domain.queries import NAMESPACE
 from torchmod.analysis.domain.values import Foreign, Object, Package
-from torchmod.analysis.interpreter.libraries.argparse_flags import NAMESPACE
-from torchmod.analysis.interpreter.world import World
+from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import File, Scope
 from .naming import star_importers
 
 
-def assigned(world: World, node: ast.expr) -> Iterator[ast.expr]:
+def assigned(program: Program, node: ast.expr) -> Iterator[ast.expr]:
     """The expressions that a name or an attribute may have its value from."""
     if isinstance(node, ast.Name):
-        yield from _of_name(world, world.scope_of(node).owner(node.id), node.id, set())
-    elif isinstance(node, ast.Attribute) and not world.value(node.value).only(Foreign):
-        yield from (store.node for store in world.stores_of(node.attr) if store.node)
-        for package in world.value(node.value).each(Package):
-            if file := world.project.file(package.path):
-                yield from _of_name(world, file.scope, node.attr, set())
-        for cls in world.classes_with(node.attr) if node.attr not in world.stored else ():
-            yield from _of_name(world, cls, node.attr, set())
+        yield from _of_name(program, program.scope(node).owner(node.id), node.id, set())
+    elif isinstance(node, ast.Attribute) and not program.value(node.value).only(Foreign):
+        yield from (store.node for store in program.stores_of(node.attr) if store.node)
+        for package in program.value(node.value).each(Package):
+            if file := program.project.file(package.path):
+                yield from _of_name(program, file.scope, node.attr, set())
+        for cls in (
+            program.index.classes_with(node.attr)
+            if node.attr not in program.index.assigned_attributes
+            else ()
+        ):
+            yield from _of_name(program, cls, node.attr, set())
 
 
-def _of_name(world: World, owner: Scope, name: str, seen: set[Scope]) -> Iterator[ast.expr]:
+def _of_name(program: Program, owner: Scope, name: str, seen: set[Scope]) -> Iterator[ast.expr]:
     if owner in seen:
         return
     seen.add(owner)
     for binding in owner.bindings.get(name, ()):
         parent = owner.file.parents[binding]
         if isinstance(binding, ast.arg):
-            passed = (call.arguments.get(binding, (None,))[0] for call in world.calls_of(owner))
+            passed = (call.arguments.get(binding, (None,))[0] for call in program.calls_of(owner))
             yield from filter(None, passed)
         elif isinstance(parent, ast.Assign | ast.AnnAssign) and parent.value:
             yield parent.value
-        elif isinstance(binding, ast.alias) and (source := _imported_from(world, owner.file, parent)):
-            yield from _of_name(world, source.scope, binding.name, seen)
+        elif isinstance(binding, ast.alias) and (source := _imported_from(program, owner.file, parent)):
+            yield from _of_name(program, source.scope, binding.name, seen)
     if name not in owner.bindings and not owner.parent:
         for source in (each for each in owner.file.stars if isinstance(each, File)):
-            yield from _of_name(world, source.scope, name, seen)
+            yield from _of_name(program, source.scope, name, seen)
 
 
-def _imported_from(world: World, file: File, statement: ast.AST) -> File | None:
+def _imported_from(program: Program, file: File, statement: ast.AST) -> File | None:
     if not isinstance(statement, ast.ImportFrom):
         return None
-    module = world.project.locate(file, statement.module or "", statement.level)
-    return world.project.file(module) if module else None
+    module = program.project.locate(file, statement.module or "", statement.level)
+    return program.project.file(module) if module else None
 
 
-def readers(world: World, target: ast.AST) -> list[ast.expr]:
+def readers(program: Program, target: ast.AST) -> list[ast.expr]:
     """Every expression that may read what is stored in a variable, parameter or attribute."""
     if isinstance(target, ast.Attribute):
-        return list(attribute_readers(world, target.attr))
+        return list(attribute_readers(program, target.attr))
     assert isinstance(target, ast.Name | ast.arg | ast.alias)
     name = target.id if isinstance(target, ast.Name) else getattr(target, "arg", "")
     name = target.asname or target.name if isinstance(target, ast.alias) else name
-    owner = world.scope_of(target).owner(name)
+    owner = program.scope(target).owner(name)
     files = [owner.file, *(star_importers(owner.file) if not owner.parent else ())]
     found: list[ast.expr] = [
         read
@@ -66,27 +70,27 @@ def readers(world: World, target: ast.AST) -> list[ast.expr]:
         for read in scope.reads.get(name, ())
     ]
     if not owner.is_function:
-        found += attribute_readers(world, name)
-    for file in world.files if not owner.parent else ():
+        found += attribute_readers(program, name)
+    for file in program.files if not owner.parent else ():
         for alias in (each for each in file.all(ast.alias) if each.name == name and file is not owner.file):
-            if _imported_from(world, file, file.parents[alias]) in files:
-                found += readers(world, alias)
+            if _imported_from(program, file, file.parents[alias]) in files:
+                found += readers(program, alias)
     return found
 
 
 @memo
-def attribute_readers(world: World, name: str) -> list[ast.expr]:
+def attribute_readers(program: Program, name: str) -> list[ast.expr]:
     return [
         node
-        for node in world.loads_of(name)
-        if getattr(world.scope_of(node).file.parents[node], "func", None) is not node
-        and not world.value(node.value).only(Foreign)
+        for node in program.index.loads_of(name)
+        if getattr(program.parent(node), "func", None) is not node
+        and not program.value(node.value).only(Foreign)
     ]
 
 
-def option(world: World, node: ast.expr) -> ast.Call | None:
+def option(program: Program, node: ast.expr) -> ast.Call | None:
     """The `add_argument` call that an attribute of parsed options comes from."""
     if not isinstance(node, ast.Attribute):
         return None
-    parsers = {each.site for each in world.value(node.value).each(Object) if each.cls == NAMESPACE}
-    return world.evidence.options.get((parsers.pop(), node.attr)) if len(parsers) == 1 else None
+    parsers = {each.site for each in program.value(node.value).each(Object) if each.cls == NAMESPACE}
+    return program.evidence.options.get((parsers.pop(), node.attr)) if len(parsers) == 1 else None

@@ -8,7 +8,7 @@ from functools import cache
 from torchmod.analysis.conditions import device_branches, guards
 from torchmod.analysis.conditions.cuda_switches import branches
 from torchmod.analysis.domain.values import Device, Flag, Foreign
-from torchmod.analysis.interpreter.world import World
+from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import Scope, end, start
 from .assignments import assigned
 from .default_values import by_default
@@ -20,44 +20,44 @@ _DEEPEST = 3
 
 
 class Availability:
-    def __init__(self, world: World, target: str) -> None:
-        self._world, self._target = world, target
+    def __init__(self, program: Program, target: str) -> None:
+        self._program, self._target = program, target
         self.asks = cache(self._asks)
         self._first_exit = cache(self._find_first_exit)
         self._conditional: dict[Scope, bool] = {}
-        self.cuda_side = cache(lambda choice: device_branches.cuda_side(world, choice))
+        self.cuda_side = cache(lambda choice: device_branches.cuda_side(program, choice))
 
     def is_conditional(self, node: ast.AST) -> bool:
         """Whether it runs only under a check for CUDA, or under a switch that is there to ask for CUDA."""
         if self._is_guarded(node):
             return True
-        if (scope := self._world.scope_of(node)) not in self._conditional:
+        if (scope := self._program.scope(node)) not in self._conditional:
             self._settle(scope)
         return self._conditional[scope]
 
     def _is_guarded(self, node: ast.AST) -> bool:
         """The same, as far as its own scope and the decorators around it show."""
-        world = self._world
-        if any(self._decides(*each) for each in self._around(node)) or guards.is_probe(world, node):
+        program = self._program
+        if any(self._decides(*each) for each in self._around(node)) or guards.is_probe(program, node):
             return True
         if self._follows_exit(node):
             return True
-        outward = world.scope_of(node).outward()
+        outward = program.scope(node).outward()
         decorators = (each for outer in outward for each in getattr(outer.node, "decorator_list", ()))
         return any(isinstance(each, ast.Call) and any(map(self.asks, each.args)) for each in decorators)
 
     def _settle(self, first: Scope) -> None:
         """A scope is conditional if its definition is, or if it has calls and every one of them is."""
-        world, known = self._world, self._conditional
+        program, known = self._program, self._conditional
         needs: defaultdict[Scope, list[tuple[Scope, set[Scope]]]] = defaultdict(list)
         pending, proved = [first], []
         while pending:
             if (scope := pending.pop()) in known:
                 continue
             known[scope] = False
-            ways: list[list[ast.AST]] = [[scope.node], [call.node for call in world.calls_of(scope)]]
+            ways: list[list[ast.AST]] = [[scope.node], [call.node for call in program.calls_of(scope)]]
             for entries in filter(None, ways if scope.parent else []):
-                unproved = {world.scope_of(each) for each in entries if not self._is_guarded(each)}
+                unproved = {program.scope(each) for each in entries if not self._is_guarded(each)}
                 unproved = {each for each in unproved if not known.get(each)}
                 proved += [] if unproved else [scope]
                 pending += unproved
@@ -77,33 +77,35 @@ class Availability:
         if self._target == "cuda":
             return self.is_conditional(node)
         parts = (part for test, _, _ in self._around(node) for part in ast.walk(test))
-        return guards.is_probe(self._world, node) or any(
+        return guards.is_probe(self._program, node) or any(
             self._asks_directly(each) and not self._is_for_any_device(each) for each in parts
         )
 
     def widens(self, call: ast.Call) -> bool:
         """Whether this is a `torch.cuda.is_available()` that should ask for any accelerator instead."""
-        world = self._world
-        if self._target == "cuda" or not world.value(call.func).is_foreign("torch.cuda.is_available"):
+        program = self._program
+        if self._target == "cuda" or not program.value(call.func).is_foreign("torch.cuda.is_available"):
             return False
-        for parent, child in world.scope_of(call).file.enclosing(call):
+        for parent, child in program.file(call).enclosing(call):
             if isinstance(parent, device_branches.Choice) and child is parent.test:
-                found = list(device_branches.uses_cuda(world, [*branches(parent)[0], *branches(parent)[1]]))
-                calls = [each for each in found if world.value(getattr(each, "func", None)).only(Foreign)]
-                is_placing = not world.placing.isdisjoint([*branches(parent)[0], *branches(parent)[1]])
+                found = list(device_branches.uses_cuda(program, [*branches(parent)[0], *branches(parent)[1]]))
+                calls = [each for each in found if program.value(getattr(each, "func", None)).only(Foreign)]
+                is_placing = not program.index.placing.isdisjoint(
+                    [*branches(parent)[0], *branches(parent)[1]]
+                )
                 return len(calls) < len(found) or (is_placing and not calls)
-            if device_branches.is_message(world, parent) or getattr(parent, "arg", None) == "pin_memory":
+            if device_branches.is_message(program, parent) or getattr(parent, "arg", None) == "pin_memory":
                 return False
         return True
 
     def _is_for_any_device(self, node: ast.AST) -> bool:
-        call = self._world.scope_of(node).file.parents[node]
-        is_wide = self._world.value(node).is_foreign("torch.accelerator.is_available")
+        call = self._program.parent(node)
+        is_wide = self._program.value(node).is_foreign("torch.accelerator.is_available")
         return is_wide or (isinstance(call, ast.Call) and self.widens(call))
 
     def _around(self, node: ast.AST) -> Iterator[tuple[ast.expr, bool, device_branches.Choice | None]]:
         """Each test that the node depends on, the outcome that it needs, and the `if` that has the test."""
-        file = self._world.scope_of(node).file
+        file = self._program.file(node)
         for parent, child in file.enclosing(node):
             if isinstance(parent, device_branches.Choice) and child is not parent.test:
                 yield parent.test, child in branches(parent)[0], parent
@@ -116,19 +118,19 @@ class Availability:
             return True
         if not choice or not is_switch(test):
             return False
-        sources = list(assigned(self._world, test))
+        sources = list(assigned(self._program, test))
         if sources and not any(is_switch(each) or isinstance(each, ast.Constant) for each in sources):
             return False
         if self.cuda_side(choice) is truth:
-            is_on = by_default(self._world, test) is truth
-            return not (is_on and device_branches.is_mostly_talk(self._world, choice, truth))
+            is_on = by_default(self._program, test) is truth
+            return not (is_on and device_branches.is_mostly_talk(self._program, choice, truth))
         # Whatever else happens under a switch that is off, whoever turns it on has asked for the moves.
         moves = (each for each in branches(choice)[not truth] if guards.moves_only(each, []))
-        return any(moves) and by_default(self._world, test) is (not truth)
+        return any(moves) and by_default(self._program, test) is (not truth)
 
     def _follows_exit(self, node: ast.AST) -> bool:
         """Whether something before the node leaves, depending on the hardware."""
-        file = self._world.scope_of(node).file
+        file = self._program.file(node)
         around = [node, *(parent for parent, _ in file.enclosing(node))]
         return any(
             (found := self._first_exit(file.block(each)[0])) and end(found) <= start(each)
@@ -138,7 +140,7 @@ class Availability:
 
     def _find_first_exit(self, opening: ast.stmt) -> ast.stmt | None:
         """In the block that this statement opens. A program's own refusal to run does not count."""
-        for each in self._world.scope_of(opening).file.block(opening):
+        for each in self._program.file(opening).block(opening):
             if isinstance(each, ast.If | ast.Assert):
                 last = each.body[-1] if isinstance(each, ast.If) else each
                 is_guard = isinstance(last, ast.Raise | ast.Assert) and not self.stops_everything(each)
@@ -148,52 +150,52 @@ class Availability:
 
     def stops_everything(self, exit: ast.stmt) -> bool:
         """Whether an exit ends the program's run, rather than guard one feature or a library's function."""
-        scope = self._world.scope_of(exit)
+        scope = self._program.scope(exit)
         around = (each for each, _ in scope.file.enclosing(exit) if isinstance(each, ast.If))
         return all(map(is_main_guard, around)) and (
-            not scope.is_function or bool(self._world.calls_of(scope))
+            not scope.is_function or bool(self._program.calls_of(scope))
         )
 
     def _asks(self, test: ast.expr, depth: int = _DEEPEST) -> bool:
         """Whether the test looks at the hardware, or at where something is."""
-        world = self._world
+        program = self._program
         for node in ast.walk(test):
             if self._asks_directly(node):
                 return True
             returns = (
                 each
-                for callee in world.callees(node)
+                for callee in program.callees(node)
                 for each in callee.file.all(ast.Return)
-                if world.scope_of(each) is callee
+                if program.scope(each) is callee
             )
             if depth and any(each.value and self.asks(each.value, depth - 1) for each in returns):
                 return True
             is_variable = isinstance(node, ast.Name | ast.Attribute) and not isinstance(
-                world.scope_of(test).file.parents[node], ast.Attribute
+                program.file(test).parents[node], ast.Attribute
             )
-            if depth and is_variable and isinstance(node, ast.expr) and _may_be_truth(world, node):
-                if any(self.asks(each, depth - 1) for each in assigned(world, node)):
+            if depth and is_variable and isinstance(node, ast.expr) and _may_be_truth(program, node):
+                if any(self.asks(each, depth - 1) for each in assigned(program, node)):
                     return True
-                flags = world.value(node).each(Flag)
+                flags = program.value(node).each(Flag)
                 if flags and all(each.checked for each in flags):
                     return True
         return False
 
     def _asks_directly(self, node: ast.AST) -> bool:
-        world = self._world
+        program = self._program
         if isinstance(node, ast.Compare):
             sides = (each for side in (node.left, *node.comparators) for each in ast.walk(side))
-            return any(isinstance(each, ast.Constant) and world.value(each).only(Device) for each in sides)
+            return any(isinstance(each, ast.Constant) and program.value(each).only(Device) for each in sides)
         if isinstance(node, ast.Attribute) and node.attr in _PLACEMENT:
             return True
         if isinstance(node, ast.Call) and node.args and getattr(node.func, "attr", "") == "startswith":
-            return bool(world.value(node.args[0]).only(Device))
-        return any(each.name.startswith(_ASKING) for each in world.value(node).each(Foreign))
+            return bool(program.value(node.args[0]).only(Device))
+        return any(each.name.startswith(_ASKING) for each in program.value(node).each(Foreign))
 
 
-def _may_be_truth(world: World, node: ast.expr) -> bool:
+def _may_be_truth(program: Program, node: ast.expr) -> bool:
     """A tensor or a model is not a check just because a check went into making it."""
-    held = world.value(node)
+    held = program.value(node)
     return not held.tensor and not held.sequences and not held.only(Device)
 
 

@@ -3,33 +3,36 @@
 import ast
 
 from torchmod.analysis.conditions import cuda_switches
+from torchmod.analysis.domain.queries import tensor_types
 from torchmod.analysis.domain.values import TensorType
-from torchmod.analysis.interpreter.libraries.moves import tensor_types
-from torchmod.analysis.interpreter.world import World
+from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import argument, start
 from .definitions import Definition
 from .selection import Devices
 
 
-def requested(world: World, call: ast.Call) -> list[TensorType]:
-    return tensor_types(world.value(argument(call, 0, "t")), call)
+def requested(program: Program, call: ast.Call) -> list[TensorType]:
+    return tensor_types(program.value(argument(call, 0, "t")), call)
 
 
-def cuda_defaults(world: World) -> list[ast.Call]:
-    calls = world.evidence.foreign_calls.get("torch.set_default_tensor_type", ())
+def cuda_defaults(program: Program) -> list[ast.Call]:
+    calls = program.evidence.foreign_calls.get("torch.set_default_tensor_type", ())
     found = (each for each in calls if isinstance(each, ast.Call))
-    return sorted((each for each in found if any(t.cuda for t in requested(world, each))), key=start)
+    return sorted((each for each in found if any(t.cuda for t in requested(program, each))), key=start)
 
 
-def default_device(world: World, devices: Devices, node: ast.AST) -> str | Definition | None:
+def default_device(program: Program, devices: Devices, node: ast.AST) -> str | Definition | None:
     """A name, at the node, for the device that the program makes its default; None if there is none."""
-    calls = cuda_defaults(world)
+    calls = cuda_defaults(program)
     places = [
-        t.node if len(requested(world, c)) > 1 else c for c in calls for t in requested(world, c) if t.cuda
+        t.node if len(requested(program, c)) > 1 else c
+        for c in calls
+        for t in requested(program, c)
+        if t.cuda
     ]
-    wanted = [cuda_switches.guarding(world, each) for each in places]
+    wanted = [cuda_switches.guarding(program, each) for each in places]
     is_followed = all(
-        found or all("__name__" in ast.unparse(test) for test, _ in cuda_switches.conditions(world, place))
+        found or all("__name__" in ast.unparse(test) for test, _ in cuda_switches.conditions(program, place))
         for place, found in zip(places, wanted, strict=True)
     )
     keys = {each.key if each else cuda_switches.AVAILABILITY for each in wanted}
@@ -39,17 +42,17 @@ def default_device(world: World, devices: Devices, node: ast.AST) -> str | Defin
     return choice.device if choice.key in keys else None
 
 
-def out_of_reach(world: World) -> str | None:
+def out_of_reach(program: Program) -> str | None:
     """What the default type reached, and a default device would not."""
-    if any(name.startswith("threading.") or "ThreadPool" in name for name in world.evidence.foreign_calls):
+    if any(name.startswith("threading.") or "ThreadPool" in name for name in program.evidence.foreign_calls):
         return "a default device holds for one thread only"
-    for file in world.files:
+    for file in program.files:
         for node in (*file.all(ast.Name), *file.all(ast.Attribute)):
             user = file.parents[node]
             is_passed = isinstance(user, ast.Call) and node in user.args
-            if is_passed and world.value(node).is_foreign("torch.Tensor"):
+            if is_passed and program.value(node).is_foreign("torch.Tensor"):
                 assert isinstance(user, ast.Call)
-                if not world.value(user.func).is_foreign("builtins.isinstance", "builtins.issubclass"):
+                if not program.value(user.func).is_foreign("builtins.isinstance", "builtins.issubclass"):
                     where = f"{file.where(node)} of {file.path.name}"
                     return f"a default device does not reach `torch.Tensor` on {where}"
     return None

@@ -5,8 +5,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from torchmod.analysis.interpreter.libraries.argparse_flags import as_flag
-from torchmod.analysis.interpreter.world import World
+from torchmod.analysis.domain.queries import as_flag
+from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import argument
 from .assignments import assigned, option
 
@@ -23,19 +23,19 @@ _COMPARISONS: dict[type, Callable[[Any, Any], object]] = {
 _DEEPEST = 6
 
 
-def by_default(world: World, test: ast.expr) -> bool | None:
+def by_default(program: Program, test: ast.expr) -> bool | None:
     """None if the source does not tell."""
-    if (flag := as_flag(world.value(test))) and flag.default is not None:
+    if (flag := as_flag(program.value(test))) and flag.default is not None:
         return flag.default
     try:
-        return bool(_evaluate(world, test, _DEEPEST))
+        return bool(_evaluate(program, test, _DEEPEST))
     except (ValueError, TypeError):
         return None
 
 
-def _evaluate(world: World, node: ast.expr, depth: int) -> Any:
+def _evaluate(program: Program, node: ast.expr, depth: int) -> Any:
     def of(part: ast.expr) -> Any:
-        return _evaluate(world, part, depth - 1)
+        return _evaluate(program, part, depth - 1)
 
     match node:
         case _ if depth < 0:
@@ -46,10 +46,10 @@ def _evaluate(world: World, node: ast.expr, depth: int) -> Any:
             return (all if isinstance(node.op, ast.And) else any)(map(of, node.values))
         case ast.Compare(ops=[op], comparators=[right]) if type(op) in _COMPARISONS:
             return _COMPARISONS[type(op)](of(node.left), of(right))
-        case ast.Call(args=[sized]) if world.value(node.func).is_foreign("builtins.len"):
+        case ast.Call(args=[sized]) if program.value(node.func).is_foreign("builtins.len"):
             return len(of(sized))
         case ast.Name() | ast.Attribute():
-            sources, added = list(assigned(world, node)), option(world, node)
+            sources, added = list(assigned(program, node)), option(program, node)
             if added and not sources:
                 return of(default) if (default := argument(added, None, "default")) else _unset(added)
             if len(sources) == 1:

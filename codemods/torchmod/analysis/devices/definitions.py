@@ -7,7 +7,7 @@ from functools import cache
 from torchmod.analysis.conditions import cuda_switches
 from torchmod.analysis.conditions.cuda_switches import Switch
 from torchmod.analysis.conditions.execution_order import Order
-from torchmod.analysis.interpreter.world import World
+from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import LOOPS, Scope, dotted, end, start
 
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
@@ -27,31 +27,31 @@ class Definition:
 
 
 class Definitions:
-    def __init__(self, world: World, order: Order) -> None:
-        self._world, self._order = world, order
+    def __init__(self, program: Program, order: Order) -> None:
+        self._program, self._order = program, order
         self._opening = cache(self._find_opening)
         self._selections: list[ast.expr] = [
-            node for file in world.files for node in file.all(ast.Constant) if node.value == _VISIBLE
+            node for file in program.files for node in file.all(ast.Constant) if node.value == _VISIBLE
         ]
         self._selections += [
-            k.value for file in world.files for k in file.all(ast.keyword) if k.arg == _VISIBLE
+            k.value for file in program.files for k in file.all(ast.keyword) if k.arg == _VISIBLE
         ]
         self._forks = any(
             "multiprocessing" in name and name.endswith((".Process", ".Pool"))
-            for name in world.evidence.foreign_calls
+            for name in program.evidence.foreign_calls
         )
 
     def from_switch(self, node: ast.AST, own: Switch, is_wanted: bool) -> Definition | None:
         """A definition from the program's switch, if one can be in place when the node runs."""
-        world = self._world
-        if not cuda_switches.roots(world, own):
+        program = self._program
+        if not cuda_switches.roots(program, own):
             return self.automatic(node)
         home = self._home(node)
         for scope in dict.fromkeys([home.file.scope, home]):
-            nodes = cuda_switches.settings(world, own, scope)
+            nodes = cuda_switches.settings(program, own, scope)
             if nodes is None or (scope is not home and self._is_late(node)):
                 continue
-            if scope.is_function and not is_wanted and world.scope_of(own.test) is not scope:
+            if scope.is_function and not is_wanted and program.scope(own.test) is not scope:
                 continue
             after = self._after(scope, node, nodes)
             # Wherever the program tests its switch, the switch is set, and so the definition has run.
@@ -76,7 +76,7 @@ class Definitions:
 
     def is_too_early(self, node: ast.AST) -> bool:
         """Whether asking for CUDA here would come before the GPU is selected, or spoil it for a fork."""
-        scope = self._world.scope_of(node)
+        scope = self._program.scope(node)
         is_first = any(start(node) < start(each) for each in self._selecting(scope))
         return is_first or (not scope.is_function and self._is_late(node))
 
@@ -86,13 +86,13 @@ class Definitions:
 
     def _home(self, node: ast.AST) -> Scope:
         """The nearest scope that can take a new statement without changing what it defines."""
-        scopes = self._world.scope_of(node).outward()
+        scopes = self._program.scope(node).outward()
         return next(scope for scope in scopes if not isinstance(scope.node, ast.Lambda | ast.ClassDef))
 
     def _is_late(self, node: ast.AST) -> bool:
         """Asking for CUDA on import would come before the GPU is selected, or spoil it for a fork."""
-        module = self._world.scope_of(node).file.scope
-        return self._forks or any(self._world.scope_of(each) is not module for each in self._selections)
+        module = self._program.file(node).scope
+        return self._forks or any(self._program.scope(each) is not module for each in self._selections)
 
     def _find_opening(self, scope: Scope) -> list[ast.stmt]:
         """The docstring and the imports that come before anything is defined or placed."""
@@ -106,7 +106,7 @@ class Definitions:
             elif (
                 scope.is_function
                 or isinstance(statement, ast.FunctionDef | ast.ClassDef)
-                or not self._world.placing.isdisjoint(ast.walk(statement))
+                or not self._program.index.placing.isdisjoint(ast.walk(statement))
             ):
                 break
         return found

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from torchmod.analysis.conditions import device_branches
+from torchmod.analysis.domain.queries import NAMESPACE
 from torchmod.analysis.domain.values import Device, Foreign, Object
-from torchmod.analysis.interpreter.libraries.argparse_flags import NAMESPACE
-from torchmod.analysis.interpreter.world import World
+from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import dotted, method_call
 from torchmod.analysis.torch_api import HARMLESS_CUDA_CALLS
 from .assignments import assigned, attribute_readers, option, readers
@@ -32,8 +32,8 @@ class Check:
 
 
 class Flags:
-    def __init__(self, world: World, availability: Availability, definitions: Definitions) -> None:
-        self._world, self._availability, self._definitions = world, availability, definitions
+    def __init__(self, program: Program, availability: Availability, definitions: Definitions) -> None:
+        self._program, self._availability, self._definitions = program, availability, definitions
 
     @cached_property
     def checks(self) -> dict[ast.expr, Check]:
@@ -51,24 +51,24 @@ class Flags:
             for each in self.checks.values()
             if each.path == definition.switch
             and each.is_only_source
-            and self._world.scope_of(each.parsed or each.node) in definition.scope.outward()
+            and self._program.scope(each.parsed or each.node) in definition.scope.outward()
         ]
 
     def own_check(self, choice: device_branches.Choice) -> bool | None:
         """The outcome that leads to CUDA, if the test itself has to ask, as no other fix makes up for it."""
         guard = self._unchecked.get(choice)
-        if not guard or not guard.beyond_moves or by_default(self._world, choice.test) is not guard.side:
+        if not guard or not guard.beyond_moves or by_default(self._program, choice.test) is not guard.side:
             return None
-        if not is_switch(choice.test) or device_branches.is_mostly_talk(self._world, choice, guard.side):
+        if not is_switch(choice.test) or device_branches.is_mostly_talk(self._program, choice, guard.side):
             return None
         return None if any(choice in each.guards for each in self.checks.values()) else guard.side
 
     @cached_property
     def _unchecked(self) -> "dict[ast.AST, _Guard]":
-        world, found = self._world, {}
-        for file in (each for each in world.files if "cuda" in each.source.text):
+        program, found = self._program, {}
+        for file in (each for each in program.files if "cuda" in each.source.text):
             every: list[device_branches.Choice] = [*file.all(ast.If), *file.all(ast.IfExp)]
-            for choice in (each for each in every if _may_use_cuda(world, each)):
+            for choice in (each for each in every if _may_use_cuda(program, each)):
                 side = self._availability.cuda_side(choice)
                 if (
                     side is None
@@ -76,41 +76,41 @@ class Flags:
                     or self._availability.is_checked(choice)
                 ):
                     continue
-                uses = device_branches.uses_cuda(world, device_branches.sides(world, choice)[not side])
-                needy = [each for each in uses if not _is_harmless(world, each)]
-                beyond = any(world.value(each).only(Device) or _callee(world, each) for each in needy)
+                uses = device_branches.uses_cuda(program, device_branches.sides(program, choice)[not side])
+                needy = [each for each in uses if not _is_harmless(program, each)]
+                beyond = any(program.value(each).only(Device) or _callee(program, each) for each in needy)
                 found[choice] = _Guard(side, bool(needy), beyond)
         return dict(found.items())
 
     def _assignments(self) -> Iterator[Check]:
-        world = self._world
-        for statement in (each for file in world.files for each in file.all(ast.Assign)):
+        program = self._program
+        for statement in program.all(ast.Assign):
             target, new = statement.targets[0], statement.value
-            is_test = isinstance(new, ast.UnaryOp | ast.Compare | ast.BoolOp) or _callee(world, new) == [
+            is_test = isinstance(new, ast.UnaryOp | ast.Compare | ast.BoolOp) or _callee(program, new) == [
                 "len"
             ]
             if not (is_test or getattr(new, "value", None) is True) or len(statement.targets) > 1:
                 continue
-            if not (path := dotted(target)) or not by_default(world, new):
+            if not (path := dotted(target)) or not by_default(program, new):
                 continue
-            guards = self._guards(readers(world, target), {target})
-            sources = list(assigned(world, target)) if guards else []
+            guards = self._guards(readers(program, target), {target})
+            sources = list(assigned(program, target)) if guards else []
             if guards and not any(map(self._availability.is_checked, sources)):
                 yield Check(new, path, None, guards, len(sources) == 1)
 
     def _options(self) -> Iterator[Check]:
-        world = self._world
-        for (parser, name), added in world.evidence.options.items():
-            reads = attribute_readers(world, name)
-            reads = [each for each in reads if option(world, each) in (added, None)]
-            own = [each for each in reads if option(world, each)]
-            is_on = own and not world.stores_of(name) and by_default(world, own[0])
+        program = self._program
+        for (parser, name), added in program.evidence.options.items():
+            reads = attribute_readers(program, name)
+            reads = [each for each in reads if option(program, each) in (added, None)]
+            own = [each for each in reads if option(program, each)]
+            is_on = own and not program.stores_of(name) and by_default(program, own[0])
             guards = self._guards(reads, set()) if is_on else None
             parsed = [
                 each
-                for file in (world.files if guards else ())
+                for file in (program.files if guards else ())
                 for each in file.all(ast.Assign)
-                if world.value(each.value).atoms == {Object(NAMESPACE, parser)}
+                if program.value(each.value).atoms == {Object(NAMESPACE, parser)}
                 and isinstance(each.value, ast.Call)
                 and dotted(each.targets[0])
             ]
@@ -120,15 +120,17 @@ class Flags:
 
     def _guards(self, reads: list[ast.expr], seen: set[ast.AST]) -> frozenset[device_branches.Choice] | None:
         """The unchecked guards that a switch decides; None if it decides anything but the device."""
-        world, guards, pending = self._world, set[device_branches.Choice](), list(reads)
+        program, guards, pending = self._program, set[device_branches.Choice](), list(reads)
         while pending:
-            file = world.scope_of(read := pending.pop()).file
+            file = program.file(read := pending.pop())
             user, part = _user(file.parents, read)
             targets: list[ast.AST] = []
             if isinstance(user, device_branches.Choice) and part is user.test:
                 is_for_cuda = self._availability.cuda_side(user) is not None
                 if not (
-                    is_for_cuda or device_branches.only_reports(world, user) or self._availability.asks(part)
+                    is_for_cuda
+                    or device_branches.only_reports(program, user)
+                    or self._availability.asks(part)
                 ):
                     return None
                 guards.update([user] if user in self._unchecked and self._unchecked[user].needs_gpu else [])
@@ -136,14 +138,14 @@ class Flags:
                 targets = [*user.targets]
             elif getattr(user, "arg", None) == "pin_memory":
                 continue
-            elif not any(device_branches.is_message(world, each) for each in file.ancestors(read)):
-                targets = [*world.parameters_for(part)]
+            elif not any(device_branches.is_message(program, each) for each in file.ancestors(read)):
+                targets = [*program.parameters_for(part)]
                 if not targets:
                     return None
-            pending += [each for target in targets if target not in seen for each in readers(world, target)]
+            pending += [each for target in targets if target not in seen for each in readers(program, target)]
             seen.update(targets)
         # A call such as `synchronize()` does not show that the switch is about the device; a move does.
-        is_proved = any(device_branches.places(world, [each]) for each in guards)
+        is_proved = any(device_branches.places(program, [each]) for each in guards)
         return frozenset(guards) if is_proved else None
 
 
@@ -173,16 +175,16 @@ def _user(parents: dict[ast.AST, ast.AST], read: ast.expr) -> tuple[ast.AST, ast
         read = parent
 
 
-def _may_use_cuda(world: World, choice: device_branches.Choice) -> bool:
-    source = world.scope_of(choice).file.source
-    code = [choice, *device_branches.sides(world, choice)[1]]
+def _may_use_cuda(program: Program, choice: device_branches.Choice) -> bool:
+    source = program.file(choice).source
+    code = [choice, *device_branches.sides(program, choice)[1]]
     return any("cuda" in source.code(each) for each in code if isinstance(each, ast.stmt | ast.expr))
 
 
-def _callee(world: World, node: ast.expr) -> list[str]:
-    named = world.value(getattr(node, "func", None)).only(Foreign)
+def _callee(program: Program, node: ast.expr) -> list[str]:
+    named = program.value(getattr(node, "func", None)).only(Foreign)
     return [each.name.removeprefix("builtins.") for each in named]
 
 
-def _is_harmless(world: World, use: ast.expr) -> bool:
-    return any(each.removeprefix("torch.cuda.") in HARMLESS_CUDA_CALLS for each in _callee(world, use))
+def _is_harmless(program: Program, use: ast.expr) -> bool:
+    return any(each.removeprefix("torch.cuda.") in HARMLESS_CUDA_CALLS for each in _callee(program, use))

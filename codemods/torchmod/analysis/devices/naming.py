@@ -5,11 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, count
 
 from torchmod.analysis.domain.fast_records import memo
-from torchmod.analysis.domain.values import NOTHING
 from torchmod.analysis.graphs.reachability import Closure
-from torchmod.analysis.interpreter.names import is_public
-from torchmod.analysis.interpreter.world import World
-from torchmod.analysis.program.scopes import File, Scope
+from torchmod.analysis.inference import Program
+from torchmod.analysis.program.scopes import File, Scope, is_public
 from torchmod.analysis.torch_api import VARIABLE
 from .definitions import Definition
 
@@ -83,13 +81,13 @@ def _candidates() -> Iterator[str]:
     return chain(["device", "torch_device"], (f"torch_device_{number}" for number in count(2)))
 
 
-def is_exported(world: World, file: File, name: str) -> bool:
+def is_exported(program: Program, file: File, name: str) -> bool:
     """Whether removing a global could break another file."""
     listed = any(node.value == name for node in file.all(ast.Constant))
-    return listed or file.path.name == "__init__.py" or (file.scope, name) in world.evidence.exported
+    return listed or file.path.name == "__init__.py" or (file.scope, name) in program.evidence.exported
 
 
-def must_stay(world: World, file: File, name: str) -> bool:
+def must_stay(program: Program, file: File, name: str) -> bool:
     """Whether a name that fixes have made unused is kept.
 
     A `Variable` that comes from another file of the project is: that file's import would be next.
@@ -97,25 +95,25 @@ def must_stay(world: World, file: File, name: str) -> bool:
     aliases = [each for each in file.scope.bindings.get(name, []) if isinstance(each, ast.alias)]
     # Fixes in a file that star-imports this one may spell torch by this name.
     is_lent = bool(file.star_importers) and any(
-        world.evidence.values.get(each, NOTHING).is_foreign("torch", "torch.nn") for each in aliases
+        program.evidence.value(each).is_foreign("torch", "torch.nn") for each in aliases
     )
     return (
         is_lent
-        or is_exported(world, file, name)
-        or any(_is_handed_on(world, file, alias) for alias in aliases)
+        or is_exported(program, file, name)
+        or any(_is_handed_on(program, file, alias) for alias in aliases)
     )
 
 
-def _is_handed_on(world: World, file: File, alias: ast.alias) -> bool:
+def _is_handed_on(program: Program, file: File, alias: ast.alias) -> bool:
     statement = file.parents[alias]
-    is_own = isinstance(statement, ast.ImportFrom) and world.project.locate(
+    is_own = isinstance(statement, ast.ImportFrom) and program.project.locate(
         file, statement.module or "", statement.level
     )
-    return bool(is_own) and world.evidence.values.get(alias, NOTHING).is_foreign(VARIABLE)
+    return bool(is_own) and program.evidence.value(alias).is_foreign(VARIABLE)
 
 
-def is_dead(world: World, file: File, alias: ast.alias) -> bool:
+def is_dead(program: Program, file: File, alias: ast.alias) -> bool:
     """Whether nothing reads an import, nor could through a star import."""
     name = alias.asname or alias.name
     is_read = any(name in scope.reads for scope in file.scopes.values())
-    return not (is_read or file.star_importers or must_stay(world, file, name))
+    return not (is_read or file.star_importers or must_stay(program, file, name))

@@ -10,7 +10,7 @@ from torchmod.analysis.conditions import cuda_switches, guards
 from torchmod.analysis.conditions.cuda_switches import AVAILABILITY, Switch
 from torchmod.analysis.conditions.execution_order import Order
 from torchmod.analysis.domain.values import Device, Object, Value
-from torchmod.analysis.interpreter.driver import Interpreter
+from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import File, Scope, start
 from torchmod.analysis.torch_api import TENSOR_TYPES
 from .definitions import Definition, Definitions, is_main_guard
@@ -25,26 +25,25 @@ class Choice:
 
 
 class Devices:
-    def __init__(self, interpreter: Interpreter) -> None:
-        self._interpreter = interpreter
-        self._world = world = interpreter.world
+    def __init__(self, program: Program) -> None:
+        self._program = program
         self.users: defaultdict[Definition, set[Scope]] = defaultdict(set)
-        self.is_selected = not world.evidence.foreign_calls.keys().isdisjoint(
+        self.is_selected = not program.evidence.foreign_calls.keys().isdisjoint(
             {"torch.cuda.set_device", "torch.cuda.device"}
         )
         """Whether the program makes another GPU than the first the current one, or may."""
         self._guards = cache(self._find_guards)
         self._variables = cache(self._find_variables)
-        self.literals = find_uses(world)
-        self.order = Order(world)
-        self.definitions = Definitions(world, self.order)
+        self.literals = find_uses(program)
+        self.order = Order(program)
+        self.definitions = Definitions(program, self.order)
 
     def at(self, node: ast.AST, wanted: Switch | None = None) -> Choice:
         """A device that is CUDA at least whenever `wanted` is on, and by default when there is no switch.
 
         Following a switch that is off by default would take to the CPU what ran on the GPU.
         """
-        wanted = wanted if wanted and guards.is_about_cuda(self._world, wanted) else None
+        wanted = wanted if wanted and guards.is_about_cuda(self._program, wanted) else None
         key = wanted.key if wanted else None
         held = list(self._existing(node))
         for choice, _ in held:
@@ -53,8 +52,8 @@ class Devices:
         for choice, by_default in held:
             if by_default:
                 return choice
-        file = self._world.scope_of(node).file
-        own_file = [wanted] if wanted and self._world.scope_of(wanted.test).file is file else []
+        file = self._program.file(node)
+        own_file = [wanted] if wanted and self._program.file(wanted.test) is file else []
         for own in [*self._guards(file), *own_file]:
             if (own.key == key or own.flag.default) and (
                 definition := self.definitions.from_switch(node, own, own.key == key)
@@ -74,7 +73,7 @@ class Devices:
         return found[0] if (found := self._describe(held)) else None
 
     def _use(self, node: ast.AST, definition: Definition, key: str) -> Choice:
-        self.users[definition].add(self._world.scope_of(node))
+        self.users[definition].add(self._program.scope(node))
         return Choice(definition, key)
 
     def _describe(self, held: Value) -> tuple[str, bool] | None:
@@ -87,7 +86,7 @@ class Devices:
             # The bare string may as well be a label.
             is_label = any(atom.text and atom.node not in self.literals for atom in gpus)
             return None if is_label else (AVAILABILITY, True)
-        found = {cuda_switches.guarding(self._world, atom.node) for atom in gpus}
+        found = {cuda_switches.guarding(self._program, atom.node) for atom in gpus}
         keys = {(each.key, bool(each.flag.default)) if each else None for each in found}
         return keys.pop() if len(keys) == 1 else None
 
@@ -98,10 +97,10 @@ class Devices:
 
     def visible(self, node: ast.AST) -> Iterator[tuple[str, Value]]:
         """The names and attributes that surely hold a device by the time the node runs."""
-        scope, interpreter = self._world.scope_of(node), self._interpreter
+        scope = self._program.scope(node)
         hidden = scope.transient | scope.shared
-        for name in interpreter.history(scope).devices:
-            if name not in hidden and (held := interpreter.variable(name, node)).only(Device):
+        for name in self._program.device_variables(scope):
+            if name not in hidden and (held := self._program.variable(name, node)).only(Device):
                 yield name, held
         for outer in scope.outward():
             for name, held in self._variables(outer) if outer is not scope else ():
@@ -110,7 +109,7 @@ class Devices:
                     yield name, held
         if scope.cls and scope.positional and scope.name != "__init__":
             own = scope.positional[0].arg
-            value = interpreter.variable(own, node)
+            value = self._program.variable(own, node)
             for instance in value.ordered[:1] if value.only(Object) else ():
                 assert isinstance(instance, Object)
                 found = self._attributes.get(instance.cls)
@@ -118,18 +117,20 @@ class Devices:
                     yield from ((f"{own}.{name}", held) for name, held in found)
 
     def _find_variables(self, scope: Scope) -> list[tuple[str, Value]]:
-        values = ((name, self._world.heap.peek(("name", scope, name))) for name in scope.bindings)
+        values = ((name, self._program.outer_variable(scope, name)) for name in scope.bindings)
         return [(name, held) for name, held in values if held.only(Device)]
 
     @cached_property
     def _attributes(self) -> dict[Hashable, list[tuple[str, Value]]]:
         """For each class, the attributes that hold a device and that some `__init__` always sets."""
-        world = self._world
+        program = self._program
         always = (
-            name for name, stores in world.recomputed.items() if any(s.name == "__init__" for s in stores)
+            name
+            for name, stores in program.index.always_assigned.items()
+            if any(s.name == "__init__" for s in stores)
         )
         ranks: dict[Hashable, int] = {name: rank for rank, name in enumerate(always)}
-        cells = [(cls, name, held) for cls, name, held in world.heap.cells("attribute") if name in ranks]
+        cells = [(cls, name, held) for cls, name, held in program.attributes() if name in ranks]
         found: dict[Hashable, list[tuple[str, Value]]] = {}
         for cls, name, held in sorted(cells, key=lambda cell: ranks[cell[1]]):
             if held.only(Device):
@@ -151,12 +152,12 @@ class Devices:
 
     def _find_guards(self, file: File) -> list[Switch]:
         """The switches under which the file moves things, in order; a named one before a bare check."""
-        world = self._world
-        nodes: list[ast.AST] = [node for node in file.all(ast.Call) if node in world.placing]
+        program = self._program
+        nodes: list[ast.AST] = [node for node in file.all(ast.Call) if node in program.index.placing]
         nodes += [node for node in file.all(ast.Attribute) if node.attr in TENSOR_TYPES]
-        around = filter(None, (cuda_switches.guarding(world, node) for node in nodes))
-        found = [each for each in around if guards.is_about_cuda(world, each)]
-        first = {(world.scope_of(each.test), ast.unparse(each.test)): each for each in reversed(found)}
+        around = filter(None, (cuda_switches.guarding(program, node) for node in nodes))
+        found = [each for each in around if guards.is_about_cuda(program, each)]
+        first = {(program.scope(each.test), ast.unparse(each.test)): each for each in reversed(found)}
         return sorted(
-            first.values(), key=lambda each: (not cuda_switches.roots(world, each), start(each.test))
+            first.values(), key=lambda each: (not cuda_switches.roots(program, each), start(each.test))
         )

@@ -9,7 +9,7 @@ from typing import Literal
 from torchmod.analysis.program.scopes import Scope
 from .fast_records import record
 from .origins import Met, Origins, Returned
-from .values import DType, Value
+from .values import NOTHING, DType, Value
 
 Arguments = dict[ast.arg, tuple[ast.expr | None, Value]]
 """What each parameter gets, and the expression for it if there is one."""
@@ -138,3 +138,7 @@ class Evidence:
     renamed: defaultdict[ast.AST, set[ast.AST]] = field(default_factory=lambda: defaultdict(set))
     """For a call that returns new layers, the sites inside the function that built them."""
     container_uses: defaultdict[ast.AST, set[str]] = field(default_factory=lambda: defaultdict(set))
+
+    def value(self, node: ast.AST | None) -> Value:
+        """Empty for an expression that was never evaluated."""
+        return self.values.get(node, NOTHING) if node else NOTHING

@@ -6,6 +6,7 @@ from torchmod.analysis import torch_api
 from torchmod.analysis.domain.evidence import AttributeStore, Operand
 from torchmod.analysis.domain.fast_records import replace
 from torchmod.analysis.domain.origins import Fixed, Moved
+from torchmod.analysis.domain.queries import NAMESPACE, with_members
 from torchmod.analysis.domain.values import (
     ANY_RANK,
     BOOL,
@@ -35,7 +36,7 @@ from torchmod.analysis.domain.values import (
 from torchmod.analysis.program.scopes import Scope, dotted, end, start
 from . import containers, functions, names
 from .frame import ANY_KEY, Arg, Call, Frame
-from .libraries import argparse_flags, layers, loaders, numpy_pandas, tensors
+from .libraries import layers, loaders, numpy_pandas, tensors
 from .libraries.ranks import SCALAR, shifted
 from .world import heap_key
 
@@ -53,7 +54,7 @@ def load(frame: Frame, node: ast.expr, owner: Value, name: str) -> Value:
             case Package():
                 found |= names.member(frame, atom, name, node)
             case Class():
-                definer = frame.world.definer(atom.scope, name)
+                definer = frame.classes.definer(atom.scope, name)
                 found |= (
                     functions.bound(frame.heap.read(("name", definer, name)), atom) if definer else UNKNOWN
                 )
@@ -64,18 +65,13 @@ def load(frame: Frame, node: ast.expr, owner: Value, name: str) -> Value:
             case Unknown():
                 found |= _of_unknown(frame, atom, name)
                 # Settings are often attributes of an object from a library, as in `cfg.DEVICE = "cuda"`.
-                if name in frame.world.stored and atom.origin is Fixed.UNKNOWN:
+                if name in frame.index.assigned_attributes and atom.origin is Fixed.UNKNOWN:
                     found |= frame.heap.read(("device", None, name), optional=True)
             case Tuple(items=(first, second)) if name in ("values", "indices") and first.tensor:
                 found |= first if name == "values" else second
             case _:
                 found |= UNKNOWN
     return found
-
-
-def with_members(owner: Value) -> Value:
-    """`total = 0` has become a tensor by the time that a tensor's attribute is read from it."""
-    return owner.present.without(*owner.numbers) if owner.tensor else owner.present
 
 
 def _of_tensor(frame: Frame, node: ast.expr, tensor: Tensor, name: str) -> Value:
@@ -108,40 +104,45 @@ def _of_unknown(frame: Frame, unknown: Unknown, name: str) -> Value:
 
 def _of_object(frame: Frame, node: ast.expr, instance: Object, name: str) -> Value:
     world, key = frame.world, heap_key(instance)
-    layer = world.layer(instance.cls)
+    layer = world.classes.layer(instance.cls)
     found = functions.method(frame, instance, name)
     if found is not None:
         if (getters := functions.getters(found)) is not NOTHING:
             found = frame.call(getters, Call(node))
-    elif instance.cls == argparse_flags.NAMESPACE:
+    elif instance.cls == NAMESPACE:
         return _option(frame, node, instance, name) | frame.heap.read(
             ("attribute", key, _ANYTHING), optional=True
         )
     elif name in ("weight", "bias") and layer in torch_api.WEIGHT_LAYERS | torch_api.NORMS:
         found = value(layers.weight(frame, frozenset({instance.origin}), node))
-    elif name == "device" and world.is_lightning(instance.cls):
+    elif name == "device" and world.classes.is_lightning(instance.cls):
         return value(DeviceOf(instance.origin))
     if frame.heap.read(("attribute", key, _ANYTHING), optional=True):
         found = (found or NOTHING) | UNKNOWN
-    if name in world.stored or not isinstance(instance.cls, Scope):
+    if name in world.index.assigned_attributes or not isinstance(instance.cls, Scope):
         stored = frame.heap.read(
-            ("attribute", key, name), optional=found is not None or name not in world.stored
+            ("attribute", key, name),
+            optional=found is not None or name not in world.index.assigned_attributes,
         )
         # Whoever assigns this attribute on an unknown object may be assigning it on this one.
         stored |= frame.heap.read(("attribute", None, name), optional=True)
         stored = layers.owned(stored, frozenset({instance.origin})) if layer else stored
-        return (found or NOTHING) | stored if stored or found is not None or name in world.stored else UNKNOWN
+        return (
+            (found or NOTHING) | stored
+            if stored or found is not None or name in world.index.assigned_attributes
+            else UNKNOWN
+        )
     return UNKNOWN if found is None else found
 
 
 def _option(frame: Frame, node: ast.expr, namespace: Object, name: str) -> Value:
     """An option that the script recomputes right after parsing has only its new value."""
-    recomputed = frame.world.recomputed.get(name, {})
+    recomputed = frame.index.always_assigned.get(name, {})
     cell = ("attribute", namespace.site, name)
     if (statement := recomputed.get(frame.scope)) and start(node) < end(statement):
         return frame.heap.read(("option", namespace.site, name))
     if any(
-        scope is frame.world.scope_of(namespace.site or node) or scope is frame.scope for scope in recomputed
+        scope is frame.index.scope_of[namespace.site or node] or scope is frame.scope for scope in recomputed
     ):
         return frame.heap.read(cell)
     assigned = frame.heap.read(cell, optional=True) | frame.heap.read(
@@ -171,10 +172,10 @@ def overwrite(frame: Frame, owner: Value) -> None:
 
 def store_named(frame: Frame, owner: Value, name: Value, item: Value, node: ast.AST) -> None:
     if name and not name.only(Const):
-        overwrite(frame, value(*(each for each in owner.each(Object) if not frame.world.layer(each.cls))))
+        overwrite(frame, value(*(each for each in owner.each(Object) if not frame.classes.layer(each.cls))))
     for atom in owner.present.atoms:
         if isinstance(atom, Object):
-            is_module = frame.world.layer(atom.cls)
+            is_module = frame.classes.layer(atom.cls)
             layers.store(frame, atom, name, layers.register(frame, item) if is_module else item)
         for each in name.only(Const):
             if isinstance(atom, Class):
@@ -239,7 +240,7 @@ def subscript(frame: Frame, node: ast.Subscript, owner: Value, key: Value) -> Va
                 found |= value(atom) if is_slice else containers.held(frame, atom.site, key)
             case Object() if (getter := functions.method(frame, atom, "__getitem__")) is not None:
                 found |= frame.call(getter, Call(node, (Arg(node.slice, key),)))
-            case Object() if frame.world.layer(atom.cls) in torch_api.COLLECTIONS:
+            case Object() if frame.classes.layer(atom.cls) in torch_api.COLLECTIONS:
                 found |= value(atom) if is_slice else layers.members(frame, atom)
             case Array():
                 frame.pin(node, Arg(None, key))
@@ -289,7 +290,7 @@ def store_item(frame: Frame, target: ast.Subscript, owner: Value, key: Value, it
                 "slice=" if isinstance(target.slice, ast.Slice) else "item="
             )
             containers.put(frame, atom.site, stored, key if atom.kind == "dict" else None)
-        elif isinstance(atom, Object) and frame.world.layer(atom.cls) in torch_api.COLLECTIONS:
+        elif isinstance(atom, Object) and frame.classes.layer(atom.cls) in torch_api.COLLECTIONS:
             layers.add(frame, heap_key(atom), layers.register(frame, item.value))
         else:
             frame.escape(target, item.value)
@@ -317,7 +318,7 @@ def iterate(frame: Frame, iterable: Value, node: ast.expr) -> Value:
                 if iterator.only(Container)
                 else UNKNOWN
             )
-        elif (layer := frame.world.layer(atom.cls)) in torch_api.COLLECTIONS and not str(layer).endswith(
+        elif (layer := frame.classes.layer(atom.cls)) in torch_api.COLLECTIONS and not str(layer).endswith(
             "Dict"
         ):
             items |= layers.members(frame, atom)

@@ -6,6 +6,7 @@ from torchmod.analysis import torch_api
 from torchmod.analysis.domain.evidence import Operand
 from torchmod.analysis.domain.fast_records import replace
 from torchmod.analysis.domain.origins import Moved
+from torchmod.analysis.domain.queries import with_members
 from torchmod.analysis.domain.values import (
     FLOAT,
     INT,
@@ -54,7 +55,7 @@ def call_value(frame: Frame, callee: Value, call: Call) -> Value:
                 if atom.name != "torch.Tensor" or not callee.each(TensorType):
                     result |= dispatch.call(frame, atom.name, call)
             case Object():
-                layer = frame.world.layer(atom.cls)
+                layer = frame.classes.layer(atom.cls)
                 method = functions.method(frame, atom, "__call__")
                 method = functions.method(frame, atom, "forward") if method is None and layer else method
                 if method is not None:
@@ -103,7 +104,7 @@ def _by_name(key: tuple[Scope, bool]) -> tuple[str, tuple[str, int, int], bool]:
 
 
 def _is_autograd(frame: Frame, cls: Scope | str) -> bool:
-    return bool(torch_api.AUTOGRAD_FUNCTIONS.intersection(frame.world.foreign_bases(cls)))
+    return bool(torch_api.AUTOGRAD_FUNCTIONS.intersection(frame.classes.foreign_bases(cls)))
 
 
 def _with_graph(result: Value) -> Value:
@@ -121,20 +122,20 @@ def unknown_call(frame: Frame, call: Call) -> Value:
 def call_method(frame: Frame, function: ast.Attribute, receiver: Value, call: Call) -> Value:
     name = function.attr
     result = callee = NOTHING
-    movable = value(receiver.tensor) if name in moves.METHODS else NOTHING
-    for atom in (attributes.with_members(receiver) if receiver.tensor else receiver).ordered:
+    movable = value(receiver.tensor) if name in torch_api.MOVE_METHODS else NOTHING
+    for atom in (with_members(receiver) if receiver.tensor else receiver).ordered:
         match atom:
             case Foreign():
                 callee |= names.foreign(f"{atom.name}.{name}", function)
             case Class() if name == "apply" and _is_autograd(frame, atom.scope):
                 forward = attributes.load(frame, function, value(atom), "forward")
                 result |= _with_graph(call_value(frame, forward, call.after(Arg(None, UNKNOWN))))
-            case Unknown() if name in moves.METHODS:
+            case Unknown() if name in torch_api.MOVE_METHODS:
                 movable |= value(atom)
                 _open_methods(frame, name)
             case Unknown():
                 pass
-            case Object() if name in moves.METHODS and _inherits(frame, atom, name):
+            case Object() if name in torch_api.MOVE_METHODS and _inherits(frame, atom, name):
                 movable |= value(atom)
             case Object() if (own := _object_method(frame, atom, name, call)) is not None:
                 result |= own
@@ -156,7 +157,7 @@ def call_method(frame: Frame, function: ast.Attribute, receiver: Value, call: Ca
                 result |= TEXT
             case _:
                 result |= UNKNOWN
-    if name in moves.METHODS:
+    if name in torch_api.MOVE_METHODS:
         result |= moves.move(frame, movable, name, call) if movable else NOTHING
     elif receiver.tensor or receiver.each(Unknown):
         result |= _loose_method(frame, function.value, receiver, name, call)
@@ -173,14 +174,14 @@ def call_super(frame: Frame, function: ast.Attribute, call: Call) -> Value:
     result = callee = NOTHING
     own = frame.env.get(method.positional[0].arg, UNKNOWN)
     for atom in [*own.ordered, *own.atoms - own.present.atoms]:
-        layer = frame.world.layer(atom.cls) if isinstance(atom, Object) else None
+        layer = frame.classes.layer(atom.cls) if isinstance(atom, Object) else None
         if not isinstance(atom, Object):
             result |= unknown_call(frame, call)
-        elif definer := frame.world.definer(atom.cls, function.attr, after=method.cls):
+        elif definer := frame.classes.definer(atom.cls, function.attr, after=method.cls):
             callee |= functions.bound(frame.heap.read(("name", definer, function.attr)), atom)
         elif layer and function.attr == "forward":
             result |= layers.forward(frame, layer, atom, frozenset({atom.origin}), call)
-        elif layer and function.attr in moves.METHODS:
+        elif layer and function.attr in torch_api.MOVE_METHODS:
             result |= moves.move(frame, value(atom), function.attr, call)
         else:
             result |= unknown_call(frame, call)
@@ -188,7 +189,7 @@ def call_super(frame: Frame, function: ast.Attribute, call: Call) -> Value:
 
 
 def _inherits(frame: Frame, instance: Object, name: str) -> bool:
-    return bool(frame.world.layer(instance.cls)) and not frame.world.definer(instance.cls, name)
+    return bool(frame.classes.layer(instance.cls)) and not frame.classes.definer(instance.cls, name)
 
 
 def _object_method(frame: Frame, instance: Object, name: str, call: Call) -> Value | None:
@@ -214,19 +215,19 @@ def _object_method(frame: Frame, instance: Object, name: str, call: Call) -> Val
 
 
 def _open_methods(frame: Frame, name: str) -> None:
-    for method in frame.world.methods.get(name, ()):
+    for method in frame.index.methods.get(name, ()):
         frame.open(method)
 
 
 def _loose_method(frame: Frame, node: ast.expr, receiver: Value, name: str, call: Call) -> Value:
     """A method of a tensor, or of an unknown value that its name may show to be one."""
     unknowns = receiver.each(Unknown)
-    if name == "numpy" and not call.keywords and name not in frame.world.methods:
+    if name == "numpy" and not call.keywords and name not in frame.index.methods:
         frame.evidence.host_uses[node] = "method"
     telling = name in torch_api.ONLY_TENSORS or (name == "size" and not call.keywords)
     if name in ("double", "half") and any(atom.grad for atom in unknowns):
         frame.evidence.other_precision = True
-    if name in frame.world.methods and unknowns:
+    if name in frame.index.methods and unknowns:
         _open_methods(frame, name)
         telling = False
     sure: list[Unknown] = []
@@ -247,7 +248,7 @@ def _loose_method(frame: Frame, node: ast.expr, receiver: Value, name: str, call
             result |= FLOAT | INT
         elif name == "get" and call.value(1).only(Device):
             result |= moves.or_default(call)
-        elif (op := torch_api.OPS.get(name.removesuffix("_"))) and name not in frame.world.methods:
+        elif (op := torch_api.OPS.get(name.removesuffix("_"))) and name not in frame.index.methods:
             grad = op.keeps_grad and (atom.grad or any(arg.value.grad for arg in call.everything))
             result |= value(Unknown(atom.origin, grad and name != "detach", atom.intact and not op.pair))
         else:

@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 
 from torchmod.analysis.domain.observed import Seen
 from torchmod.analysis.domain.values import BOOL, Value
+from torchmod.analysis.program.coexecution import go_together
 from torchmod.analysis.program.project import Project
 from torchmod.analysis.program.scopes import File, Scope, bare_calls, method_call
+from torchmod.analysis.torch_api import MOVE_METHODS
 from torchmod.progress import Progress
 from . import attributes, calls, statements
-from .coexecution import go_together
 from .frame import Call, Frame
 from .history import History
-from .libraries.moves import METHODS
 from .world import World
 
 _GIVE_UP_ORDER = ("base", "name", "option", "attribute", "keys", "items", "result", "parameter")
@@ -60,13 +60,13 @@ class Interpreter:
         world = self.world
         for file in world.files:
             for call in (call for statement in file.all(ast.Expr) for call in bare_calls(statement)):
-                if isinstance(name := method_call(call, *METHODS), ast.Name):
+                if isinstance(name := method_call(call, *MOVE_METHODS), ast.Name):
                     uses = (
                         use
-                        for use in world.scope_of(name).reads[name.id]
+                        for use in world.index.scope_of[name].reads[name.id]
                         if use in world.evidence.tensor_uses
                     )
-                    if any(go_together(world.scope_of(name), name, use) for use in uses):
+                    if any(go_together(world.index.scope_of[name], name, use) for use in uses):
                         world.heap.write(("is tensor", name, None), BOOL)
         self._settle()
 
@@ -76,11 +76,6 @@ class Interpreter:
             frame.history = self._histories[scope] = History()
             statements.run_scope(frame)
         return self._histories[scope]
-
-    def variable(self, name: str, node: ast.AST) -> Value:
-        """A variable of the node's scope as its statement begins."""
-        scope = self.world.scope_of(node)
-        return self.history(scope).value(name, scope.file.statement(node))
 
     def _settle(self) -> None:
         heap, top = self.world.heap, self.world.files[0].scope

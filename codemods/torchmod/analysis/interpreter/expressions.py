@@ -31,6 +31,7 @@ from torchmod.analysis.domain.values import (
     value,
 )
 from torchmod.analysis.program.scopes import FunctionNode, dotted
+from torchmod.analysis.torch_api import MOVE_METHODS
 from . import attributes, calls, containers, names, operators
 from .frame import Arg, Call, Frame, merge
 from .libraries import argparse_flags, loaders, moves, wrappers
@@ -166,7 +167,7 @@ def _call(frame: Frame, node: ast.Call) -> Value:
         return frame.call(callee, _arguments(frame, node))
     frame.evidence.values[function] = NOTHING
     receiver = evaluate(frame, function.value)
-    if function.attr in moves.METHODS and frame.heap.read(("is tensor", function.value, None), optional=True):
+    if function.attr in MOVE_METHODS and frame.heap.read(("is tensor", function.value, None), optional=True):
         receiver = frame.evidence.values[function.value] = value(receiver.as_tensor())
     call = _arguments(frame, node)
     if type(function.value) is ast.Call and frame.evidence.values[function.value.func].is_foreign(
@@ -178,7 +179,7 @@ def _call(frame: Frame, node: ast.Call) -> Value:
             case ast.Attribute(owner, "__dict__") | ast.Call(ast.Name("vars"), [owner]):
                 attributes.overwrite(frame, frame.values[owner])
     result = calls.call_method(frame, function, receiver, call)
-    if function.attr in moves.METHODS:
+    if function.attr in MOVE_METHODS:
         moves.note_in_place(frame, node, function.value, result)
     return result
 

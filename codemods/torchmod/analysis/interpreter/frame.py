@@ -74,7 +74,7 @@ class Call:
 class Frame(ABC):
     def __init__(self, world: World, scope: Scope) -> None:
         self.world = world
-        self.heap = world.heap
+        self.heap, self.index, self.classes = world.heap, world.index, world.classes
         self.evidence = world.evidence
         self.values = world.evidence.values
         self.seen = world.seen
@@ -155,7 +155,7 @@ class Frame(ABC):
     def site(self, node: ast.expr, kind: SiteKind) -> Origins:
         """The origin of a tensor that this expression makes on the host."""
         self.evidence.sites[node] = kind
-        if self.world.changes_default_device and kind != "array":
+        if self.index.sets_default_device and kind != "array":
             return ANYWHERE
         return AS_BUILT if self.fallback else frozenset({Made(node)})
 
@@ -247,8 +247,8 @@ class Frame(ABC):
                 self.evidence.registered.add(atom.site)
                 if isinstance(atom.cls, Scope):
                     self.evidence.escaped_classes.add(atom.cls)
-                    for cls in self.world.mro(atom.cls):
-                        for method in self.world.call_methods.get(cls, ()):
+                    for cls in self.classes.mro(atom.cls):
+                        for method in self.index.call_methods.get(cls, ()):
                             self.open(method)
 
     def open(self, function: Scope) -> None:

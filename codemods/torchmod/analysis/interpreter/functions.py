@@ -37,16 +37,6 @@ _KEPT = frozenset({Fixed.UNKNOWN, Fixed.BUILT})
 """The origins that mean the same to a function and to its caller."""
 
 
-def decorated_with(function: Scope, *names: str) -> bool:
-    return bool(function.decorators) and any(name in function.decorators for name in names)
-
-
-@memo
-def self_parameter(function: Scope) -> ast.arg | None:
-    is_method = function.cls and not decorated_with(function, "staticmethod", "classmethod")
-    return function.positional[0] if is_method and function.positional else None
-
-
 @memo
 def bound(member: Value, receiver: Object | Class) -> Value:
     """A class's member as an instance, or the class itself, sees it."""
@@ -54,9 +44,9 @@ def bound(member: Value, receiver: Object | Class) -> Value:
     functions = member.each(Function)
     methods = []
     for function in functions:
-        if decorated_with(function.scope, "classmethod") and isinstance(cls, Scope):
+        if function.scope.decorated_with("classmethod") and isinstance(cls, Scope):
             function = replace(function, bound=Class(cls))
-        elif isinstance(receiver, Object) and not decorated_with(function.scope, "staticmethod"):
+        elif isinstance(receiver, Object) and not function.scope.decorated_with("staticmethod"):
             function = replace(function, bound=function.bound or receiver)
         methods.append(function)
     return member.without(*functions) | value(*methods)
@@ -64,12 +54,12 @@ def bound(member: Value, receiver: Object | Class) -> Value:
 
 @memo
 def getters(member: Value) -> Value:
-    return value(*[each for each in member.each(Function) if decorated_with(each.scope, "property")])
+    return value(*[each for each in member.each(Function) if each.scope.decorated_with("property")])
 
 
 def method(frame: Frame, receiver: Object, name: str) -> Value | None:
     """A method that the project defines for this object."""
-    definer = frame.world.definer(receiver.cls, name)
+    definer = frame.classes.definer(receiver.cls, name)
     return bound(frame.heap.read(("name", definer, name)), receiver) if definer else None
 
 
@@ -109,9 +99,9 @@ def invoke(frame: Frame, function: Scope, call: Call) -> Value:
 
 def construct(frame: Frame, cls: Scope, call: Call) -> Value:
     instance = Object(cls, call.node)
-    for base in frame.world.mro(cls):
+    for base in frame.classes.mro(cls):
         if isinstance(base, Scope):
-            frame.world.instances[base].add(cls)
+            frame.classes.instances[base].add(cls)
     if (initialiser := method(frame, instance, "__init__")) is not None:
         frame.call(initialiser, call)
     else:
@@ -131,7 +121,7 @@ def enter(frame: Frame) -> None:
             given |= _as_given(_unknown_argument(frame, parameter), parameter, function)
             if (
                 parameter.annotation
-                and frame.world.value(parameter.annotation).is_foreign("torch.Tensor", torch_api.VARIABLE)
+                and frame.evidence.value(parameter.annotation).is_foreign("torch.Tensor", torch_api.VARIABLE)
                 and not frame.heap.read(("default", parameter, None), optional=True)
             ):
                 frame.evidence.tensor_parameters.add(parameter)
@@ -147,10 +137,10 @@ def enter(frame: Frame) -> None:
 def _unknown_argument(frame: Frame, parameter: ast.arg) -> Value:
     function = frame.scope
     if function.cls and function.positional and parameter is function.positional[0]:
-        if decorated_with(function, "classmethod"):
+        if function.decorated_with("classmethod"):
             return value(Class(function.cls))
-        if self_parameter(function):
-            classes = frame.world.instances[function.cls]
+        if function.self_parameter:
+            classes = frame.classes.instances[function.cls]
             if len(classes) > _MOST_SUBCLASSES:
                 return value(Object(function.cls)) | UNKNOWN
             return value(*(Object(cls) for cls in classes or [function.cls]))
@@ -191,7 +181,7 @@ def _match(frame: Frame, function: Scope, call: Call) -> Arguments:
 @memo
 def _as_given(argument: Value, parameter: ast.arg, function: Scope) -> Value:
     """Inside a function, a value is wherever the caller's argument is, whoever the caller."""
-    given, is_self = Given(parameter), parameter is self_parameter(function)
+    given, is_self = Given(parameter), parameter is function.self_parameter
     atoms: set[Atom] = set()
     for atom in argument.atoms:
         if isinstance(atom, Unknown):
@@ -251,11 +241,11 @@ def _renamed(frame: Frame, instance: Object, returned: Returned) -> ast.AST | No
     site = instance.site
     if (
         not site
-        or frame.world.scope_of(site).node is not returned.function
-        or not frame.world.layer(instance.cls)
+        or frame.index.scope_of[site].node is not returned.function
+        or not frame.classes.layer(instance.cls)
     ):
         return site
-    if isinstance(instance.cls, str) and frame.world.layer(instance.cls) in torch_api.STATEFUL_SITES:
+    if isinstance(instance.cls, str) and frame.classes.layer(instance.cls) in torch_api.STATEFUL_SITES:
         return site
     frame.evidence.renamed[returned.call].add(site)
     return returned.call

@@ -17,7 +17,7 @@ from torchmod.analysis.domain.values import (
     Value,
     value,
 )
-from torchmod.analysis.program.scopes import File, Scope
+from torchmod.analysis.program.scopes import File, Scope, is_public
 from .frame import Frame
 
 _BUILTINS = {name: value(Foreign(f"builtins.{name}")) for name in dir(builtins)}
@@ -50,7 +50,7 @@ def lookup(frame: Frame, node: ast.Name) -> Value:
 
 def starred(frame: Frame, file: File, name: str, node: ast.AST | None) -> Value | None:
     """What the file's star imports give this name. `node` is what reads it."""
-    source = _star_source(file, name) if name in frame.world.starred else None
+    source = _star_source(file, name) if name in frame.index.starred else None
     if isinstance(source, str):
         return foreign(f"{source}.{name}", node or file.source.tree.body[0])
     return _global(frame, source.scope, name, needed=node is not None) if source else None
@@ -71,20 +71,6 @@ def _star_source(file: File, name: str) -> File | str | None:
             seen.add(source)
             pending += source.stars
     return None
-
-
-def is_public(file: File, name: str) -> bool:
-    """Whether `from file import *` would bring this name, were it defined."""
-    if "__all__" not in file.scope.bindings:
-        return not name.startswith("_")
-    listed = [file.parents[binding] for binding in file.scope.bindings.get("__all__", [])]
-    if (
-        len(listed) == 1
-        and isinstance(listed[0], ast.Assign)
-        and isinstance(listed[0].value, ast.List | ast.Tuple)
-    ):
-        return any(not isinstance(each, ast.Constant) or each.value == name for each in listed[0].value.elts)
-    return True
 
 
 def foreign(name: str, node: ast.AST) -> Value:

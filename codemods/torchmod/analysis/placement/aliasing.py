@@ -6,19 +6,18 @@ from collections.abc import Callable, Iterable
 
 from torchmod.analysis.conditions.execution_order import Order
 from torchmod.analysis.conditions.guards import has_no_graph
-from torchmod.analysis.domain.values import NOTHING, Unknown
+from torchmod.analysis.domain.values import Unknown
 from torchmod.analysis.graphs.reachability import Closure
-from torchmod.analysis.interpreter.libraries.moves import METHODS
-from torchmod.analysis.interpreter.world import World
+from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import dotted, end, method_call, start
-from torchmod.analysis.torch_api import DATA_LOADER
+from torchmod.analysis.torch_api import DATA_LOADER, MOVE_METHODS
 
 Keep = Callable[[ast.AST], bool]
 
 
 def _same_object(link: ast.AST) -> bool:
     """A parameter is its argument, and a move that has nothing to do returns its receiver."""
-    return isinstance(link, ast.arg) or method_call(link, *METHODS) is not None
+    return isinstance(link, ast.arg) or method_call(link, *MOVE_METHODS) is not None
 
 
 def _same_memory(link: ast.AST) -> bool:
@@ -40,14 +39,14 @@ def _base(node: ast.expr) -> str | None:
 
 
 class Aliasing:
-    def __init__(self, world: World, order: Order) -> None:
-        self._world, self._order = world, order
-        self._evidence = world.evidence
+    def __init__(self, program: Program, order: Order) -> None:
+        self._program, self._order = program, order
+        self._evidence = program.evidence
         self._sharers: defaultdict[ast.AST, list[ast.AST]] = defaultdict(list)
         for link, sources in self._evidence.shares.items():
             for source in sources:
                 self._sharers[source].append(link)
-        self._exempt = set(world.calls_into("torch.optim.", "torch.nn.init."))
+        self._exempt = set(program.calls_into("torch.optim.", "torch.nn.init."))
         self._leaf_uses = self._through_calls(
             lambda storage: storage in self._evidence.managed or storage in self._evidence.inspected
         )
@@ -74,7 +73,7 @@ class Aliasing:
         )
         if any(self._array_is_written(each) for each in self._up(self._storage(moved), _same_memory)):
             return True
-        if self._evidence.values.get(moved, NOTHING).each(Unknown):
+        if self._evidence.value(moved).each(Unknown):
             # Of an unknown source only this much shows: whether the code keeps it under a name.
             is_kept = not isinstance(moved, ast.Name) or (
                 not self._is_replaced(moved) and self.is_read_later(moved)
@@ -111,7 +110,7 @@ class Aliasing:
 
     def _is_written_as_result(self, storage: ast.AST) -> bool:
         writes = {change for change, how in self._changes([storage]) if how == "write"} - self._exempt
-        return any(not has_no_graph(self._world, each) for each in writes)
+        return any(not has_no_graph(self._program, each) for each in writes)
 
     def makers(self, node: ast.expr) -> list[ast.AST]:
         """The expressions that may have made the tensor, of which this is perhaps a view or a moved copy."""
@@ -134,18 +133,17 @@ class Aliasing:
         """Whether the array that a tensor was made from is changed afterwards."""
         if not isinstance(site, ast.Call) or (None, "array") not in self._evidence.holders.get(site, ()):
             return False
-        scope, path = self._world.scope_of(site), _base(site.args[0])
+        scope, path = self._program.scope(site), _base(site.args[0])
         targets = [each for each in scope.file.all(ast.Subscript) if isinstance(each.ctx, ast.Store)]
         changed = [*targets, *(each.target for each in scope.file.all(ast.AugAssign))]
         same = (each for each in changed if path and _base(each) == path)
         return any(
-            end(each) > end(site) if self._world.scope_of(each) is scope else "." in str(path)
-            for each in same
+            end(each) > end(site) if self._program.scope(each) is scope else "." in str(path) for each in same
         )
 
     def is_read_later(self, name: ast.Name) -> bool:
         """Whether the variable may be read again, before it is next assigned."""
-        scope = self._world.scope_of(name)
+        scope = self._program.scope(name)
         file = scope.file
         if (
             name.id not in scope.bindings
@@ -160,7 +158,7 @@ class Aliasing:
         return any(start(read) >= end(name) for read in scope.reads[name.id])
 
     def _storage(self, node: ast.expr) -> frozenset[ast.AST]:
-        tensor = self._evidence.values.get(node, NOTHING).tensor
+        tensor = self._evidence.value(node).tensor
         return tensor.storage if tensor else frozenset()
 
     def _up(self, storage: Iterable[ast.AST], keep: Keep) -> list[ast.AST]:
@@ -197,9 +195,9 @@ class Aliasing:
         made = [each for each in self._up(self._storage(source), keep) if each is not link]
 
         def is_later(node: ast.AST) -> bool:
-            scope = self._world.scope_of(node)
+            scope = self._program.scope(node)
             file, entries = scope.file, self._order.entries(link, scope)
-            own = [each for each in made if self._world.scope_of(each) is scope]
+            own = [each for each in made if self._program.scope(each) is scope]
             if not entries:
                 return not own
             # In a loop, an earlier line runs again on the same tensor unless the loop makes a new one.
@@ -216,19 +214,19 @@ class Aliasing:
 
     def _lives(self, node: ast.expr, keep: Keep) -> bool:
         root = node
-        while (receiver := method_call(root, *METHODS)) is not None:
+        while (receiver := method_call(root, *MOVE_METHODS)) is not None:
             root = receiver
-        scope = self._world.scope_of(node)
+        scope = self._program.scope(node)
         dead: set[object] = set()
         if isinstance(root, ast.Name) and (self._is_replaced(root) or not self.is_read_later(root)):
             dead = {(scope, root.id)}
-        held = self._evidence.values.get(root, NOTHING)
+        held = self._evidence.value(root)
         storage = self._up(self._storage(node), keep)
         loaders = self._evidence.foreign_calls.get(DATA_LOADER, set())
         if dead and not held.grad and all(each in loaders for each in self._storage(root)):
             return False
         is_open = any(
-            isinstance(each, ast.arg) and self._world.scope_of(each) in self._evidence.open_functions
+            isinstance(each, ast.arg) and self._program.scope(each) in self._evidence.open_functions
             for each in storage
         )
         if not storage or is_open or held.each(Unknown):
@@ -237,7 +235,7 @@ class Aliasing:
 
     def _is_replaced(self, name: ast.Name) -> bool:
         """As in `x = x.cuda()`."""
-        statement = self._world.scope_of(name).file.statement(name)
+        statement = self._program.file(name).statement(name)
         targets = statement.targets if isinstance(statement, ast.Assign) else []
         bound = [each for target in targets for each in ast.walk(target) if isinstance(each, ast.Name)]
         return any(each.id == name.id and isinstance(each.ctx, ast.Store) for each in bound)

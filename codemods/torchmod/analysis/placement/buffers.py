@@ -7,8 +7,7 @@ from torchmod.analysis import torch_api
 from torchmod.analysis.devices.assignments import attribute_readers
 from torchmod.analysis.domain.origins import Fixed, Given, Made, Moved, Origins
 from torchmod.analysis.domain.values import Object, Unknown
-from torchmod.analysis.interpreter.functions import self_parameter
-from torchmod.analysis.interpreter.world import World
+from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import Scope, dotted, method_call, start
 from .aliasing import Aliasing
 from .constraints import DeviceConstraint
@@ -16,33 +15,37 @@ from .locations import Placement
 
 
 def as_buffer(
-    world: World,
+    program: Program,
     placement: Placement,
     aliasing: Aliasing,
     site: ast.expr,
     clashes: Sequence[DeviceConstraint],
 ) -> tuple[ast.Assign, Origins] | None:
     """The assignment that should register the tensor made at `site`, and where the buffer will be."""
-    scope = world.scope_of(site)
-    own = self_parameter(scope)
-    if not (own and scope.cls and world.layer(scope.cls) and scope.name == "__init__"):
+    scope = program.scope(site)
+    own = scope.self_parameter
+    if not (own and scope.cls and program.classes.layer(scope.cls) and scope.name == "__init__"):
         return None
-    stores = [each for each in world.evidence.stores.values() if each.scope is scope]
+    stores = [each for each in program.evidence.stores.values() if each.scope is scope]
     holders = [each for each in stores if Made(site) in placement.terms(each.value.origins, scope)]
     # `.half()` and `.double()` would cast a buffer, and a module is no place for what numpy also holds.
-    if len(holders) != 1 or world.evidence.other_precision or aliasing.writes_through(site):
+    if len(holders) != 1 or program.evidence.other_precision or aliasing.writes_through(site):
         return None
     store, name = holders[0], holders[0].target.attr
     statement = scope.file.parents[store.target]
     if not isinstance(statement, ast.Assign) or len(statement.targets) > 1 or not store.value.is_tensor:
         return None
-    is_taken = name in torch_api.MODULE_ATTRIBUTES or world.definer(scope.cls, name) or name.startswith("__")
-    owners = (each.owner.each(Object) for each in world.stores_of(name) if each is not store)
-    is_alone = not any(_is_kin(world, each.cls, scope.cls) for found in owners for each in found)
-    is_alone &= not any(each.owner.each(Unknown) for each in world.stores_of(name))
+    is_taken = (
+        name in torch_api.MODULE_ATTRIBUTES
+        or program.classes.definer(scope.cls, name)
+        or name.startswith("__")
+    )
+    owners = (each.owner.each(Object) for each in program.stores_of(name) if each is not store)
+    is_alone = not any(_is_kin(program, each.cls, scope.cls) for found in owners for each in found)
+    is_alone &= not any(each.owner.each(Unknown) for each in program.stores_of(name))
     is_own = dotted(store.target.value) == own.arg and not isinstance(statement.value, ast.Tuple)
     initialised = (each for each in scope.file.all(ast.Call) if method_call(each, "__init__"))
-    is_ready = any(world.scope_of(each) is scope and start(each) < start(statement) for each in initialised)
+    is_ready = any(program.scope(each) is scope and start(each) < start(statement) for each in initialised)
     if (
         is_taken
         or not (is_alone and is_own and is_ready)
@@ -50,15 +53,17 @@ def as_buffer(
         or aliasing.is_trained(statement.value)
     ):
         return None
-    users = {self_parameter(world.scope_of(each)) for each in attribute_readers(world, name)} - {own}
+    users = {program.scope(each).self_parameter for each in attribute_readers(program, name)} - {own}
     places = frozenset(
-        Given(each) for each in users if each and _is_kin(world, world.scope_of(each).cls, scope.cls)
+        Given(each) for each in users if each and _is_kin(program, program.scope(each).cls, scope.cls)
     )
     return (statement, places) if places and _follows(placement, places, clashes) else None
 
 
-def _is_kin(world: World, first: Scope | str | None, second: Scope) -> bool:
-    return isinstance(first, Scope) and (first in world.mro(second) or second in world.mro(first))
+def _is_kin(program: Program, first: Scope | str | None, second: Scope) -> bool:
+    return isinstance(first, Scope) and (
+        first in program.classes.mro(second) or second in program.classes.mro(first)
+    )
 
 
 def _follows(placement: Placement, places: frozenset[Given], clashes: Sequence[DeviceConstraint]) -> bool:

@@ -9,7 +9,7 @@ from torchmod.analysis.domain.evidence import Invocation, Operand
 from torchmod.analysis.domain.fast_records import memo, record, replace
 from torchmod.analysis.domain.origins import Fixed, Given, Made, Moved
 from torchmod.analysis.domain.values import Unknown
-from torchmod.analysis.interpreter.world import World
+from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import Scope
 from .locations import Placement, Terms
 
@@ -37,9 +37,9 @@ def _sites(terms: Terms) -> list[ast.expr]:
     return [term.node for term in terms if type(term) is Made]
 
 
-def find_contacts(world: World, placement: Placement) -> list[DeviceConstraint]:
+def find_contacts(program: Program, placement: Placement) -> list[DeviceConstraint]:
     pending: list[DeviceConstraint] = []
-    for meeting in world.evidence.meetings.values():
+    for meeting in program.evidence.meetings.values():
         placed = [(operand, placement.of(operand, meeting.scope)) for operand in meeting.operands]
         for (subject, own), (partner, other) in permutations(dict.fromkeys(placed), 2):
             if own and other and not (meeting.fallback and _may_be_on_device(other)):
@@ -53,7 +53,7 @@ def find_contacts(world: World, placement: Placement) -> list[DeviceConstraint]:
             key = (parameter, contact.other, subject.lenient, subject.written, partner.lenient)
             if key not in lifted:
                 lifted.add(key)
-                pending += _in_callers(world, placement, contact, parameter)
+                pending += _in_callers(program, placement, contact, parameter)
     return pending
 
 
@@ -63,19 +63,19 @@ def _may_be_on_device(terms: Terms) -> bool:
 
 
 def _in_callers(
-    world: World, placement: Placement, contact: DeviceConstraint, parameter: ast.arg
+    program: Program, placement: Placement, contact: DeviceConstraint, parameter: ast.arg
 ) -> Iterator[DeviceConstraint]:
     # What a function moves, or keeps, for some of its callers says nothing about the others.
     is_mixed = not contact.other.isdisjoint({Fixed.FOLLOWS, Fixed.UNKNOWN})
     moves = [term for term in contact.other if isinstance(term, Moved) and not is_mixed]
     settled = (contact.other & {Fixed.HOST, Fixed.BUILT}).union(
-        term for term in moves if not depends_on_caller(world, term.node)
+        term for term in moves if not depends_on_caller(program, term.node)
     )
-    for call in world.calls_of(contact.scope):
-        subject = _argument(world, call, parameter, contact.subject)
+    for call in program.calls_of(contact.scope):
+        subject = _argument(program, call, parameter, contact.subject)
         own = placement.of(subject, call.caller)
         passed = [
-            _argument(world, call, t.parameter, contact.partner)
+            _argument(program, call, t.parameter, contact.partner)
             for t in contact.other
             if isinstance(t, Given) and t.parameter is not parameter
         ]
@@ -87,8 +87,8 @@ def _in_callers(
             )
 
 
-def _argument(world: World, call: Invocation, parameter: ast.arg, role: Operand) -> Operand:
+def _argument(program: Program, call: Invocation, parameter: ast.arg, role: Operand) -> Operand:
     node, given = call.arguments[parameter]
-    proved = parameter in world.evidence.tensor_parameters and not given.without(*given.each(Unknown)).atoms
+    proved = parameter in program.evidence.tensor_parameters and not given.without(*given.each(Unknown)).atoms
     kind = "tensor" if given.is_tensor or proved else role.kind
     return replace(role, node=node if given.is_tensor or proved else None, origins=given.origins, kind=kind)

@@ -12,9 +12,8 @@ from torchmod.analysis.devices.selection import Devices
 from torchmod.analysis.domain.fast_records import memo
 from torchmod.analysis.domain.origins import AS_BUILT, Fixed, Given, Made, Moved, Origins
 from torchmod.analysis.domain.values import NOTHING, Device, Object, TensorType, Unknown, Value
-from torchmod.analysis.interpreter.coexecution import go_together
-from torchmod.analysis.interpreter.driver import Interpreter
-from torchmod.analysis.interpreter.functions import self_parameter
+from torchmod.analysis.inference import Program
+from torchmod.analysis.program.coexecution import go_together
 from torchmod.analysis.program.scopes import Scope, argument, dotted, method_call, start
 from .locations import Placement, Terms
 
@@ -36,17 +35,16 @@ def _in_order(scope: Scope) -> list[str]:
 
 
 class Anchors:
-    def __init__(self, interpreter: Interpreter, devices: Devices, placement: Placement) -> None:
-        self._interpreter = interpreter
-        self._world = interpreter.world
+    def __init__(self, program: Program, devices: Devices, placement: Placement) -> None:
+        self._program = program
         self._devices = devices
         self._placement = placement
 
     def find(self, node: ast.expr, targets: Terms, partner: ast.expr | None = None) -> Anchor | None:
         """Inside modules and helpers, a tensor or layer at hand; in scripts, the chosen device."""
-        scope = self._world.scope_of(node)
+        scope = self._program.scope(node)
         in_script = all(isinstance(term, Moved) for term in targets) and not (
-            scope.cls and self._world.layer(scope.cls)
+            scope.cls and self._program.classes.layer(scope.cls)
         )
         chosen = self._chosen(node, targets) if in_script else None
         if not chosen and partner and (path := dotted(partner)):
@@ -55,7 +53,7 @@ class Anchors:
 
     def nearby(self, node: ast.expr, targets: Terms, *, exactly: bool = False) -> Anchor | None:
         """Unless `exactly`, a parameter will do that every caller passes on the same device."""
-        scope = self._world.scope_of(node)
+        scope = self._program.scope(node)
         wider = targets | {
             Given(each) for each in scope.parameters if not exactly and self._always_at(each, targets)
         }
@@ -70,7 +68,7 @@ class Anchors:
         ground = self._placement.ground(targets) - {Fixed.FOLLOWS}
         own = self._placement.ground({Given(parameter)}) - {Fixed.FOLLOWS}
         is_sure = all(
-            isinstance(t, Moved) and not guards.depends_on_caller(self._world, t.node) for t in ground | own
+            isinstance(t, Moved) and not guards.depends_on_caller(self._program, t.node) for t in ground | own
         )
         return all(terms <= targets for terms in passed) or bool(ground and own and is_sure)
 
@@ -80,7 +78,7 @@ class Anchors:
         hidden = scope.shared | (scope.transient if in_comprehension else set())
         first = sorted(mentioned & scope.bindings.keys(), key=lambda name: _first_binding(scope, name))
         for name in chain(first, (name for name in _in_order(scope) if name not in mentioned)):
-            held = self._interpreter.variable(name, node)
+            held = self._program.variable(name, node)
             if name in hidden or not self._is_tensor(node, name, held):
                 continue
             terms = self._placement.terms(held.origins, scope)
@@ -91,7 +89,7 @@ class Anchors:
         unknowns = held.each(Unknown)
         if not held or held.without(*unknowns).atoms:
             return False
-        evidence, scope = self._world.evidence, self._world.scope_of(node)
+        evidence, scope = self._program.evidence, self._program.scope(node)
         if all(
             each.intact and getattr(each.origin, "parameter", None) in evidence.tensor_parameters
             for each in unknowns
@@ -101,7 +99,7 @@ class Anchors:
         return any(go_together(scope, node, use) for use in uses)
 
     def _own_layer(self, node: ast.expr, scope: Scope, targets: Terms) -> Anchor | None:
-        world, own = self._world, self_parameter(scope)
+        program, own = self._program, scope.self_parameter
         if (
             not own
             or not scope.cls
@@ -110,22 +108,22 @@ class Anchors:
         ):
             return None
         origins = frozenset({Given(own)})
-        if world.is_lightning(scope.cls):
+        if program.classes.is_lightning(scope.cls):
             return Anchor(f"{own.arg}.device", origins)
-        if world.layer(scope.cls) in torch_api.WEIGHT_LAYERS:
+        if program.classes.layer(scope.cls) in torch_api.WEIGHT_LAYERS:
             return Anchor(f"{own.arg}.weight.device", origins)
-        classes = world.instances[scope.cls] or {scope.cls}
-        bases = (each for each in world.mro(scope.cls) if isinstance(each, Scope))
-        stores = [each for cls in bases for each in world.initialised.get(cls, ())]
+        classes = program.classes.instances[scope.cls] or {scope.cls}
+        bases = (each for each in program.classes.mro(scope.cls) if isinstance(each, Scope))
+        stores = [each for cls in bases for each in program.index.initialised.get(cls, ())]
         used = {each.attr for each in ast.walk(scope.node) if isinstance(each, ast.Attribute)}
         found = []
         for statement, name in stores:
-            paths = {self._weight_of(world.heap.peek(("attribute", cls, name))) for cls in classes}
+            paths = {self._weight_of(program.attribute(cls, name)) for cls in classes}
             if len(paths) == 1 and (path := paths.pop()) is not None:
                 found.append(
                     (name not in used, len(path), start(statement), f"{own.arg}.{name}{path}.device")
                 )
-        return Anchor(min(found)[-1], origins) if found and world.layer(scope.cls) else None
+        return Anchor(min(found)[-1], origins) if found and program.classes.layer(scope.cls) else None
 
     def _weight_of(self, member: Value) -> str | None:
         """The path from a module's attribute to a parameter that is always there."""
@@ -133,7 +131,7 @@ class Anchors:
             return None
         if member.tensor and not member.atoms:
             return ""
-        kinds = {self._world.layer(each.cls) for each in member.only(Object)}
+        kinds = {self._program.classes.layer(each.cls) for each in member.only(Object)}
         if kinds and kinds <= torch_api.WEIGHT_LAYERS:
             return ".weight"
         if kinds and kinds <= torch_api.RECURRENT:
@@ -151,8 +149,8 @@ class Anchors:
         return Anchor(device, frozenset(map(Moved, moves))) if device else None
 
     def _same_device(self, node: ast.expr, move: ast.expr) -> str | Definition | None:
-        world, values = self._world, self._world.evidence.values
-        if move in world.seen or not isinstance(move, ast.Call):
+        program, values = self._program, self._program.evidence.values
+        if move in program.seen or not isinstance(move, ast.Call):
             return self._devices.at(node).device
         given = argument(move, 0 if method_call(move, "to", "cuda") else None, "device")
         if given is not None and method_call(move, "cuda") is None:
@@ -172,17 +170,17 @@ class Anchors:
         places = [each.node for each in named.each(TensorType) if each.cuda and len(named.atoms) > 1] or [
             move
         ]
-        wanted = cuda_switches.guarding(world, places[0])
+        wanted = cuda_switches.guarding(program, places[0])
         # Under any other test, a `.cuda()` happens at times that cannot be told from here.
         tests = [
             test
-            for test, _ in cuda_switches.conditions(world, places[0])
+            for test, _ in cuda_switches.conditions(program, places[0])
             if "__name__" not in ast.unparse(test)
         ]
         if (
             given is not None
             or (tests and not wanted)
-            or (not wanted and guards.earlier_returns(world, move))
+            or (not wanted and guards.earlier_returns(program, move))
         ):
             return None
         there = self._devices.at(move, wanted)
@@ -191,12 +189,12 @@ class Anchors:
 
     def _same_variable(self, node: ast.expr, given: ast.expr) -> str | None:
         """A device of which nothing is known can still be named where its variable means the same."""
-        scope, path = self._world.scope_of(node), dotted(given)
-        if not path or self._world.scope_of(given) is not scope:
+        scope, path = self._program.scope(node), dotted(given)
+        if not path or self._program.scope(given) is not scope:
             return None
         root = path.partition(".")[0]
         bindings = scope.bindings.get(root, [])
-        held = self._world.evidence.values.get(given, NOTHING)
+        held = self._program.evidence.value(given)
         is_set = (
             len(bindings) < 2
             and all(start(each) < start(node) for each in bindings)

@@ -4,7 +4,7 @@ import ast
 from dataclasses import dataclass
 
 from torchmod.analysis.domain.origins import Moved
-from torchmod.analysis.interpreter.world import World
+from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import argument, dotted, method_call, start
 from torchmod.analysis.torch_api import VARIABLE
 from .aliasing import Aliasing
@@ -21,19 +21,19 @@ class LostLeaf:
     is_parameter: bool
 
 
-def lost_leaf(world: World, aliasing: Aliasing, call: ast.Call) -> LostLeaf | None:
+def lost_leaf(program: Program, aliasing: Aliasing, call: ast.Call) -> LostLeaf | None:
     """For a move that comes after `requires_grad`, and whose result is used as only a leaf can be."""
     if not method_call(call, *COPYING):
         return None
-    scope = world.scope_of(call)
+    scope = program.scope(call)
     parents, copy = scope.file.parents, call
     while isinstance(outer := parents.get(parents[copy]), ast.Call) and method_call(outer, *COPYING) is copy:
         copy = outer
     leaf: ast.expr = copy
     is_moved = False
     while receiver := method_call(leaf, *COPYING):
-        leaf, is_moved = receiver, is_moved or Moved(leaf) in world.value(leaf).origins
-    if not is_moved or not (held := world.value(leaf).tensor) or not world.value(copy).is_tensor:
+        leaf, is_moved = receiver, is_moved or Moved(leaf) in program.value(leaf).origins
+    if not is_moved or not (held := program.value(leaf).tensor) or not program.value(copy).is_tensor:
         return None
     # Such code only ever ran with the copy, and would raise on a leaf.
     if aliasing.is_written_as_result(copy):
@@ -42,45 +42,45 @@ def lost_leaf(world: World, aliasing: Aliasing, call: ast.Call) -> LostLeaf | No
     targets = getattr(user, "targets", ())
     is_parameter = "parameter" in held.roles
     is_stored = is_parameter and any(isinstance(each, ast.Attribute) for each in targets)
-    if is_stored and any(_gets_plain_tensor(world, each) for each in targets):
+    if is_stored and any(_gets_plain_tensor(program, each) for each in targets):
         return None
     if isinstance(leaf, ast.Call):
-        is_lost = makes_leaf(world, leaf) and (is_stored or aliasing.is_used_as_leaf(copy))
+        is_lost = makes_leaf(program, leaf) and (is_stored or aliasing.is_used_as_leaf(copy))
     else:
         is_rebound = any(dotted(each) == dotted(leaf) is not None for each in targets)
         is_needed = scope.name == "__init__" if is_stored else aliasing.is_used_as_leaf(copy)
-        is_lost = is_rebound and is_needed and aliasing.is_trained(leaf) and not _was_handed_on(world, leaf)
+        is_lost = is_rebound and is_needed and aliasing.is_trained(leaf) and not _was_handed_on(program, leaf)
     return LostLeaf(leaf, copy, is_parameter) if is_lost else None
 
 
-def _gets_plain_tensor(world: World, target: ast.expr) -> bool:
+def _gets_plain_tensor(program: Program, target: ast.expr) -> bool:
     """Whether the attribute is also assigned what a module refuses in place of a parameter."""
-    others = [each for each in world.stores_of(getattr(target, "attr", "")) if each.target is not target]
+    others = [each for each in program.stores_of(getattr(target, "attr", "")) if each.target is not target]
     for source in (each.node for each in others if each.value.present):
         while receiver := method_call(source, *COPYING):
             source = receiver
-        if not (tensor := world.value(source).tensor) or "parameter" not in tensor.roles:
+        if not (tensor := program.value(source).tensor) or "parameter" not in tensor.roles:
             return True
     return False
 
 
-def _was_handed_on(world: World, variable: ast.expr) -> bool:
+def _was_handed_on(program: Program, variable: ast.expr) -> bool:
     """Whether something else, such as an optimizer, may have got the tensor before this point."""
-    scope, path = world.scope_of(variable), dotted(variable)
+    scope, path = program.scope(variable), dotted(variable)
     file = scope.file
     same = (
-        each for each in file.all(type(variable)) if world.scope_of(each) is scope and dotted(each) == path
+        each for each in file.all(type(variable)) if program.scope(each) is scope and dotted(each) == path
     )
     earlier = [file.parents[each] for each in same if start(each) < start(file.statement(variable))]
     made = [each for each in earlier if isinstance(each, ast.Assign) and isinstance(each.value, ast.Call)]
     return not made or not all(each in made or isinstance(each, ast.Attribute) for each in earlier)
 
 
-def makes_leaf(world: World, call: ast.Call) -> bool:
-    callee = world.value(call.func)
+def makes_leaf(program: Program, call: ast.Call) -> bool:
+    callee = program.value(call.func)
     if callee.is_foreign("torch.nn.Parameter"):
         return argument(call, 0, "data") is not None
     if method_call(call, "requires_grad_"):
         return not call.args and not call.keywords
     flag = argument(call, 1 if callee.is_foreign(VARIABLE) else None, "requires_grad")
-    return getattr(flag, "value", None) is True and not world.callees(call)
+    return getattr(flag, "value", None) is True and not program.callees(call)

@@ -1,6 +1,6 @@
 """What Lightning 2 renamed and removed, and which modules it places."""
 
-from torchmod.analysis.interpreter.world import World
+from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import Scope
 from torchmod.analysis.torch_api import LIGHTNING_PACKAGES
 
@@ -48,13 +48,13 @@ def advice(name: str) -> str:
     return REMOVED.get(name, "use `accelerator` and `devices`")
 
 
-def is_managed(world: World, cls: Scope) -> bool:
+def is_managed(program: Program, cls: Scope) -> bool:
     """Whether it is a LightningModule that only a `Trainer` runs, and so moves."""
-    if not world.is_lightning(cls):
+    if not program.classes.is_lightning(cls):
         return False
-    own = [each for each in world.methods.get("forward", ()) if each.cls in world.mro(cls)]
-    callers = (call.caller for each in own for call in world.calls_of(each))
-    is_called = any(not (each.cls and world.is_lightning(each.cls)) for each in callers)
+    own = [each for each in program.index.methods.get("forward", ()) if each.cls in program.classes.mro(cls)]
+    callers = (call.caller for each in own for call in program.calls_of(each))
+    is_called = any(not (each.cls and program.classes.is_lightning(each.cls)) for each in callers)
     return not is_called and (
-        not world.instances[cls] or not TRAINERS.isdisjoint(world.evidence.foreign_calls)
+        not program.classes.instances[cls] or not TRAINERS.isdisjoint(program.evidence.foreign_calls)
     )

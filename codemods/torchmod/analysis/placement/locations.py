@@ -8,7 +8,7 @@ from torchmod.analysis.domain.evidence import Invocation, Meeting, Operand
 from torchmod.analysis.domain.fast_records import memo
 from torchmod.analysis.domain.origins import Fixed, Given, Made, Met, Moved, Origin, Origins, Returned
 from torchmod.analysis.graphs.reachability import Closure
-from torchmod.analysis.interpreter.world import World
+from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import Scope
 
 Term = Fixed | Made | Moved | Given
@@ -41,10 +41,10 @@ class Placement:
     """Placement in the program as it will be once `settled` sites and `moved` operands have their fixes."""
 
     def __init__(
-        self, world: World, settled: Mapping[ast.expr, Origins], moved: Mapping[ast.expr, Origins]
+        self, program: Program, settled: Mapping[ast.expr, Origins], moved: Mapping[ast.expr, Origins]
     ) -> None:
-        self._world = world
-        self._evidence = evidence = world.evidence
+        self._program = program
+        self._evidence = evidence = program.evidence
         self._settled = settled
         self._moved = moved
         self._table: dict[Origin, Terms] = dict.fromkeys(
@@ -77,9 +77,7 @@ class Placement:
 
     def _find_terms(self, origins: Origins, scope: Scope) -> Terms:
         found = self._after_moves(self._resolve(origins))
-        foreign = [
-            t for t in found if isinstance(t, Given) and self._world.scope_of(t.parameter) is not scope
-        ]
+        foreign = [t for t in found if isinstance(t, Given) and self._program.scope(t.parameter) is not scope]
         if not foreign:
             return found
         passed = self._after_moves(self.ground(foreign))
@@ -104,7 +102,7 @@ class Placement:
     def passed(self, parameter: ast.arg) -> list[Terms]:
         """Where the argument is in each call."""
         if parameter not in self._passed:
-            calls = self._world.calls_of(self._world.scope_of(parameter))
+            calls = self._program.calls_of(self._program.scope(parameter))
             self._passed[parameter] = [
                 self._after_moves(self._resolve(self._given(c, parameter))) for c in calls
             ]
@@ -116,14 +114,16 @@ class Placement:
 
     def _from_callers(self, parameter: ast.arg) -> tuple[list[Term], list[ast.arg]]:
         """Where an argument is, as far as the callers say, and their own parameters that they pass on."""
-        function, passed = self._world.scope_of(parameter), _EMPTY.union(*self.passed(parameter))
+        function, passed = self._program.scope(parameter), _EMPTY.union(*self.passed(parameter))
         found: list[Term] = [term for term in passed if not isinstance(term, Given)]
-        if function.name == "forward" and function.cls and self._world.layer(function.cls):
+        if function.name == "forward" and function.cls and self._program.classes.layer(function.cls):
             found.append(Fixed.FOLLOWS)
         elif function in self._evidence.open_functions:
             # A new module is on the host, and so is what a loader hands to a transform.
             on_host = function.name == "__init__" and parameter in function.positional[:1]
-            on_host |= function.name == "__call__" and not (function.cls and self._world.layer(function.cls))
+            on_host |= function.name == "__call__" and not (
+                function.cls and self._program.classes.layer(function.cls)
+            )
             found.append(Fixed.BUILT if on_host else Fixed.UNKNOWN)
         return found, [term.parameter for term in passed if isinstance(term, Given)]
 
@@ -147,7 +147,7 @@ class Placement:
                 new = self._resolve(pending.pop()) - found
                 found |= new
                 for parameter in (term.parameter for term in new if isinstance(term, Given)):
-                    calls = self._world.calls_of(self._world.scope_of(parameter))
+                    calls = self._program.calls_of(self._program.scope(parameter))
                     pending += [self._given(call, parameter) for call in calls]
             self._sources[move] = {
                 term for term in found if not isinstance(term, Moved) and term is not Fixed.HOST

@@ -15,9 +15,9 @@ from torchmod.analysis.conditions.guards import depends_on_caller
 from torchmod.analysis.devices.selection import Devices
 from torchmod.analysis.domain.fast_records import memo
 from torchmod.analysis.domain.origins import ON_HOST, Fixed, Given, Made, Moved, Origins
-from torchmod.analysis.domain.values import NOTHING, Object
+from torchmod.analysis.domain.values import Object
 from torchmod.analysis.graphs.union_find import Partition
-from torchmod.analysis.interpreter.driver import Interpreter
+from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import File, Scope, bare_calls, dotted, start
 from .aliasing import Aliasing
 from .buffers import as_buffer
@@ -52,28 +52,27 @@ def _is_given(terms: Terms) -> bool:
 
 class _Solver:
     def __init__(
-        self, interpreter: Interpreter, devices: Devices, aliasing: Aliasing, editable: Collection[File]
+        self, program: Program, devices: Devices, aliasing: Aliasing, editable: Collection[File]
     ) -> None:
-        self.interpreter, self.devices, self.aliasing, self.editable = (
-            interpreter,
+        self.program, self.devices, self.aliasing, self.editable = (
+            program,
             devices,
             aliasing,
             editable,
         )
-        self.world = interpreter.world
-        self.evidence = self.world.evidence
+        self.evidence = self.program.evidence
         self.settled: dict[ast.expr, Origins] = {}
         self.moved: dict[ast.expr, Origins] = {}
         self._beside: defaultdict[tuple[Scope, Term], set[tuple[Terms, Terms]]] = defaultdict(set)
         """Both sides of each strict meeting with an argument, by its scope and one place of the first."""
         self._by_site: defaultdict[ast.expr, list[DeviceConstraint]] = defaultdict(list)
-        placement = Placement(self.world, {}, {})
-        moves = (move for move in self.evidence.move_sources if any(conditions(self.world, move)))
+        placement = Placement(self.program, {}, {})
+        moves = (move for move in self.evidence.move_sources if any(conditions(self.program, move)))
         sources = (
-            placement.terms(self.evidence.move_sources[each], self.world.scope_of(each)) for each in moves
+            placement.terms(self.evidence.move_sources[each], self.program.scope(each)) for each in moves
         )
         self._guarded = {term.node for terms in sources for term in terms if isinstance(term, Made)}
-        self.result = Strays(placement, find_contacts(self.world, placement))
+        self.result = Strays(placement, find_contacts(self.program, placement))
 
     def solve(self) -> Strays:
         result = self.result
@@ -84,11 +83,11 @@ class _Solver:
             self.settled[node] = (
                 self.evidence.discarded if node in result.rebinds else self.evidence.move_sources
             )[node]
-            result.groups.join(*bare_calls(self.world.scope_of(node).file.statement(node)))
+            result.groups.join(*bare_calls(self.program.file(node).statement(node)))
         changed = bool(self.settled) or self._settle_round()
         while changed:
-            result.placement = Placement(self.world, self.settled, self.moved)
-            result.contacts = find_contacts(self.world, result.placement)
+            result.placement = Placement(self.program, self.settled, self.moved)
+            result.contacts = find_contacts(self.program, result.placement)
             changed = self._settle_round()
         fixed = result.sites.keys() | result.casts | result.rebinds | result.stuck.keys()
         fixed |= set(result.buffers.values())
@@ -99,7 +98,7 @@ class _Solver:
                 if isinstance(term, Made) and term.node in fixed
             ]
             if both:
-                both.sort(key=self.world.position)
+                both.sort(key=self.program.position)
                 result.groups.join(
                     *both, *([contact.subject.node] if contact.subject.node in result.operands else [])
                 )
@@ -107,7 +106,7 @@ class _Solver:
 
     def _can_rebind(self, move: ast.expr) -> bool:
         placement = self.result.placement
-        scope = self.world.scope_of(move)
+        scope = self.program.scope(move)
         to_host = self.evidence.discarded[move] == ON_HOST
         source = placement.ground(placement.terms(self.evidence.move_sources[move], scope)) - {Fixed.FOLLOWS}
         if not to_host and source and all(isinstance(term, Moved) for term in source):
@@ -142,7 +141,7 @@ class _Solver:
     def _settle_round(self) -> bool:
         """Fixes the tensors that are stray now, and says whether there were any to fix."""
         result = self.result
-        anchors = Anchors(self.interpreter, self.devices, result.placement)
+        anchors = Anchors(self.program, self.devices, result.placement)
         self._beside.clear()
         self._by_site.clear()
         for contact in result.contacts:
@@ -152,7 +151,7 @@ class _Solver:
                 self._by_site[site].append(contact)
         found = (
             (site, [c for c in self._by_site[site] if self._is_stray(site, c)])
-            for site in sorted(self._by_site, key=lambda site: (start(site), self.world.position(site)))
+            for site in sorted(self._by_site, key=lambda site: (start(site), self.program.position(site)))
         )
         strays = {site: clashes for site, clashes in found if clashes}
         before = len(self.settled) + len(self.moved)
@@ -181,24 +180,24 @@ class _Solver:
         shared |= site in self._guarded and len(contact.own) > len(contact.sites)
         if contact.subject.lenient or shared or Fixed.UNKNOWN in contact.own or inside in self.moved:
             return False
-        if self.devices.order.is_within(self.world.scope_of(site), contact.scope):
+        if self.devices.order.is_within(self.program.scope(site), contact.scope):
             return self._is_off_host(contact.other)
         # It came in from a caller inside a container, and may meet there what another caller passed.
         return self._is_sure(contact.other)
 
     def _can_make_elsewhere(self, site: ast.expr, clashes: list[DeviceConstraint]) -> bool:
-        scope = self.world.scope_of(site)
+        scope = self.program.scope(site)
         if self.evidence.sites[site] in ("other", "discarded") or scope.file not in self.editable:
             return False
-        if any(each.cls and self.world.is_dataset(each.cls) for each in scope.outward()):
+        if any(each.cls and self.program.classes.is_dataset(each.cls) for each in scope.outward()):
             return False
         elsewhere = [contact for contact in clashes if contact.scope is not scope]
-        if scope.name == "__init__" and scope.cls and self.world.layer(scope.cls) and elsewhere:
+        if scope.name == "__init__" and scope.cls and self.program.classes.layer(scope.cls) and elsewhere:
             return False
         return not self.aliasing.writes_through(site)
 
     def _make_elsewhere(self, anchors: Anchors, site: ast.expr, clashes: list[DeviceConstraint]) -> None:
-        scope = self.world.scope_of(site)
+        scope = self.program.scope(site)
         pins = [
             each for each in self._by_site[site] if not each.partner.lenient and self._is_pinned(each.other)
         ]
@@ -221,17 +220,17 @@ class _Solver:
             self.result.sites[site], self.settled[site] = anchor, anchor.origins
 
     def _make_buffer(self, site: ast.expr, clashes: list[DeviceConstraint]) -> None:
-        scope = self.world.scope_of(site)
+        scope = self.program.scope(site)
         later = [each for each in self._by_site[site] if each.scope is not scope and not each.partner.lenient]
         if scope.file not in self.editable or any(self._is_pinned(each.other) for each in later):
             return
-        if found := as_buffer(self.world, self.result.placement, self.aliasing, site, clashes):
+        if found := as_buffer(self.program, self.result.placement, self.aliasing, site, clashes):
             self.result.buffers[found[0]], self.settled[site] = site, found[1]
 
     def _source_in_place(self, cast: ast.expr, targets: Terms) -> Terms | None:
         """Where the receiver of a host cast is, if the result can simply stay there."""
         placement = self.result.placement
-        source = placement.terms(self.evidence.move_sources[cast], self.world.scope_of(cast))
+        source = placement.terms(self.evidence.move_sources[cast], self.program.scope(cast))
         ground = placement.ground(source)
         is_placed = all(isinstance(term, Given | Moved) for term in source)
         follows = is_on_device(ground) and not any(
@@ -274,7 +273,7 @@ class _Solver:
         ground = self.result.placement.ground(terms) - {Fixed.FOLLOWS}
         moves = [term.node for term in ground if isinstance(term, Moved)]
         return 0 < len(moves) == len(ground) and not any(
-            depends_on_caller(self.world, each) for each in moves
+            depends_on_caller(self.program, each) for each in moves
         )
 
     def _model_anchor(self, contact: DeviceConstraint) -> Anchor | None:
@@ -282,14 +281,12 @@ class _Solver:
         callee = contact.node.func if isinstance(contact.node, ast.Call) else None
         if contact.partner.kind != "module" or not callee or not (path := dotted(callee)):
             return None
-        models = self.evidence.values.get(callee, NOTHING).only(Object)
+        models = self.evidence.value(callee).only(Object)
         has_weights = models and all(
-            self.world.layer(each.cls) not in (None, *torch_api.LOSSES) for each in models
+            self.program.classes.layer(each.cls) not in (None, *torch_api.LOSSES) for each in models
         )
         return Anchor(f"next({path}.parameters()).device", frozenset(contact.other)) if has_weights else None
 
 
-def find_strays(
-    interpreter: Interpreter, devices: Devices, aliasing: Aliasing, editable: Collection[File]
-) -> Strays:
-    return _Solver(interpreter, devices, aliasing, editable).solve()
+def find_strays(program: Program, devices: Devices, aliasing: Aliasing, editable: Collection[File]) -> Strays:
+    return _Solver(program, devices, aliasing, editable).solve()

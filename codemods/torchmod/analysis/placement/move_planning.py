@@ -20,8 +20,7 @@ from torchmod.analysis.domain.values import (
     TensorType,
     Unknown,
 )
-from torchmod.analysis.interpreter.functions import self_parameter
-from torchmod.analysis.interpreter.world import World
+from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import Scope, dotted, end, method_call, start
 from .aliasing import Aliasing
 from .constraints import DeviceConstraint
@@ -42,10 +41,10 @@ class Guard:
 
 class Moves:
     def __init__(
-        self, world: World, devices: Devices, aliasing: Aliasing, strays: Strays, anchors: Anchors
+        self, program: Program, devices: Devices, aliasing: Aliasing, strays: Strays, anchors: Anchors
     ) -> None:
-        self._world, self._devices, self._aliasing, self._anchors = world, devices, aliasing, anchors
-        self._values = world.evidence.values
+        self._program, self._devices, self._aliasing, self._anchors = program, devices, aliasing, anchors
+        self._values = program.evidence.values
         self._placement = strays.placement
         self._contacts: defaultdict[ast.expr, list[DeviceConstraint]] = defaultdict(list)
         for contact in strays.contacts:
@@ -55,13 +54,13 @@ class Moves:
 
     def device(self, move: ast.Call) -> str | Definition:
         """The device of what the value will meet, and otherwise the program's."""
-        scope = self._world.scope_of(move)
-        own = self_parameter(scope)
+        scope = self._program.scope(move)
+        own = scope.self_parameter
         # Lightning decides the device, and has moved the module by the time that it calls a hook.
-        is_hook = scope.cls and is_managed(self._world, scope.cls)
+        is_hook = scope.cls and is_managed(self._program, scope.cls)
         if own and is_hook and not self._devices.order.during_construction(scope):
             return f"{own.arg}.device"
-        return self._met(move) or self._devices.at(move, cuda_switches.guarding(self._world, move)).device
+        return self._met(move) or self._devices.at(move, cuda_switches.guarding(self._program, move)).device
 
     def device_of_type(self, use: ast.Call, types: list[TensorType]) -> str | Definition | ast.expr | None:
         """The same for a use of a tensor type, which may be CUDA only when a switch is on.
@@ -72,7 +71,7 @@ class Moves:
             return self.device(use)
         if met := self._met(use):
             return met
-        found = [cuda_switches.guarding(self._world, each.node) for each in types if each.cuda]
+        found = [cuda_switches.guarding(self._program, each.node) for each in types if each.cuda]
         keys = {each and each.key for each in found}
         if len(keys) == 1 and found[0] and (choice := self._devices.at(use, found[0])).key == found[0].key:
             return choice.device
@@ -83,22 +82,24 @@ class Moves:
 
     def _local_test(self, use: ast.Call, types: list[TensorType]) -> ast.expr | None:
         """The variable that picked the type in this very function, if it still has the value that it had."""
-        world, scope = self._world, self._world.scope_of(use)
+        program, scope = self._program, self._program.scope(use)
         on_cuda = [each.node for each in types if each.cuda]
-        if len(on_cuda) != 1 or not scope.is_function or world.scope_of(on_cuda[0]) is not scope:
+        if len(on_cuda) != 1 or not scope.is_function or program.scope(on_cuda[0]) is not scope:
             return None
-        around = set(cuda_switches.conditions(world, on_cuda[0])) - set(cuda_switches.conditions(world, use))
+        around = set(cuda_switches.conditions(program, on_cuda[0])) - set(
+            cuda_switches.conditions(program, use)
+        )
         test, truth = next(iter(around)) if len(around) == 1 else (None, False)
         if not test or not truth or not (path := dotted(test)):
             return None
         file = scope.file
         changes = [*scope.bindings.get(path.partition(".")[0], ())]
-        changes += [each.target for each in world.stores_of(path.rpartition(".")[2]) if each.scope is scope]
+        changes += [each.target for each in program.stores_of(path.rpartition(".")[2]) if each.scope is scope]
         last = max([start(file.statement(use)), *map(end, file.loops(use))])
         return None if any(start(test) < start(each) < last for each in changes) else test
 
     def where(self, node: ast.expr) -> Terms:
-        return self._placement.terms(self._values.get(node, NOTHING).origins, self._world.scope_of(node))
+        return self._placement.terms(self._values.get(node, NOTHING).origins, self._program.scope(node))
 
     def is_on_host(self, node: ast.expr) -> bool:
         ground = self._placement.ground(self.where(node)) - {Fixed.FOLLOWS}
@@ -107,13 +108,13 @@ class Moves:
     def needs_copy(self, move: ast.Call, receiver: ast.expr) -> bool:
         """`.cuda()` copies a host tensor, but on the CPU `.to(device)` returns that very tensor."""
         held = self._values.get(receiver, NOTHING)
-        is_new_leaf = isinstance(receiver, ast.Call) and makes_leaf(self._world, receiver)
+        is_new_leaf = isinstance(receiver, ast.Call) and makes_leaf(self._program, receiver)
         if is_new_leaf and self._aliasing.is_written_as_result(move):
             return True
         on_host = (held.is_tensor and self.is_on_host(receiver)) or held.origins == ANYWHERE
         return (
             on_host
-            and move not in self._world.evidence.discarded
+            and move not in self._program.evidence.discarded
             and self._aliasing.needs_copy(move, receiver)
         )
 
@@ -124,41 +125,43 @@ class Moves:
         plain = [
             each
             for each in held.each(Object)
-            if self._world.definer(each.cls, "cuda") and not self._world.layer(each.cls)
+            if self._program.classes.definer(each.cls, "cuda") and not self._program.classes.layer(each.cls)
         ]
         return bool(held) and not held.without(*packages, *plain, *held.each(Package), *held.each(Class))
 
     def own_cuda(self, receiver: ast.expr) -> tuple[list[Scope], list[Scope]]:
         """The classes with a `cuda()` of their own that the receiver is known to be, and that it may be."""
         held = self._values.get(receiver, NOTHING)
-        definers = (self._world.definer(each.cls, "cuda") for each in held.each(Object))
-        escaped = {base for cls in self._world.evidence.escaped_classes for base in self._world.mro(cls)}
+        definers = (self._program.classes.definer(each.cls, "cuda") for each in held.each(Object))
+        escaped = {
+            base for cls in self._program.evidence.escaped_classes for base in self._program.classes.mro(cls)
+        }
         untraced = [each for each in held.each(Unknown) if not self._is_proved(each)]
         from_outside = any(
-            each.intact and self._world.scope_of(receiver) in self._world.evidence.open_functions
+            each.intact and self._program.scope(receiver) in self._program.evidence.open_functions
             for each in untraced
         )
         possible = [
             cls
             for cls in self._with_own_cuda
-            if from_outside or cls in escaped or not self._world.instances[cls]
+            if from_outside or cls in escaped or not self._program.classes.instances[cls]
         ]
         return sorted(filter(None, definers), key=lambda cls: cls.name), possible if untraced else []
 
     def _is_proved(self, unknown: Unknown) -> bool:
-        return getattr(unknown.origin, "parameter", None) in self._world.evidence.tensor_parameters
+        return getattr(unknown.origin, "parameter", None) in self._program.evidence.tensor_parameters
 
     @cached_property
     def _with_own_cuda(self) -> list[Scope]:
-        return [method.cls for method in self._world.methods.get("cuda", ()) if method.cls]
+        return [method.cls for method in self._program.index.methods.get("cuda", ()) if method.cls]
 
     def guard(self, move: ast.Call) -> Guard | None:
         """The guard around a plain `.cuda()` that can go, if there is one."""
-        file = self._world.scope_of(move).file
+        file = self._program.file(move)
         around = next(
             (parent for parent, _ in file.enclosing(move) if isinstance(parent, ast.If | ast.IfExp)), None
         )
-        found = cuda_switches.switch(self._world, around.test) if around else None
+        found = cuda_switches.switch(self._program, around.test) if around else None
         moves = self._only_moves(around) if around and found else None
         if not (around and found and moves and move in moves) or not all(
             self._can_always_move(each, found) for each in moves
@@ -172,7 +175,7 @@ class Moves:
         moves: list[ast.Call] = []
         if isinstance(guard, ast.IfExp):
             return moves if guards.same_but_moves(guard.body, guard.orelse, moves) else None
-        parent = self._world.scope_of(guard).file.parents[guard]
+        parent = self._program.parent(guard)
         if isinstance(parent, ast.If) and parent.orelse == [guard] and parent.col_offset == guard.col_offset:
             return None
         if guard.orelse:
@@ -196,16 +199,16 @@ class Moves:
             return False
         ground = self._placement.ground(self.where(receiver))
         others = [
-            cuda_switches.guarding(self._world, term.node) for term in ground if isinstance(term, Moved)
+            cuda_switches.guarding(self._program, term.node) for term in ground if isinstance(term, Moved)
         ]
         return found.flag.exact or all(each and each.key == found.key for each in others)
 
     def _met(self, move: ast.Call) -> str | Definition | None:
-        scope = self._world.scope_of(move)
+        scope = self._program.scope(move)
         result = self._values.get(move, NOTHING)
-        if not scope.is_function or not result.is_tensor or move in self._world.evidence.discarded:
+        if not scope.is_function or not result.is_tensor or move in self._program.evidence.discarded:
             return None
-        for test, truth in cuda_switches.conditions(self._world, move):
+        for test, truth in cuda_switches.conditions(self._program, move):
             asked = (
                 test.value if truth and isinstance(test, ast.Attribute) and test.attr == "is_cuda" else None
             )
@@ -215,10 +218,10 @@ class Moves:
         for contact in self._contacts[move]:
             if contact.scope is scope and not contact.partner.lenient and not contact.subject.lenient:
                 targets.update(term for term in contact.other if isinstance(term, Given))
-        source = self._placement.terms(self._world.evidence.move_sources.get(move, NOWHERE), scope)
+        source = self._placement.terms(self._program.evidence.move_sources.get(move, NOWHERE), scope)
         if any(isinstance(term, Given) for term in source):
             # An input that has to be moved is no reason to trust that the other inputs were.
-            targets = {term for term in targets if term.parameter is self_parameter(scope)}
+            targets = {term for term in targets if term.parameter is scope.self_parameter}
         # Only a module's own weights, and tensors that callers keep on the device, say where CUDA is.
         ground = self._placement.ground(targets) - {Fixed.FOLLOWS, Fixed.UNKNOWN}
         if not targets or not all(isinstance(term, Moved) for term in ground):

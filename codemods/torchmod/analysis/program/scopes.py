@@ -59,6 +59,15 @@ class Scope:
     def by_name(self) -> dict[str, ast.arg]:
         return {each.arg: each for each in self.parameters}
 
+    @cached_property
+    def self_parameter(self) -> ast.arg | None:
+        """The first parameter, if this is a method that gets an instance there."""
+        is_method = self.cls and not self.decorated_with("staticmethod", "classmethod")
+        return self.positional[0] if is_method and self.positional else None
+
+    def decorated_with(self, *names: str) -> bool:
+        return not set(self.decorators).isdisjoint(names)
+
     def outward(self) -> Iterator["Scope"]:
         scope: Scope | None = self
         while scope:
@@ -263,6 +272,27 @@ def dotted(node: ast.AST) -> str | None:
         base = dotted(node.value)
         return base and f"{base}.{node.attr}"
     return node.id if isinstance(node, ast.Name) else None
+
+
+def last_name(node: ast.expr) -> str:
+    """`c` for `a.b.c`, and for `c` alone."""
+    if isinstance(node, ast.Attribute):
+        return node.attr
+    return node.id if isinstance(node, ast.Name) else ""
+
+
+def is_public(file: File, name: str) -> bool:
+    """Whether `from file import *` would bring this name, were it defined."""
+    if "__all__" not in file.scope.bindings:
+        return not name.startswith("_")
+    listed = [file.parents[binding] for binding in file.scope.bindings.get("__all__", [])]
+    if (
+        len(listed) == 1
+        and isinstance(listed[0], ast.Assign)
+        and isinstance(listed[0].value, ast.List | ast.Tuple)
+    ):
+        return any(not isinstance(each, ast.Constant) or each.value == name for each in listed[0].value.elts)
+    return True
 
 
 def start(node: ast.AST | None) -> tuple[int, int]:

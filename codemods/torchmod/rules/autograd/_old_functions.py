@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from torchmod.analysis import torch_api
 from torchmod.analysis.domain.values import Class, Object
 from torchmod.analysis.facts import Facts
-from torchmod.analysis.interpreter.functions import self_parameter
-from torchmod.analysis.interpreter.world import World
 from torchmod.analysis.program.scopes import Scope, method_call
 
 
@@ -24,37 +22,36 @@ Holders = dict[tuple[type, Scope | str], list[ast.expr]]
 
 def old_functions(facts: Facts) -> dict[Scope, OldFunction]:
     """Those that do not work as they are used."""
-    world = facts.world
     classes = {
         scope: None
-        for file in world.files
+        for file in facts.files
         for scope in map(file.scopes.__getitem__, file.all(ast.ClassDef))
         if "forward" in scope.bindings
-        and torch_api.AUTOGRAD_FUNCTIONS.intersection(world.foreign_bases(scope))
+        and torch_api.AUTOGRAD_FUNCTIONS.intersection(facts.classes.foreign_bases(scope))
     }
     holders: Holders = {}
-    for node, held in world.evidence.values.items() if classes else ():
+    for node, held in facts.evidence.values.items() if classes else ():
         for atom in held.atoms:
             cls = atom.cls if type(atom) is Object else atom.scope if type(atom) is Class else None
             if cls and cls in classes and isinstance(node, ast.expr):
                 holders.setdefault((type(atom), cls), []).append(node)
-    return {cls: found for cls in classes if (found := _inspect(world, cls, holders))}
+    return {cls: found for cls in classes if (found := _inspect(facts, cls, holders))}
 
 
-def _inspect(world: World, cls: Scope, holders: Holders) -> OldFunction | None:
+def _inspect(facts: Facts, cls: Scope, holders: Holders) -> OldFunction | None:
     own = {each.name: each for each in cls.file.scopes.values() if each.cls is cls}
-    methods = [own[name] for name in ("forward", "backward") if name in own and self_parameter(own[name])]
-    instances = [each for each in holders.get((Object, cls), ()) if cls not in world.scope_of(each).outward()]
-    classes = (world.scope_of(node).file.parents[node] for node in holders.get((Class, cls), ()))
+    methods = [own[name] for name in ("forward", "backward") if name in own and own[name].self_parameter]
+    instances = [each for each in holders.get((Object, cls), ()) if cls not in facts.scope(each).outward()]
+    classes = (facts.parent(node) for node in holders.get((Class, cls), ()))
     is_applied = any(getattr(each, "attr", None) == "apply" for each in classes)
     if not instances and (is_applied or not methods):
         return None
     initialiser = own["__init__"].node if "__init__" in own else None
     assert initialiser is None or isinstance(initialiser, ast.FunctionDef)
-    return OldFunction(methods, initialiser, _obstacle(world, cls, own, instances))
+    return OldFunction(methods, initialiser, _obstacle(facts, cls, own, instances))
 
 
-def _obstacle(world: World, cls: Scope, own: dict[str, Scope], instances: list[ast.expr]) -> str | None:
+def _obstacle(facts: Facts, cls: Scope, own: dict[str, Scope], instances: list[ast.expr]) -> str | None:
     advice = "make `forward` and `backward` static methods that take `ctx`, and call `.apply`"
     if (initialiser := own.get("__init__")) and not _does_nothing(initialiser):
         return f"pass its constructor's arguments to `forward`, {advice}"
@@ -63,8 +60,8 @@ def _obstacle(world: World, cls: Scope, own: dict[str, Scope], instances: list[a
     if cls.bindings.keys() - {"__init__", "forward", "backward"}:
         return f"move its other members out of the class, {advice}"
     for node in instances:
-        parent = world.scope_of(node).file.parents[node]
-        is_passed = isinstance(parent, ast.Assign | ast.Return) or world.parameters_for(node)
+        parent = facts.parent(node)
+        is_passed = isinstance(parent, ast.Assign | ast.Return) or facts.parameters_for(node)
         if not is_passed and getattr(parent, "func", None) is not node:
             return f"an instance is used for more than a call, so by hand {advice}"
     return None

@@ -4,25 +4,26 @@ import ast
 
 from torchmod.analysis import torch_api
 from torchmod.analysis.domain.values import Foreign, Object, Unknown
-from torchmod.analysis.interpreter.libraries.moves import METHODS
-from torchmod.analysis.interpreter.world import World
+from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import Scope, argument, dotted, method_call
 
 _BACKWARD = ("torch.autograd.grad", "torch.autograd.backward")
 _HARMLESS = ("torch.", "torchvision.", "builtins.", "math.", "logging.", *torch_api.HOST_LIBRARIES)
-_METHODS = {*METHODS, *torch_api.ONLY_TENSORS, "forward", "append", "extend", "format"}
+_METHODS = {*torch_api.MOVE_METHODS, *torch_api.ONLY_TENSORS, "forward", "append", "extend", "format"}
 _PLAIN_RESULTS = torch_api.words("data shape size dim numel item tolist numpy detach")
 
 
-def mark(world: World, node: ast.AST) -> ast.expr | None:
+def mark(facts: Facts, node: ast.AST) -> ast.expr | None:
     """The flag of a `Variable(x, volatile=flag)` or an `x.volatile = flag`."""
-    if isinstance(node, ast.Call) and world.value(node.func).present.is_foreign(*torch_api.VARIABLES):
+    if isinstance(node, ast.Call) and facts.evidence.value(node.func).present.is_foreign(
+        *torch_api.VARIABLES
+    ):
         return argument(node, 2, "volatile")
     if isinstance(node, ast.Assign) and len(node.targets) == 1:
         target = node.targets[0]
         if isinstance(target, ast.Attribute) and target.attr == "volatile":
-            is_tensor = world.value(target.value).is_tensor
-            return node.value if is_tensor and "volatile" not in world.methods else None
+            is_tensor = facts.evidence.value(target.value).is_tensor
+            return node.value if is_tensor and "volatile" not in facts.index.methods else None
     return None
 
 
@@ -30,52 +31,52 @@ def is_off(flag: ast.expr) -> bool:
     return isinstance(flag, ast.Constant) and not flag.value
 
 
-def is_backward(world: World, call: ast.Call) -> bool:
-    return method_call(call, "backward") is not None or world.value(call.func).is_foreign(*_BACKWARD)
+def is_backward(facts: Facts, call: ast.Call) -> bool:
+    return method_call(call, "backward") is not None or facts.evidence.value(call.func).is_foreign(*_BACKWARD)
 
 
-def _may_train(world: World, call: ast.Call) -> bool:
+def _may_train(facts: Facts, call: ast.Call) -> bool:
     """Whether the call keeps a graph, or runs unknown code other than a model or a loss on its data."""
-    callee, function = world.value(call.func), call.func
-    if world.callees(call) or any(isinstance(each, Object) for each in callee.atoms):
-        return any(_collects_graphs(world, each) for each in world.callees(call))
+    callee, function = facts.evidence.value(call.func), call.func
+    if facts.callees(call) or any(isinstance(each, Object) for each in callee.atoms):
+        return any(_collects_graphs(facts, each) for each in facts.callees(call))
     if names := [each.name for each in callee.only(Foreign)]:
         return not all(each.startswith(_HARMLESS) for each in names)
     if isinstance(function, ast.Attribute):
-        owner = world.value(function.value)
+        owner = facts.evidence.value(function.value)
         is_operation = function.attr.removesuffix("_") in torch_api.OPS or function.attr in _METHODS
         if is_operation or owner.is_tensor or owner.each(Unknown):
             return not is_operation and not owner.is_tensor
-    return _gets_model(world, call)
+    return _gets_model(facts, call)
 
 
-def _collects_graphs(world: World, function: Scope) -> bool:
+def _collects_graphs(facts: Facts, function: Scope) -> bool:
     """As in `self.saved.append(log_prob)`, for a backward pass that comes later."""
     calls = (
         each
         for each in function.file.calls(function)
         if isinstance(method_call(each, "append"), ast.Attribute)
     )
-    return any(has_graph(world, item) for each in calls for item in each.args)
+    return any(has_graph(facts, item) for each in calls for item in each.args)
 
 
-def _gets_model(world: World, call: ast.Call) -> bool:
-    scope = world.scope_of(call)
+def _gets_model(facts: Facts, call: ast.Call) -> bool:
+    scope = facts.scope(call)
     called = {dotted(each.func) for each in scope.file.calls(scope)} - {None}
     given = [*call.args, *(each.value for each in call.keywords)]
-    return any(world.value(each).each(Object) or dotted(each) in called for each in given)
+    return any(facts.evidence.value(each).each(Object) or dotted(each) in called for each in given)
 
 
-def has_graph(world: World, node: ast.expr) -> bool:
-    held = world.value(node)
+def has_graph(facts: Facts, node: ast.expr) -> bool:
+    held = facts.evidence.value(node)
     return held.grad or bool(held.sequences and not isinstance(node, ast.List | ast.Dict))
 
 
 class Taint:
     """Follows the marked values through statements, in the order in which they are written."""
 
-    def __init__(self, world: World, marks: set[ast.AST]) -> None:
-        self._world, self._marks = world, marks
+    def __init__(self, facts: Facts, marks: set[ast.AST]) -> None:
+        self._facts, self._marks = facts, marks
         self.paths: set[str] = set()
         self.nodes: set[ast.AST] = set()
         self.backwards: list[ast.Call] = []
@@ -91,7 +92,7 @@ class Taint:
         return self._builds
 
     def _statement(self, node: ast.AST, *, is_sure: bool) -> None:
-        if isinstance(node, ast.Assign) and (flag := mark(self._world, node)):
+        if isinstance(node, ast.Assign) and (flag := mark(self._facts, node)):
             assert isinstance(node.targets[0], ast.Attribute)
             self._bind(node.targets[0].value, node in self._marks and not is_off(flag), is_sure)
         elif isinstance(node, ast.Assign):
@@ -123,7 +124,7 @@ class Taint:
                 self.paths.discard(whole)
 
     def _expression(self, node: ast.expr) -> bool:
-        world = self._world
+        facts = self._facts
         for each in getattr(node, "generators", ()):
             if self._expression(each.iter):
                 self._bind(each.target, True, False)
@@ -133,25 +134,27 @@ class Taint:
         )
         inside = [self._expression(each) for each in children if isinstance(each, ast.expr)]
         is_marked = any(inside) or dotted(node) in self.paths
-        if isinstance(node, ast.Call) and world.value(node.func).present.is_foreign(*torch_api.VARIABLES):
-            is_marked = node in self._marks and not is_off(mark(world, node) or node)
+        if isinstance(node, ast.Call) and facts.evidence.value(node.func).present.is_foreign(
+            *torch_api.VARIABLES
+        ):
+            is_marked = node in self._marks and not is_off(mark(facts, node) or node)
         elif isinstance(node, ast.Attribute) and node.attr in _PLAIN_RESULTS:
             is_marked = False
         elif isinstance(node, ast.Call) and is_marked:
-            self.backwards += [node] if is_backward(world, node) or _may_train(world, node) else []
+            self.backwards += [node] if is_backward(facts, node) or _may_train(facts, node) else []
             if holder := method_call(node, "append", "extend", "insert", "add"):
-                self._bind(holder, not world.value(holder).is_tensor, False)
-            names = [atom.name for atom in world.value(node.func).only(Foreign)]
+                self._bind(holder, not facts.evidence.value(holder).is_tensor, False)
+            names = [atom.name for atom in facts.evidence.value(node.func).only(Foreign)]
             is_marked = not any(name.startswith(("builtins.", "math.")) for name in names) or has_graph(
-                world, node
+                facts, node
             )
             self._builds |= (
                 is_marked
-                and not method_call(node, *METHODS)
-                and (has_graph(world, node) or bool(world.callees(node)))
+                and not method_call(node, *torch_api.MOVE_METHODS)
+                and (has_graph(facts, node) or bool(facts.callees(node)))
             )
         elif isinstance(node, ast.BinOp) and is_marked:
-            self._builds |= has_graph(world, node)
+            self._builds |= has_graph(facts, node)
         if is_marked:
             self.nodes.add(node)
         return is_marked

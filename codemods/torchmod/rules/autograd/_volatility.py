@@ -11,8 +11,6 @@ from torchmod.analysis.conditions import guards
 from torchmod.analysis.conditions.cuda_switches import conditions
 from torchmod.analysis.domain.values import Foreign
 from torchmod.analysis.facts import Facts
-from torchmod.analysis.interpreter.libraries.moves import METHODS
-from torchmod.analysis.interpreter.world import World
 from torchmod.analysis.program.scopes import Scope, end, method_call, start
 from ._taint import Taint, has_graph, is_backward, is_off, mark
 
@@ -35,12 +33,12 @@ class Extent:
 
 class Volatility:
     def __init__(self, facts: Facts) -> None:
-        self._world = facts.world
+        self._facts = facts
         self._extent = cache(self._find_extent)
         self._trains = cache(self._scope_trains)
 
     def extent(self, marked: ast.AST) -> Extent:
-        file = self._world.scope_of(marked).file
+        file = self._facts.file(marked)
         statement = file.statement(marked)
         # Both branches of `if cuda:` often mark the same variable, for the code that follows.
         while isinstance(parent := file.parents[statement], ast.If) and all(
@@ -50,11 +48,11 @@ class Volatility:
         return self._extent(file.block(statement)[0])
 
     def _marks(self, code: Sequence[ast.AST]) -> Iterator[ast.AST]:
-        return (each for part in code for each in ast.walk(part) if mark(self._world, each))
+        return (each for part in code for each in ast.walk(part) if mark(self._facts, each))
 
     def _find_extent(self, first: ast.stmt) -> Extent:
-        world = self._world
-        scope = world.scope_of(first)
+        facts = self._facts
+        scope = facts.scope(first)
         block = scope.file.block(first)
         own = [
             each
@@ -64,12 +62,12 @@ class Volatility:
         ]
         extent = Extent(sorted(self._marks(own), key=start))
         flags = {
-            ast.dump(flag): flag for each in extent.marks if (flag := mark(world, each)) and not is_off(flag)
+            ast.dump(flag): flag for each in extent.marks if (flag := mark(facts, each)) and not is_off(flag)
         }
-        if not flags or guards.has_no_graph(world, first):
+        if not flags or guards.has_no_graph(facts, first):
             extent.is_complete = True
             return extent
-        taint = Taint(world, set(extent.marks))
+        taint = Taint(facts, set(extent.marks))
         roles = [(each, taint.run(each)) for each in block]
         escapes = taint.escapes or any(self._is_read_after(block, name) for name in taint.paths)
         leaves = escapes and any(map(self._trains, [scope, *self._callers(scope)]))
@@ -77,8 +75,8 @@ class Volatility:
         is_switched = not isinstance(flag, ast.Constant) and (escapes or self._trains(scope))
         is_followed = len(flags) == 1 and not any(isinstance(each, ast.Call) for each in ast.walk(flag))
         # Turning gradients on would undo a caller's own `no_grad`.
-        calls = (call.node for each in (scope, *self._callers(scope)) for call in world.calls_of(each))
-        is_followed = is_followed and not any(guards.has_no_graph(world, each) for each in calls)
+        calls = (call.node for each in (scope, *self._callers(scope)) for call in facts.calls_of(each))
+        is_followed = is_followed and not any(guards.has_no_graph(facts, each) for each in calls)
         backwards = [each for each in taint.backwards if not (is_switched and self._is_unless(each, flag))]
         if backwards or (leaves and not is_switched) or (is_switched and not is_followed):
             return extent
@@ -95,7 +93,7 @@ class Volatility:
 
     def _is_barrier(self, statement: ast.stmt, taint: Taint, is_careful: bool) -> bool:
         """Whether the statement must stay outside: it trains, suspends, or builds a graph of its own."""
-        world = self._world
+        facts = self._facts
         for node in ast.walk(statement):
             if isinstance(node, ast.Yield | ast.YieldFrom | ast.Await | ast.FunctionDef | ast.ClassDef):
                 return True
@@ -105,8 +103,8 @@ class Volatility:
                 node.value if isinstance(node, ast.Assign | ast.AugAssign | ast.Return | ast.Expr) else None
             )
             for part in getattr(result, "elts", [result]) if is_careful and result else ():
-                is_own = part not in taint.nodes and _computes(world, part)
-                if is_own and not isinstance(node, ast.Expr) and has_graph(world, part):
+                is_own = part not in taint.nodes and _computes(facts, part)
+                if is_own and not isinstance(node, ast.Expr) and has_graph(facts, part):
                     return True
         return False
 
@@ -115,7 +113,7 @@ class Volatility:
         wanted = False
         while isinstance(flag, ast.UnaryOp) and isinstance(flag.op, ast.Not):
             flag, wanted = flag.operand, not wanted
-        tests = {(ast.dump(test), truth) for test, truth in conditions(self._world, node)}
+        tests = {(ast.dump(test), truth) for test, truth in conditions(self._facts, node)}
         return (ast.dump(flag), wanted) in tests or (
             ast.dump(ast.UnaryOp(ast.Not(), flag)),
             not wanted,
@@ -123,7 +121,7 @@ class Volatility:
 
     def _is_read_after(self, block: list[ast.stmt], path: str) -> bool:
         """Whether the variable is read outside the block before it is assigned again."""
-        scope = self._world.scope_of(block[0])
+        scope = self._facts.scope(block[0])
         if "." in path or path in scope.captured or path in scope.declared:
             return True
         file, first, last = scope.file, start(block[0]), end(block[-1])
@@ -141,33 +139,33 @@ class Volatility:
     def _call_trains(self, node: ast.AST) -> bool:
         if not isinstance(node, ast.Call):
             return False
-        return is_backward(self._world, node) or any(map(self._trains, self._world.callees(node)))
+        return is_backward(self._facts, node) or any(map(self._trains, self._facts.callees(node)))
 
     def _scope_trains(self, scope: Scope) -> bool:
         """Whether it, or something that it calls, runs a backward pass."""
-        world, found = self._world, [scope]
+        facts, found = self._facts, [scope]
         for each in found:
             calls = each.file.calls(each)
-            if any(is_backward(world, call) for call in calls):
+            if any(is_backward(facts, call) for call in calls):
                 return True
-            found += dict.fromkeys(f for call in calls for f in world.callees(call) if f not in found)
+            found += dict.fromkeys(f for call in calls for f in facts.callees(call) if f not in found)
         return False
 
     def _callers(self, scope: Scope) -> list[Scope]:
         found = [scope]
         for each in found:
-            found += dict.fromkeys(c.caller for c in self._world.calls_of(each) if c.caller not in found)
+            found += dict.fromkeys(c.caller for c in self._facts.calls_of(each) if c.caller not in found)
         return found[1:]
 
 
-def _computes(world: World, node: ast.expr) -> bool:
+def _computes(facts: Facts, node: ast.expr) -> bool:
     """Whether the expression may add to a graph, rather than just wrap, move or name a tensor."""
     for each in ast.walk(node):
         if isinstance(each, ast.Call):
-            names = [atom.name for atom in world.value(each.func).only(Foreign)]
+            names = [atom.name for atom in facts.value(each.func).only(Foreign)]
             is_plain = names and all(n in torch_api.VARIABLES or not n.startswith("torch.") for n in names)
-            if not is_plain and not method_call(each, *METHODS) and has_graph(world, each):
+            if not is_plain and not method_call(each, *torch_api.MOVE_METHODS) and has_graph(facts, each):
                 return True
-        elif isinstance(each, ast.BinOp) and has_graph(world, each):
+        elif isinstance(each, ast.BinOp) and has_graph(facts, each):
             return True
     return False

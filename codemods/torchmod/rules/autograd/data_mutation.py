@@ -19,7 +19,6 @@ from collections.abc import Iterator
 from torchmod.analysis import torch_api
 from torchmod.analysis.domain.values import Container, Tuple
 from torchmod.analysis.facts import Facts
-from torchmod.analysis.interpreter.libraries.moves import METHODS
 from torchmod.analysis.program.scopes import dotted, end, method_call, start
 from torchmod.fixes import Code, Edit, EditCall, Fault, Fix, Rebind, Replace, Restate
 from torchmod.rules.registry import rule
@@ -95,7 +94,7 @@ def _may_be_in_graph(statement: ast.Expr, tensor: ast.expr, facts: Facts) -> boo
     reads = [each for each in scope.reads[tensor.id] if _is_operand(each, facts)]
     events = [
         *((start(each), True) for each in reads),
-        *((end(each), False) for each in scope.file.calls(scope) if is_backward(facts.world, each)),
+        *((end(each), False) for each in scope.file.calls(scope) if is_backward(facts, each)),
     ]
     earlier = [is_use for at, is_use in sorted(events) if at < start(statement)]
     loops = scope.file.loops(statement)
@@ -107,7 +106,12 @@ def _may_be_in_graph(statement: ast.Expr, tensor: ast.expr, facts: Facts) -> boo
 
 def _is_operand(read: ast.Name, facts: Facts) -> bool:
     user = facts.parent(read)
-    is_kept = isinstance(user, ast.Attribute) and user.attr in ("data", "size", "shape", *METHODS)
+    is_kept = isinstance(user, ast.Attribute) and user.attr in (
+        "data",
+        "size",
+        "shape",
+        *torch_api.MOVE_METHODS,
+    )
     return not is_kept and facts.callee(user) not in torch_api.VARIABLES
 
 

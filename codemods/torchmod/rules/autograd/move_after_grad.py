@@ -29,7 +29,7 @@ _EFFECT = (
 )
 
 
-@rule(among=lambda facts: facts.own(facts.world.calls_named(*leaves.COPYING)))
+@rule(among=lambda facts: facts.own(facts.index.calls_named(*leaves.COPYING)))
 def move_after_grad(move: ast.Call, facts: Facts) -> Iterator[Fault]:
     if not (lost := facts.lost_leaf(move)) or lost.copy is not move:
         return

@@ -45,7 +45,7 @@ def variable(node: ast.Name | ast.Attribute | ast.alias, facts: Facts) -> Iterat
         return
     parent = facts.parent(node)
     if isinstance(node, ast.alias):
-        if naming.is_dead(facts.world, facts.file(node), node):
+        if naming.is_dead(facts, facts.file(node), node):
             yield Fault(node, "`Variable` is imported and never used", Fix((Remove(node),)))
     elif (
         not facts.value(node).present.is_foreign(*torch_api.VARIABLES)
@@ -147,7 +147,7 @@ def _unwraps_for_ever(test: ast.Call, facts: Facts) -> bool:
     if facts.callee(test) != "builtins.isinstance" or not isinstance(choice, ast.If) or not test.args:
         return False
     inside = (each for statement in choice.body for each in ast.walk(statement))
-    again = (each for each in inside if isinstance(each, ast.Call) and scope in facts.world.callees(each))
+    again = (each for each in inside if isinstance(each, ast.Call) and scope in facts.callees(each))
     return any(dotted(given) == f"{dotted(test.args[0])}.data" for each in again for given in each.args)
 
 

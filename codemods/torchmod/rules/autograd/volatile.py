@@ -32,13 +32,13 @@ _LEFT = (
 
 
 def _candidates(facts: Facts) -> list[ast.AST]:
-    stores = (facts.parent(each.target) for each in facts.world.stores_of("volatile"))
-    return facts.own(facts.world.calls_into(*VARIABLES), stores)
+    stores = (facts.parent(each.target) for each in facts.stores_of("volatile"))
+    return facts.own(facts.calls_into(*VARIABLES), stores)
 
 
 @rule(among=_candidates)
 def volatile(node: ast.Call | ast.Assign, facts: Facts) -> Iterator[Fault]:
-    if not (flag := mark(facts.world, node)):
+    if not (flag := mark(facts, node)):
         return
     extent = facts.derived(Volatility).extent(node)
     edits: list[Edit] = [EditCall(node, drop=(flag,)) if isinstance(node, ast.Call) else Remove(node)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from torchmod.analysis import torch_api
 from torchmod.analysis.devices.assignments import readers
 from torchmod.analysis.domain.values import Container, Object, Tuple, Value
-from torchmod.analysis.interpreter.world import World
+from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import Scope, argument, method_call
 
 _MODULE_METHODS = torch_api.words("eval train parameters named_parameters state_dict zero_grad")
@@ -22,75 +22,75 @@ class Loaded:
     is_host_data: bool
 
 
-def describe(world: World, load: ast.Call) -> Loaded:
-    uses = _uses(world, load, set())
-    states = [each for each in uses if _is_state(world, each)]
-    is_module = any(_is_run(world, each) for each in uses)
-    saved = [each for held in _saved(world, load) for each in _objects(world, held, set())]
-    own = [each.cls for each in saved if isinstance(each.cls, Scope) and not world.layer(each.cls)]
+def describe(facts: Facts, load: ast.Call) -> Loaded:
+    uses = _uses(facts, load, set())
+    states = [each for each in uses if _is_state(facts, each)]
+    is_module = any(_is_run(facts, each) for each in uses)
+    saved = [each for held in _saved(facts, load) for each in _objects(facts, held, set())]
+    own = [each.cls for each in saved if isinstance(each.cls, Scope) and not facts.classes.layer(each.cls)]
     is_plain = bool(own) and len(own) == len(saved) and all(".cuda" not in c.file.source.text for c in own)
-    in_dataset = any(each.cls and world.is_dataset(each.cls) for each in world.scope_of(load).outward())
+    in_dataset = any(each.cls and facts.classes.is_dataset(each.cls) for each in facts.scope(load).outward())
     return Loaded(
-        bool(uses) and len(states) == len(uses) and all(_is_copied(world, each) for each in states),
+        bool(uses) and len(states) == len(uses) and all(_is_copied(facts, each) for each in states),
         bool(states) or is_module,
         is_module or bool(saved),
         not states and not is_module and (is_plain or in_dataset),
     )
 
 
-def _uses(world: World, node: ast.expr, seen: set[ast.AST]) -> list[ast.expr]:
+def _uses(facts: Facts, node: ast.expr, seen: set[ast.AST]) -> list[ast.expr]:
     """The expressions for the loaded value or its items, where they are not just assigned or indexed."""
-    scope = world.scope_of(node)
+    scope = facts.scope(node)
     parent = scope.file.parents[node]
     if isinstance(parent, ast.Subscript) and parent.value is node:
-        return _uses(world, parent, seen)
+        return _uses(facts, parent, seen)
     if not isinstance(parent, ast.Assign) or parent in seen:
         return [node]
     seen.add(parent)
     targets = [part for each in parent.targets for part in getattr(each, "elts", [each])]
     names = [each for each in targets if isinstance(each, ast.Name)]
-    later = [use for name in names for read in readers(world, name) for use in _uses(world, read, seen)]
+    later = [use for name in names for read in readers(facts, name) for use in _uses(facts, read, seen)]
     return later + [node] * (len(names) < len(targets))
 
 
-def _is_run(world: World, use: ast.expr) -> bool:
+def _is_run(facts: Facts, use: ast.expr) -> bool:
     """Whether it is called, or one of a module's methods is."""
-    parents = world.scope_of(use).file.parents
+    parents = facts.file(use).parents
     is_called = getattr(parents[use], "func", None) is use
     return is_called or method_call(parents.get(parents[use]), *_MODULE_METHODS) is use
 
 
-def _is_state(world: World, use: ast.expr) -> bool:
-    call = world.scope_of(use).file.parents[use]
+def _is_state(facts: Facts, use: ast.expr) -> bool:
+    call = facts.parent(use)
     return method_call(call, "load_state_dict") is not None and use in getattr(call, "args", ())
 
 
-def _is_copied(world: World, state: ast.expr) -> bool:
+def _is_copied(facts: Facts, state: ast.expr) -> bool:
     """With `assign=`, or in the project's own `load_state_dict`, the very tensors may be kept."""
-    call = world.scope_of(state).file.parents[state]
+    call = facts.parent(state)
     assert isinstance(call, ast.Call)
-    return "load_state_dict" not in world.methods and not argument(call, 2, "assign")
+    return "load_state_dict" not in facts.index.methods and not argument(call, 2, "assign")
 
 
-def _saved(world: World, load: ast.Call) -> list[Value]:
+def _saved(facts: Facts, load: ast.Call) -> list[Value]:
     """What the program saves under the very expression that this call loads from."""
     source = argument(load, 0, "f")
     saves = (
-        each for each in world.evidence.foreign_calls.get("torch.save", ()) if isinstance(each, ast.Call)
+        each for each in facts.evidence.foreign_calls.get("torch.save", ()) if isinstance(each, ast.Call)
     )
     return [
-        world.value(argument(each, 0, "obj"))
+        facts.value(argument(each, 0, "obj"))
         for each in saves
         if source and (target := argument(each, 1, "f")) and ast.dump(target) == ast.dump(source)
     ]
 
 
-def _objects(world: World, held: Value, seen: set[Container]) -> list[Object]:
+def _objects(facts: Facts, held: Value, seen: set[Container]) -> list[Object]:
     found = held.each(Object)
     for atom in held.atoms - seen:
         if isinstance(atom, Container):
             seen.add(atom)
-            found += _objects(world, world.heap.peek(("items", atom.site, None)), seen)
+            found += _objects(facts, facts.items(atom), seen)
         elif isinstance(atom, Tuple):
-            found += [each for item in atom.items for each in _objects(world, item, seen)]
+            found += [each for item in atom.items for each in _objects(facts, item, seen)]
     return found

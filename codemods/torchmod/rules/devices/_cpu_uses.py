@@ -5,20 +5,20 @@ import ast
 from torchmod.analysis.conditions.cuda_switches import branches
 from torchmod.analysis.domain.origins import Fixed, Made, Moved
 from torchmod.analysis.domain.values import Container, Value, join
-from torchmod.analysis.interpreter.world import World
+from torchmod.analysis.facts import Facts
 from torchmod.analysis.placement.locations import Placement, is_on_device
 from torchmod.analysis.program.scopes import method_call
 
 
-def on_device(world: World, placement: Placement, node: ast.expr) -> Value | None:
+def on_device(facts: Facts, placement: Placement, node: ast.expr) -> Value | None:
     """The value of such an operand, or of its items, if it may be on a device."""
-    if node not in world.evidence.host_uses:
+    if node not in facts.evidence.host_uses:
         return None
-    held = world.value(node).present
+    held = facts.evidence.value(node).present
     if held.sequences:
-        lists = (world.heap.peek(("items", each.site, None)) for each in held.each(Container))
+        lists = (facts.items(each) for each in held.each(Container))
         held = join(lists)
-    terms = placement.terms(held.origins, world.scope_of(node))
+    terms = placement.terms(held.origins, facts.scope(node))
     ground = placement.ground(terms)
     # `if x.is_cuda: x = x.cpu()` leaves both origins, and has seen to it.
     is_needed = is_on_device(ground) and Fixed.HOST not in terms
@@ -26,13 +26,13 @@ def on_device(world: World, placement: Placement, node: ast.expr) -> Value | Non
     if Fixed.FOLLOWS in terms:
         is_needed &= {type(term) for term in terms} & {Made, Moved} == {Moved}
     # A module's input follows the module, but only a tensor has `.numpy()`.
-    is_tensor = (held.tensor is not None and not held.numbers) or world.evidence.host_uses[node] == "method"
-    return held if is_needed and is_tensor and not _is_host_branch(world, node) else None
+    is_tensor = (held.tensor is not None and not held.numbers) or facts.evidence.host_uses[node] == "method"
+    return held if is_needed and is_tensor and not _is_host_branch(facts, node) else None
 
 
-def _is_host_branch(world: World, node: ast.expr) -> bool:
+def _is_host_branch(facts: Facts, node: ast.expr) -> bool:
     """Whether another branch of a choice around it does the moving, or the test looks at the device."""
-    for parent, child in world.scope_of(node).file.enclosing(node):
+    for parent, child in facts.file(node).enclosing(node):
         if isinstance(parent, ast.If | ast.IfExp) and child is not parent.test:
             other = branches(parent)[child in branches(parent)[0]]
             written = ast.unparse(node)

@@ -19,9 +19,9 @@ import ast
 from collections.abc import Iterator
 
 from torchmod.analysis.conditions import device_branches
+from torchmod.analysis.domain.queries import AVAILABLE
 from torchmod.analysis.domain.values import Flag
 from torchmod.analysis.facts import Facts
-from torchmod.analysis.interpreter.libraries.argparse_flags import AVAILABLE
 from torchmod.fixes import Available, Change, Code, Edit, Fault, Fix, Insert, Remove, Replace
 from torchmod.rules.registry import rule
 
@@ -61,7 +61,7 @@ def cuda_flag(node: ast.expr | ast.If | ast.Assert, facts: Facts) -> Iterator[Fa
 
 def _checks(facts: Facts) -> Iterator[ast.AST]:
     yield from facts.evidence.foreign_calls.get("torch.cuda.is_available", ())
-    yield from facts.world.loads_of("is_available")
+    yield from facts.index.loads_of("is_available")
 
 
 def _is_never_called(node: ast.Attribute, facts: Facts) -> bool:
@@ -95,6 +95,4 @@ def _refusal(statement: ast.If | ast.Assert, facts: Facts) -> Fault | None:
 def _stops(block: list[ast.stmt], facts: Facts) -> bool:
     *before, last = block
     is_exit = isinstance(last, ast.Raise) or facts.callee(getattr(last, "value", None)) in _EXITS
-    return is_exit and all(
-        device_branches.is_message(facts.world, getattr(each, "value", each)) for each in before
-    )
+    return is_exit and all(device_branches.is_message(facts, getattr(each, "value", each)) for each in before)

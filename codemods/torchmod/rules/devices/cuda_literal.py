@@ -43,7 +43,7 @@ from torchmod.rules.registry import rule
 _MESSAGE = "this device does not exist without a GPU"
 
 
-@rule(among=lambda facts: facts.own(facts.devices.literals, calls_with_device(facts.world)))
+@rule(among=lambda facts: facts.own(facts.devices.literals, calls_with_device(facts)))
 def cuda_literal(node: ast.Constant | ast.Call, facts: Facts) -> Iterator[Fault]:
     if isinstance(node, ast.Call):
         yield from _index(node, facts)
@@ -53,7 +53,7 @@ def cuda_literal(node: ast.Constant | ast.Call, facts: Facts) -> Iterator[Fault]
 
 def _index(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     """A bare number is a GPU's, and a host tensor's `get_device()` is -1."""
-    given = device_argument(facts.world, call)
+    given = device_argument(facts, call)
     is_torch = (
         facts.callee(call).startswith("torch.")
         or facts.value(call).is_tensor
@@ -69,7 +69,7 @@ def _index(call: ast.Call, facts: Facts) -> Iterator[Fault]:
 
 
 def _string(literal: ast.Constant, uses: list[ast.expr], facts: Facts) -> Iterator[Fault]:
-    name = whole(facts.world, literal)
+    name = whole(facts, literal)
     is_chosen = any(not atom.cuda for use in uses for atom in facts.value(use).each(Device))
     if is_chosen or facts.availability.is_conditional(literal):
         if facts.target != "cuda" and not facts.availability.is_for_cuda_alone(literal):
@@ -134,12 +134,12 @@ def _doubt(name: ast.expr, facts: Facts) -> str | None:
         return "a check here would come before the GPU is selected, or before a fork"
     signature = next((each for each in file.ancestors(name) if isinstance(each, ast.arguments)), None)
     function = file.scopes[file.parents[signature]] if signature else None
-    if function and (function in facts.evidence.open_functions or not _is_left_out(function, facts)):
+    if function and (facts.is_open(function) or not _is_left_out(function, facts)):
         return "callers outside the project may count on this default"
     return None
 
 
 def _is_left_out(function: Scope, facts: Facts) -> bool:
     """Whether a call in the project gets the default, and nothing else, for a parameter."""
-    passed = (held for call in facts.world.calls_of(function) for held in call.arguments.values())
+    passed = (held for call in facts.calls_of(function) for held in call.arguments.values())
     return any(node is None and held.only(Device) for node, held in passed)

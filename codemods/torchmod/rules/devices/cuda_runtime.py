@@ -41,7 +41,7 @@ _FACTORIES = torch_api.FACTORIES | torch_api.RANDOM_FACTORIES
 _RAISING = torch_api.CUDA_COMMANDS | torch_api.CUDA_QUERIES | {"device"}
 
 
-@rule(among=lambda facts: facts.own(facts.world.calls_into("torch."), facts.world.calls_named("pin_memory")))
+@rule(among=lambda facts: facts.own(facts.calls_into("torch."), facts.index.calls_named("pin_memory")))
 def cuda_runtime(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     callee, pinned = facts.callee(call), method_call(call, "pin_memory")
     flag = argument(call, None, "pin_memory") if callee.removeprefix("torch.") in _FACTORIES else None
@@ -120,4 +120,4 @@ def _only_prints(call: ast.expr, facts: Facts) -> bool:
     inner = (each for each in ast.walk(call) if isinstance(each, ast.Call) and each is not call)
     plain = ("torch.cuda.", "builtins.str", "builtins.round", "builtins.int")
     is_plain = (facts.callee(each).startswith(plain) or method_call(each, "format") for each in inner)
-    return device_branches.is_message(facts.world, call) and all(is_plain)
+    return device_branches.is_message(facts, call) and all(is_plain)

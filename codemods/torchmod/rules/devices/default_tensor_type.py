@@ -27,18 +27,16 @@ _SETTER = "torch.set_default_tensor_type"
 _ORDER = "The loader now shuffles with a generator of its own, so its batches come in another order."
 
 
-@rule(among=lambda facts: facts.own(facts.world.calls_into(_SETTER, torch_api.DATA_LOADER)))
+@rule(among=lambda facts: facts.own(facts.calls_into(_SETTER, torch_api.DATA_LOADER)))
 def default_tensor_type(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     callee = facts.callee(call)
     if callee == _SETTER:
         yield _setter(call, facts)
     elif (
-        callee == torch_api.DATA_LOADER
-        and _shuffles(call)
-        and (found := default_types.cuda_defaults(facts.world))
+        callee == torch_api.DATA_LOADER and _shuffles(call) and (found := default_types.cuda_defaults(facts))
     ):
         message = "with CUDA as the default device, a loader that shuffles needs a generator there"
-        named = default_types.default_device(facts.world, facts.devices, call)
+        named = default_types.default_device(facts, facts.devices, call)
         device = (named,) if named else DEFAULT_DEVICE
         code: Code = (Torch("Generator"), "(", *device, ").manual_seed(", Torch("initial_seed"), "())")
         edit = EditCall(call, keywords=(("generator", code),))
@@ -52,14 +50,14 @@ def _shuffles(loader: ast.Call) -> bool:
 
 
 def _setter(call: ast.Call, facts: Facts) -> Fault:
-    world, statement = facts.world, facts.parent(call)
-    types, on_cuda = default_types.requested(world, call), default_types.cuda_defaults(world)
+    statement = facts.parent(call)
+    types, on_cuda = default_types.requested(facts, call), default_types.cuda_defaults(facts)
     dtypes = {torch_api.TENSOR_TYPES[each.name] for each in types}
     message = "this default needs a GPU" if call in on_cuda else "`set_default_tensor_type` is deprecated"
     device: Code | None = (Text("cpu"),)
     if call in on_cuda:
         found = (
-            default_types.default_device(world, facts.devices, call)
+            default_types.default_device(facts, facts.devices, call)
             if len(types) > 1
             else facts.moves.device(call)
         )
@@ -74,7 +72,7 @@ def _setter(call: ast.Call, facts: Facts) -> Fault:
     edits: list[Edit] = [EditCall(call, function=(Torch(setter),), drop=given, first=(new,))]
     if on_cuda and _changes_dtype(facts):
         edits.append(Insert(statement, ((Torch("set_default_dtype"), "(", dtype, ")"),), after=True))
-    doubt = default_types.out_of_reach(world) if on_cuda else None
+    doubt = default_types.out_of_reach(facts) if on_cuda else None
     return Fault(
         call, f"{message}; {doubt}" if doubt else message, Fix(tuple(edits), safe=not doubt, group=group)
     )
@@ -86,6 +84,6 @@ def _changes_dtype(facts: Facts) -> bool:
         t
         for each in calls[_SETTER]
         if isinstance(each, ast.Call)
-        for t in default_types.requested(facts.world, each)
+        for t in default_types.requested(facts, each)
     )
     return "torch.set_default_dtype" in calls or any(each.name != "FloatTensor" for each in types)

@@ -92,7 +92,8 @@ def _obstacle(move: ast.expr, receiver: ast.expr, facts: Facts) -> str | None:
         return "a moved copy is not trained, so make the tensor on the device or move its module"
     if isinstance(receiver, ast.Attribute) and facts.value(receiver.value).only(Object):
         is_property = any(
-            facts.world.definer(each.cls, receiver.attr) for each in facts.value(receiver.value).each(Object)
+            facts.classes.definer(each.cls, receiver.attr)
+            for each in facts.value(receiver.value).each(Object)
         )
         return "assign the result where the value is stored" if is_property else None
     if not isinstance(receiver, ast.Name):

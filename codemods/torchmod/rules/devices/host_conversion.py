@@ -28,7 +28,7 @@ _MESSAGE = "this may be on a device, and is used where only the host will do"
 
 @rule(among=lambda facts: facts.evidence.host_uses)
 def host_conversion(node: ast.expr, facts: Facts) -> Iterator[Fault]:
-    if not (held := _cpu_uses.on_device(facts.world, facts.strays.placement, node)):
+    if not (held := _cpu_uses.on_device(facts, facts.strays.placement, node)):
         return
     whole = facts.value(node).present
     is_receiver = facts.evidence.host_uses[node] == "method" and not whole.without(*whole.each(Unknown)).atoms

@@ -25,11 +25,11 @@ from . import _checkpoints
 _TRUST = "torch.load now runs whatever code the file holds; load only files that you trust."
 
 
-@rule(among=lambda facts: facts.own(facts.world.calls_into("torch.load")))
+@rule(among=lambda facts: facts.own(facts.calls_into("torch.load")))
 def load_location(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     if facts.callee(call) != "torch.load" or unpacks(call):
         return
-    loaded, is_current = _checkpoints.describe(facts.world, call), argument(call, None, "weights_only")
+    loaded, is_current = _checkpoints.describe(facts, call), argument(call, None, "weights_only")
     # Code that knows `weights_only` was written with `map_location` in mind, unless it plainly loads weights.
     may_be_cuda = loaded.has_state or not (loaded.is_host_data or is_current)
     if may_be_cuda and not argument(call, 1, "map_location") and not facts.availability.is_conditional(call):

@@ -15,9 +15,9 @@ import ast
 from collections.abc import Iterator
 
 from torchmod.analysis import torch_api
+from torchmod.analysis.domain.queries import tensor_types
 from torchmod.analysis.domain.values import TensorType
 from torchmod.analysis.facts import Facts
-from torchmod.analysis.interpreter.libraries.moves import tensor_types
 from torchmod.analysis.program.scopes import argument, method_call
 from torchmod.fixes import NON_BLOCKING, Code, EditCall, Fault, Fix, Torch, device_code
 from torchmod.rules.registry import rule
@@ -25,7 +25,7 @@ from torchmod.rules.registry import rule
 _METHODS = {dtype: method for method, dtype in torch_api.CASTS.items()}
 
 
-@rule(among=lambda facts: facts.own(facts.world.calls_named("type")))
+@rule(among=lambda facts: facts.own(facts.index.calls_named("type")))
 def typed_cast(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     receiver, named = method_call(call, "type"), argument(call, 0, "dtype", "new_type", "dst_type")
     if not receiver or not named or call not in facts.evidence.move_sources:

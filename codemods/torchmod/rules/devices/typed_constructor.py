@@ -24,9 +24,9 @@ from typing import Literal
 from torchmod.analysis import torch_api
 from torchmod.analysis.conditions import guards
 from torchmod.analysis.devices import default_types
+from torchmod.analysis.domain.queries import tensor_types
 from torchmod.analysis.domain.values import Array, Plain, TensorType
 from torchmod.analysis.facts import Facts
-from torchmod.analysis.interpreter.libraries.moves import tensor_types
 from torchmod.analysis.program.scopes import argument, method_call
 from torchmod.fixes import (
     DEFAULT_DEVICE,
@@ -53,14 +53,14 @@ def typed_constructor(call: ast.Call, facts: Facts) -> Iterator[Fault]:
                 call, "this may be a CUDA tensor type; use a factory such as `torch.zeros` with `device=`"
             )
         return
-    by_default = not types and default_types.cuda_defaults(facts.world)
+    by_default = not types and default_types.cuda_defaults(facts)
     on_cuda = any(each.cuda for each in types) or bool(by_default)
     filled = _fill(call, facts)
     move = _move(filled or call, facts) if not on_cuda and _kind(call, facts) else None
     given = argument(call, None, "device")
     if given:
         device: Code | None = (given,)
-    elif (on_cuda or move) and guards.is_probe(facts.world, call):
+    elif (on_cuda or move) and guards.is_probe(facts, call):
         device = None
     elif by_default:
         # A factory follows the default device by itself.
@@ -135,12 +135,12 @@ def _edits(
             return [Replace(call, (call.args[0], ".to(", *device, ")"))]
         host = EditCall(call, function=(Torch(name),) if on_cuda else None, drop=drop)
         return [host, append(call, ".to(", *device, ")")]
-    if name == "Tensor" and facts.world.changes_defaults:
+    if name == "Tensor" and facts.index.sets_default_dtype:
         dtype = (Torch("get_default_dtype"), "()")
     typed, placed = ("dtype", dtype), [("device", device)] if device else []
     if kind == "data":
         return [EditCall(call, function=(Torch("tensor"),), drop=drop, keywords=(typed, *placed))]
-    is_default = name == "Tensor" or (name == "FloatTensor" and not facts.world.changes_defaults)
+    is_default = name == "Tensor" or (name == "FloatTensor" and not facts.index.sets_default_dtype)
     number = filled.args[0] if filled and filled.args else None
     literal = number.value if isinstance(number, ast.Constant) else None
     unfill: list[Edit] = [Replace(filled, (call,))] if filled else []

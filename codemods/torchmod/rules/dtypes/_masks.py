@@ -8,7 +8,6 @@ from torchmod.analysis import torch_api
 from torchmod.analysis.devices.assignments import readers
 from torchmod.analysis.domain.values import DType, Foreign
 from torchmod.analysis.facts import Facts
-from torchmod.analysis.interpreter.world import World
 from torchmod.analysis.program.scopes import argument, dotted
 
 _KEYWORDS = (
@@ -20,20 +19,20 @@ _KEYWORDS = (
 )
 
 
-def dtypes(world: World, node: ast.expr) -> frozenset[DType]:
-    held = world.value(node)
+def dtypes(facts: Facts, node: ast.expr) -> frozenset[DType]:
+    held = facts.value(node)
     return held.tensor.dtypes if held.tensor and held.is_tensor else frozenset()
 
 
-def is_counted(world: World, total: ast.BinOp) -> bool:
+def is_counted(facts: Facts, total: ast.BinOp) -> bool:
     """Whether two bools are added, and the sum is compared with a number that only counting reaches."""
     if not isinstance(total.op, ast.Add) or any(
-        dtypes(world, each) != {"bool"} for each in (total.left, total.right)
+        dtypes(facts, each) != {"bool"} for each in (total.left, total.right)
     ):
         return False
-    parents = world.scope_of(total).file.parents
+    parents = facts.file(total).parents
     targets = getattr(parents[total], "targets", ())
-    uses = [total, *(each for target in targets if dotted(target) for each in readers(world, target))]
+    uses = [total, *(each for target in targets if dotted(target) for each in readers(facts, target))]
     tests = (
         parents[parents[each]] if isinstance(parents[each], ast.Attribute) else parents[each] for each in uses
     )
@@ -44,35 +43,36 @@ def is_counted(world: World, total: ast.BinOp) -> bool:
 
 def find_masks(facts: Facts) -> set[ast.expr]:
     """The expressions to cast to bool: the masks themselves, or what `~` inverts to make them."""
-    world = facts.world
     found: set[ast.expr] = set()
-    for mask, takes_others in _uses(world):
-        kinds = dtypes(world, mask)
+    for mask, takes_others in _uses(facts):
+        kinds = dtypes(facts, mask)
         if "uint8" not in kinds or (takes_others and not kinds <= {"uint8", "bool"}):
             continue
         makers = [each for each in facts.aliasing.makers(mask) if isinstance(each, ast.UnaryOp)]
-        inverted = [each.operand for each in makers if "uint8" in dtypes(world, each.operand)]
+        inverted = [each.operand for each in makers if "uint8" in dtypes(facts, each.operand)]
         found.update(inverted)
-        if not inverted or not world.value(mask).tensor.storage <= set(makers):  # type: ignore[union-attr]
+        if not inverted or not facts.value(mask).tensor.storage <= set(makers):  # type: ignore[union-attr]
             found.add(mask)
     return found
 
 
-def _uses(world: World) -> Iterator[tuple[ast.expr, bool]]:
+def _uses(facts: Facts) -> Iterator[tuple[ast.expr, bool]]:
     """Each place for a mask, and whether a tensor of another dtype means something else there."""
     operations = [f"{name}{suffix}" for name in torch_api.MASK_ARGUMENT for suffix in ("", "_")]
-    functions = world.calls_into(*(f"torch.{name}" for name in torch_api.MASK_ARGUMENT))
-    for call in dict.fromkeys([*world.calls_named(*operations), *functions, *world.calls_with(*_KEYWORDS)]):
-        names = [each.name for each in world.value(call.func).only(Foreign)]
+    functions = facts.calls_into(*(f"torch.{name}" for name in torch_api.MASK_ARGUMENT))
+    for call in dict.fromkeys(
+        [*facts.index.calls_named(*operations), *functions, *facts.index.calls_with(*_KEYWORDS)]
+    ):
+        names = [each.name for each in facts.value(call.func).only(Foreign)]
         name = names[0].removeprefix("torch.") if names else getattr(call.func, "attr", "")
         position = torch_api.MASK_ARGUMENT.get(name.removesuffix("_"))
-        if position is not None and not world.callees(call):
+        if position is not None and not facts.callees(call):
             given = argument(call, position if names else max(position - 1, 0), "mask", "condition")
             # With nothing to choose between, `where` gives the indices of whatever is not zero.
             is_search = name == "where" and len(call.args) + len(call.keywords) < 2
             yield from [(given, False)] if given and not is_search else []
-        elif not world.callees(call):
+        elif not facts.callees(call):
             yield from ((each.value, True) for each in call.keywords if each.arg in _KEYWORDS)
-    for node in (each for file in world.files for each in file.all(ast.Subscript)):
-        if world.value(node.value).tensor:
+    for node in facts.all(ast.Subscript):
+        if facts.value(node.value).tensor:
             yield from ((each, True) for each in getattr(node.slice, "elts", [node.slice]))

@@ -17,7 +17,7 @@ class Casts:
 
 
 def find_casts(facts: Facts) -> Casts:
-    world, evidence = facts.world, facts.evidence
+    evidence = facts.evidence
     casts = Casts()
     uses = [
         (use, [d for d in use.dtypes if isinstance(d, Float64) and d.entry])
@@ -26,15 +26,15 @@ def find_casts(facts: Facts) -> Casts:
     # A float64 target only widens its loss, so it is cast just in a program that has to change anyway.
     if (
         evidence.other_precision
-        or world.changes_defaults
+        or facts.index.sets_default_dtype
         or not any(use.crashes and wide for use, wide in uses)
     ):
         return casts
     for use, wide in uses:
         # The first stands for the group, which it shares with a move of the same expression.
-        entries = sorted((each.entry for each in wide if each.entry), key=world.position)
+        entries = sorted((each.entry for each in wide if each.entry), key=facts.position)
         if all(each not in evidence.wanted_wide for each in wide) and all(
-            world.scope_of(e).file in facts.editable for e in entries
+            facts.file(e) in facts.editable for e in entries
         ):
             casts.nodes.update(entries)
             if entries:

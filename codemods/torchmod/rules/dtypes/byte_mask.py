@@ -35,7 +35,7 @@ def byte_mask(node: ast.expr, facts: Facts) -> Iterator[Fault]:
         effect = _INVERTED if is_inverted else None
         fix = Fix((_as_bool(node, facts),), repairs=True, effect=effect, may_change=Change.TO_BOOL)
         yield Fault(node, "a mask has to be bool, and this is bytes", fix)
-    elif isinstance(node, ast.BinOp) and _masks.is_counted(facts.world, node):
+    elif isinstance(node, ast.BinOp) and _masks.is_counted(facts, node):
         fix = Fix((append(node.left, ".byte()"),), repairs=True, effect=_COUNTED)
         yield Fault(node, "the sum of two bools is never 2", fix)
 
@@ -54,11 +54,11 @@ def _inverted(difference: ast.BinOp, facts: Facts) -> Edit:
 
 def _subtracts_bools(node: ast.BinOp, facts: Facts) -> bool:
     is_from_one = isinstance(node.op, ast.Sub) and getattr(node.left, "value", None) == 1
-    return is_from_one and _masks.dtypes(facts.world, node.right) == {"bool"}
+    return is_from_one and _masks.dtypes(facts, node.right) == {"bool"}
 
 
 def _as_bool(node: ast.expr, facts: Facts) -> Edit:
     source = method_call(node, "byte")
-    if source and _masks.dtypes(facts.world, source) == {"bool"}:
+    if source and _masks.dtypes(facts, source) == {"bool"}:
         return Replace(node, (source,))
     return append(node, ".bool()")

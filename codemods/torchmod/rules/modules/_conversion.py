@@ -8,7 +8,7 @@ from torchmod.analysis import torch_api
 from torchmod.analysis.domain.evidence import AttributeStore
 from torchmod.analysis.domain.origins import Fixed, Given, Made, Moved
 from torchmod.analysis.domain.values import NONE_ATOM, NOTHING, Const, Container, Object, Plain
-from torchmod.analysis.interpreter.world import World
+from torchmod.analysis.facts import Facts
 from torchmod.analysis.placement.locations import Placement
 from torchmod.analysis.program.scopes import Scope, dotted, method_call, start
 from ._registration import UnregisteredLayers, is_among
@@ -30,38 +30,38 @@ class Conversion:
     """Why it may be as the author wanted it."""
 
 
-def plan_conversion(world: World, placement: Placement, hidden: UnregisteredLayers) -> Conversion:
+def plan_conversion(facts: Facts, placement: Placement, hidden: UnregisteredLayers) -> Conversion:
     store, held = hidden.store, hidden.store.value.only(Container)
-    found = _containers(world, held[0], ()) if len(held) == 1 else None
+    found = _containers(facts, held[0], ()) if len(held) == 1 else None
     if not found:
         return Conversion((), "it is not a plain list or dict of nothing but them", None)
     # A list from a helper is wrapped where it is stored; the helper may have other callers.
-    is_own = world.scope_of(held[0].site) is store.scope
+    is_own = facts.scope(held[0].site) is store.scope
     nodes = [held[0].site if is_own else hidden.node, *(each.site for each, _ in found[1:])]
     containers = tuple(
         (node, name) for node, (_, name) in zip(nodes, found, strict=True) if isinstance(node, ast.expr)
     )
-    is_near = all(world.scope_of(node).file is store.scope.file for node in nodes)
+    is_near = all(facts.file(node) is store.scope.file for node in nodes)
     if not is_near or len(containers) < len(nodes) or not (is_own or isinstance(hidden.node, ast.Call)):
         return Conversion((), "it is built somewhere else", None)
-    obstacle = next(_obstacles(world, store, found), None)
-    return Conversion(containers, obstacle, next(_doubts(world, placement, hidden, found), None))
+    obstacle = next(_obstacles(facts, store, found), None)
+    return Conversion(containers, obstacle, next(_doubts(facts, placement, hidden, found), None))
 
 
 def _containers(
-    world: World, container: Container, outer: tuple[Container, ...]
+    facts: Facts, container: Container, outer: tuple[Container, ...]
 ) -> list[tuple[Container, str]] | None:
     """The container and those in it, if each holds only layers, only parameters, or such containers."""
-    items = world.heap.peek(("items", container.site, None))
+    items = facts.items(container)
     if container.kind not in _USES or container in outer:
         return None
     if items.tensor:
         is_plain = items.atoms or items.tensor.roles != {"parameter"}
         return None if is_plain else [(container, f"Parameter{container.kind.capitalize()}")]
     nested = sorted(items.each(Container), key=lambda each: start(each.site))
-    inner = [_containers(world, each, (*outer, container)) for each in nested]
+    inner = [_containers(facts, each, (*outer, container)) for each in nested]
     if items.without(
-        NONE_ATOM, *nested, *(each for each in items.each(Object) if world.layer(each.cls))
+        NONE_ATOM, *nested, *(each for each in items.each(Object) if facts.classes.layer(each.cls))
     ) or not all(inner):
         return None
     return [
@@ -70,12 +70,12 @@ def _containers(
     ]
 
 
-def _obstacles(world: World, store: AttributeStore, found: list[tuple[Container, str]]) -> Iterator[str]:
+def _obstacles(facts: Facts, store: AttributeStore, found: list[tuple[Container, str]]) -> Iterator[str]:
     for container, name in found:
-        if missing := world.evidence.container_uses.get(container.site, set()) - _USES[container.kind]:
+        if missing := facts.evidence.container_uses.get(container.site, set()) - _USES[container.kind]:
             how = "" if missing & {"escape", "operator", "slice="} else f" (`{min(missing)}`)"
             yield f"it is used in a way that nn.{name} does not support{how}"
-        keys = world.heap.peek(("keys", container.site, None)) if container.kind == "dict" else NOTHING
+        keys = facts.keys(container) if container.kind == "dict" else NOTHING
         if keys.numbers or keys.sequences:
             yield f"nn.{name} takes only strings as keys"
         for key in sorted(str(each.value) for each in keys.each(Const)):
@@ -86,11 +86,11 @@ def _obstacles(world: World, store: AttributeStore, found: list[tuple[Container,
     if scope.name == "__init__" and not any(start(each) < start(store.target) for each in calls):
         yield "it is assigned before the module's own `__init__` has run"
     classes = {each.cls for each in store.owner.each(Object)}
-    others = [other for cls in classes for other in world.stores_on(cls, store.target.attr)]
+    others = [other for cls in classes for other in facts.stores_on(cls, store.target.attr)]
     for other in sorted(others, key=lambda each: (each.scope.file.path, start(each.target))):
         if other.value.present and other.value != store.value and not _are_alternatives(store, other):
             yield f"{other.scope.file.where(other.target)} assigns something else to it"
-    if scope.cls and world.definer(scope.cls, store.target.attr):
+    if scope.cls and facts.classes.definer(scope.cls, store.target.attr):
         yield "the class has a member of the same name"
 
 
@@ -108,24 +108,24 @@ def _are_alternatives(first: AttributeStore, second: AttributeStore) -> bool:
 
 
 def _doubts(
-    world: World, placement: Placement, hidden: UnregisteredLayers, found: list[tuple[Container, str]]
+    facts: Facts, placement: Placement, hidden: UnregisteredLayers, found: list[tuple[Container, str]]
 ) -> Iterator[str]:
-    evidence, scope, site = world.evidence, hidden.store.scope, found[0][0].site
+    evidence, scope, site = facts.evidence, hidden.store.scope, found[0][0].site
     sites = {each.site for each in hidden.members}
     stateful = [each for each in hidden.members if each.has_state]
     if isinstance(site, ast.List) and len(site.elts) == 1 and not evidence.container_uses.get(site):
         yield "a list of one is the usual way to hide a layer on purpose"
-    if any(is_among(world, each, evidence.registered) for each in stateful):
+    if any(is_among(facts, each, evidence.registered) for each in stateful):
         yield "some are registered already, and would be saved twice"
-    if any(is_among(world, each, evidence.managed) for each in stateful):
+    if any(is_among(facts, each, evidence.managed) for each in stateful):
         yield "the program collects these parameters by hand, and may then get them twice"
-    given = [evidence.values.get(parameter, NOTHING) for parameter in scope.parameters[1:]]
-    given += [world.heap.peek(("items", each.site, None)) for held in given for each in held.each(Container)]
+    given = [evidence.value(parameter) for parameter in scope.parameters[1:]]
+    given += [facts.items(each) for held in given for each in held.each(Container)]
     if any(each.site in sites for held in given for each in held.each(Object)):
         yield "the layers come from the caller, who may own them"
     classes = {each.cls for each in hidden.store.owner.each(Object)}
     if not classes.isdisjoint(evidence.walked) or any(
-        world.layer(cls) in torch_api.COLLECTIONS for cls in classes
+        facts.classes.layer(cls) in torch_api.COLLECTIONS for cls in classes
     ):
         yield "the program goes through this module's children, and would meet the new one"
     if any(
@@ -135,22 +135,22 @@ def _doubts(
         for arg in each.args
     ):
         yield "the layers are given their parent, which would then own itself"
-    if _is_fed_from_host(world, placement, hidden):
+    if _is_fed_from_host(facts, placement, hidden):
         yield "their input stays on the host, so they may be meant to"
     for container, name in found:
         if name == "ParameterDict":
             yield "nn.ParameterDict sorts the keys that it starts with"
-        if container.kind == "dict" and not _has_plain_keys(world, container):
+        if container.kind == "dict" and not _has_plain_keys(facts, container):
             yield f"its keys may not all be strings that nn.{name} accepts"
 
 
-def _is_fed_from_host(world: World, placement: Placement, hidden: UnregisteredLayers) -> bool:
+def _is_fed_from_host(facts: Facts, placement: Placement, hidden: UnregisteredLayers) -> bool:
     """Whether a module that is moved calls these layers on tensors that are not."""
-    values, sites = world.evidence.values, {each.site for each in hidden.members}
+    values, sites = facts.evidence.values, {each.site for each in hidden.members}
     file = hidden.store.scope.file
     name = hidden.store.target.attr
-    for call in (call for site in sites for call in world.calls_on(site)):
-        scope = world.scope_of(call)
+    for call in (call for site in sites for call in facts.calls_on(site)):
+        scope = facts.scope(call)
         if scope.file is file and call.args and scope.cls and scope.positional and _loads(scope, name):
             fed = placement.ground(placement.terms(values.get(call.args[0], NOTHING).origins, scope))
             is_host = any(isinstance(term, Made) or term is Fixed.HOST for term in fed)
@@ -174,23 +174,21 @@ def _loads(scope: Scope, name: str) -> bool:
     )
 
 
-def _has_plain_keys(world: World, container: Container) -> bool:
-    values, site = world.evidence.values, container.site
-    if world.heap.peek(("keys", site, None)).only(Const):
+def _has_plain_keys(facts: Facts, container: Container) -> bool:
+    values, site = facts.evidence.values, container.site
+    if facts.keys(container).only(Const):
         return True
-    stores = (
-        each for each in world.scope_of(site).file.all(ast.Subscript) if isinstance(each.ctx, ast.Store)
-    )
+    stores = (each for each in facts.file(site).all(ast.Subscript) if isinstance(each.ctx, ast.Store))
     keys = [each.slice for each in stores if container in values.get(each.value, NOTHING).atoms]
     keys += [site.key] if isinstance(site, ast.DictComp) else []
     return bool(keys) and all(
-        values.get(key, NOTHING).is_a(Plain.TEXT) and _is_label(world, key) for key in keys
+        values.get(key, NOTHING).is_a(Plain.TEXT) and _is_label(facts, key) for key in keys
     )
 
 
-def _is_label(world: World, node: ast.expr) -> bool:
+def _is_label(facts: Facts, node: ast.expr) -> bool:
     """Whether a string is made of integers and of text without a dot, as in `"layer%d" % i`."""
-    held = world.evidence.values.get(node, NOTHING)
+    held = facts.evidence.value(node)
     if held.is_a(Plain.INT) or (
         held.only(Const) and not any("." in str(each.value) for each in held.each(Const))
     ):
@@ -206,4 +204,4 @@ def _is_label(world: World, node: ast.expr) -> bool:
             parts = [text, *arguments]
         case _:
             return False
-    return all(_is_label(world, each) for each in parts)
+    return all(_is_label(facts, each) for each in parts)

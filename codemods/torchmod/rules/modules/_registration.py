@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from torchmod.analysis import torch_api
 from torchmod.analysis.domain.evidence import AttributeStore
 from torchmod.analysis.domain.values import Container, Object, Tuple, Value
-from torchmod.analysis.interpreter.functions import self_parameter
-from torchmod.analysis.interpreter.world import World
+from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import Scope, dotted
 
 _MODAL = torch_api.words("Dropout Dropout1d Dropout2d Dropout3d AlphaDropout")
@@ -31,36 +30,36 @@ class UnregisteredLayers:
     members: frozenset[Member]
 
 
-def find_hidden(world: World, store: AttributeStore) -> UnregisteredLayers | None:
-    scope, own = store.scope, self_parameter(store.scope)
-    if not (own and scope.cls and world.layer(scope.cls) and dotted(store.target.value) == own.arg):
+def find_hidden(facts: Facts, store: AttributeStore) -> UnregisteredLayers | None:
+    scope, own = store.scope, store.scope.self_parameter
+    if not (own and scope.cls and facts.classes.layer(scope.cls) and dotted(store.target.value) == own.arg):
         return None
-    members = frozenset(_members(world, Value(frozenset(store.value.sequences)), set()))
+    members = frozenset(_members(facts, Value(frozenset(store.value.sequences)), set()))
     is_hidden = any(
-        each.has_state and not is_among(world, each, world.evidence.registered) for each in members
+        each.has_state and not is_among(facts, each, facts.evidence.registered) for each in members
     )
     return UnregisteredLayers(store, store.node, members) if is_hidden and store.node else None
 
 
-def _members(world: World, held: Value, seen: set[Container]) -> Iterator[Member]:
+def _members(facts: Facts, held: Value, seen: set[Container]) -> Iterator[Member]:
     if held.tensor and "parameter" in held.tensor.roles and "plain" not in held.tensor.roles:
         yield from (Member(site, True, True) for site in held.tensor.storage)
     for atom in held.atoms - seen:
-        if isinstance(atom, Object) and (layer := world.layer(atom.cls)):
+        if isinstance(atom, Object) and (layer := facts.classes.layer(atom.cls)):
             is_plain = layer in torch_api.STATELESS - _MODAL or layer in torch_api.LOSSES
             yield Member(atom.site, False, isinstance(atom.cls, Scope) or not is_plain)
         elif isinstance(atom, Container):
             seen.add(atom)
-            yield from _members(world, world.heap.peek(("items", atom.site, None)), seen)
+            yield from _members(facts, facts.items(atom), seen)
         elif isinstance(atom, Tuple):
-            yield from (member for item in atom.items for member in _members(world, item, seen))
+            yield from (member for item in atom.items for member in _members(facts, item, seen))
 
 
-def is_among(world: World, member: Member, sites: set[ast.AST | None]) -> bool:
+def is_among(facts: Facts, member: Member, sites: set[ast.AST | None]) -> bool:
     """Whether the member was built at one of these sites, or may have been."""
     if member.site is None or isinstance(member.site, ast.arg):
         return True
     found = [member.site]
     for each in found:
-        found += [inner for inner in world.evidence.renamed.get(each, ()) if inner not in found]
+        found += [inner for inner in facts.evidence.renamed.get(each, ()) if inner not in found]
     return not sites.isdisjoint(found)

@@ -36,11 +36,11 @@ _EFFECT = (
 
 @rule(among=lambda facts: facts.evidence.stores)
 def unregistered_modules(target: ast.Attribute, facts: Facts) -> Iterator[Fault]:
-    if not (hidden := find_hidden(facts.world, facts.evidence.stores[target])):
+    if not (hidden := find_hidden(facts, facts.evidence.stores[target])):
         return
     members = "parameters" if all(each.is_parameter for each in hidden.members) else "layers"
     message = f"`{target.attr}` hides its {members} from the module"
-    found = plan_conversion(facts.world, facts.strays.placement, hidden)
+    found = plan_conversion(facts, facts.strays.placement, hidden)
     if found.obstacle:
         yield Fault(hidden.node, f"{message}, and {found.obstacle}; register each with `setattr`")
         return

@@ -27,15 +27,15 @@ _RETURNED = "Lightning ignores what an epoch hook returns; report such values wi
 
 
 def _candidates(facts: Facts) -> list[ast.AST]:
-    trainers = facts.world.calls_into(*lightning_api.TRAINERS)
-    return facts.own(trainers, facts.world.calls_named("cuda"), facts.nodes(ast.FunctionDef))
+    trainers = facts.calls_into(*lightning_api.TRAINERS)
+    return facts.own(trainers, facts.index.calls_named("cuda"), facts.nodes(ast.FunctionDef))
 
 
 @rule(among=_candidates)
 def lightning(node: ast.Call | ast.FunctionDef, facts: Facts) -> Iterator[Fault]:
     if isinstance(node, ast.FunctionDef):
         hook = facts.file(node).scopes[node]
-        if node.name in lightning_api.EPOCH_HOOKS and hook.cls and facts.world.is_lightning(hook.cls):
+        if node.name in lightning_api.EPOCH_HOOKS and hook.cls and facts.classes.is_lightning(hook.cls):
             yield _hook(node, hook, facts)
     elif facts.callee(node) in lightning_api.TRAINERS:
         yield from _trainer(node, facts)
@@ -48,7 +48,7 @@ def lightning(node: ast.Call | ast.FunctionDef, facts: Facts) -> Iterator[Fault]
 
 def _is_new_layer(move: ast.Call, layer: ast.expr, facts: Facts) -> bool:
     scope, statement = facts.scope(move), facts.parent(move)
-    if scope.name != "__init__" or not scope.cls or not lightning_api.is_managed(facts.world, scope.cls):
+    if scope.name != "__init__" or not scope.cls or not lightning_api.is_managed(facts, scope.cls):
         return False
     if any(facts.value(each.func).each(Object) for each in scope.file.calls(scope)):
         return False
@@ -57,7 +57,7 @@ def _is_new_layer(move: ast.Call, layer: ast.expr, facts: Facts) -> bool:
     return (
         owners == [scope.positional[0].arg]
         and bool(modules)
-        and all(facts.world.layer(m.cls) for m in modules)
+        and all(facts.classes.layer(m.cls) for m in modules)
     )
 
 
@@ -118,16 +118,16 @@ def _hook(node: ast.FunctionDef, hook: Scope, facts: Facts) -> Fault:
     outputs = hook.positional[1].arg if len(hook.positional) == 2 else None
     is_read = outputs in hook.reads or outputs in hook.captured
     needed = [new, *([f"on_{stage}_epoch_start", f"on_{stage}_batch_end"] if is_read else [])]
-    is_called = bool(facts.world.loads_of(node.name))
-    classes = facts.world.mro(hook.cls) if hook.cls else []
+    is_called = bool(facts.index.loads_of(node.name))
+    classes = facts.classes.mro(hook.cls) if hook.cls else []
     is_taken = any(
-        each.cls in classes or hook.cls in facts.world.mro(each.cls)
+        each.cls in classes or hook.cls in facts.classes.mro(each.cls)
         for name in needed
-        for each in facts.world.methods.get(name, ())
+        for each in facts.index.methods.get(name, ())
         if each.cls
     )
     has_loaders = any(
-        len(each.positional) > 3 for each in facts.world.methods.get(step, ()) if each.cls in classes
+        len(each.positional) > 3 for each in facts.index.methods.get(step, ()) if each.cls in classes
     )
     if outputs is None or is_called or is_taken or (is_read and has_loaders):
         return Fault(node, f"{message}; keep what `{step}` returns in a list, and read that in `{new}`")

@@ -14,9 +14,9 @@ import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
+from torchmod.analysis.domain.queries import with_members
 from torchmod.analysis.domain.values import ANY_RANK, Unknown
 from torchmod.analysis.facts import Facts
-from torchmod.analysis.interpreter.attributes import with_members
 from torchmod.analysis.program.scopes import dotted, method_call, start
 from torchmod.fixes import Fault, Fix, Replace
 from torchmod.rules.registry import rule

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Sequence
 
 from torchmod.analysis.domain.fast_records import replace
+from torchmod.analysis.domain.queries import NAMESPACE, as_flag
 from torchmod.analysis.domain.values import (
     BOOL,
     FLOAT,
@@ -25,8 +26,6 @@ from torchmod.analysis.domain.values import (
 from torchmod.analysis.interpreter.frame import Call, Frame
 
 PARSER = "argparse.ArgumentParser"
-NAMESPACE = "argparse.Namespace"
-AVAILABLE = value(Flag(checked=True, default=True, exact=True))
 _TYPES = {"builtins.int": INT, "builtins.float": FLOAT, "builtins.str": TEXT}
 
 
@@ -82,21 +81,6 @@ def _option(call: Call) -> Value:
     return kinds[0] | (default.value if default.value == NONE else Value())
 
 
-def as_flag(truth: Value) -> Flag | None:
-    """The one flag that describes a value made of flags and boolean constants."""
-    atoms = truth.without(Plain.UNBOUND).atoms
-    flags = [
-        Flag(not a.value, bool(a.value)) if isinstance(a, Const) and a.kind is Plain.BOOL else a
-        for a in atoms
-    ]
-    known = [flag for flag in flags if isinstance(flag, Flag)]
-    if not known or len(known) < len(flags) or truth.tensor:
-        return None
-    defaults = {flag.default for flag in known}
-    default = defaults.pop() if len(defaults) == 1 else None
-    return Flag(all(flag.checked for flag in known), default, all(flag.exact for flag in known))
-
-
 def negation(truth: Value) -> Value:
     if not truth.each(Flag) or not (flag := as_flag(truth)):
         return BOOL if truth else truth
@@ -125,8 +109,8 @@ def cuda_branch(
     for flag in frame.values.get(test, UNKNOWN).each(Flag):
         if flag.checked:
             return positive
-    is_placing = not frame.world.placing.isdisjoint(body)
-    if is_placing != frame.world.placing.isdisjoint(otherwise):
+    is_placing = not frame.index.placing.isdisjoint(body)
+    if is_placing != frame.index.placing.isdisjoint(otherwise):
         return None
     is_about_another_thing = any(
         isinstance(node, ast.Constant) and isinstance(node.value, str) and node.value not in ("cuda", "cpu")

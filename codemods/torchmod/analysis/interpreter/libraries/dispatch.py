@@ -5,6 +5,7 @@ import ast
 from torchmod.analysis import torch_api
 from torchmod.analysis.domain.fast_records import replace
 from torchmod.analysis.domain.origins import ON_HOST, Moved
+from torchmod.analysis.domain.queries import AVAILABLE, NAMESPACE
 from torchmod.analysis.domain.values import (
     BOOL,
     FLOAT,
@@ -37,8 +38,8 @@ _COLLECTIONS = torch_api.words(
 )
 _OBJECTS = numpy_pandas.GENERATORS | {argparse_flags.PARSER}
 _RESULTS = {
-    "torch.cuda.is_available": argparse_flags.AVAILABLE,
-    "torch.accelerator.is_available": argparse_flags.AVAILABLE,
+    "torch.cuda.is_available": AVAILABLE,
+    "torch.accelerator.is_available": AVAILABLE,
     "collections.namedtuple": value(Foreign(_RECORD)),
     "torch.Size": value(Plain.SIZE),
     "torch.is_tensor": BOOL,
@@ -61,7 +62,7 @@ def call(frame: Frame, name: str, call: Call) -> Value:
             frame.host_use(arg.node if arg is not call.keywords.get("out") else None)
     if name in _OBJECTS:
         result = value(Object(name, call.node))
-    elif name == argparse_flags.NAMESPACE:
+    elif name == NAMESPACE:
         result = argparse_flags.namespace(frame, call)
     elif name in ("os.getenv", "os.environ.get"):
         result = moves.or_default(call)
@@ -87,7 +88,7 @@ def call(frame: Frame, name: str, call: Call) -> Value:
 def _copied(frame: Frame, call: Call) -> Value:
     """A copy of a layer is another layer. Anything else is taken for its original."""
     original = call.value(0)
-    kinds = {each: frame.world.layer(each.cls) for each in original.each(Object)}
+    kinds = {each: frame.classes.layer(each.cls) for each in original.each(Object)}
     modules = [each for each, layer in kinds.items() if layer and layer not in torch_api.STATEFUL_SITES]
     return original.without(*modules) | value(*(replace(each, site=call.node) for each in modules))
 

@@ -45,7 +45,7 @@ def factory(frame: Frame, name: str, call: Call) -> Value:
         elif origins is None and not data:
             origins = frozenset()
     else:
-        floats = name in _FLOAT_FACTORIES and not frame.world.changes_defaults
+        floats = name in _FLOAT_FACTORIES and not frame.index.sets_default_dtype
         dtypes = frozenset({"float32" if floats else ANY_DTYPE})
         ranks = SCALAR if name == "scalar_tensor" else SOME
         if name in _SIZED_FACTORIES:
@@ -79,7 +79,7 @@ def constructor(frame: Frame, types: list[TensorType], call: Call) -> Value:
     if origins is None:
         on_cuda = any(each.cuda for each in types)
         origins = frozenset({Moved(call.node)}) if on_cuda else frame.site(call.node, "constructor")
-    default = ANY_DTYPE if frame.world.changes_defaults or first.tensor else "float32"
+    default = ANY_DTYPE if frame.index.sets_default_dtype or first.tensor else "float32"
     dtypes = frozenset[DType](torch_api.TENSOR_TYPES[each.name] for each in types) or frozenset({default})
     ranks = frozenset({len(call.args)}) if len(call.args) > 1 or first.is_a(Plain.INT) else SOME
     _share(frame, call, first)

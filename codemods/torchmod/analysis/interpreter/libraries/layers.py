@@ -41,7 +41,7 @@ def owned(member: Value, owner: Origins) -> Value:
 
 def register(frame: Frame, member: Value) -> Value:
     """Records that a module now owns these layers or parameters, and returns them as it holds them."""
-    modules = [atom for atom in member.each(Object) if frame.world.layer(atom.cls)]
+    modules = [atom for atom in member.each(Object) if frame.classes.layer(atom.cls)]
     frame.evidence.registered.update(atom.site for atom in modules)
     if member.tensor and "parameter" in member.tensor.roles:
         frame.evidence.registered.update(member.tensor.storage)
@@ -180,7 +180,7 @@ def _run_sequence(frame: Frame, module: Object, origins: Origins, call: Call, fi
     else:
         layers = owned(containers.held(frame, key), origins)
         kinds = {
-            isinstance(atom, Object) and isinstance(atom.cls, str) and frame.world.layer(atom.cls)
+            isinstance(atom, Object) and isinstance(atom.cls, str) and frame.classes.layer(atom.cls)
             for atom in layers.atoms
         }
         plain = (
@@ -199,7 +199,7 @@ def _run_sequence(frame: Frame, module: Object, origins: Origins, call: Call, fi
 def method(frame: Frame, module: Object, name: str, call: Call) -> Value | None:
     """A method that a module inherits from torch, other than a move. None if it is not followed."""
     key, origins = heap_key(module), frozenset({module.origin})
-    layer = frame.world.layer(module.cls)
+    layer = frame.classes.layer(module.cls)
     match name:
         case "train" | "eval" | "float" | "requires_grad_" | "share_memory":
             return value(module)

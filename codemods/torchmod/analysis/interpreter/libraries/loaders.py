@@ -117,7 +117,7 @@ def _collated_container(
 def mark_entry(frame: Frame, node: ast.expr, data: Value) -> Value:
     """Arrays that a dataset keeps or returns enter torch through its loader: a cast belongs here."""
     cls = frame.scope.cls
-    if not cls or not frame.world.definer(cls, "__getitem__") or frame.world.layer(cls):
+    if not cls or not frame.classes.definer(cls, "__getitem__") or frame.classes.layer(cls):
         return data
     wide = [atom for atom in data.each(Array) if isinstance(atom.dtype, Float64) and atom.kind == "ndarray"]
     if isinstance(node, ast.Subscript) and not isinstance(node.slice, ast.Tuple | ast.Slice):

@@ -5,18 +5,16 @@ import ast
 from torchmod.analysis import torch_api
 from torchmod.analysis.domain.fast_records import replace
 from torchmod.analysis.domain.origins import ON_HOST, Made, Moved, Origins
+from torchmod.analysis.domain.queries import tensor_types
 from torchmod.analysis.domain.values import (
     ANY_DTYPE,
     TEXT,
     UNKNOWN,
-    Const,
     Device,
     DeviceOf,
     DType,
     Foreign,
     Object,
-    Plain,
-    TensorType,
     Unknown,
     Value,
     constant,
@@ -25,8 +23,6 @@ from torchmod.analysis.domain.values import (
 from torchmod.analysis.interpreter.frame import Call, Frame
 from torchmod.analysis.interpreter.world import heap_key
 from torchmod.analysis.program.scopes import bare_calls, dotted
-
-METHODS = torch_api.words("cuda cpu to type type_as")
 
 
 def text(node: ast.Constant) -> Value:
@@ -70,27 +66,8 @@ def dtypes(named: Value) -> frozenset[DType]:
     return known if all(name in torch_api.DTYPES for name in names) else frozenset()
 
 
-def tensor_types(named: Value, node: ast.AST) -> list[TensorType]:
-    """The legacy tensor types that a value names, as classes or as strings, if it names nothing else.
-
-    `torch.Tensor` counts as the float type of the host.
-    """
-    found = []
-    for atom in named.without(Plain.UNBOUND).atoms:
-        if isinstance(atom, Const) and isinstance(atom.value, str):
-            package, _, name = atom.value.rpartition(".")
-            if package in ("torch", "torch.cuda") and name in torch_api.TENSOR_TYPES:
-                atom = TensorType(name, package == "torch.cuda", node)
-        elif atom == Foreign("torch.Tensor"):
-            atom = TensorType("FloatTensor", False, node)
-        if not isinstance(atom, TensorType):
-            return []
-        found.append(atom)
-    return found
-
-
 def move(frame: Frame, receiver: Value, name: str, call: Call) -> Value:
-    """The receiver, which holds tensors, modules and unknown things, after one of `METHODS`."""
+    """The receiver, which holds tensors, modules and unknown things, after one of `MOVE_METHODS`."""
     if name == "type" and not call.everything:
         return TEXT
     if not all(arg.value for arg in call.everything):

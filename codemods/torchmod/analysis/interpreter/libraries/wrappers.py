@@ -3,10 +3,10 @@
 import ast
 
 from torchmod.analysis import torch_api
+from torchmod.analysis.domain.queries import AVAILABLE
 from torchmod.analysis.domain.values import Foreign, Value, value
 from torchmod.analysis.interpreter.frame import Frame
 from torchmod.analysis.program.scopes import method_call
-from .argparse_flags import AVAILABLE
 
 
 def as_variable(frame: Frame, node: ast.Lambda) -> Value | None:
@@ -34,6 +34,6 @@ def _hands_on(frame: Frame, wrapper: ast.Lambda, call: ast.expr | None) -> bool:
             ast.Call(function, [ast.Starred(ast.Name(args))], [ast.keyword(None, ast.Name(keywords))]),
             ast.arguments(vararg=ast.arg(all_args), kwarg=ast.arg(all_keywords)),
         ):
-            is_variable = frame.world.value(function).is_foreign(torch_api.VARIABLE)
+            is_variable = frame.evidence.value(function).is_foreign(torch_api.VARIABLE)
             return is_variable and (args, keywords) == (all_args, all_keywords)
     return False
