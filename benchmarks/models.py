@@ -21,14 +21,12 @@ from pathlib import Path
 import torchmod
 
 VERDICTS = ("verified", "repaired", "failed", "not-run")
-_INSIDE = "it runs only as part of "
 
 
 def outcome(fixture: torchmod.Fixture, fixtures: dict[str, torchmod.Fixture]) -> str:
     """A module that fails for a fault which no rewrite mends was built and run all the same."""
-    reason = fixture.reason or ""
-    if reason.startswith(_INSIDE):
-        return "inside" if fixtures[reason.removeprefix(_INSIDE)].status != "skipped" else "skipped"
+    if fixture.part_of:
+        return "inside" if fixtures[fixture.part_of].status != "skipped" else "skipped"
     return fixture.status
 
 

@@ -98,8 +98,8 @@ def _print_places(stream: TextIO, findings: list[Finding]) -> None:
 def _print_files(stream: TextIO, findings: list[Finding]) -> None:
     lines: dict[str, dict[str, None]] = defaultdict(dict)
     for finding in findings:
-        path = shown_path(finding.path)
-        lines[path][place(finding).removeprefix(path).lstrip(": ")] = None
+        line = f"cell {finding.cell}:{finding.line}" if finding.cell else str(finding.line)
+        lines[shown_path(finding.path)][line] = None
     for path, numbers in lines.items():
         say(stream, f"{path}: ", (", ".join(numbers), "dim"), indent=2, hang=4)
 

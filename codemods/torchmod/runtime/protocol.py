@@ -147,6 +147,8 @@ class Crash(NamedTuple):
     error: str
     place: Place | None = None
     range: Range | None = None
+    not_loaded: bool = False
+    """A model needs an import that failed, or a name from a part of its module that was not run."""
 
 
 class Ending(NamedTuple):

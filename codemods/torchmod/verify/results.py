@@ -23,6 +23,8 @@ class Fixture:
     cuda: Outcome = "not-run"
     template: str | None = None
     """For a model that could not be built: a function to fill in and put in the fixtures file."""
+    part_of: str | None = None
+    """For a model that could not be built alone: the name of the fixture that runs it as a layer."""
 
 
 @dataclass(frozen=True)

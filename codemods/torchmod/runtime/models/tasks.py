@@ -69,13 +69,15 @@ class _Finder:
             module = importlib.import_module(request["module"])
             if not os.path.samefile(module.__file__ or os.curdir, request["file"]):
                 raise ImportError(f"another module is called {request['module']} too")
-            if name not in vars(module):
-                raise Refused(self._loader.unset.get(name, "an import does not define it"))
         except (Exception, Refused) as error:
             return Recipe(number, "stuck", crash=self._crash(error))
+        if name not in vars(module):
+            why = self._loader.unset.get(name)
+            crash = Crash(why or "an import does not define it", not_loaded=why is None)
+            return Recipe(number, "stuck", crash=crash)
         kind = vars(module)[name]
         if isinstance(kind, type) and (absent := getattr(kind, "_absent", None)):
-            return Recipe(number, "stuck", crash=Crash(absent))
+            return Recipe(number, "stuck", crash=Crash(absent, not_loaded=True))
         if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
             return Recipe(number, "no model")
         if kind.forward is nn.Module.forward and kind.__call__ is nn.Module.__call__:
@@ -110,9 +112,10 @@ class _Finder:
     def _crash(self, error: BaseException) -> Crash:
         crash = self._places.crash(error)
         if isinstance(error, Refused | Missing):
-            return crash._replace(error=str(error))
+            return crash._replace(error=str(error), not_loaded=isinstance(error, Missing))
         if isinstance(error, NameError) and (why := self._loader.unset.get(error.name or "")):
-            return crash._replace(error=f"{error.name} is set by code that was not run ({why})")
+            message = f"{error.name} is set by code that was not run ({why})"
+            return crash._replace(error=message, not_loaded=True)
         return crash
 
     def _classes(self, attempt: Attempt) -> tuple[tuple[str, str], ...]:

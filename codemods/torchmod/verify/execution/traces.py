@@ -43,6 +43,12 @@ class Trace:
         return next((error.message for error in reversed(self.tolerated) if error.place == place), None)
 
     @property
+    def error_text(self) -> str:
+        """The error that ended the run, and the last line of a program that left by `sys.exit`."""
+        error = self.ending.crash.error if self.ending.crash else ""
+        return f"{error}\n{self.ending.last_line}" if self.ending.exited else error
+
+    @property
     def survived(self) -> bool:
         return self.ending.how in ("finished", "steps", "full")
 

@@ -35,14 +35,14 @@ def closing_notes(runner: Runner, project: Project, settled: Settlement, repairs
 
 
 def _about_failures(runner: Runner, project: Project, settled: Settlement) -> Iterator[str]:
-    reasons = [trial.fixture.reason or "" for each, trial in settled.trials.items() if each.task == "script"]
-    if any("FileNotFoundError" in reason for reason in reasons):
-        alone = " No script sees what another has written." if len(reasons) > 1 else ""
+    errors = [trial.error for each, trial in settled.trials.items() if each.task == "script"]
+    if any("FileNotFoundError" in error for error in errors):
+        alone = " No script sees what another has written." if len(errors) > 1 else ""
         yield f"Each run starts in a fresh copy of the folder that --run is relative to.{alone}"
-    lacks_data = any(map(_NO_DATA.search, reasons)) and not runner.synthetic_data
+    lacks_data = any(map(_NO_DATA.search, errors)) and not runner.synthetic_data
     if lacks_data and any(map(uses_torchvision_data, project.files.values())):
         yield "With --synthetic-data, torchvision's data sets need no files and no download."
-    if any("ModuleNotFoundError" in reason for reason in reasons):
+    if any("ModuleNotFoundError" in error for error in errors):
         yield "If the project has an environment of its own, name its interpreter with --python."
 
 

@@ -9,7 +9,7 @@ from torchmod.verify.execution.scripts import FixtureSpec
 from torchmod.verify.results import Fixture, Verdict
 from .bisection import fewest_to_fail, groups_of, isolate, with_groups
 from .reference import fewest
-from .trial import NOT_CAUSED, Trial, try_patch
+from .trial import Cause, Trial, try_patch
 
 _PASSES_WITHOUT = "it passes without the rewrites that failed"
 
@@ -49,7 +49,7 @@ class Settlement:
 
     def fixture(self, script: FixtureSpec) -> Fixture:
         """A failure stays on the record, unless it was only that of unsafe fixes that nobody asked for."""
-        last = self._setbacks.get(script, self.trials[script].fixture)
+        last = self._setbacks.get(script, self.trials[script].explained())
         if script not in self._failures:
             return last
         failure, groups = self._failures[script]
@@ -74,8 +74,9 @@ class Settlement:
                 if trial.blame and (culprits := isolate(runner, self.approved, trial.blame)):
                     return self._withhold(script, trial, culprits)
                 self.excused |= bool(trial.confirmed)
-                if trial.fixture.status == "passed":
-                    self.trials[script] = _for_want_of_a_fix(self.trials[script])
+                blocked_by_missing_fix = trial.fixture.status == "passed" and self.trials[script].cause
+                if blocked_by_missing_fix:
+                    self.trials[script] = replace(self.trials[script], cause=Cause.MISSING_FIX)
             confirmed |= {
                 r: verdict for r, verdict in trial.confirmed.items() if confirmed.get(r) != "repaired"
             }
@@ -86,7 +87,8 @@ class Settlement:
             return True
         for script, trial in self.trials.items():
             if trial.fixture.status != "passed":
-                self._setbacks.setdefault(script, trial.fixture)  # It got further than it will without them.
+                # It got further than it will without them.
+                self._setbacks.setdefault(script, trial.explained())
         # Even a fix that never ran can matter: `async=` anywhere stops its file from loading.
         self.approved = self._without(unconfirmed & self._unsafe)
         return False
@@ -95,7 +97,7 @@ class Settlement:
         if trial.blame:
             arguments = self._runner, self.approved, trial.blame
             return isolate(*arguments) or fewest_to_fail(*arguments)
-        if not (trial.fixture.reason or "").endswith(NOT_CAUSED):
+        if trial.cause is not Cause.ORIGINAL_CODE:
             return set()
 
         # A crash that looks like the original's own is the patch's after all, if less of it passes.
@@ -106,21 +108,13 @@ class Settlement:
         return set(fewest(doubtful, cures)) if doubtful and cures(doubtful) else set()
 
     def _withhold(self, script: FixtureSpec, trial: Trial, groups: set[int]) -> bool:
-        reason = (trial.fixture.reason or "").removesuffix(NOT_CAUSED)
         for rewrite in self.approved.rewrites:
             if rewrite.group in groups:
-                self.evidence[rewrite] = f"{script.name}: {reason}"
-        first, before = self._failures.get(script, (replace(trial.fixture, reason=reason), set()))
+                self.evidence[rewrite] = f"{script.name}: {trial.fixture.reason}"
+        first, before = self._failures.get(script, (trial.fixture, set()))
         self._failures[script] = first, before | groups
         self.approved = self._without(groups)
         return False
 
     def _without(self, groups: set[int]) -> Patch:
         return with_groups(self.approved, groups_of(self.approved.rewrites) - groups)
-
-
-def _for_want_of_a_fix(trial: Trial) -> Trial:
-    reason = (trial.fixture.reason or "").replace(
-        NOT_CAUSED, "; the rewrite that would mend this is withheld"
-    )
-    return replace(trial, fixture=replace(trial.fixture, reason=reason))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from enum import Enum
 
 from torchmod.rewrite.patch import Patch, Rewrite
 from torchmod.runtime.protocol import Device, Doubted
@@ -22,8 +23,14 @@ from .notes import run_notes
 from .reference import choose_reference
 from .without_gpu import adapt_to_cpu, gave_up
 
-NOT_CAUSED = "; no rewrite caused this"
 _OUTCOMES: dict[Status, Outcome] = {"failed": "failed", "skipped": "not-run"}
+
+
+class Cause(Enum):
+    """Why a fixture failed although the runs blame no rewrite. The value is what the user is told."""
+
+    ORIGINAL_CODE = "no rewrite caused this"
+    MISSING_FIX = "the rewrite that would mend this is withheld"
 
 
 @dataclass(frozen=True)
@@ -47,6 +54,15 @@ class Trial:
     confirmed: Mapping[Rewrite, Verdict] = field(default_factory=dict)
     blame: Blame | None = None
     notes: tuple[str, ...] = ()
+    cause: Cause | None = None
+    error: str = ""
+    """What Python, torch or the program itself said when the run crashed."""
+
+    def explained(self) -> Fixture:
+        """The result, with the cause added to its reason."""
+        if self.cause is None:
+            return self.fixture
+        return replace(self.fixture, reason=f"{self.fixture.reason}; {self.cause.value}")
 
 
 def try_patch(runner: Runner, script: FixtureSpec, patch: Patch) -> Trial:
@@ -71,7 +87,8 @@ class _Judge:
         outcomes: dict[bool, Outcome] = {}
         for device in devices:
             self.runs[device] = self.runner.run(self.script, self.patch, device, self.patch)
-            failure = self._failure(self.runs[device])
+            if failure := self._failure(self.runs[device]):
+                failure = replace(failure, error=self.runs[device].trace.error_text)
             if outcomes.get(device == "cpu") != "failed":
                 outcomes[device == "cpu"] = _OUTCOMES[failure.fixture.status] if failure else "passed"
             failures += [failure] if failure else []
@@ -87,10 +104,14 @@ class _Judge:
     def _without_failure(self) -> Trial:
         if not self.reference.trace.survived:
             crash = describe_crash(self.runner, self.reference)
-            return self._unproven("skipped", f"there is nothing to compare with: the original {crash}")
+            trial = self._unproven("skipped", f"there is nothing to compare with: the original {crash}")
+            return replace(trial, error=self.reference.trace.error_text)
         if gave_up(self.runs["cpu"], self.runs["emulated"]):
             said = last_words(self.runs["cpu"])
-            return self._unproven("failed", f"the cpu run ended without doing the work of the cuda run{said}")
+            trial = self._unproven(
+                "failed", f"the cpu run ended without doing the work of the cuda run{said}"
+            )
+            return replace(trial, error=self.runs["cpu"].trace.error_text)
         if reason := self._nan_reason():
             return self._unproven("skipped", reason)
         notes = tuple(run_notes(self.runner, self.script, self.runs["emulated"], self.agreement))
@@ -177,7 +198,9 @@ class _Judge:
         return Trial(Fixture(self.script.name, status, reason), self._reached())
 
     def _not_caused(self, reason: str) -> Trial:
-        return self._unproven("failed", reason.rstrip(".!") + NOT_CAUSED if self.patch.rewrites else reason)
+        if not self.patch.rewrites:
+            return self._unproven("failed", reason)
+        return replace(self._unproven("failed", reason.rstrip(".!")), cause=Cause.ORIGINAL_CODE)
 
     def _blamed(self, reason: str, run: Run, difference: Difference | None) -> Trial:
         suspect = difference.rewrite if difference else crashed_rewrite(run)
