@@ -8,8 +8,8 @@ from types import SimpleNamespace
 
 from verify.planting import TRAINING, plant, write
 
+from torchmod.verify.execution.fixture_specs import parse_script
 from torchmod.verify.execution.runs import Runner, scratch_copy
-from torchmod.verify.execution.scripts import parse_script
 from torchmod.verify.execution.server_client import ENTRY, runtime_command
 
 

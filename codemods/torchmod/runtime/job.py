@@ -1,17 +1,15 @@
-"""One run of verification: sets the conditions, runs the script, and records how it ended."""
+"""One run of verification: sets the conditions, runs the job's task, and records how it ended."""
 
-import ast
 import atexit
-import builtins
 import json
 import multiprocessing
 import os
 import tempfile
 import threading
-from collections.abc import Callable
 
 import torch
 
+from . import tasks
 from .determinism import conditions
 from .determinism.clock import fix_clock
 from .determinism.seeding import seed_everything
@@ -20,22 +18,14 @@ from .devices import emulate, hide_gpus
 from .emulator import Emulator
 from .isolation.guard import Guard
 from .isolation.native_writes import announce_native_writes
-from .models.attempts import mark_lines
-from .models.definitions import Loader
-from .models.tasks import run_task
 from .processes.loading import hook_imports
 from .processes.spawning import follow_spawns
 from .processes.workers import watch_workers
 from .protocol import MAIN, Device, Job, Synthetic, Tolerated
 from .recording import printing, training
-from .recording.probes import Probes
 from .recording.recorder import Recorder
 from .recording.summaries import Summariser
 from .recording.user_frames import Places
-from .script import run_as_main
-
-_LARGEST_GUESS = 1 << 30
-"""The bytes of one tensor, while arguments are being guessed."""
 
 
 def main(request: str, name: str = MAIN) -> None:
@@ -49,13 +39,12 @@ def main(request: str, name: str = MAIN) -> None:
     os.chdir(job.cwd)
     tempfile.tempdir = None
     atexit._clear()  # torch's own exit handlers take longer than a small run.
-    recorder, work = _prepare(job, name)
-    if job.script.endswith(".ipynb"):
-        vars(builtins).update(display=print, get_ipython=lambda: None)
+    task = _prepare(job, name)
+    recorder = task.recorder
     process = os.getpid()
     crash = None
     try:
-        work()
+        task.run()
     except BaseException as error:
         recorder.exited = isinstance(error, SystemExit)
         if not isinstance(error, SystemExit) or error.code not in (None, 0):
@@ -75,12 +64,15 @@ def _wait_as_python_does() -> None:
     atexit._run_exitfuncs()
 
 
-def _prepare(job: Job, name: str) -> tuple[Recorder, Callable[[], None]]:
+def _prepare(job: Job, name: str) -> tasks.Task:
+    """Sets up the device, the recording and the repeatable conditions. The order of the steps matters."""
+    task_name, task_fields = job.task
+    task_class: type[tasks.Task] = getattr(tasks, task_name)
     # Entered first, so that it lies beneath the emulator's mode and sees only what really runs.
-    memory = conditions.ZeroedMemory(_LARGEST_GUESS if job.task == "search" else None)
+    memory = conditions.ZeroedMemory(task_class.largest_tensor)
     memory.__enter__()
     # Before the emulator too, which knows `backward` by its identity.
-    if job.task != "search":
+    if task_class.is_compared:
         training.watch_backward(lambda channel, value: recorder.value(channel, value))
     emulator = _choose(job.device)
     conditions.use_plain_kernels()
@@ -90,16 +82,11 @@ def _prepare(job: Job, name: str) -> tuple[Recorder, Callable[[], None]]:
 
     places, guard = Places(job.tree), Guard(job.tree, job.project)
     recorder = Recorder(job.records, places, Summariser(emulator, memory.is_blank), used_cuda, name)
-    loader = None if job.task == "script" else Loader(job, recorder)
-
-    def adapt(tree: ast.Module, path: str) -> ast.Module:
-        assert loader is not None
-        return loader.adapt(mark_lines(tree) if job.task == "search" else tree, path)
-
-    hook_imports(job, recorder, Probes(recorder), adapt if loader else None)
+    task = task_class(job, recorder, emulator, **task_fields)
+    hook_imports(job, recorder, task.adapt if task.adapts_code else None, probed=task.is_compared)
     training.watch_saves(recorder)
     announce_native_writes()
-    if job.task != "search":
+    if task.is_compared:
         recorder.before_end.append(lambda: printing.record_files(recorder, guard))
         if emulator:
             recorder.before_end.append(lambda: _record_mismatches(emulator, recorder))
@@ -113,9 +100,7 @@ def _prepare(job: Job, name: str) -> tuple[Recorder, Callable[[], None]]:
         use_synthetic_data(lambda made: recorder.write(Synthetic(made)))
     seed_everything()
     guard.install()
-    if loader:
-        return recorder, lambda: run_task(job, recorder, loader, emulator)
-    return recorder, lambda: run_as_main(job.script, job.args)
+    return task
 
 
 def _choose(device: Device) -> Emulator | None:

@@ -4,17 +4,13 @@ Both sides import this module, so it needs nothing but the standard library.
 """
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 Device = Literal["reference", "cpu-reference", "real-reference", "cpu", "emulated", "real"]
 """The first two emulate CUDA and tolerate mismatches; `cpu-reference` reports that there is no GPU."""
 
-Task = Literal["script", "fixture", "model", "search"]
-"""What to do with a job's file and its argument.
-
-Run it; call the function of that name in it; call a function of that source, which builds one of its
-models; or look for such functions, as the JSON asks.
-"""
+TaskRequest = tuple[str, dict[str, Any]]
+"""The name of a class in `tasks.py` and its fields, as in `("RunScript", {"args": ["--epochs", "1"]})`."""
 
 Range = tuple[int, int, int, int]
 """Line, column, end line and end column, as `ast` counts them."""
@@ -30,10 +26,11 @@ FULL_SIZE = 32
 
 @dataclass(frozen=True)
 class Job:
-    """One run of one script. `script`, `cwd` and the keys of `probes` lie in `tree`."""
+    """One run of one fixture. `cwd` and the keys of `probes` lie in `tree`."""
 
-    script: str
-    args: list[str]
+    task: TaskRequest
+    file: str
+    """The fixture's file, relative to `cwd`."""
     cwd: str
     environment: dict[str, str]
     device: Device
@@ -53,7 +50,6 @@ class Job:
     timeout: float
     clock: float
     """The time of day at which every run believes that it starts."""
-    task: Task = "script"
     synthetic_data: bool = False
     excused: dict[str, list[Range]] = field(default_factory=dict)
     """For each file, the code of the withheld rewrites. It works as it once did, and on any device."""

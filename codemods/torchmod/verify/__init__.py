@@ -1,7 +1,7 @@
 """Runs a project before and after its patch, and says what that shows about each rewrite."""
 
 from .execution.direct import Mismatch, list_mismatches, run_script
-from .execution.scripts import FIXTURES_FILE
+from .execution.fixture_specs import FIXTURES_FILE
 from .execution.server_client import start_early
 from .results import Fixture, Verdict, Verification
 from .verification import DEFAULT_STEPS, DEFAULT_TIMEOUT, verify_patch

@@ -11,11 +11,11 @@ from torchmod.errors import TorchmodError
 from torchmod.rewrite.patch import Patch
 from torchmod.runtime.prerequisites import NO_GPU
 from torchmod.sources.discovery import discover
+from .execution.fixture_specs import FixtureSpec, parse_script
 from .execution.runs import Runner, scratch_copy
-from .execution.scripts import FixtureSpec, parse_script
 from .execution.server_client import borrowed_server, find_python
 from .fixtures.fixtures_file import written_fixtures
-from .fixtures.models import Models, discover_models
+from .fixtures.models import discover_models
 from .report.advice import closing_notes
 from .results import Verification
 from .verdicts.approval import Settlement
@@ -67,8 +67,8 @@ def verify_patch(
         if cpp.paths and not (patch.paths or run):
             nothing = Verification("real" if cuda == "real" else "emulated", (), {}, (), patch)
             return with_unrun(nothing, cpp, unsafe_fixes=unsafe_fixes)
-    scripts = [parse_script(command, root) for command in ([run] if isinstance(run, str) else run)]
-    scripts = list(dict.fromkeys(scripts))
+    fixtures = [parse_script(command, root) for command in ([run] if isinstance(run, str) else run)]
+    fixtures = list(dict.fromkeys(fixtures))
     written, written_classes = written_fixtures(root)
     executable = find_python(None if python is None else os.fspath(python))
     tell = _Progress(progress)
@@ -78,12 +78,14 @@ def verify_patch(
             raise TorchmodError(NO_GPU)
         real = server.has_gpu and cuda != "emulated"
         runner = Runner(server, mirror, patch.rewrites, steps, timeout, tell, real, synthetic_data)
-        models = Models() if scripts else discover_models(runner, patch, project, written_classes, tell.count)
-        scripts += [*written, *models.scripts]
-        settled = _settle(runner, scripts, patch, unsafe_fixes, tell)
+        models, skipped = (
+            ([], []) if fixtures else discover_models(runner, patch, project, written_classes, tell.count)
+        )
+        fixtures += [*written, *models]
+        settled = _settle(runner, fixtures, patch, unsafe_fixes, tell)
     verification = Verification(
         "real" if real else "emulated",
-        (*map(settled.fixture, scripts), *models.skipped),
+        (*map(settled.result, fixtures), *skipped),
         settled.verdicts,
         tuple(closing_notes(runner, project, settled, len(added(settled.approved, patch)))),
         settled.approved,
@@ -93,13 +95,13 @@ def verify_patch(
 
 
 def _settle(
-    runner: Runner, scripts: Sequence[FixtureSpec], patch: Patch, unsafe_fixes: bool, progress: _Progress
+    runner: Runner, fixtures: Sequence[FixtureSpec], patch: Patch, unsafe_fixes: bool, progress: _Progress
 ) -> Settlement:
     def settle(plan: Patch) -> Settlement:
         probed = replace(runner, rewrites=plan.rewrites)
-        return Settlement(probed, scripts, plan, unsafe_fixes=unsafe_fixes, done=progress.count)
+        return Settlement(probed, fixtures, plan, unsafe_fixes=unsafe_fixes, done=progress.count)
 
-    wider = replanned(runner, scripts, patch, progress.count)
+    wider = replanned(runner, fixtures, patch, progress.count)
     settled = settle(wider)
     # New fixes can draw proven ones into their groups, which is too high a price if none of them holds.
     return settled if wider is patch or added(settled.approved, patch) else settle(patch)

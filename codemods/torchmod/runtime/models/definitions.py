@@ -52,12 +52,6 @@ class Loader:
 
         argparse.ArgumentParser.parse_known_args = parse_known_args  # type: ignore[assignment,method-assign]
 
-    def adapt(self, tree: ast.Module, path: str) -> ast.Module:
-        if self._job.task == "fixture" and path == os.path.realpath(self._job.script):
-            return tree
-        tree.body = _kept(tree.body, optional=False)
-        return ast.fix_missing_locations(tree)
-
     @contextlib.contextmanager
     def statement(self, kind: str, names: tuple[str, ...], scope: dict[str, Any]) -> Iterator[None]:
         self.restraint.loading += 1
@@ -104,6 +98,12 @@ class Loader:
             for probe, span in self._job.probes.get(os.path.realpath(entry.tb_frame.f_code.co_filename), ()):
                 if span[0] <= entry.tb_lineno <= span[2] and isinstance(error, Exception):
                     self._recorder.write(Doubted(probe))
+
+
+def definitions_only(tree: ast.Module) -> ast.Module:
+    """Drops the statements that only do work, and has the `Loader` watch over each of the others."""
+    tree.body = _kept(tree.body, optional=False)
+    return ast.fix_missing_locations(tree)
 
 
 def _kept(body: list[ast.stmt], *, optional: bool) -> list[ast.stmt]:

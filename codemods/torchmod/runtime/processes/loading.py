@@ -23,10 +23,10 @@ _DEEPEST_TREE = 10_000
 
 
 def hook_imports(
-    job: Job, recorder: Recorder, probes: Probes, adapt: Callable[[ast.Module, str], ast.Module] | None = None
+    job: Job, recorder: Recorder, adapt: Callable[[ast.Module, str], ast.Module] | None, *, probed: bool
 ) -> None:
     """`adapt` has the last word on the tree of each of the user's files."""
-    setattr(builtins, HOOK, probes)
+    setattr(builtins, HOOK, Probes(recorder))
     sys.dont_write_bytecode = True
     # PYTHONPATH and most editable installs point at the original project.
     sys.path[:] = [
@@ -47,7 +47,7 @@ def hook_imports(
             limit = sys.getrecursionlimit()
             sys.setrecursionlimit(limit + _DEEPEST_TREE)
             try:
-                tree = _instrumented(job, recorder, loader.get_data(loader.path), loader.path)
+                tree = _instrumented(job, recorder, loader.get_data(loader.path), loader.path, probed=probed)
                 return compile(adapt(tree, path) if adapt else tree, loader.path, "exec", dont_inherit=True)
             finally:
                 sys.setrecursionlimit(limit)
@@ -56,7 +56,7 @@ def hook_imports(
     SourceFileLoader.get_code = instrumented_code  # type: ignore[assignment,method-assign]
 
 
-def _instrumented(job: Job, recorder: Recorder, data: bytes, path: str) -> ast.Module:
+def _instrumented(job: Job, recorder: Recorder, data: bytes, path: str, *, probed: bool) -> ast.Module:
     real = os.path.realpath(path)
     # JSON has turned each span into a list.
     probes = [(probe, (*span,)) for probe, span in job.probes.get(real, [])]
@@ -74,8 +74,8 @@ def _instrumented(job: Job, recorder: Recorder, data: bytes, path: str) -> ast.M
             recorder.write(Tolerated(Place(recorder.places.original(path) or path, line)))
     if questions := job.questions.get(real):
         tree = add_questions(tree, [(number, (*span,)) for number, span in questions])
-    else:
-        tree = add_probes(tree, probes) if probes and job.task != "search" else tree
+    elif probes and probed:
+        tree = add_probes(tree, probes)
     if job.legacy or excused:
         spans = excused or [span for _, span in probes]
         tree = ScalarIndexing(spans, after_data=job.legacy).visit(tree)

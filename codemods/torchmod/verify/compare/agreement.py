@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from torchmod.rewrite.patch import Patch, Rewrite
 from torchmod.runtime.protocol import Device
+from torchmod.verify.execution.fixture_specs import FixtureSpec
 from torchmod.verify.execution.runs import Run, Runner
-from torchmod.verify.execution.scripts import FixtureSpec
 from .allowances import turns_gradients_off
 from .comparison import Comparison, Difference, compare, compare_first_values, compare_parameters
 from .messages import Strictness, find_noise
@@ -21,8 +21,8 @@ class NotDeterministic(Exception):
 class Agreement:
     """Holds each run of a patch against the reference. It makes more runs only to explain a difference."""
 
-    def __init__(self, runner: Runner, script: FixtureSpec, patch: Patch, reference: Run) -> None:
-        self._runner, self._script, self._patch = runner, script, patch
+    def __init__(self, runner: Runner, fixture: FixtureSpec, patch: Patch, reference: Run) -> None:
+        self._runner, self._fixture, self._patch = runner, fixture, patch
         self.reference = reference
         self.original = self._run(patch.only(()), "reference")
         self.matched: dict[Device, frozenset[Rewrite]] = {}
@@ -120,4 +120,4 @@ class Agreement:
         return compare(reference, run, rewrites, noise=noise, text=text, no_grad=no_grad)
 
     def _run(self, patch: Patch, device: Device, attempt: int = 1) -> Run:
-        return self._runner.run(self._script, patch, device, self._patch, attempt=attempt)
+        return self._runner.run(self._fixture, patch, device, self._patch, attempt=attempt)

@@ -5,9 +5,9 @@ import os
 from torchmod.rewrite.patch import Rewrite
 from torchmod.runtime.protocol import Place, Tolerated
 from torchmod.runtime.recording.instrument import contains
+from .fixture_specs import FixtureSpec
 from .probe_sites import code_at, code_of, extent, file_of, original_lines
 from .runs import Run, Runner
-from .scripts import FixtureSpec
 
 
 def describe_crash(runner: Runner, run: Run) -> str:
@@ -35,7 +35,7 @@ def caught_error(reference: Run, run: Run) -> Tolerated | None:
     return next((e for e in caught if was_tolerated(reference, run, e.place, e.message)), None)
 
 
-def is_caused_by_patch(runner: Runner, script: FixtureSpec, reference: Run, run: Run) -> bool:
+def is_caused_by_patch(runner: Runner, fixture: FixtureSpec, reference: Run, run: Run) -> bool:
     """A fault that the patch left as it was is not one that it caused."""
     how, crash = run.trace.ending[:2]
     if not run.patch.rewrites or how == "misloaded":
@@ -48,7 +48,7 @@ def is_caused_by_patch(runner: Runner, script: FixtureSpec, reference: Run, run:
     tolerated = crash.place is not None and was_tolerated(reference, run, crash.place, run.trace.broken_rule)
     if tolerated and run.device != "cpu" and "cuda" in crash.error.lower():
         return False
-    original = runner.run(script, run.patch.only(()), run.device, run.patch)
+    original = runner.run(fixture, run.patch.only(()), run.device, run.patch)
     if same_crash(original, run):
         return False
     if crashed_rewrite(run) is not None:

@@ -14,9 +14,9 @@ from torchmod.rewrite.patch import Patch, Rewrite
 from torchmod.runtime.protocol import Device, Job, Loaded, Place
 from torchmod.sources.reading import read_source
 from torchmod.sources.source import Source, Span
+from .fixture_specs import FixtureSpec
 from .probe_sites import extent, original_lines, probe_spans
 from .scratch_copy import Mirror, mirrored, remove
-from .scripts import FixtureSpec
 from .server_client import Server, run_environment
 from .traces import Trace, read_trace
 
@@ -81,7 +81,7 @@ class Runner:
 
     def run(
         self,
-        script: FixtureSpec,
+        fixture: FixtureSpec,
         patch: Patch,
         device: Device,
         against: Patch,
@@ -90,18 +90,20 @@ class Runner:
         questions: Questions | None = None,
     ) -> Run:
         """Runs `patch`, probed for comparison with `against`. Only a new `attempt` repeats a run."""
-        job = self._job(script, patch, device, against, questions or {})
+        if fixture.on_cpu and device in ("cpu", "cpu-reference"):
+            fixture = fixture.on_cpu
+        job = self._job(fixture, patch, device, against, questions or {})
         code: dict[str, object] = {}
         for file in patch.files:
             path = self._in_tree(file.source.path)
             code[path] = file.text, job.probes[path], job.excused.get(path)
-        known = self._traces.setdefault((script.path, *job.args, device, attempt, repr(job.questions)), [])
-        trace = next((trace for old, trace in known if self._holds_for(code, old, trace, script)), None)
+        known = self._traces.setdefault(
+            (fixture.path, repr(job.task), device, attempt, repr(job.questions)), []
+        )
+        trace = next((trace for old, trace in known if self._holds_for(code, old, trace, fixture)), None)
         if trace is None:
-            self.progress(
-                f"{script.name}: {'trying arguments' if script.task == 'search' else _LABELS[device]}"
-            )
-            trace = self._record(job, script, patch)
+            self.progress(f"{fixture.name}: {fixture.activity or _LABELS[device]}")
+            trace = self._record(job, fixture, patch)
             known.append((code, trace))
         return Run(patch, device, trace)
 
@@ -116,10 +118,10 @@ class Runner:
         return f" at {os.path.relpath(path, self.root)}{f':cell {cell}' if cell else ''}:{line}"
 
     def _holds_for(
-        self, new: dict[str, object], old: dict[str, object], trace: Trace, script: FixtureSpec
+        self, new: dict[str, object], old: dict[str, object], trace: Trace, fixture: FixtureSpec
     ) -> bool:
         """A script may read code or start it in a subprocess. A discovered model can only import it."""
-        if script.task != "model":
+        if not fixture.only_imports:
             return new == old
         loaded = (self._in_tree(Path(each.path)) for each in trace.all(Loaded))
         return all(new.get(path) == old.get(path) for path in loaded)
@@ -132,12 +134,11 @@ class Runner:
         return cache(Path.resolve)
 
     def _job(
-        self, script: FixtureSpec, patch: Patch, device: Device, against: Patch, questions: Questions
+        self, fixture: FixtureSpec, patch: Patch, device: Device, against: Patch, questions: Questions
     ) -> Job:
         tree, project, scratch = self.mirror.tree, self.mirror.project, self.mirror.tree.parent
-        start = script.path.parent if script.notebook else self.root  # As in Jupyter.
+        start = fixture.path.parent if fixture.notebook else self.root  # As in Jupyter.
         cwd = str(mirrored(tree, start))
-        args = script.cpu_args if device in ("cpu", "cpu-reference") else script.args
         legacy = device.endswith("reference")
         rewritten = {file.source.path: file for file in against.files}
         probes, excused = {}, {}
@@ -148,8 +149,8 @@ class Runner:
             if old := [extent(s) for r, s in file.spans.items() if s and r in self.excused and not legacy]:
                 excused[path] = old
         return Job(
-            script=os.path.relpath(script.path, start),
-            args=[_redirected(arg, project, tree) for arg in args],
+            task=fixture.task(lambda argument: _redirected(argument, project, tree)),
+            file=os.path.relpath(fixture.path, start),
             cwd=cwd,
             environment=run_environment() | {"PWD": cwd, "TMPDIR": str(scratch / "tmp")},
             device=device,
@@ -159,10 +160,9 @@ class Runner:
             rewritten=[str(self._real(file.source.path)) for file in against.changed],
             probes=probes,
             records=str(scratch / "records"),
-            steps=self.steps if script.task == "script" else None,
+            steps=self.steps if fixture.command() else None,
             timeout=self.timeout,
             clock=self._clock,
-            task=script.task,
             synthetic_data=self.synthetic_data,
             excused=excused,
             questions={
@@ -171,9 +171,9 @@ class Runner:
             },
         )
 
-    def _record(self, job: Job, script: FixtureSpec, patch: Patch) -> Trace:
+    def _record(self, job: Job, fixture: FixtureSpec, patch: Patch) -> Trace:
         folders = [Path(job.records), Path(job.environment["TMPDIR"])]
-        texts = {script.notebook: script.notebook.text} if script.notebook else {}
+        texts = {fixture.notebook: fixture.notebook.text} if fixture.notebook else {}
         texts |= {file.source: file.text for file in patch.files}
         try:
             for folder in folders:

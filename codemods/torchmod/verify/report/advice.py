@@ -5,8 +5,8 @@ import shlex
 from collections.abc import Iterator
 
 from torchmod.analysis.program.project import Project
+from torchmod.verify.execution.fixture_specs import FIXTURES_FILE
 from torchmod.verify.execution.runs import Runner
-from torchmod.verify.execution.scripts import FIXTURES_FILE
 from torchmod.verify.verdicts.approval import Settlement
 from .next_run import next_run, uses_torchvision_data
 
@@ -35,7 +35,7 @@ def closing_notes(runner: Runner, project: Project, settled: Settlement, repairs
 
 
 def _about_failures(runner: Runner, project: Project, settled: Settlement) -> Iterator[str]:
-    errors = [trial.error for each, trial in settled.trials.items() if each.task == "script"]
+    errors = [trial.error for fixture, trial in settled.trials.items() if fixture.command()]
     if any("FileNotFoundError" in error for error in errors):
         alone = " No script sees what another has written." if len(errors) > 1 else ""
         yield f"Each run starts in a fresh copy of the folder that --run is relative to.{alone}"

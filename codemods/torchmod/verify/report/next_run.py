@@ -13,7 +13,7 @@ from torchmod.analysis.program.project import Project
 from torchmod.analysis.program.scopes import File
 from torchmod.rewrite.patch import Rewrite
 from torchmod.runtime.switches import is_cuda_switch
-from torchmod.verify.execution.scripts import FIXTURES_FILE, FixtureSpec
+from torchmod.verify.execution.fixture_specs import FIXTURES_FILE, FixtureSpec
 from torchmod.verify.fixtures.call_sites import last_name, options_of
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -60,7 +60,7 @@ def next_run(
         arguments = list(_arguments(files, script))
         wants_data = any(map(uses_torchvision_data, files))
         switches = set(filter(is_cuda_switch, arguments))
-        is_old = any(each.path == script.path.resolve() and switches <= set(each.args) for each in tried)
+        is_old = any(old.path == script.path.resolve() and switches <= set(old.command()) for old in tried)
         if reach > (best.reach if best else 0) and (not is_old or (wants_data and not synthetic_data)):
             best = NextRun(shlex.join([os.path.relpath(script.path, root), *arguments]), wants_data, reach)
     return best

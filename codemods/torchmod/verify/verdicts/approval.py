@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from torchmod.rewrite.patch import Patch, Rewrite
+from torchmod.verify.execution.fixture_specs import FixtureSpec
 from torchmod.verify.execution.runs import Runner
-from torchmod.verify.execution.scripts import FixtureSpec
 from torchmod.verify.results import Fixture, Verdict
 from .bisection import fewest_to_fail, groups_of, isolate, with_groups
 from .reference import fewest
@@ -20,13 +20,13 @@ class Settlement:
     def __init__(
         self,
         runner: Runner,
-        scripts: Sequence[FixtureSpec],
+        fixtures: Sequence[FixtureSpec],
         patch: Patch,
         *,
         unsafe_fixes: bool,
         done: Callable[[int, int], None],
     ) -> None:
-        self._runner, self._scripts, self._unsafe_fixes, self._done = runner, scripts, unsafe_fixes, done
+        self._runner, self._fixtures, self._unsafe_fixes, self._done = runner, fixtures, unsafe_fixes, done
         self._unsafe = groups_of(rewrite for rewrite in patch.rewrites if rewrite.finding.fix == "unsafe")
         self.planned = self.approved = patch
         self.evidence: dict[Rewrite, str] = {}
@@ -47,12 +47,12 @@ class Settlement:
             for rewrite in self.planned.rewrites
         }
 
-    def fixture(self, script: FixtureSpec) -> Fixture:
+    def result(self, fixture: FixtureSpec) -> Fixture:
         """A failure stays on the record, unless it was only that of unsafe fixes that nobody asked for."""
-        last = self._setbacks.get(script, self.trials[script].explained())
-        if script not in self._failures:
+        last = self._setbacks.get(fixture, self.trials[fixture].explained())
+        if fixture not in self._failures:
             return last
-        failure, groups = self._failures[script]
+        failure, groups = self._failures[fixture]
         if last.status != "passed":
             return failure
         if groups <= self._unsafe and not self._unsafe_fixes:
@@ -62,21 +62,21 @@ class Settlement:
     def _round(self) -> bool:
         """Whether the approved patch stands. If not, something has been taken out of it."""
         confirmed: dict[Rewrite, Verdict] = {}
-        for number, script in enumerate(self._scripts):
-            self._done(number, len(self._scripts))
-            trial = self.trials[script] = try_patch(self._runner, script, self.approved)
-            if culprits := self._culprits(script, trial):
-                return self._withhold(script, trial, culprits)
-            if self.evidence and trial.fixture.status == "failed":
+        for number, fixture in enumerate(self._fixtures):
+            self._done(number, len(self._fixtures))
+            trial = self.trials[fixture] = try_patch(self._runner, fixture, self.approved)
+            if culprits := self._culprits(fixture, trial):
+                return self._withhold(fixture, trial, culprits)
+            if self.evidence and trial.result.status == "failed":
                 # The line of a withheld fix crashes as it always did, which hides all that comes after it.
                 runner = replace(self._runner, excused=frozenset(self.evidence))
-                trial = try_patch(runner, script, self.approved)
+                trial = try_patch(runner, fixture, self.approved)
                 if trial.blame and (culprits := isolate(runner, self.approved, trial.blame)):
-                    return self._withhold(script, trial, culprits)
+                    return self._withhold(fixture, trial, culprits)
                 self.excused |= bool(trial.confirmed)
-                blocked_by_missing_fix = trial.fixture.status == "passed" and self.trials[script].cause
+                blocked_by_missing_fix = trial.result.status == "passed" and self.trials[fixture].cause
                 if blocked_by_missing_fix:
-                    self.trials[script] = replace(self.trials[script], cause=Cause.MISSING_FIX)
+                    self.trials[fixture] = replace(self.trials[fixture], cause=Cause.MISSING_FIX)
             confirmed |= {
                 r: verdict for r, verdict in trial.confirmed.items() if confirmed.get(r) != "repaired"
             }
@@ -85,15 +85,15 @@ class Settlement:
         unconfirmed = groups_of(rewrite for rewrite in self.approved.rewrites if rewrite not in confirmed)
         if self._unsafe_fixes or not unconfirmed & self._unsafe:
             return True
-        for script, trial in self.trials.items():
-            if trial.fixture.status != "passed":
+        for fixture, trial in self.trials.items():
+            if trial.result.status != "passed":
                 # It got further than it will without them.
-                self._setbacks.setdefault(script, trial.explained())
+                self._setbacks.setdefault(fixture, trial.explained())
         # Even a fix that never ran can matter: `async=` anywhere stops its file from loading.
         self.approved = self._without(unconfirmed & self._unsafe)
         return False
 
-    def _culprits(self, script: FixtureSpec, trial: Trial) -> set[int]:
+    def _culprits(self, fixture: FixtureSpec, trial: Trial) -> set[int]:
         if trial.blame:
             arguments = self._runner, self.approved, trial.blame
             return isolate(*arguments) or fewest_to_fail(*arguments)
@@ -102,17 +102,17 @@ class Settlement:
 
         # A crash that looks like the original's own is the patch's after all, if less of it passes.
         def cures(groups: Sequence[int]) -> bool:
-            return try_patch(self._runner, script, self._without(set(groups))).fixture.status == "passed"
+            return try_patch(self._runner, fixture, self._without(set(groups))).result.status == "passed"
 
         doubtful = sorted(self._unsafe & groups_of(trial.reached))
         return set(fewest(doubtful, cures)) if doubtful and cures(doubtful) else set()
 
-    def _withhold(self, script: FixtureSpec, trial: Trial, groups: set[int]) -> bool:
+    def _withhold(self, fixture: FixtureSpec, trial: Trial, groups: set[int]) -> bool:
         for rewrite in self.approved.rewrites:
             if rewrite.group in groups:
-                self.evidence[rewrite] = f"{script.name}: {trial.fixture.reason}"
-        first, before = self._failures.get(script, (trial.fixture, set()))
-        self._failures[script] = first, before | groups
+                self.evidence[rewrite] = f"{fixture.name}: {trial.result.reason}"
+        first, before = self._failures.get(fixture, (trial.result, set()))
+        self._failures[fixture] = first, before | groups
         self.approved = self._without(groups)
         return False
 

@@ -38,7 +38,7 @@ def fewest_to_fail(runner: Runner, patch: Patch, blame: Blame) -> set[int]:
     """The last resort: the smallest part of the patch that is blamed in strict runs."""
 
     def fails(groups: Sequence[int]) -> bool:
-        return bool(groups and try_patch(runner, blame.script, with_groups(patch, groups)).blame)
+        return bool(groups and try_patch(runner, blame.fixture, with_groups(patch, groups)).blame)
 
     needed = set(fewest(sorted(groups_of(patch.rewrites)), fails))
     return needed & groups_of(r for r in patch.rewrites if r.finding.fix == "unsafe") or needed
@@ -48,14 +48,14 @@ def _symptom(runner: Runner, patch: Patch, blame: Blame) -> Callable[[Sequence[i
     needed = groups_of(blame.reference.patch.rewrites)
 
     def run(groups: Iterable[int]) -> Run:
-        return runner.run(blame.script, with_groups(patch, {*needed, *groups}), blame.run.twin, patch)
+        return runner.run(blame.fixture, with_groups(patch, {*needed, *groups}), blame.run.twin, patch)
 
     def reproduces(groups: Sequence[int]) -> bool:
         base, tried = run(()), run(groups)
         if blame.difference is None:
             return _stops_alike(tried, blame.run) and not _stops_alike(base, blame.run)
         try:
-            found = Agreement(runner, blame.script, patch, base).compare(base, tried).difference
+            found = Agreement(runner, blame.fixture, patch, base).compare(base, tried).difference
         except NotDeterministic:
             return False
         return found is not None and _event(found, tried) == _event(blame.difference, blame.run)

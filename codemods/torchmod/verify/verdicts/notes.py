@@ -6,17 +6,17 @@ from collections.abc import Iterator
 
 from torchmod.runtime.protocol import Synthetic
 from torchmod.verify.compare.agreement import Agreement
+from torchmod.verify.execution.fixture_specs import FixtureSpec
 from torchmod.verify.execution.runs import Run, Runner
-from torchmod.verify.execution.scripts import FixtureSpec
 
 _OPTION = re.compile(r"""(?:add_argument|option)\(\s*(?:["']-\w["']\s*,\s*)?["'](--?[\w-]+)["']""")
 _ABOUT_DEVICE = re.compile("cuda|gpu|device", re.IGNORECASE)
 _TURNS_OFF = re.compile(r"-+(no|disable)", re.IGNORECASE)
 
 
-def run_notes(runner: Runner, script: FixtureSpec, cuda_run: Run, agreement: Agreement) -> Iterator[str]:
-    name, ending = script.name, cuda_run.trace.ending
-    yield from script.notes
+def run_notes(runner: Runner, fixture: FixtureSpec, cuda_run: Run, agreement: Agreement) -> Iterator[str]:
+    name, ending = fixture.name, cuda_run.trace.ending
+    yield from fixture.notes
     if names := sorted({made.name for made in cuda_run.trace.all(Synthetic)}):
         yield f"{name} ran on made-up data in place of {', '.join(names)}."
     if ending.how == "steps":
@@ -24,10 +24,10 @@ def run_notes(runner: Runner, script: FixtureSpec, cuda_run: Run, agreement: Agr
         yield f"{name} was stopped after {steps}; raise --steps to reach the code that comes later."
     if ending.how == "full":
         yield f"{name} was stopped when its record was full; a shorter run would reach its end."
-    if not ending.used_cuda and script.task == "script":
-        yield f"{name} placed nothing on CUDA, so it shows nothing about devices.{_advice(script, cuda_run)}"
-    if script.cpu_args != script.args and script.task == "script":
-        command = shlex.join([script.path.name, *script.cpu_args])
+    if not ending.used_cuda and fixture.command():
+        yield f"{name} placed nothing on CUDA, so it shows nothing about devices.{_advice(fixture, cuda_run)}"
+    if fixture.on_cpu and fixture.command():
+        command = shlex.join(fixture.on_cpu.command())
         yield f"{name} asks for CUDA, so on the CPU it was run as {command}."
     for error in cuda_run.trace.tolerated[:1]:
         at = runner.at(error.place, cuda_run.patch)
@@ -43,9 +43,9 @@ def run_notes(runner: Runner, script: FixtureSpec, cuda_run: Run, agreement: Agr
             yield f"{name} cannot confirm the fixes that the original needs, as its devices do not agree."
 
 
-def _advice(script: FixtureSpec, run: Run) -> str:
-    texts = [script.path.read_text(errors="replace"), *(file.source.text for file in run.patch.files)]
-    given = {argument.partition("=")[0] for argument in script.args}
+def _advice(fixture: FixtureSpec, run: Run) -> str:
+    texts = [fixture.path.read_text(errors="replace"), *(file.source.text for file in run.patch.files)]
+    given = {argument.partition("=")[0] for argument in fixture.command()}
     for text in texts:
         for switch in filter(_ABOUT_DEVICE.search, _OPTION.findall(text)):
             if switch in given:

@@ -4,11 +4,11 @@ from collections.abc import Callable, Collection, Sequence
 
 from torchmod.rewrite.patch import Patch
 from torchmod.verify.compare.comparison import compare
+from torchmod.verify.execution.fixture_specs import FixtureSpec
 from torchmod.verify.execution.runs import Run, Runner
-from torchmod.verify.execution.scripts import FixtureSpec
 
 
-def choose_reference(runner: Runner, script: FixtureSpec, patch: Patch) -> Run:
+def choose_reference(runner: Runner, fixture: FixtureSpec, patch: Patch) -> Run:
     """If no such reference runs to its end, the one that gets furthest.
 
     A fix that `repairs` gets in only for a crash. Were it let in for a difference, it would vouch for itself.
@@ -16,7 +16,7 @@ def choose_reference(runner: Runner, script: FixtureSpec, patch: Patch) -> Run:
 
     def run(groups: Collection[int]) -> Run:
         chosen = patch.only(rewrite for rewrite in patch.rewrites if rewrite.group in groups)
-        return runner.run(script, chosen, "reference", patch)
+        return runner.run(fixture, chosen, "reference", patch)
 
     reference = run(())
     needed: list[int] = []
@@ -31,10 +31,10 @@ def choose_reference(runner: Runner, script: FixtureSpec, patch: Patch) -> Run:
     effects = sorted({rewrite.group for rewrite in patch.rewrites if rewrite.effect} - set(needed))
     if not effects or not reference.trace.survived:
         return reference
-    rewritten = runner.run(script, patch, "emulated", patch)
+    rewritten = runner.run(fixture, patch, "emulated", patch)
     if rewritten.trace.ending.how == "crashed":
         # An effect may show only after the crash, in a cpu run that gets further.
-        rewritten = runner.run(script, patch, "reference", patch)
+        rewritten = runner.run(fixture, patch, "reference", patch)
 
     def agrees(groups: Collection[int]) -> bool:
         tried = run([*needed, *groups])

@@ -1,7 +1,5 @@
 """Asks a reference run what the source leaves unknown, and plans again with the answers."""
 
-import ast
-import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
@@ -13,8 +11,8 @@ from torchmod.findings import Finding
 from torchmod.rewrite.patch import FilePatch, Patch, Rewrite
 from torchmod.runtime.protocol import Loaded, Sighting
 from torchmod.sources.source import Lines, Span
+from torchmod.verify.execution.fixture_specs import FixtureSpec
 from torchmod.verify.execution.runs import Runner
-from torchmod.verify.execution.scripts import FixtureSpec
 from .reference import choose_reference
 from .trial import try_patch
 
@@ -23,7 +21,7 @@ _ROUNDS = 4
 
 
 def replanned(
-    runner: Runner, scripts: Sequence[FixtureSpec], patch: Patch, progress: Callable[[int, int], None]
+    runner: Runner, fixtures: Sequence[FixtureSpec], patch: Patch, progress: Callable[[int, int], None]
 ) -> Patch:
     """The patch with the fixes that follow from what the runs saw; the patch itself if none does."""
     observed: dict[Place, frozenset[Seen]] = {}
@@ -33,11 +31,12 @@ def replanned(
         assert patch.replan is not None
         runner = replace(runner, rewrites=current.rewrites)
         before = dict(observed)
-        for number, script in enumerate(scripts):
-            progress(number, len(scripts))
-            for place, seen in _observe(runner, script, current, patch.questions).items():
+        for number, fixture in enumerate(fixtures):
+            progress(number, len(fixtures))
+            for place, seen in _observe(runner, fixture, current, patch.questions).items():
                 observed[place] = observed.get(place, frozenset()) | seen
-                trusted |= {place} if script.task != "model" else set()
+                if not fixture.is_guessed:
+                    trusted.add(place)
         if observed == before:
             break
         runner.progress("planning again with what the runs saw")
@@ -75,16 +74,18 @@ def _permitted(new: Patch, old: Patch, trusted: Collection[Place]) -> Patch:
 
 
 def _observe(
-    runner: Runner, script: FixtureSpec, patch: Patch, questions: Callable[[], Collection[Place]]
+    runner: Runner, fixture: FixtureSpec, patch: Patch, questions: Callable[[], Collection[Place]]
 ) -> dict[Place, frozenset[Seen]]:
     """Nothing, unless the fixture fails or meets a finding that has no fix."""
-    failed = try_patch(runner, script, patch).fixture.status == "failed"
-    reference = choose_reference(runner, script, patch)
+    failed = try_patch(runner, fixture, patch).result.status == "failed"
+    reference = choose_reference(runner, fixture, patch)
     loaded = {Path(each.path) for each in reference.trace.all(Loaded)}
-    is_open = script.task != "model" and any(not f.fix and f.path.resolve() in loaded for f in patch.findings)
-    if script.task == "model" and _is_built_from_guesses(script):
-        return {}
-    if not (failed or is_open) or reference.trace.ending.how in ("timeout", "misloaded"):
+    has_unfixed = any(not finding.fix and finding.path.resolve() in loaded for finding in patch.findings)
+    needs_answers = failed or (has_unfixed and not fixture.is_guessed)
+    if not (needs_answers and fixture.can_inform_fixes()) or reference.trace.ending.how in (
+        "timeout",
+        "misloaded",
+    ):
         return {}
     places = [place for place in questions() if place[0].resolve() in loaded]
     moves = {file.source.path: _Shift(file) for file in reference.patch.changed}
@@ -95,20 +96,12 @@ def _observe(
     if not asked:
         return {}
     seen = defaultdict(set)
-    for sighting in runner.run(script, reference.patch, "reference", patch, questions=asked).trace.all(
-        Sighting
-    ):
+    answered = runner.run(fixture, reference.patch, "reference", patch, questions=asked)
+    for sighting in answered.trace.all(Sighting):
         seen[places[sighting.question]].add(Seen(*sighting[1:]))
     return {
-        place: frozenset(each) for place, each in seen.items() if script.task != "model" or _is_firm(each)
+        at: frozenset(values) for at, values in seen.items() if not fixture.is_guessed or _is_firm(values)
     }
-
-
-def _is_built_from_guesses(model: FixtureSpec) -> bool:
-    """Whether discovery made up a tensor for a constructor, whose real argument may be an array or a list."""
-    calls = [each for each in ast.walk(ast.parse(model.args[0])) if isinstance(each, ast.Call)]
-    made = {each for each in calls if re.match(r"torch\.(?!nn\.)", ast.unparse(each.func))}
-    return any(each not in made and not made.isdisjoint(ast.walk(each)) for each in calls)
 
 
 def _is_firm(seen: Collection[Seen]) -> bool:

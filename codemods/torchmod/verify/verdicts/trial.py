@@ -16,8 +16,8 @@ from torchmod.verify.execution.crashes import (
     is_caused_by_patch,
     last_words,
 )
+from torchmod.verify.execution.fixture_specs import FixtureSpec
 from torchmod.verify.execution.runs import Run, Runner
-from torchmod.verify.execution.scripts import FixtureSpec
 from torchmod.verify.results import Fixture, Outcome, Status, Verdict
 from .notes import run_notes
 from .reference import choose_reference
@@ -37,7 +37,7 @@ class Cause(Enum):
 class Blame:
     """A failure that would not have happened in this way without the patch."""
 
-    script: FixtureSpec
+    fixture: FixtureSpec
     reference: Run
     run: Run
     difference: Difference | None
@@ -48,7 +48,7 @@ class Blame:
 
 @dataclass(frozen=True)
 class Trial:
-    fixture: Fixture
+    result: Fixture
     reached: frozenset[Rewrite]
     """The rewrites whose code ran, before or after the change, whatever came of it."""
     confirmed: Mapping[Rewrite, Verdict] = field(default_factory=dict)
@@ -61,24 +61,24 @@ class Trial:
     def explained(self) -> Fixture:
         """The result, with the cause added to its reason."""
         if self.cause is None:
-            return self.fixture
-        return replace(self.fixture, reason=f"{self.fixture.reason}; {self.cause.value}")
+            return self.result
+        return replace(self.result, reason=f"{self.result.reason}; {self.cause.value}")
 
 
-def try_patch(runner: Runner, script: FixtureSpec, patch: Patch) -> Trial:
-    reference = choose_reference(runner, script, patch)
+def try_patch(runner: Runner, fixture: FixtureSpec, patch: Patch) -> Trial:
+    reference = choose_reference(runner, fixture, patch)
     if reference.trace.ending.how in ("timeout", "misloaded"):
         reason = f"the reference run {describe_crash(runner, reference)}"
-        return Trial(Fixture(script.name, "failed", reason), frozenset())
-    judge = _Judge(runner, adapt_to_cpu(runner, script, patch, reference), patch, reference)
+        return Trial(Fixture(fixture.name, "failed", reason), frozenset())
+    judge = _Judge(runner, adapt_to_cpu(runner, fixture, patch, reference), patch, reference)
     # A real GPU is run as well as the emulated one, whose numbers stay comparable through training.
     return judge.judge(("emulated", "cpu", "real") if runner.real else ("emulated", "cpu"))
 
 
 class _Judge:
-    def __init__(self, runner: Runner, script: FixtureSpec, patch: Patch, reference: Run) -> None:
-        self.runner, self.script, self.patch = runner, script, patch
-        self.agreement = Agreement(runner, script, patch, reference)
+    def __init__(self, runner: Runner, fixture: FixtureSpec, patch: Patch, reference: Run) -> None:
+        self.runner, self.fixture, self.patch = runner, fixture, patch
+        self.agreement = Agreement(runner, fixture, patch, reference)
         self.reference = reference
         self.runs: dict[Device, Run] = {}
 
@@ -86,20 +86,20 @@ class _Judge:
         failures = []
         outcomes: dict[bool, Outcome] = {}
         for device in devices:
-            self.runs[device] = self.runner.run(self.script, self.patch, device, self.patch)
+            self.runs[device] = self.runner.run(self.fixture, self.patch, device, self.patch)
             if failure := self._failure(self.runs[device]):
                 failure = replace(failure, error=self.runs[device].trace.error_text)
             if outcomes.get(device == "cpu") != "failed":
-                outcomes[device == "cpu"] = _OUTCOMES[failure.fixture.status] if failure else "passed"
+                outcomes[device == "cpu"] = _OUTCOMES[failure.result.status] if failure else "passed"
             failures += [failure] if failure else []
             if failure and failure.blame:
                 break  # Otherwise the next device may yet show a fault of the patch.
-        failures.sort(key=lambda trial: (not trial.blame, trial.fixture.status != "failed"))
+        failures.sort(key=lambda trial: (not trial.blame, trial.result.status != "failed"))
         trial = failures[0] if failures else self._without_failure()
-        if not failures and trial.fixture.status != "passed":
-            outcomes = {True: "failed", False: "passed"} if trial.fixture.status == "failed" else {}
+        if not failures and trial.result.status != "passed":
+            outcomes = {True: "failed", False: "passed"} if trial.result.status == "failed" else {}
         cpu, cuda = outcomes.get(True, "not-run"), outcomes.get(False, "not-run")
-        return replace(trial, fixture=replace(trial.fixture, cpu=cpu, cuda=cuda))
+        return replace(trial, result=replace(trial.result, cpu=cpu, cuda=cuda))
 
     def _without_failure(self) -> Trial:
         if not self.reference.trace.survived:
@@ -114,8 +114,8 @@ class _Judge:
             return replace(trial, error=self.runs["cpu"].trace.error_text)
         if reason := self._nan_reason():
             return self._unproven("skipped", reason)
-        notes = tuple(run_notes(self.runner, self.script, self.runs["emulated"], self.agreement))
-        return Trial(Fixture(self.script.name, "passed"), self._reached(), self._confirmed(), notes=notes)
+        notes = tuple(run_notes(self.runner, self.fixture, self.runs["emulated"], self.agreement))
+        return Trial(Fixture(self.fixture.name, "passed"), self._reached(), self._confirmed(), notes=notes)
 
     def _failure(self, run: Run) -> Trial | None:
         crash = None if run.trace.survived else describe_crash(self.runner, run)
@@ -140,7 +140,7 @@ class _Judge:
         if crash is None:
             return None
         reason = f"the {run.label} {crash}"
-        if is_caused_by_patch(self.runner, self.script, self.reference, run):
+        if is_caused_by_patch(self.runner, self.fixture, self.reference, run):
             return self._blamed(reason, run, None)
         if run.trace.ending.how == "crashed":
             return self._not_caused(reason)
@@ -176,7 +176,7 @@ class _Judge:
     def _runs_without(self, group: int) -> bool:
         """That an unsafe fix changes results as it said it would is no sign that the change is wanted."""
         rest = self.patch.only(each for each in self.patch.rewrites if each.group != group)
-        return self.runner.run(self.script, rest, "emulated", self.patch).trace.survived
+        return self.runner.run(self.fixture, rest, "emulated", self.patch).trace.survived
 
     def _counts(self, rewrite: Rewrite, run: Run) -> bool:
         return self.runner.probes[rewrite] in (run.trace.on_cuda if rewrite.on_device else run.trace.reached)
@@ -195,7 +195,7 @@ class _Judge:
         return frozenset(rewrite for rewrite in self.patch.rewrites if self.runner.probes[rewrite] in probes)
 
     def _unproven(self, status: Status, reason: str) -> Trial:
-        return Trial(Fixture(self.script.name, status, reason), self._reached())
+        return Trial(Fixture(self.fixture.name, status, reason), self._reached())
 
     def _not_caused(self, reason: str) -> Trial:
         if not self.patch.rewrites:
@@ -205,5 +205,5 @@ class _Judge:
     def _blamed(self, reason: str, run: Run, difference: Difference | None) -> Trial:
         suspect = difference.rewrite if difference else crashed_rewrite(run)
         suspect = suspect if suspect in self.patch.rewrites else None
-        blame = Blame(self.script, self.reference, run, difference, suspect)
-        return Trial(Fixture(self.script.name, "failed", reason), self._reached(), blame=blame)
+        blame = Blame(self.fixture, self.reference, run, difference, suspect)
+        return Trial(Fixture(self.fixture.name, "failed", reason), self._reached(), blame=blame)

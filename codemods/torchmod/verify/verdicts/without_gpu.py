@@ -3,33 +3,31 @@
 from dataclasses import replace
 
 from torchmod.rewrite.patch import Patch
+from torchmod.verify.execution.fixture_specs import FixtureSpec
 from torchmod.verify.execution.runs import Run, Runner
-from torchmod.verify.execution.scripts import FixtureSpec, without_cuda
 
 
-def adapt_to_cpu(runner: Runner, script: FixtureSpec, patch: Patch, reference: Run) -> FixtureSpec:
+def adapt_to_cpu(runner: Runner, fixture: FixtureSpec, patch: Patch, reference: Run) -> FixtureSpec:
     """`train.py --cuda` is right to fail with no GPU, so its cpu run goes without the switch.
 
     The switch stays if the original copes with it: then so must the rewritten code.
     """
-    adapted = replace(
-        script, cpu_args=without_cuda(script.args) if script.task == "script" else script.cpu_args
-    )
-    script = replace(script, cpu_args=script.args)
-    if adapted == script:
-        return script
+    adapted = replace(fixture, on_cpu=fixture.without_cuda())
+    fixture = replace(fixture, on_cpu=None)
+    if adapted.on_cpu is None:
+        return fixture
 
     def gets_through(run: Run) -> bool:
         return run.trace.survived and not gave_up(run, reference)
 
-    as_given = runner.run(script, patch, "cpu", patch)
+    as_given = runner.run(fixture, patch, "cpu", patch)
     if gets_through(as_given):
-        return script
-    original = runner.run(script, reference.patch, "cpu-reference", patch)
+        return fixture
+    original = runner.run(fixture, reference.patch, "cpu-reference", patch)
     if gets_through(original) and not original.trace.ending.used_cuda:
-        return script
+        return fixture
     tried = runner.run(adapted, patch, "cpu", patch)
-    return adapted if gets_through(tried) or tried.trace.progress > as_given.trace.progress else script
+    return adapted if gets_through(tried) or tried.trace.progress > as_given.trace.progress else fixture
 
 
 def gave_up(run: Run, cuda_run: Run) -> bool:

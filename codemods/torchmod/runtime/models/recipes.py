@@ -1,8 +1,7 @@
-"""What a run does in place of a script: exercise a fixture or a model, or search for models' fixtures."""
+"""Imports one class, searches for a way to build and call it, and sums up the result as a `Recipe`."""
 
 import importlib
 import inspect
-import json
 import os
 import sys
 from typing import Any
@@ -10,46 +9,20 @@ from typing import Any
 import torch
 from torch import nn
 
-from ..emulator import Emulator
 from ..protocol import Crash, Job, Recipe
-from ..recording.recorder import Recorder
+from ..recording.user_frames import Places
 from .attempts import Attempt, Bench
 from .definitions import Loader
 from .effects import Refused
-from .exercise import STAGES, Exercise, call_fixture
 from .first_guesses import Knowledge
 from .search import SECONDS, Search
 from .stand_ins import Missing
 from .terms import Term, Writer, code, guess_of
 
 
-def run_task(job: Job, recorder: Recorder, loader: Loader, emulator: Emulator | None) -> None:
-    sys.argv[:] = [job.script]
-    sys.path.insert(0, job.cwd)
-    loader.restraint.confined = job.task != "fixture"
-    if job.task == "search":
-        assert emulator is not None
-        finder = _Finder(job, recorder, loader, Bench(recorder.places, loader, emulator))
-        for request in json.loads(job.args[0]):
-            recorder.write(Recipe(request["number"], "begun"))
-            recorder.write(finder.recipe(request))
-        return
-    if job.task == "fixture":
-        module = importlib.import_module(os.path.splitext(job.script)[0])
-        fixture, stages = getattr(module, job.args[0]), list(STAGES)
-    else:
-        source, *stages = job.args
-        scope: dict[str, Any] = {}
-        exec(source, scope)
-        fixture = scope.popitem()[1]
-    Exercise(*call_fixture(fixture)).run(stages)
-    if loader.uses:
-        raise Missing(loader.uses[0])
-
-
-class _Finder:
-    def __init__(self, job: Job, recorder: Recorder, loader: Loader, bench: Bench) -> None:
-        self._places, self._loader, self._bench = recorder.places, loader, bench
+class RecipeFinder:
+    def __init__(self, job: Job, places: Places, loader: Loader, bench: Bench) -> None:
+        self._places, self._loader, self._bench = places, loader, bench
         self._called: set[type] = set()
         self._rewritten = {
             (file, line)

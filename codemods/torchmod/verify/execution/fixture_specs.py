@@ -1,0 +1,161 @@
+"""The kinds of fixture: each thing that verification can run is a subclass of `FixtureSpec`.
+
+The other half of each kind, which does the work inside the run, is a class in `runtime/tasks.py`.
+"""
+
+import ast
+import re
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import ClassVar
+
+from torchmod.errors import FileError, TorchmodError
+from torchmod.runtime.protocol import TaskRequest
+from torchmod.runtime.switches import is_cuda_switch
+from torchmod.sources.reading import read_source
+from torchmod.sources.source import Source
+from .scratch_copy import project_of
+
+FIXTURES_FILE = "torchmod_fixtures.py"
+_EXAMPLE = 'as in "train.py --epochs 1"'
+_SWITCH_VALUE = re.compile(r"[\d,]+|true|yes|on", re.IGNORECASE)
+_CUDA_DEVICE = re.compile(r"(^|(?<==))cuda(:\d+)?$")
+
+
+@dataclass(frozen=True)
+class FixtureSpec:
+    """Something to run before and after the patch. How it fared is reported as a `Fixture`."""
+
+    name: str
+    path: Path
+    notes: tuple[str, ...] = field(default=(), kw_only=True)
+    """What the user is told if it passes."""
+    notebook: Source | None = field(default=None, compare=False, kw_only=True)
+    on_cpu: "FixtureSpec | None" = field(default=None, kw_only=True)
+    """What the runs with no GPU run in its place, if it cannot run there as it is."""
+
+    is_guessed: ClassVar[bool] = False
+    """torchmod made up its inputs, so its runs say little about the values that real callers pass."""
+    only_imports: ClassVar[bool] = False
+    """It reaches code only by importing it. So a run need not be repeated when some other file changes."""
+    activity: ClassVar[str | None] = None
+    """What the progress line says in place of the name of the run."""
+
+    def task(self, redirect: Callable[[str], str]) -> TaskRequest:
+        """What the run is to do. `redirect` points an argument that is a path at the scratch copy."""
+        raise NotImplementedError
+
+    def command(self) -> tuple[str, ...]:
+        """The command line, if it is a program of the user's: one that `--steps` stops. Otherwise empty."""
+        return ()
+
+    def without_cuda(self) -> "FixtureSpec | None":
+        """The same fixture with its CUDA switches off, if it has any."""
+        return self.on_cpu
+
+    def can_inform_fixes(self) -> bool:
+        """Whether the patch may be planned again with what its runs see."""
+        return True
+
+
+@dataclass(frozen=True)
+class Script(FixtureSpec):
+    """A Python file or a notebook with its arguments, as in `--run "train.py --epochs 1"`."""
+
+    args: tuple[str, ...]
+
+    def task(self, redirect: Callable[[str], str]) -> TaskRequest:
+        return "RunScript", {"args": [redirect(argument) for argument in self.args]}
+
+    def command(self) -> tuple[str, ...]:
+        return self.path.name, *self.args
+
+    def without_cuda(self) -> FixtureSpec | None:
+        args = without_cuda(self.args)
+        return None if args == self.args else replace(self, args=args, on_cpu=None)
+
+
+@dataclass(frozen=True)
+class WrittenFunction(FixtureSpec):
+    """A function of the fixtures file, which returns a model and its inputs."""
+
+    function: str
+
+    def task(self, redirect: Callable[[str], str]) -> TaskRequest:
+        return "CallFunction", {"function": self.function}
+
+
+@dataclass(frozen=True)
+class DiscoveredModel(FixtureSpec):
+    """One of the project's `nn.Module`s, with the arguments and inputs that a `ModelSearch` found."""
+
+    source: str
+    """The code of a function like those of the fixtures file."""
+    stages: tuple[str, ...]
+    """The stages of training and evaluation that the original gets through."""
+
+    is_guessed = only_imports = True
+
+    def task(self, redirect: Callable[[str], str]) -> TaskRequest:
+        return "ExerciseModel", {"source": self.source, "stages": self.stages}
+
+    def can_inform_fixes(self) -> bool:
+        """Not with a made-up tensor for its constructor, whose real argument may be an array or a list."""
+        calls = [node for node in ast.walk(ast.parse(self.source)) if isinstance(node, ast.Call)]
+        tensors = {call for call in calls if re.match(r"torch\.(?!nn\.)", ast.unparse(call.func))}
+        return all(call in tensors or tensors.isdisjoint(ast.walk(call)) for call in calls)
+
+
+@dataclass(frozen=True)
+class ModelSearch(FixtureSpec):
+    """A run that looks for ways to build and call some classes. It is never compared or reported."""
+
+    requests: list[dict[str, object]]
+    """For each class, where it is and what the source says about its arguments."""
+
+    activity = "trying arguments"
+
+    def task(self, redirect: Callable[[str], str]) -> TaskRequest:
+        return "SearchModels", {"requests": self.requests}
+
+
+def parse_script(command: str, root: Path) -> FixtureSpec:
+    try:
+        words = shlex.split(command)
+    except ValueError as error:
+        raise TorchmodError(f"cannot read the command {command!r}: {str(error).lower()}") from None
+    if words[1:] and re.fullmatch(r"python[\d.]*", words[0]):
+        del words[0]
+    if not words:
+        raise TorchmodError(f"a command must name a script, {_EXAMPLE}")
+    path = root / words[0]
+    if path.suffix == ".sh" or (not path.is_file() and not words[0].endswith((".py", ".ipynb"))):
+        raise TorchmodError(f"{words[0]}: a command must start with a Python file in {root}, {_EXAMPLE}")
+    if not path.is_file():
+        raise TorchmodError(f"{words[0]}: no such script in {root}")
+    if not path.resolve().is_relative_to(project_of(root)):
+        raise TorchmodError(f"{words[0]}: the script lies outside {project_of(root)}")
+    script = Script(command, path.resolve(), tuple(words[1:]))
+    if path.suffix != ".ipynb":
+        return script
+    notebook = read_source(script.path)
+    if isinstance(notebook, FileError):
+        raise TorchmodError(f"{words[0]}: {notebook.message}")
+    note = f"{command} was run from its first cell to its last, without its magics and shell commands."
+    return replace(script, notebook=notebook, notes=(note,))
+
+
+def without_cuda(args: tuple[str, ...]) -> tuple[str, ...]:
+    """Leaves out `--cuda`, `--use-gpu true` and `--gpu 0`, and turns `--device cuda` into `--device cpu`."""
+    kept = []
+    after_switch = False
+    for argument in args:
+        is_switch = is_cuda_switch(argument.partition("=")[0])
+        if not is_switch and not (after_switch and _SWITCH_VALUE.fullmatch(argument)):
+            kept.append(_CUDA_DEVICE.sub("cpu", argument))
+            after_switch = False
+        elif is_switch:
+            after_switch = "=" not in argument
+    return tuple(kept)
