@@ -13,6 +13,7 @@ from typing import Any, Literal
 
 from torch import nn
 
+from ..emulator.core.user_line import innermost_frame
 from ..isolation.links import is_within
 from ..recording.user_frames import Places
 from ..script import RUNTIME
@@ -126,12 +127,10 @@ class Restraint:
 
     def _is_users_doing(self) -> bool:
         """What a library does while it is imported is its own business."""
-        frame: FrameType | None = sys._getframe(2)
-        while frame and not self._places.owns(frame):
-            if frame.f_code.co_filename.startswith("<frozen importlib"):
-                return False
-            frame = frame.f_back
-        return frame is not None
+        frame = innermost_frame(
+            lambda file: self._places.original(file) or file.startswith("<frozen importlib")
+        )
+        return frame is not None and self._places.owns(frame)
 
 
 def _builds_model(frame: FrameType) -> bool:

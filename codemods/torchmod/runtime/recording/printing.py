@@ -11,6 +11,7 @@ import re
 import sys
 from types import FrameType
 
+from ..emulator.core.user_line import innermost_frame
 from ..isolation.guard import Guard
 from ..isolation.links import is_within
 from .recorder import Recorder
@@ -94,7 +95,7 @@ def record_files(recorder: Recorder, guard: Guard) -> None:
 
 def _record(recorder: Recorder, message: str) -> None:
     if message.strip():
-        about_device = _asks_device(recorder.places.frame())
+        about_device = _asks_device(innermost_frame(recorder.places.original))
         if about_device:
             _about_device.update(line.strip() for line in message.splitlines())
         recorder.text("printed", message, about_device=about_device)

@@ -2,15 +2,13 @@
 
 import os
 import sys
-import sysconfig
 from itertools import islice
 from types import FrameType, TracebackType
 
+from ..emulator.core.user_line import innermost_frame, owner_of
 from ..isolation.links import is_within
 from ..protocol import Crash, Place, Range
-from ..script import RUNTIME, entries
-
-_INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
+from ..script import entries
 
 
 class Places:
@@ -31,15 +29,9 @@ class Places:
     def owns(self, frame: FrameType) -> bool:
         return self.original(frame.f_code.co_filename) is not None
 
-    def frame(self) -> FrameType | None:
-        """The innermost frame of the user's code."""
-        frame: FrameType | None = sys._getframe(1)
-        while frame is not None and not self.owns(frame):
-            frame = frame.f_back
-        return frame
-
     def here(self) -> Place | None:
-        frame = self.frame()
+        """The innermost running line of the user's code."""
+        frame = innermost_frame(self.original)
         return self.place(frame.f_code.co_filename, frame.f_lineno) if frame else None
 
     def place(self, filename: str, line: int) -> Place | None:
@@ -58,9 +50,7 @@ class Places:
 
 
 def is_library(path: str) -> bool:
-    folder = path + os.sep
-    standard = sysconfig.get_path("stdlib") + os.sep
-    return any(part in folder for part in _INSTALLED) or folder.startswith((standard, RUNTIME))
+    return owner_of(path + os.sep) != "user"
 
 
 def _describe(error: BaseException) -> str:

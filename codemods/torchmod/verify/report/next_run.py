@@ -10,11 +10,11 @@ from functools import cache
 from pathlib import Path
 
 from torchmod.analysis.program.project import Project
-from torchmod.analysis.program.scopes import File
+from torchmod.analysis.program.scopes import File, last_name
 from torchmod.rewrite.patch import Rewrite
 from torchmod.runtime.switches import is_cuda_switch
 from torchmod.verify.execution.fixture_specs import FIXTURES_FILE, FixtureSpec
-from torchmod.verify.fixtures.call_sites import last_name, options_of
+from torchmod.verify.fixtures.call_sites import options_of
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 

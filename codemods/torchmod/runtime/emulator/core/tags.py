@@ -78,11 +78,6 @@ def device_of(tensor: torch.Tensor) -> int:
     return HOST if tag is None else tag.device
 
 
-def origin_of(tensor: torch.Tensor) -> Line | None:
-    tag = tag_of(tensor)
-    return None if tag is None else tag.origin
-
-
 def place(tensor: torch.Tensor, device: int, *, pinned: bool = False) -> torch.Tensor:
     """Declare that a new tensor, which shares memory with no other, was made on `device` by this line."""
     tag = Tag(device, user_line(), pinned=pinned)

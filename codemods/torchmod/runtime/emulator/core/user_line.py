@@ -1,12 +1,16 @@
-"""Finds the user's line among the frames of torch, the standard library and the emulator."""
+"""Finds the user's frame among those of torch, the standard library and the runtime.
+
+It lies here because the emulator loads on its own. The rest of the runtime uses it too.
+"""
 
 from __future__ import annotations
 
 import functools
 import os
 import sys
+from collections.abc import Callable
 from types import FrameType
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import torch
 
@@ -20,22 +24,24 @@ class Line(NamedTuple):
     number: int
 
 
+def innermost_frame(is_wanted: Callable[[str], object]) -> FrameType | None:
+    """The innermost running frame whose file name passes the test."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and not is_wanted(frame.f_code.co_filename):
+        frame = frame.f_back
+    return frame
+
+
 def user_line() -> Line | None:
     """The innermost line of the user's code, or failing that of an installed library that calls torch."""
-    library = None
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None:
-        owner = _owner(frame.f_code.co_filename)
-        if owner == "user":
-            return Line(frame.f_code.co_filename, frame.f_lineno)
-        if owner == "library" and library is None:
-            library = Line(frame.f_code.co_filename, frame.f_lineno)
-        frame = frame.f_back
-    return library
+    frame = innermost_frame(lambda file: owner_of(file) == "user")
+    frame = frame or innermost_frame(lambda file: owner_of(file) == "library")
+    return Line(frame.f_code.co_filename, frame.f_lineno) if frame else None
 
 
 @functools.cache
-def _owner(file: str) -> str:
+def owner_of(file: str) -> Literal["user", "library", "machinery"]:
+    """A library is an installed package. Machinery is torch, the standard library and this runtime."""
     if file.startswith((_RUNTIME, _TORCH, "<frozen ")):
         return "machinery"
     if {"site-packages", "dist-packages"} & set(file.split(os.sep)):
