@@ -6,6 +6,8 @@ from typing import Literal
 
 from .errors import FileError
 
+FixSafety = Literal["safe", "unsafe"]
+
 
 @dataclass(frozen=True)
 class Excerpt:
@@ -33,7 +35,7 @@ class Finding:
     line: int
     column: int
     message: str
-    fix: Literal["safe", "unsafe"] | None
+    fix: FixSafety | None
     cell: int | None = None
     """In a notebook: the cell, counted from 1 over cells of every type, in which `line` is."""
     excerpt: Excerpt = field(default=Excerpt(), repr=False, compare=False)

@@ -29,7 +29,7 @@ def find_suppressions(file: File) -> Iterator[Suppression]:
             yield Suppression(line, range(0), ()) if found.lines is None and before.strip() else found
 
 
-def suppressing(wanted: Iterable[tuple[Node, str]]) -> Iterator[Splice]:
+def ignore_comments(wanted: Iterable[tuple[Node, str]]) -> Iterator[Splice]:
     """A comment that silences each rule, at the end of the line on which its node starts."""
     rules: defaultdict[tuple[File, int], set[str]] = defaultdict(set)
     for node, rule in wanted:

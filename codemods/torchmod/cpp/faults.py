@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
+from torchmod.findings import FixSafety
 from torchmod.rewrite.draft import Splice
 from .parsing.syntax import Node
 
@@ -24,8 +25,14 @@ class Fault:
     declaration: Node | None = None
     """Another place at which an ignore comment silences it."""
 
+    @property
+    def safety(self) -> FixSafety | None:
+        if not self.edits:
+            return None
+        return "safe" if self.is_safe else "unsafe"
+
     def doubted(self, doubt: str | None) -> "Fault":
-        if not (doubt and self.edits and self.is_safe):
+        if not doubt or self.safety != "safe":
             return self
         return replace(self, message=f"{self.message}; {doubt}", is_safe=False)
 

@@ -8,9 +8,9 @@ from torchmod.analysis.program.module_paths import Layout
 from torchmod.findings import Report
 from torchmod.progress import Progress, silent, stage
 from torchmod.selection import Selection
-from .cpp_bridge import report_with_cpp
-from .gc_and_stack import room_to_work, tidy_up
-from .run_rules import survey
+from .cpp_bridge import check_cpp
+from .gc_and_stack import deep_stack_without_gc, free_analysed_programs
+from .python.run_rules import run_rules
 
 _BATCH = 100_000
 """Bytes of source that are worth handing to a worker at once."""
@@ -20,7 +20,7 @@ _KEPT = 4_000_000
 """So many bytes, over all the workers, are analysed before their memory is freed. Each takes about 100."""
 
 
-@room_to_work()
+@deep_stack_without_gc()
 def check(selection: Selection, *, jobs: int = 1, progress: Progress = silent) -> Report:
     """The report does not depend on `jobs`, the most processes that may share the work."""
     layout = Layout(selection.contents)
@@ -37,7 +37,7 @@ def check(selection: Selection, *, jobs: int = 1, progress: Progress = silent) -
         for part in work:
             reports.append(checker(part, stage(progress, done / total, part.size / total)))
             done += part.size
-    return report_with_cpp(_merged(selection, reports), selection)
+    return _merged(selection, reports)
 
 
 class _Checker:
@@ -47,20 +47,21 @@ class _Checker:
 
     def __call__(self, part: Part, progress: Progress) -> Report:
         if self._held and self._held + part.size > self._kept:
-            tidy_up()
+            free_analysed_programs()
             self._held = 0
         self._held += part.size
         self._layout = self._layout or Layout(self._selection.contents)
-        found = survey(self._selection, self._layout, part, {}, progress)
-        findings = tuple(each.finding() for each in found.faults)
-        return Report(findings, tuple(found.errors), len(found.files), tuple(found.notes))
+        results, _ = run_rules(self._selection, self._layout, part, {}, progress)
+        return results.report()
 
 
-def _merged(selection: Selection, reports: Sequence[Report]) -> Report:
+def _merged(selection: Selection, python: Sequence[Report]) -> Report:
+    cpp = check_cpp(selection) if selection.cpp_files else Report((), (), 0)
     by_path = attrgetter("path")
+    findings = sorted((finding for report in (*python, cpp) for finding in report.findings), key=by_path)
+    errors = sorted((error for report in python for error in report.errors), key=by_path)
+    notes = sorted((note for report in python for note in report.notes), key=by_path)
+    file_count = sum(report.file_count for report in (*python, cpp))
     return Report(
-        tuple(sorted((each for report in reports for each in report.findings), key=by_path)),
-        (*selection.errors, *sorted((each for report in reports for each in report.errors), key=by_path)),
-        sum(report.file_count for report in reports),
-        tuple(sorted((each for report in reports for each in report.notes), key=by_path)),
+        tuple(findings), (*selection.errors, *errors, *cpp.errors), file_count, (*notes, *cpp.notes)
     )

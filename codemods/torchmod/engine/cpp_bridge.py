@@ -1,35 +1,31 @@
-"""Adds what is found in C++ files to the results for Python. The parser is loaded only if there are any."""
+"""The way into C++. It loads the parser only when it is called, and does without it if it is missing."""
 
 from torchmod.findings import Note, Report
 from torchmod.rewrite.patch import Patch
 from torchmod.selection import Selection
 from torchmod.sources.cpp_files import has_cpp_parser, mentions_torch
 from torchmod.sources.diffing import common_folder
+from .planner import make_patch
 
 
-def report_with_cpp(report: Report, selection: Selection) -> Report:
-    if not selection.cpp_files:
-        return report
-    cpp = _plan(selection, unsafe_fixes=False)
-    return Report(
-        tuple(sorted(report.findings + cpp.findings, key=lambda finding: finding.path)),
-        report.errors + cpp.errors,
-        report.file_count + len(cpp.paths),
-        report.notes + cpp.notes,
-    )
+def check_cpp(selection: Selection) -> Report:
+    if not has_cpp_parser():
+        return Report((), (), 0, (_skipped(selection),))
+    from .cpp import run_rules
+
+    return run_rules(selection).report()
 
 
-def patch_with_cpp(patch: Patch, selection: Selection, *, unsafe_fixes: bool) -> Patch:
-    return patch.joined(_plan(selection, unsafe_fixes=unsafe_fixes)) if selection.cpp_files else patch
+def plan_cpp(selection: Selection, *, unsafe_fixes: bool) -> Patch:
+    if not has_cpp_parser():
+        return Patch((), (), (), (), lambda *_: (), notes=(_skipped(selection),))
+    from .cpp import run_rules, write_file
+
+    return make_patch(run_rules(selection), write_file, unsafe_fixes=unsafe_fixes)
 
 
-def _plan(selection: Selection, *, unsafe_fixes: bool) -> Patch:
-    if has_cpp_parser():
-        from torchmod.cpp.planning import plan
-
-        return plan(selection, unsafe_fixes=unsafe_fixes)
+def _skipped(selection: Selection) -> Note:
     skipped = [path for path in selection.cpp_files if mentions_torch(path, selection.contents)]
     subject = "1 C++ file was" if len(skipped) == 1 else f"{len(skipped)} C++ files were"
     message = f"{subject} skipped; C++ needs torchmod's `cpp` extra: pip install tree-sitter tree-sitter-cpp"
-    note = Note(skipped[0] if len(skipped) == 1 else common_folder(skipped), message)
-    return Patch((), (), (), (), lambda *_: (), notes=(note,))
+    return Note(skipped[0] if len(skipped) == 1 else common_folder(skipped), message)

@@ -1,51 +1,73 @@
-"""A fault on its way from a rule to a finding."""
+"""What a rule found, in terms that are the same for Python and C++."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Generic, Self, TypeVar
 
-from torchmod.analysis.facts import Facts
-from torchmod.analysis.program.scopes import File
-from torchmod.excerpts import column_of, excerpt
-from torchmod.findings import Finding
-from torchmod.fixes import Fault
-from torchmod.rules.registry import Rule
+from torchmod.errors import FileError
+from torchmod.findings import Finding, Note, Report
+from torchmod.rewrite.draft import EditError
+from torchmod.rewrite.patch import Rewrite
 
 
-@dataclass(frozen=True, eq=False)
-class Diagnostic:
-    """A fault, with the rule that found it and the file that has it."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Diagnostic(ABC):
+    """A finding, and how its fix depends on others. Each language's subclass adds the edits.
 
-    rule: Rule
-    file: File
-    fault: Fault
-    facts: Facts
-    is_observed: bool = False
-    """Only a run showed it, and it stands apart from the groups that the source alone gives."""
-    covered: tuple["Diagnostic", ...] = ()
-    """The faults that are not reported, because the fix of this one does away with them."""
+    `finding.fix` says whether the fix is safe, unsafe or not to be made. It starts as the rule's own view,
+    and the engine can only lower it.
+    """
 
-    @property
-    def group(self) -> object:
-        fault = self.fault
-        return (self.is_observed, (fault.fix.group if fault.fix else fault.group) or self)
+    finding: Finding
+    group: Hashable
+    """Fixes with the same group are made together or not at all."""
+    covered: tuple[Any, ...] = ()
+    """Diagnostics of its own class that are not reported, because this one's fix does their work too."""
 
-    def finding(self) -> Finding:
-        node, fix, source = self.fault.node, self.fault.fix, self.file.source
-        cell, line = source.locate(node.lineno)
-        return Finding(
-            self.rule.name,
-            self.file.path,
-            line,
-            column_of(source, source.lines.range(node)[0]),
-            self.fault.message,
-            None if fix is None else "safe" if fix.safe else "unsafe",
-            cell,
-            excerpt(self.file, node),
-        )
+    @abstractmethod
+    def rewrite(self, group_number: int) -> Rewrite:
+        """Its fix, as a patch lists it."""
 
-    def unsafe(self, why: str) -> "Diagnostic":
-        fix = self.fault.fix and replace(self.fault.fix, safe=False)
-        return replace(self, fault=replace(self.fault, message=f"{self.fault.message}; {why}", fix=fix))
+    def is_cause_of(self, error: EditError) -> bool:
+        """Whether its fix may be why its file could not be written."""
+        return self.finding.fix is not None
 
-    def unfixed(self, why: object) -> "Diagnostic":
-        message = f"{self.fault.message}; not fixed, because {why}"
-        return replace(self, fault=replace(self.fault, message=message, fix=None))
+    def unsafe(self, why: str) -> Self:
+        message = f"{self.finding.message}; {why}"
+        return replace(self, finding=replace(self.finding, message=message, fix="unsafe"))
+
+    def unfixed(self, why: str) -> Self:
+        message = f"{self.finding.message}; not fixed, because {why}"
+        return replace(self, finding=replace(self.finding, message=message, fix=None))
+
+
+D = TypeVar("D", bound=Diagnostic)
+
+
+@dataclass(frozen=True)
+class RuleResults(Generic[D]):
+    """What running one language's rules gave."""
+
+    diagnostics: list[D]
+    errors: list[FileError]
+    notes: list[Note]
+    paths: list[Path]
+    """The given files that could be read."""
+
+    def report(self) -> Report:
+        findings = tuple(diagnostic.finding for diagnostic in self.diagnostics)
+        return Report(findings, tuple(self.errors), len(self.paths), tuple(self.notes))
+
+
+def source_order(diagnostic: Diagnostic) -> tuple[Path, int, int, int, str, int, int]:
+    finding, excerpt = diagnostic.finding, diagnostic.finding.excerpt
+    start = (finding.cell or 0, finding.line, finding.column)
+    return finding.path, *start, finding.rule, excerpt.end_line, excerpt.end_column
+
+
+def analysis_failed(path: Path, error: Exception) -> FileError:
+    if isinstance(error, MemoryError):
+        return FileError(path, "there is not enough memory to analyse it with the files that it imports")
+    return FileError(path, f"torchmod failed to analyse it, which is a bug ({type(error).__name__}: {error})")

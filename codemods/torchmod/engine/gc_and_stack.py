@@ -12,7 +12,7 @@ _RECURSION_LIMIT = 20_000
 
 
 @contextmanager
-def room_to_work() -> Iterator[None]:
+def deep_stack_without_gc() -> Iterator[None]:
     """Trees are large and hold no garbage, so collecting while they are built only costs time."""
     limit, collects = sys.getrecursionlimit(), gc.isenabled()
     sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
@@ -26,7 +26,7 @@ def room_to_work() -> Iterator[None]:
             gc.enable()
 
 
-def tidy_up() -> None:
+def free_analysed_programs() -> None:
     """Frees the programs that were analysed since the last time, which are all in the youngest generation."""
     clear_memos()
     gc.collect(0)

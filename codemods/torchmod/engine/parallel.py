@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from torchmod.errors import TorchmodError
 from torchmod.progress import Progress
-from .gc_and_stack import room_to_work
+from .gc_and_stack import deep_stack_without_gc
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -49,7 +49,7 @@ def share(
 def _start(run: object, done: object) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    _own.update(run=run, done=done, room=room_to_work())
+    _own.update(run=run, done=done, room=deep_stack_without_gc())
     _own["room"].__enter__()
 
 

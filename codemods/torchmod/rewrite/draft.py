@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import accumulate
 
 from torchmod.sources.reading import parse
-from torchmod.sources.source import LINE_END, Lines
+from torchmod.sources.source import LINE_END, Lines, Span
 
 Range = tuple[int, int]
 
@@ -46,6 +46,10 @@ class Draft:
             return parse(self.text)
         except SyntaxError as error:
             raise EditError(f"the result would not parse ({error.msg}, line {error.lineno})") from None
+
+    def span_of(self, key: Hashable) -> Span | None:
+        """Where a mark is now; None if its text was deleted."""
+        return self.lines.span(*self.marks[key]) if key in self.marks else None
 
     def newline(self, line: int) -> str:
         """The line end to use next to this line."""

@@ -11,7 +11,7 @@ from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import File, start, walk
 from torchmod.fixes import Edit, EditCall, Enclose, Rebind, Remove, Replace, Restate, Unguard
 from torchmod.sources.masking import mask
-from torchmod.sources.notebooks.cells import has_cells
+from torchmod.sources.notebooks.cells import has_cells, indented_cells, sealed_cells
 from torchmod.sources.notebooks.magics import is_sealed, is_timer, timed_lines
 from torchmod.sources.source import LINE_END, Located
 from torchmod.sources.suppressions import first_suppression
@@ -53,6 +53,11 @@ def rewrite_file(
     draft = _without_unused(file, draft, facts)
     if tokens.loses_comments(original.text, draft.text):
         raise EditError("a comment would be lost")
+    # Such a cell would still parse, but outside the block that it was meant for.
+    if indented_cells(draft.text) - indented_cells(original.text):
+        raise EditError("a block would span several cells")
+    if sealed_cells(draft.text) != sealed_cells(original.text):
+        raise EditError("code would be written into a cell that is not read")
     return draft
 
 

@@ -3,15 +3,12 @@
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeVar
 
 from torchmod.analysis.domain.observed import Observed, Place
 from torchmod.errors import FileError
 from torchmod.findings import Finding, Note
 from torchmod.fixes import Change
 from torchmod.sources.source import Source, Span
-
-_File = TypeVar("_File")
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,16 +106,3 @@ class Patch:
             return self
         files = self.render(frozenset(self.rewrites), frozenset(silenced))
         return replace(self, files=files, silenced=silenced)
-
-
-def render_files(
-    planned: Mapping[_File, Collection[Rewrite]],
-    render_file: Callable[[_File, frozenset[Rewrite], frozenset[Rewrite]], FilePatch],
-    chosen: frozenset[Rewrite],
-    silenced: frozenset[Rewrite] = frozenset(),
-) -> tuple[FilePatch, ...]:
-    """Each file gets only its own rewrites, so that `render_file` can be cached."""
-    return tuple(
-        render_file(file, chosen.intersection(rewrites), silenced.intersection(rewrites))
-        for file, rewrites in planned.items()
-    )

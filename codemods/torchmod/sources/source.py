@@ -49,8 +49,11 @@ class Lines:
         span = Span.of(node)
         return self.offset(span.line, span.column), self.offset(span.end_line, span.end_column)
 
+    def line_at(self, offset: int) -> int:
+        return bisect_right(self.starts, offset)
+
     def position(self, offset: int) -> tuple[int, int]:
-        line = bisect_right(self.starts, offset)
+        line = self.line_at(offset)
         return line, len(self.text[self.start(line) : offset].encode())
 
     def span(self, start: int, end: int) -> Span:

@@ -94,5 +94,5 @@ def test_ctrl_c_ends_quietly(cli, monkeypatch):
 def test_heavy_libraries_stay_unloaded(spawn, command, unwanted):
     _, log = spawn(command, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}, text=True).communicate()
     loaded = {line.rpartition("|")[2].strip() for line in log.splitlines()}
-    assert "torchmod.engine.run_rules" in loaded
+    assert "torchmod.engine.python.run_rules" in loaded
     assert not loaded & unwanted

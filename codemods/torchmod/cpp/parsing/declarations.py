@@ -83,6 +83,13 @@ def name_of(function: Node) -> str:
     return last_name(name.code) if name else ""
 
 
+def scope_name(node: Node) -> str:
+    """The classes and functions that it is in, as in `Net::forward`."""
+    scopes = [outer for outer in node.outward() if outer.kind in (*CLASSES, "function_definition")]
+    names = [scope.field("name") or declared_name(scope.field("declarator")) for scope in reversed(scopes)]
+    return "::".join(name.code for name in names if name)
+
+
 def declared_in(scope: Node) -> Iterator[Declared]:
     match scope.kind:
         case "function_definition" | "lambda_expression":

@@ -12,7 +12,7 @@ from pathlib import Path
 import tree_sitter
 import tree_sitter_cpp
 
-from torchmod.sources.source import Source
+from torchmod.sources.source import Source, Span
 from .masking import Branch, mask
 
 _LANGUAGE = tree_sitter.Language(tree_sitter_cpp.language())
@@ -80,6 +80,10 @@ class Node:
     @property
     def end(self) -> int:
         return self.raw.end_byte
+
+    @property
+    def span(self) -> Span:
+        return self.file.source.lines.span(self.start, self.end)
 
     @property
     def code(self) -> str:

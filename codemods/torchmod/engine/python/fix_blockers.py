@@ -8,35 +8,34 @@ from itertools import groupby
 
 from torchmod.analysis.devices.definitions import Definition
 from torchmod.analysis.program.scopes import File, end, start
+from torchmod.engine.groups import withhold_groups
 from torchmod.fixes import Available, Edit, Enclose, Gpu, Rebind, Remove, Torch, Unguard
 from torchmod.sources.notebooks.notebook import Notebook
 from torchmod.sources.suppressions import Suppression
-from .diagnostic import Diagnostic
+from .diagnostic import PythonDiagnostic
 
 _NAME = re.compile(r"(?<![\w.])[^\W\d]\w*")
 
 
-def within_cells(faults: list[Diagnostic]) -> list[Diagnostic]:
+def respect_cells(diagnostics: list[PythonDiagnostic]) -> list[PythonDiagnostic]:
     """Holds back the fixes that are right for a script, and wrong for a notebook."""
-    faults = [_split(each) for each in faults]
-    faults = _held(faults, _tears_magic, "that would part a magic from the code that it runs")
-    return _held(faults, _outlives_reset, "a magic such as `%reset` deletes the names that the fix needs")
+    diagnostics = [_split_by_cell(diagnostic) for diagnostic in diagnostics]
+    diagnostics = _withhold(diagnostics, _tears_magic, "that would part a magic from the code that it runs")
+    return _withhold(
+        diagnostics, _outlives_reset, "a magic such as `%reset` deletes the names that the fix needs"
+    )
 
 
-def _held(
-    faults: list[Diagnostic], is_barred: Callable[[Edit, Diagnostic], bool], why: str
-) -> list[Diagnostic]:
-    """One barred edit leaves its whole group without a fix, even an unsafe one."""
-    held = {
-        each.group
-        for each in faults
-        if each.fault.fix and any(is_barred(edit, each) for edit in each.fault.fix.edits)
-    }
-    return [each.unfixed(why) if each.fault.fix and each.group in held else each for each in faults]
+def _withhold(
+    diagnostics: list[PythonDiagnostic], is_blocked: Callable[[Edit, PythonDiagnostic], bool], why: str
+) -> list[PythonDiagnostic]:
+    return withhold_groups(
+        diagnostics, lambda found: any(is_blocked(edit, found) for edit in found.edits), why
+    )
 
 
-def _tears_magic(edit: Edit, spotted: Diagnostic) -> bool:
-    file = spotted.file
+def _tears_magic(edit: Edit, diagnostic: PythonDiagnostic) -> bool:
+    file = diagnostic.file
     timed = file.source.timed_lines if isinstance(file.source, Notebook) else ()
     if isinstance(edit, Enclose):
         return edit.node.lineno in timed or edit.last.lineno in timed
@@ -45,9 +44,9 @@ def _tears_magic(edit: Edit, spotted: Diagnostic) -> bool:
     return (is_lost or isinstance(edit, Remove)) and edit.node.lineno in timed
 
 
-def _outlives_reset(edit: Edit, spotted: Diagnostic) -> bool:
+def _outlives_reset(edit: Edit, diagnostic: PythonDiagnostic) -> bool:
     """Whether the edit is below a reset, and writes a name that may be bound only above it."""
-    file, line = spotted.file, edit.node.lineno
+    file, line = diagnostic.file, edit.node.lineno
     resets = file.source.resets if isinstance(file.source, Notebook) else ()
     if not (reset := max((each for each in resets if each < line), default=0)):
         return False
@@ -69,17 +68,15 @@ def _parts(value: object) -> Iterator[object]:
         yield value
 
 
-def _split(spotted: Diagnostic) -> Diagnostic:
+def _split_by_cell(diagnostic: PythonDiagnostic) -> PythonDiagnostic:
     """In a notebook no block reaches into the next cell, and the value that ends a cell is displayed."""
-    fix, file = spotted.fault.fix, spotted.file
-    if not fix:
-        return spotted
-    edits = tuple(part for edit in fix.edits for part in _by_cell(edit, file))
-    spotted = replace(spotted, fault=replace(spotted.fault, fix=replace(fix, edits=edits)))
-    ends = (e.last if isinstance(e, Enclose) else e.node for e in edits if isinstance(e, Enclose | Rebind))
-    if any(map(file.source.shows, ends)):
-        return spotted.unsafe("with the fix, a cell would no longer display its last value")
-    return spotted
+    edits = tuple(part for edit in diagnostic.edits for part in _by_cell(edit, diagnostic.file))
+    diagnostic = replace(diagnostic, edits=edits)
+    hidden = [edit.last for edit in edits if isinstance(edit, Enclose)]
+    hidden += [edit.node for edit in edits if isinstance(edit, Rebind)]
+    if any(map(diagnostic.file.source.shows, hidden)):
+        return diagnostic.unsafe("with the fix, a cell would no longer display its last value")
+    return diagnostic
 
 
 def _by_cell(edit: Edit, file: File) -> Iterator[Edit]:
@@ -93,20 +90,21 @@ def _by_cell(edit: Edit, file: File) -> Iterator[Edit]:
         yield replace(edit, node=inside[0], last=inside[-1])
 
 
-def sparing_ignored(
-    faults: list[Diagnostic], suppressions: Mapping[File, Sequence[Suppression]]
-) -> list[Diagnostic]:
+def respect_ignore_comments(
+    diagnostics: list[PythonDiagnostic], comments: Mapping[File, Sequence[Suppression]]
+) -> list[PythonDiagnostic]:
     """No fix deletes an ignored statement, or the guard that lets it run, or parts it from its comment."""
-    faults = _held(
-        faults,
-        lambda edit, each: any(_undoes(edit, each.rule.name, one) for one in suppressions[each.file]),
-        "that would delete or unguard a statement with an ignore comment",
+
+    def undoes(edit: Edit, diagnostic: PythonDiagnostic) -> bool:
+        return any(_undoes(edit, diagnostic.finding.rule, comment) for comment in comments[diagnostic.file])
+
+    def splits(edit: Edit, diagnostic: PythonDiagnostic) -> bool:
+        return any(_splits(edit, diagnostic.file, comment.lines) for comment in comments[diagnostic.file])
+
+    diagnostics = _withhold(
+        diagnostics, undoes, "that would delete or unguard a statement with an ignore comment"
     )
-    return _held(
-        faults,
-        lambda edit, each: any(_splits(edit, each.file, one.lines) for one in suppressions[each.file]),
-        "that would split a line with an ignore comment",
-    )
+    return _withhold(diagnostics, splits, "that would split a line with an ignore comment")
 
 
 def _undoes(edit: Edit, rule: str, suppression: Suppression) -> bool:

@@ -1,0 +1,39 @@
+"""Fixes that depend on each other are safe together or not at all."""
+
+from collections.abc import Callable, Sequence
+
+from .diagnostic import D
+
+_INCOMPLETE = "its fix depends on another that is unsafe, missing, ignored or not selected"
+
+
+def settle_groups(diagnostics: Sequence[D], is_wanted: Callable[[D], bool]) -> list[D]:
+    """The wanted diagnostics, of which a fix stays safe only if every fix in its group is safe and wanted.
+
+    Here the two fixes are one group, since moving only `a` would break the addition:
+
+        a.to(device)
+        b.to(device)  # torchmod: ignore
+        print(a + b)
+
+    `b` is not wanted, so it is dropped and the fix for `a` becomes unsafe. That is why `diagnostics` has
+    to hold what every rule found, selected or not.
+    """
+    incomplete = {
+        member.group for member in diagnostics if member.finding.fix != "safe" or not is_wanted(member)
+    }
+    settled = []
+    for diagnostic in filter(is_wanted, diagnostics):
+        if diagnostic.finding.fix == "safe" and diagnostic.group in incomplete:
+            diagnostic = diagnostic.unsafe(_INCOMPLETE)
+        settled.append(diagnostic)
+    return settled
+
+
+def withhold_groups(diagnostics: Sequence[D], is_blocked: Callable[[D], bool], why: str) -> list[D]:
+    """Takes the fixes, even unsafe ones, from each group in which one fix is blocked."""
+    blocked = {member.group for member in diagnostics if member.finding.fix and is_blocked(member)}
+    return [
+        member.unfixed(why) if member.finding.fix and member.group in blocked else member
+        for member in diagnostics
+    ]

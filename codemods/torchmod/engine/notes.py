@@ -1,0 +1,35 @@
+"""What to tell the user about a file besides its findings."""
+
+from collections.abc import Iterator, Sequence
+
+from torchmod.errors import unknown
+from torchmod.findings import Note
+from torchmod.rules.registry import all_rules
+from torchmod.sources.notebooks.notebook import Notebook
+from torchmod.sources.source import Source
+from torchmod.sources.suppressions import Suppression
+
+_PYTHON_2 = "this is Python 2; its PyTorch code is migrated, but it needs Python 3 to run on current PyTorch"
+_UNREAD = "PyTorch code in this magic or prompt is not checked; move it to a plain cell or to a .py file"
+_MALFORMED = (
+    "this comment silences nothing; write `{sign} torchmod: ignore[rule]` on or directly above a statement, "
+    "or `{sign} torchmod: ignore-file` on a line of its own"
+)
+
+
+def notes_on(source: Source, suppressions: Sequence[Suppression], *, comment_sign: str) -> Iterator[Note]:
+    """A file that is ignored as a whole gets none."""
+    if any(comment.lines is None and comment.rules is None for comment in suppressions):
+        return
+    if source.is_python2:
+        yield Note(source.path, _PYTHON_2)
+    if isinstance(source, Notebook):
+        yield from (Note(source.path, _UNREAD, 1, cell) for cell in source.unread)
+    names = [rule.name for rule in all_rules()]
+    for comment in suppressions:
+        cell, line = source.locate(comment.line)
+        if comment.rules == ():
+            yield Note(source.path, _MALFORMED.format(sign=comment_sign), line, cell)
+        for name in comment.rules or ():
+            if name not in names:
+                yield Note(source.path, unknown("rule", name, names), line, cell)

@@ -1,0 +1,1 @@
+"""What the engine needs of Python: running its rules, and writing their fixes."""

@@ -1,0 +1,66 @@
+"""A Python rule's `Fault` as a diagnostic."""
+
+import ast
+from dataclasses import dataclass
+
+from torchmod.analysis.facts import Facts
+from torchmod.analysis.program.scopes import File
+from torchmod.engine.diagnostic import Diagnostic
+from torchmod.engine.excerpts import finding_at
+from torchmod.findings import FixSafety
+from torchmod.fixes import Edit, Fault
+from torchmod.rewrite.draft import EditError
+from torchmod.rewrite.patch import Rewrite
+from torchmod.sources.source import Located, Source, Span
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PythonDiagnostic(Diagnostic):
+    file: File
+    fault: Fault
+    facts: Facts
+    edits: tuple[Edit, ...]
+    """Those of the fault's fix, which in a notebook are split by cell."""
+
+    @property
+    def witness(self) -> Located:
+        """The code that a run has to reach to say anything about the fix."""
+        return self.fault.witness or self.fault.node
+
+    def rewrite(self, group_number: int) -> Rewrite:
+        fix, span = self.fault.fix, Span.of(self.witness)
+        assert fix
+        return Rewrite(
+            self.finding, group_number, span, fix.on_device, fix.repairs, fix.effect, fix.may_change
+        )
+
+    def is_cause_of(self, error: EditError) -> bool:
+        return super().is_cause_of(error) and any(error.node in (None, edit.node) for edit in self.edits)
+
+
+def diagnose(rule: str, file: File, fault: Fault, facts: Facts) -> PythonDiagnostic:
+    safety: FixSafety | None = None
+    group, edits = fault.group, fault.fix.edits if fault.fix else ()
+    if fault.fix:
+        safety, group = "safe" if fault.fix.safe else "unsafe", fault.fix.group
+    scopes = [scope.name for scope in file.scope_of[fault.node].outward() if scope.name]
+    finding = finding_at(
+        file.source,
+        Span.of(fault.node),
+        rule=rule,
+        message=fault.message,
+        fix=safety,
+        statement=_without_body(file.source, file.statement(fault.node)),
+        scope=".".join(reversed(scopes)),
+    )
+    return PythonDiagnostic(
+        finding=finding, group=group or object(), file=file, fault=fault, facts=facts, edits=edits
+    )
+
+
+def _without_body(source: Source, statement: ast.stmt) -> str:
+    start, end = source.lines.range(statement)
+    if body := getattr(statement, "body", None):
+        decorators = getattr(body[0], "decorator_list", ())
+        end = source.lines.range(decorators[0] if decorators else body[0])[0]
+    return source.text[start:end]
