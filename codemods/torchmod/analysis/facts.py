@@ -9,13 +9,14 @@ from torchmod.progress import Progress, silent
 from .devices.availability import Availability
 from .devices.flags import Flags
 from .devices.selection import Devices
+from .domain.atoms import Foreign
 from .domain.observed import Observed, Place, Seen, questions
-from .domain.values import UNKNOWN, Foreign
+from .domain.values import UNKNOWN
 from .inference import Program
 from .placement.aliasing import Aliasing
-from .placement.device_expressions import Anchors
+from .placement.device_expressions import DeviceFinder
 from .placement.leaves import LostLeaf, lost_leaf
-from .placement.mismatch_solver import Strays, find_strays
+from .placement.mismatch_solver import Mismatches, solve_mismatches
 from .placement.move_planning import Moves
 from .program.project import Project
 from .program.scopes import File
@@ -88,13 +89,13 @@ class Facts(Program):
         return lost_leaf(self, self.aliasing, move)
 
     @cached_property
-    def strays(self) -> Strays:
-        return find_strays(self, self.devices, self.aliasing, self.editable)
+    def mismatches(self) -> Mismatches:
+        return solve_mismatches(self, self.devices, self.aliasing, self.editable)
 
     @cached_property
     def moves(self) -> Moves:
-        anchors = Anchors(self, self.devices, self.strays.placement)
-        return Moves(self, self.devices, self.aliasing, self.strays, anchors)
+        finder = DeviceFinder(self, self.devices, self.mismatches.placement)
+        return Moves(self, self.devices, self.aliasing, self.mismatches, finder)
 
     @cached_property
     def availability(self) -> Availability:

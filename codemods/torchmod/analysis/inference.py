@@ -6,9 +6,10 @@ from functools import cached_property
 from pathlib import Path
 
 from torchmod.progress import Progress
+from .domain.atoms import Container, Foreign, Object
 from .domain.evidence import AttributeStore, Invocation
 from .domain.observed import Seen
-from .domain.values import UNKNOWN, Container, Foreign, Object, Value
+from .domain.values import UNKNOWN, Value
 from .interpreter.driver import Interpreter
 from .program.project import Project
 from .program.scopes import File, N, Scope, end, start

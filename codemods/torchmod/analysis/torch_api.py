@@ -212,7 +212,7 @@ MODULE_ATTRIBUTES = words(
 DICT_METHODS = words("clear items keys pop update values")
 """With `MODULE_ATTRIBUTES`, the keys that a `ModuleDict` rejects."""
 
-HOST_LIBRARIES = ("numpy.", "pandas.", "scipy.", "sklearn.metrics.", "matplotlib.pyplot.")
+CPU_LIBRARIES = ("numpy.", "pandas.", "scipy.", "sklearn.metrics.", "matplotlib.pyplot.")
 """Their functions turn a tensor into an array, which fails unless it is on the host."""
 NO_CONVERSION = words(
     """shape ndim size isscalar iterable squeeze swapaxes rollaxis split array_split hsplit vsplit diff

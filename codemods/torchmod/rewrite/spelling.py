@@ -7,7 +7,7 @@ from functools import cache, cached_property
 
 from torchmod.analysis.devices import naming
 from torchmod.analysis.devices.definitions import Definition
-from torchmod.analysis.domain.values import Foreign
+from torchmod.analysis.domain.atoms import Foreign
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import File, Scope, end, is_public, start
 from torchmod.fixes import Available, Code, Gpu, Spelled, Text, Torch

@@ -1,6 +1,6 @@
 import random
 
-from torchmod.analysis.graphs.reachability import Closure
+from torchmod.analysis.graphs.reachability import Reachable
 
 
 def test_it_gathers_what_a_plain_search_does_and_expands_each_node_once():
@@ -9,7 +9,7 @@ def test_it_gathers_what_a_plain_search_does_and_expands_each_node_once():
         nodes = range(chance.randint(1, 9))
         edges = {node: chance.choices(nodes, k=chance.randint(0, 3)) for node in nodes}
         expanded = []
-        closure = Closure(lambda node, e=edges, x=expanded: (x.append(node) or [node], e[node]))
+        closure = Reachable(lambda node, e=edges, x=expanded: (x.append(node) or [node], e[node]))
         for start in chance.sample(nodes, len(nodes)):
             reached = [start]
             for node in reached:
@@ -19,4 +19,4 @@ def test_it_gathers_what_a_plain_search_does_and_expands_each_node_once():
 
 
 def test_a_chain_may_be_longer_than_the_stack():
-    assert Closure(lambda node: ([], [node - 1]) if node else (["end"], []))(50_000) == {"end"}
+    assert Reachable(lambda node: ([], [node - 1]) if node else (["end"], []))(50_000) == {"end"}

@@ -161,5 +161,5 @@ def test_the_first_expression_stands_for_a_group_of_fixes(tmp_path):
     project = Project([tmp_path / "main.py"])
     facts = Facts(project, project.given, "cuda")
     assert len(find_casts(facts).nodes) == 12
-    for groups in (find_casts(facts).groups, facts.strays.groups):
+    for groups in (find_casts(facts).groups, facts.mismatches.groups):
         assert {groups.find(node).lineno for node in find_casts(facts).nodes} == {3}

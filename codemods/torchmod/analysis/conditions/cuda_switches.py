@@ -4,9 +4,9 @@ import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from torchmod.analysis.domain.atoms import Class, Flag, Foreign, Object, Package, Unknown
 from torchmod.analysis.domain.fast_records import replace
 from torchmod.analysis.domain.queries import as_flag
-from torchmod.analysis.domain.values import Class, Flag, Foreign, Object, Package, Unknown
 from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import Scope, dotted
 
@@ -36,7 +36,7 @@ def switch(program: Program, test: ast.expr) -> Switch | None:
     names = [node for node in ast.walk(test) if isinstance(node, ast.Name)]
     return (
         Switch(test, replace(flag, checked=False))
-        if all(not scope.owner(each.id).parent for each in names)
+        if all(not scope.owner(name.id).parent for name in names)
         else None
     )
 
@@ -54,7 +54,7 @@ def _is_pure(program: Program, node: ast.expr) -> bool:
         case ast.Attribute():
             # An object's own switch differs from one instance, and one moment, to the next.
             owner = program.evidence.value(node.value)
-            is_instance = any(isinstance(each.cls, Scope) for each in owner.each(Object))
+            is_instance = any(isinstance(instance.cls, Scope) for instance in owner.each(Object))
             return not is_instance and dotted(node) is not None
     return isinstance(node, ast.Name)
 
@@ -95,7 +95,7 @@ def settings(program: Program, found: Switch, scope: Scope) -> list[ast.AST] | N
         owner = reader.owner(root.id)
         if scope.owner(root.id) is not owner or (owner is scope and root.id in scope.shared):
             return None
-        nodes += [each for each in owner.bindings.get(root.id, []) if program.scope(each) is scope]
+        nodes += [binding for binding in owner.bindings.get(root.id, []) if program.scope(binding) is scope]
     read = {node.attr: node for node in ast.walk(found.test) if isinstance(node, ast.Attribute)}
     names = {root.id for root in roots(program, found)}
     for store in program.evidence.stores.values():
@@ -104,8 +104,8 @@ def settings(program: Program, found: Switch, scope: Scope) -> list[ast.AST] | N
         if not (attribute := read.get(store.target.attr)):
             continue
         owner_value = program.evidence.value(attribute.value)
-        sites = {each.site for each in owner_value.each(Object)} & {
-            each.site for each in store.owner.each(Object)
+        sites = {instance.site for instance in owner_value.each(Object)} & {
+            instance.site for instance in store.owner.each(Object)
         }
         static = {*owner_value.each(Package), *owner_value.each(Class)} & store.owner.atoms
         if store.scope is scope:

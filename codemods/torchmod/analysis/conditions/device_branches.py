@@ -4,7 +4,8 @@ import ast
 from collections.abc import Iterator, Sequence
 
 from torchmod.analysis import torch_api
-from torchmod.analysis.domain.values import Const, Device, Foreign, TensorType, Value
+from torchmod.analysis.domain.atoms import Const, Device, Foreign, TensorType
+from torchmod.analysis.domain.values import Value
 from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import method_call
 from .cuda_switches import branches
@@ -37,7 +38,7 @@ def _has_many_arms(choice: ast.AST) -> bool:
 def only_reports(program: Program, choice: Choice) -> bool:
     """Whether it merely picks a message, or options for a loader."""
     body, otherwise = sides(program, choice)
-    keys = (getattr(each, "value", None) for node in (*body, *otherwise) for each in ast.walk(node))
+    keys = (getattr(part, "value", None) for node in (*body, *otherwise) for part in ast.walk(node))
     is_loader_option = isinstance(choice, ast.IfExp) and "pin_memory" in keys
     return is_loader_option or _plain(program, body) == _plain(program, otherwise)
 
@@ -53,7 +54,7 @@ def sides(program: Program, choice: Choice) -> tuple[Sequence[ast.AST], Sequence
 
 def uses_cuda(program: Program, code: Sequence[ast.AST]) -> Iterator[ast.expr]:
     """The moves, types, device names and calls in the code that are about CUDA."""
-    for node in (each for part in code for each in ast.walk(part) if isinstance(each, ast.expr)):
+    for node in (inner for part in code for inner in ast.walk(part) if isinstance(inner, ast.expr)):
         held = program.value(node)
         is_named = isinstance(node, ast.Constant | ast.Attribute) and any(
             isinstance(atom, TensorType | Device) and atom.cuda and atom.node is node for atom in held.atoms
@@ -63,17 +64,17 @@ def uses_cuda(program: Program, code: Sequence[ast.AST]) -> Iterator[ast.expr]:
             yield node
 
 
-def is_mostly_talk(program: Program, choice: Choice, side: bool) -> bool:
+def only_prints(program: Program, choice: Choice, side: bool) -> bool:
     """Whether the branch prints and places nothing, so that a call into CUDA may be beside its point."""
     branch = sides(program, choice)[not side]
-    has_message = any(is_message(program, each) for part in branch for each in ast.walk(part))
+    has_message = any(is_message(program, inner) for part in branch for inner in ast.walk(part))
     return has_message and not places(program, branch)
 
 
 def places(program: Program, code: Sequence[ast.AST]) -> bool:
     """Whether the code puts something on CUDA, or names its device or a type of it."""
     return any(
-        not program.value(getattr(each, "func", None)).only(Foreign) for each in uses_cuda(program, code)
+        not program.value(getattr(use, "func", None)).only(Foreign) for use in uses_cuda(program, code)
     )
 
 
@@ -85,18 +86,18 @@ def is_message(program: Program, node: ast.AST) -> bool:
 
 
 def _is_under(held: Value, prefixes: tuple[str, ...]) -> bool:
-    return bool(atoms := held.only(Foreign)) and all(each.name.startswith(prefixes) for each in atoms)
+    return bool(atoms := held.only(Foreign)) and all(atom.name.startswith(prefixes) for atom in atoms)
 
 
 def _type_name(held: Value) -> str:
-    names = [str(each.value) for each in held.only(Const)]
+    names = [str(const.value) for const in held.only(Const)]
     return names[0] if len(names) == 1 and names[0].endswith("Tensor") else ""
 
 
 def _plain(program: Program, node: object) -> object:
     """The code without whatever it says about devices, in a form that can be compared."""
     if isinstance(node, list):
-        return [plain for each in node if (plain := _plain(program, each)) is not None or each is None]
+        return [plain for other in node if (plain := _plain(program, other)) is not None or other is None]
     if not isinstance(node, ast.AST):
         return node
     held = program.value(node)
@@ -114,7 +115,7 @@ def _plain(program: Program, node: object) -> object:
         case ast.If(test=header) | ast.For(iter=header):
             parts = _plain(program, node.body), _plain(program, node.orelse)
             return (type(node), _plain(program, header), *parts) if any(parts) else None
-        case ast.stmt() if _is_noise(program, node):
+        case ast.stmt() if _only_sets_up(program, node):
             return None
     return (type(node), *(_plain(program, field) for name, field in ast.iter_fields(node) if name != "ctx"))
 
@@ -122,7 +123,7 @@ def _plain(program: Program, node: object) -> object:
 _DEVICE = object()
 
 
-def _is_noise(program: Program, statement: ast.stmt) -> bool:
+def _only_sets_up(program: Program, statement: ast.stmt) -> bool:
     """Whether all that a statement does is move, set CUDA up, or print."""
     match statement:
         case ast.Expr(value=ast.Call() as call):

@@ -3,16 +3,16 @@
 import ast
 from functools import cache, partial
 
-from torchmod.analysis.graphs.reachability import Closure
+from torchmod.analysis.graphs.reachability import Reachable
 from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import Scope, dotted, end, start
 
 
-class Order:
+class ExecutionOrder:
     def __init__(self, program: Program) -> None:
         self._program = program
-        self._constructors = Closure(self._callers_on_self)
-        self._ways_in = cache(lambda owner: Closure(partial(self._way_in, owner)))
+        self._constructors = Reachable(self._callers_on_self)
+        self._ways_in = cache(lambda owner: Reachable(partial(self._way_in, owner)))
 
     def precedes(self, statement: ast.stmt, node: ast.AST) -> bool:
         """Whether the statement has run whenever the node runs."""
@@ -49,7 +49,7 @@ class Order:
         return any(self.entries(call, user) for call in self._calls(maker))
 
     def _calls(self, function: Scope) -> list[ast.AST]:
-        return [each.node for each in self._program.calls_of(function)]
+        return [call.node for call in self._program.calls_of(function)]
 
     def _entries(self, node: ast.AST, owner: Scope) -> tuple[list[ast.AST], bool]:
         """The nodes in `owner` that lead to this one, and whether it can also be reached otherwise."""
@@ -62,10 +62,12 @@ class Order:
         """The owner's calls of a scope, with None for unknown callers, and the other scopes that call it."""
         calls = [scope.node] if isinstance(scope.node, ast.ClassDef) else self._calls(scope)
         callers = [self._program.scope(call) for call in calls]
-        own: list[ast.AST | None] = [call for call, each in zip(calls, callers, strict=True) if each is owner]
+        own: list[ast.AST | None] = [
+            call for call, outer in zip(calls, callers, strict=True) if outer is owner
+        ]
         if self._program.is_open(scope) or scope.parent is None:
             own.append(None)
-        return own, [each for each in callers if each is not owner]
+        return own, [outer for outer in callers if outer is not owner]
 
     def during_construction(self, method: Scope) -> bool:
         """Whether `__init__` is or calls this method, so that it may run before its module is moved."""

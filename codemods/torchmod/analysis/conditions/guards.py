@@ -2,8 +2,9 @@
 
 import ast
 
+from torchmod.analysis.domain.atoms import Device, Flag, TensorType
 from torchmod.analysis.domain.fast_records import memo
-from torchmod.analysis.domain.values import NOTHING, Device, Flag, TensorType
+from torchmod.analysis.domain.values import NOTHING
 from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import dotted, end, method_call, start
 from .cuda_switches import Switch, branches, conditions, switch
@@ -14,7 +15,7 @@ _PLACEMENT = ("is_cuda", "device", "get_device")
 
 def earlier_returns(program: Program, node: ast.AST) -> list[ast.Return]:
     scope = program.scope(node)
-    return [each for each in scope.file.own(ast.Return, scope) if end(each) < start(node)]
+    return [statement for statement in scope.file.own(ast.Return, scope) if end(statement) < start(node)]
 
 
 @memo
@@ -24,7 +25,7 @@ def depends_on_caller(program: Program, move: ast.AST) -> bool:
     tests = [
         test for node in (move, *earlier_returns(program, move)) for test, _ in conditions(program, node)
     ]
-    parameters = {each.arg for each in scope.parameters}
+    parameters = {parameter.arg for parameter in scope.parameters}
     for node in (node for test in tests if not switch(program, test) for node in ast.walk(test)):
         is_argument = dotted(node) in parameters and not isinstance(scope.file.parents[node], ast.Attribute)
         if is_argument or (isinstance(node, ast.Attribute) and node.attr in _PLACEMENT):
@@ -35,11 +36,11 @@ def depends_on_caller(program: Program, move: ast.AST) -> bool:
 def has_no_graph(program: Program, node: ast.AST) -> bool:
     """Whether the node is in a `torch.no_grad()` block or function."""
     scope = program.scope(node)
-    blocks = (each for each, _ in scope.file.enclosing(node) if isinstance(each, ast.With))
-    managers = [item.context_expr for each in blocks for item in each.items]
+    blocks = (parent for parent, _ in scope.file.enclosing(node) if isinstance(parent, ast.With))
+    managers = [item.context_expr for block in blocks for item in block.items]
     managers += getattr(scope.node, "decorator_list", [])
-    named = (program.value(getattr(each, "func", each)) for each in managers)
-    return any(each.is_foreign("torch.no_grad", "torch.inference_mode") for each in named)
+    named = (program.value(getattr(other, "func", other)) for other in managers)
+    return any(item.is_foreign("torch.no_grad", "torch.inference_mode") for item in named)
 
 
 def is_probe(program: Program, move: ast.AST) -> bool:
@@ -48,26 +49,30 @@ def is_probe(program: Program, move: ast.AST) -> bool:
         if isinstance(parent, ast.Try) and child in parent.body:
             is_short = len(parent.body) <= _LONGEST_PROBE and not hasattr(child, "body")
             caught = [
-                each for each in parent.handlers if not each.type or dotted(each.type) != "KeyboardInterrupt"
+                handler
+                for handler in parent.handlers
+                if not handler.type or dotted(handler.type) != "KeyboardInterrupt"
             ]
-            return is_short and any(not isinstance(each.body[-1], ast.Raise) for each in caught)
+            return is_short and any(not isinstance(handler.body[-1], ast.Raise) for handler in caught)
     return False
 
 
 def is_about_cuda(program: Program, found: Switch) -> bool:
     """Whether the test decides on CUDA itself, rather than on a feature that happens to use CUDA."""
     values, file = program.evidence.values, program.file(found.test)
-    choice = next(each for each in file.ancestors(found.test) if isinstance(each, ast.If | ast.IfExp))
+    choice = next(parent for parent in file.ancestors(found.test) if isinstance(parent, ast.If | ast.IfExp))
     body, otherwise = branches(choice)
     picked = (
-        values.get(each.value if isinstance(each, ast.Assign) else each, NOTHING)
-        for each in (*body, *otherwise)
+        values.get(statement.value if isinstance(statement, ast.Assign) else statement, NOTHING)
+        for statement in (*body, *otherwise)
     )
-    sides = {atom.cuda for each in picked for atom in each.atoms if isinstance(atom, TensorType | Device)}
+    sides = {atom.cuda for item in picked for atom in item.atoms if isinstance(atom, TensorType | Device)}
     if len(sides) == 2 or any(flag.checked for flag in values[found.test].each(Flag)):
         return True
     only_here = program.index.placing.isdisjoint(otherwise)
-    return only_here and (any(moves_only(each, []) for each in body) or same_but_moves(body, otherwise, []))
+    return only_here and (
+        any(moves_only(statement, []) for statement in body) or same_but_moves(body, otherwise, [])
+    )
 
 
 def moves_only(statement: ast.AST, moves: list[ast.Call]) -> bool:

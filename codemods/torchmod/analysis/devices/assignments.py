@@ -3,9 +3,9 @@
 import ast
 from collections.abc import Iterator
 
+from torchmod.analysis.domain.atoms import Foreign, Object, Package
 from torchmod.analysis.domain.fast_records import memo
 from torchmod.analysis.domain.queries import NAMESPACE
-from torchmod.analysis.domain.values import Foreign, Object, Package
 from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import File, Scope
 from .naming import star_importers
@@ -42,7 +42,7 @@ def _of_name(program: Program, owner: Scope, name: str, seen: set[Scope]) -> Ite
         elif isinstance(binding, ast.alias) and (source := _imported_from(program, owner.file, parent)):
             yield from _of_name(program, source.scope, binding.name, seen)
     if name not in owner.bindings and not owner.parent:
-        for source in (each for each in owner.file.stars if isinstance(each, File)):
+        for source in (node for node in owner.file.stars if isinstance(node, File)):
             yield from _of_name(program, source.scope, name, seen)
 
 
@@ -72,7 +72,9 @@ def readers(program: Program, target: ast.AST) -> list[ast.expr]:
     if not owner.is_function:
         found += attribute_readers(program, name)
     for file in program.files if not owner.parent else ():
-        for alias in (each for each in file.all(ast.alias) if each.name == name and file is not owner.file):
+        for alias in (
+            alias for alias in file.all(ast.alias) if alias.name == name and file is not owner.file
+        ):
             if _imported_from(program, file, file.parents[alias]) in files:
                 found += readers(program, alias)
     return found
@@ -92,5 +94,7 @@ def option(program: Program, node: ast.expr) -> ast.Call | None:
     """The `add_argument` call that an attribute of parsed options comes from."""
     if not isinstance(node, ast.Attribute):
         return None
-    parsers = {each.site for each in program.value(node.value).each(Object) if each.cls == NAMESPACE}
+    parsers = {
+        instance.site for instance in program.value(node.value).each(Object) if instance.cls == NAMESPACE
+    }
     return program.evidence.options.get((parsers.pop(), node.attr)) if len(parsers) == 1 else None

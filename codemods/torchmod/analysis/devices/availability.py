@@ -7,7 +7,7 @@ from functools import cache
 
 from torchmod.analysis.conditions import device_branches, guards
 from torchmod.analysis.conditions.cuda_switches import branches
-from torchmod.analysis.domain.values import Device, Flag, Foreign
+from torchmod.analysis.domain.atoms import Device, Flag, Foreign
 from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import Scope, end, start
 from .assignments import assigned
@@ -38,13 +38,20 @@ class Availability:
     def _is_guarded(self, node: ast.AST) -> bool:
         """The same, as far as its own scope and the decorators around it show."""
         program = self._program
-        if any(self._decides(*each) for each in self._around(node)) or guards.is_probe(program, node):
+        if any(self._decides(*condition) for condition in self._around(node)) or guards.is_probe(
+            program, node
+        ):
             return True
         if self._follows_exit(node):
             return True
         outward = program.scope(node).outward()
-        decorators = (each for outer in outward for each in getattr(outer.node, "decorator_list", ()))
-        return any(isinstance(each, ast.Call) and any(map(self.asks, each.args)) for each in decorators)
+        decorators = (
+            decorator for outer in outward for decorator in getattr(outer.node, "decorator_list", ())
+        )
+        return any(
+            isinstance(decorator, ast.Call) and any(map(self.asks, decorator.args))
+            for decorator in decorators
+        )
 
     def _settle(self, first: Scope) -> None:
         """A scope is conditional if its definition is, or if it has calls and every one of them is."""
@@ -57,12 +64,12 @@ class Availability:
             known[scope] = False
             ways: list[list[ast.AST]] = [[scope.node], [call.node for call in program.calls_of(scope)]]
             for entries in filter(None, ways if scope.parent else []):
-                unproved = {program.scope(each) for each in entries if not self._is_guarded(each)}
-                unproved = {each for each in unproved if not known.get(each)}
+                unproved = {program.scope(entry) for entry in entries if not self._is_guarded(entry)}
+                unproved = {outer for outer in unproved if not known.get(outer)}
                 proved += [] if unproved else [scope]
                 pending += unproved
-                for each in unproved:
-                    needs[each].append((scope, unproved))
+                for outer in unproved:
+                    needs[outer].append((scope, unproved))
         for scope in proved:
             known[scope] = True
             for waiting, unproved in needs.pop(scope, ()):
@@ -78,7 +85,7 @@ class Availability:
             return self.is_conditional(node)
         parts = (part for test, _, _ in self._around(node) for part in ast.walk(test))
         return guards.is_probe(self._program, node) or any(
-            self._asks_directly(each) and not self._is_for_any_device(each) for each in parts
+            self._asks_directly(part) and not self._is_for_any_device(part) for part in parts
         )
 
     def widens(self, call: ast.Call) -> bool:
@@ -89,7 +96,7 @@ class Availability:
         for parent, child in program.file(call).enclosing(call):
             if isinstance(parent, device_branches.Choice) and child is parent.test:
                 found = list(device_branches.uses_cuda(program, [*branches(parent)[0], *branches(parent)[1]]))
-                calls = [each for each in found if program.value(getattr(each, "func", None)).only(Foreign)]
+                calls = [node for node in found if program.value(getattr(node, "func", None)).only(Foreign)]
                 is_placing = not program.index.placing.isdisjoint(
                     [*branches(parent)[0], *branches(parent)[1]]
                 )
@@ -110,8 +117,8 @@ class Availability:
             if isinstance(parent, device_branches.Choice) and child is not parent.test:
                 yield parent.test, child in branches(parent)[0], parent
             elif isinstance(parent, ast.BoolOp):
-                earlier = (each for each in parent.values if start(each) < start(child))
-                yield from ((each, isinstance(parent.op, ast.And), None) for each in earlier)
+                earlier = (part for part in parent.values if start(part) < start(child))
+                yield from ((other, isinstance(parent.op, ast.And), None) for other in earlier)
 
     def _decides(self, test: ast.expr, truth: bool, choice: device_branches.Choice | None) -> bool:
         if self.asks(test):
@@ -119,13 +126,13 @@ class Availability:
         if not choice or not is_switch(test):
             return False
         sources = list(assigned(self._program, test))
-        if sources and not any(is_switch(each) or isinstance(each, ast.Constant) for each in sources):
+        if sources and not any(is_switch(source) or isinstance(source, ast.Constant) for source in sources):
             return False
         if self.cuda_side(choice) is truth:
             is_on = by_default(self._program, test) is truth
-            return not (is_on and device_branches.is_mostly_talk(self._program, choice, truth))
+            return not (is_on and device_branches.only_prints(self._program, choice, truth))
         # Whatever else happens under a switch that is off, whoever turns it on has asked for the moves.
-        moves = (each for each in branches(choice)[not truth] if guards.moves_only(each, []))
+        moves = (node for node in branches(choice)[not truth] if guards.moves_only(node, []))
         return any(moves) and by_default(self._program, test) is (not truth)
 
     def _follows_exit(self, node: ast.AST) -> bool:
@@ -133,25 +140,25 @@ class Availability:
         file = self._program.file(node)
         around = [node, *(parent for parent, _ in file.enclosing(node))]
         return any(
-            (found := self._first_exit(file.block(each)[0])) and end(found) <= start(each)
-            for each in around
-            if isinstance(each, ast.stmt)
+            (found := self._first_exit(file.block(other)[0])) and end(found) <= start(other)
+            for other in around
+            if isinstance(other, ast.stmt)
         )
 
     def _find_first_exit(self, opening: ast.stmt) -> ast.stmt | None:
         """In the block that this statement opens. A program's own refusal to run does not count."""
-        for each in self._program.file(opening).block(opening):
-            if isinstance(each, ast.If | ast.Assert):
-                last = each.body[-1] if isinstance(each, ast.If) else each
-                is_guard = isinstance(last, ast.Raise | ast.Assert) and not self.stops_everything(each)
-                if (is_guard or isinstance(last, ast.Return | ast.Continue)) and self.asks(each.test):
-                    return each
+        for statement in self._program.file(opening).block(opening):
+            if isinstance(statement, ast.If | ast.Assert):
+                last = statement.body[-1] if isinstance(statement, ast.If) else statement
+                is_guard = isinstance(last, ast.Raise | ast.Assert) and not self.stops_everything(statement)
+                if (is_guard or isinstance(last, ast.Return | ast.Continue)) and self.asks(statement.test):
+                    return statement
         return None
 
     def stops_everything(self, exit: ast.stmt) -> bool:
         """Whether an exit ends the program's run, rather than guard one feature or a library's function."""
         scope = self._program.scope(exit)
-        around = (each for each, _ in scope.file.enclosing(exit) if isinstance(each, ast.If))
+        around = (parent for parent, _ in scope.file.enclosing(exit) if isinstance(parent, ast.If))
         return all(map(is_main_guard, around)) and (
             not scope.is_function or bool(self._program.calls_of(scope))
         )
@@ -163,34 +170,38 @@ class Availability:
             if self._asks_directly(node):
                 return True
             returns = (
-                each
+                statement
                 for callee in program.callees(node)
-                for each in callee.file.all(ast.Return)
-                if program.scope(each) is callee
+                for statement in callee.file.all(ast.Return)
+                if program.scope(statement) is callee
             )
-            if depth and any(each.value and self.asks(each.value, depth - 1) for each in returns):
+            if depth and any(
+                statement.value and self.asks(statement.value, depth - 1) for statement in returns
+            ):
                 return True
             is_variable = isinstance(node, ast.Name | ast.Attribute) and not isinstance(
                 program.file(test).parents[node], ast.Attribute
             )
             if depth and is_variable and isinstance(node, ast.expr) and _may_be_truth(program, node):
-                if any(self.asks(each, depth - 1) for each in assigned(program, node)):
+                if any(self.asks(source, depth - 1) for source in assigned(program, node)):
                     return True
                 flags = program.value(node).each(Flag)
-                if flags and all(each.checked for each in flags):
+                if flags and all(flag.checked for flag in flags):
                     return True
         return False
 
     def _asks_directly(self, node: ast.AST) -> bool:
         program = self._program
         if isinstance(node, ast.Compare):
-            sides = (each for side in (node.left, *node.comparators) for each in ast.walk(side))
-            return any(isinstance(each, ast.Constant) and program.value(each).only(Device) for each in sides)
+            sides = (part for side in (node.left, *node.comparators) for part in ast.walk(side))
+            return any(
+                isinstance(other, ast.Constant) and program.value(other).only(Device) for other in sides
+            )
         if isinstance(node, ast.Attribute) and node.attr in _PLACEMENT:
             return True
         if isinstance(node, ast.Call) and node.args and getattr(node.func, "attr", "") == "startswith":
             return bool(program.value(node.args[0]).only(Device))
-        return any(each.name.startswith(_ASKING) for each in program.value(node).each(Foreign))
+        return any(atom.name.startswith(_ASKING) for atom in program.value(node).each(Foreign))
 
 
 def _may_be_truth(program: Program, node: ast.expr) -> bool:

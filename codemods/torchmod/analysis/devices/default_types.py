@@ -3,8 +3,8 @@
 import ast
 
 from torchmod.analysis.conditions import cuda_switches
+from torchmod.analysis.domain.atoms import TensorType
 from torchmod.analysis.domain.queries import tensor_types
-from torchmod.analysis.domain.values import TensorType
 from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import argument, start
 from .definitions import Definition
@@ -17,8 +17,8 @@ def requested(program: Program, call: ast.Call) -> list[TensorType]:
 
 def cuda_defaults(program: Program) -> list[ast.Call]:
     calls = program.evidence.foreign_calls.get("torch.set_default_tensor_type", ())
-    found = (each for each in calls if isinstance(each, ast.Call))
-    return sorted((each for each in found if any(t.cuda for t in requested(program, each))), key=start)
+    found = (call for call in calls if isinstance(call, ast.Call))
+    return sorted((call for call in found if any(t.cuda for t in requested(program, call))), key=start)
 
 
 def default_device(program: Program, devices: Devices, node: ast.AST) -> str | Definition | None:
@@ -30,12 +30,12 @@ def default_device(program: Program, devices: Devices, node: ast.AST) -> str | D
         for t in requested(program, c)
         if t.cuda
     ]
-    wanted = [cuda_switches.guarding(program, each) for each in places]
+    wanted = [cuda_switches.guarding(program, place) for place in places]
     is_followed = all(
         found or all("__name__" in ast.unparse(test) for test, _ in cuda_switches.conditions(program, place))
         for place, found in zip(places, wanted, strict=True)
     )
-    keys = {each.key if each else cuda_switches.AVAILABILITY for each in wanted}
+    keys = {switch.key if switch else cuda_switches.AVAILABILITY for switch in wanted}
     if not is_followed or len(keys) != 1:
         return None
     choice = devices.at(node, wanted[0])

@@ -6,7 +6,7 @@ from functools import cache
 
 from torchmod.analysis.conditions import cuda_switches
 from torchmod.analysis.conditions.cuda_switches import Switch
-from torchmod.analysis.conditions.execution_order import Order
+from torchmod.analysis.conditions.execution_order import ExecutionOrder
 from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import LOOPS, Scope, dotted, end, start
 
@@ -27,7 +27,7 @@ class Definition:
 
 
 class Definitions:
-    def __init__(self, program: Program, order: Order) -> None:
+    def __init__(self, program: Program, order: ExecutionOrder) -> None:
         self._program, self._order = program, order
         self._opening = cache(self._find_opening)
         self._selections: list[ast.expr] = [
@@ -71,18 +71,18 @@ class Definitions:
             after = self._after(scope, node, [])
             if after is None or self._order.precedes(after, node):
                 return Definition(scope, after)
-        before = [each for each in _body(home) if end(each) <= start(node)]
+        before = [statement for statement in _body(home) if end(statement) <= start(node)]
         return Definition(home, before[-1] if before else None)
 
     def is_too_early(self, node: ast.AST) -> bool:
         """Whether asking for CUDA here would come before the GPU is selected, or spoil it for a fork."""
         scope = self._program.scope(node)
-        is_first = any(start(node) < start(each) for each in self._selecting(scope))
+        is_first = any(start(node) < start(selection) for selection in self._selecting(scope))
         return is_first or (not scope.is_function and self._is_late(node))
 
     def _selecting(self, scope: Scope) -> list[ast.AST]:
         """What selects the GPU in a scope, itself or through a call."""
-        return [entry for each in self._selections for entry in self._order.entries(each, scope)]
+        return [entry for selection in self._selections for entry in self._order.entries(selection, scope)]
 
     def _home(self, node: ast.AST) -> Scope:
         """The nearest scope that can take a new statement without changing what it defines."""
@@ -92,7 +92,9 @@ class Definitions:
     def _is_late(self, node: ast.AST) -> bool:
         """Asking for CUDA on import would come before the GPU is selected, or spoil it for a fork."""
         module = self._program.file(node).scope
-        return self._forks or any(self._program.scope(each) is not module for each in self._selections)
+        return self._forks or any(
+            self._program.scope(selection) is not module for selection in self._selections
+        )
 
     def _find_opening(self, scope: Scope) -> list[ast.stmt]:
         """The docstring and the imports that come before anything is defined or placed."""
@@ -113,7 +115,7 @@ class Definitions:
 
     def _after(self, scope: Scope, node: ast.AST, settings: list[ast.AST]) -> ast.stmt | None:
         file = scope.file
-        candidates = [file.statement(each) for each in (*settings, *self._selecting(scope))]
+        candidates = [file.statement(selection) for selection in (*settings, *self._selecting(scope))]
         candidates += self._opening(scope)[-1:]
         if not candidates:
             return None
@@ -136,7 +138,7 @@ def _body(scope: Scope) -> list[ast.stmt]:
 def _is_preamble(statement: ast.stmt) -> bool:
     """An import, a `global`, or a `try` around imports."""
     if isinstance(statement, ast.Try):
-        return all(isinstance(each, ast.Import | ast.ImportFrom) for each in statement.body)
+        return all(isinstance(other, ast.Import | ast.ImportFrom) for other in statement.body)
     return isinstance(statement, ast.Import | ast.ImportFrom | ast.Global)
 
 

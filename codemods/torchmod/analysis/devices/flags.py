@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from torchmod.analysis.conditions import device_branches
+from torchmod.analysis.domain.atoms import Device, Foreign, Object
 from torchmod.analysis.domain.queries import NAMESPACE
-from torchmod.analysis.domain.values import Device, Foreign, Object
 from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import dotted, method_call
 from torchmod.analysis.torch_api import HARMLESS_CUDA_CALLS
@@ -37,21 +37,23 @@ class Flags:
 
     @cached_property
     def checks(self) -> dict[ast.expr, Check]:
-        if not any(each.needs_gpu for each in self._unchecked.values()):
+        if not any(guard.needs_gpu for guard in self._unchecked.values()):
             return {}
         found = (*self._assignments(), *self._options())
         return {
-            each.node: each for each in found if not self._definitions.is_too_early(each.parsed or each.node)
+            check.node: check
+            for check in found
+            if not self._definitions.is_too_early(check.parsed or check.node)
         }
 
     def checks_of(self, definition: Definition) -> list[ast.AST]:
         """The nodes whose fix gives the switch of a definition its check."""
         return [
-            each.parsed or each.node
-            for each in self.checks.values()
-            if each.path == definition.switch
-            and each.is_only_source
-            and self._program.scope(each.parsed or each.node) in definition.scope.outward()
+            check.parsed or check.node
+            for check in self.checks.values()
+            if check.path == definition.switch
+            and check.is_only_source
+            and self._program.scope(check.parsed or check.node) in definition.scope.outward()
         ]
 
     def own_check(self, choice: device_branches.Choice) -> bool | None:
@@ -59,16 +61,16 @@ class Flags:
         guard = self._unchecked.get(choice)
         if not guard or not guard.beyond_moves or by_default(self._program, choice.test) is not guard.side:
             return None
-        if not is_switch(choice.test) or device_branches.is_mostly_talk(self._program, choice, guard.side):
+        if not is_switch(choice.test) or device_branches.only_prints(self._program, choice, guard.side):
             return None
-        return None if any(choice in each.guards for each in self.checks.values()) else guard.side
+        return None if any(choice in check.guards for check in self.checks.values()) else guard.side
 
     @cached_property
     def _unchecked(self) -> "dict[ast.AST, _Guard]":
         program, found = self._program, {}
-        for file in (each for each in program.files if "cuda" in each.source.text):
+        for file in (file for file in program.files if "cuda" in file.source.text):
             every: list[device_branches.Choice] = [*file.all(ast.If), *file.all(ast.IfExp)]
-            for choice in (each for each in every if _may_use_cuda(program, each)):
+            for choice in (branch for branch in every if _may_use_cuda(program, branch)):
                 side = self._availability.cuda_side(choice)
                 if (
                     side is None
@@ -77,8 +79,8 @@ class Flags:
                 ):
                     continue
                 uses = device_branches.uses_cuda(program, device_branches.sides(program, choice)[not side])
-                needy = [each for each in uses if not _is_harmless(program, each)]
-                beyond = any(program.value(each).only(Device) or _callee(program, each) for each in needy)
+                needy = [use for use in uses if not _is_harmless(program, use)]
+                beyond = any(program.value(use).only(Device) or _callee(program, use) for use in needy)
                 found[choice] = _Guard(side, bool(needy), beyond)
         return dict(found.items())
 
@@ -102,19 +104,19 @@ class Flags:
         program = self._program
         for (parser, name), added in program.evidence.options.items():
             reads = attribute_readers(program, name)
-            reads = [each for each in reads if option(program, each) in (added, None)]
-            own = [each for each in reads if option(program, each)]
+            reads = [read for read in reads if option(program, read) in (added, None)]
+            own = [read for read in reads if option(program, read)]
             is_on = own and not program.stores_of(name) and by_default(program, own[0])
             guards = self._guards(reads, set()) if is_on else None
             parsed = [
-                each
+                assign
                 for file in (program.files if guards else ())
-                for each in file.all(ast.Assign)
-                if program.value(each.value).atoms == {Object(NAMESPACE, parser)}
-                and isinstance(each.value, ast.Call)
-                and dotted(each.targets[0])
+                for assign in file.all(ast.Assign)
+                if program.value(assign.value).atoms == {Object(NAMESPACE, parser)}
+                and isinstance(assign.value, ast.Call)
+                and dotted(assign.targets[0])
             ]
-            first = [each for each in parsed if method_call(each.value, "parse_args")] or parsed
+            first = [assign for assign in parsed if method_call(assign.value, "parse_args")] or parsed
             if guards and len(first) == 1:
                 yield Check(added, f"{dotted(first[0].targets[0])}.{name}", first[0], guards, True)
 
@@ -138,14 +140,14 @@ class Flags:
                 targets = [*user.targets]
             elif getattr(user, "arg", None) == "pin_memory":
                 continue
-            elif not any(device_branches.is_message(program, each) for each in file.ancestors(read)):
+            elif not any(device_branches.is_message(program, parent) for parent in file.ancestors(read)):
                 targets = [*program.parameters_for(part)]
                 if not targets:
                     return None
-            pending += [each for target in targets if target not in seen for each in readers(program, target)]
+            pending += [node for target in targets if target not in seen for node in readers(program, target)]
             seen.update(targets)
         # A call such as `synchronize()` does not show that the switch is about the device; a move does.
-        is_proved = any(device_branches.places(program, [each]) for each in guards)
+        is_proved = any(device_branches.places(program, [choice]) for choice in guards)
         return frozenset(guards) if is_proved else None
 
 
@@ -178,13 +180,13 @@ def _user(parents: dict[ast.AST, ast.AST], read: ast.expr) -> tuple[ast.AST, ast
 def _may_use_cuda(program: Program, choice: device_branches.Choice) -> bool:
     source = program.file(choice).source
     code = [choice, *device_branches.sides(program, choice)[1]]
-    return any("cuda" in source.code(each) for each in code if isinstance(each, ast.stmt | ast.expr))
+    return any("cuda" in source.code(node) for node in code if isinstance(node, ast.stmt | ast.expr))
 
 
 def _callee(program: Program, node: ast.expr) -> list[str]:
     named = program.value(getattr(node, "func", None)).only(Foreign)
-    return [each.name.removeprefix("builtins.") for each in named]
+    return [atom.name.removeprefix("builtins.") for atom in named]
 
 
 def _is_harmless(program: Program, use: ast.expr) -> bool:
-    return any(each.removeprefix("torch.cuda.") in HARMLESS_CUDA_CALLS for each in _callee(program, use))
+    return any(name.removeprefix("torch.cuda.") in HARMLESS_CUDA_CALLS for name in _callee(program, use))

@@ -3,7 +3,7 @@
 import ast
 from collections import defaultdict
 
-from torchmod.analysis.domain.values import Device, Foreign
+from torchmod.analysis.domain.atoms import Device, Foreign
 from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import argument, method_call, start
 
@@ -33,7 +33,7 @@ def calls_with_device(program: Program) -> list[ast.Call]:
 
 
 def device_argument(program: Program, call: ast.Call) -> ast.expr | None:
-    names = [each.name for each in program.value(call.func).each(Foreign)]
+    names = [atom.name for atom in program.value(call.func).each(Foreign)]
     position = 0 if method_call(call, "to") else next((_POSITIONS[n] for n in names if n in _POSITIONS), None)
     given = argument(call, position, *_KEYWORDS)
     is_compared = isinstance(program.parent(call), ast.Compare)

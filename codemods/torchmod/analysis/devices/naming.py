@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, count
 
 from torchmod.analysis.domain.fast_records import memo
-from torchmod.analysis.graphs.reachability import Closure
+from torchmod.analysis.graphs.reachability import Reachable
 from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import File, Scope, is_public
 from torchmod.analysis.torch_api import VARIABLE
@@ -14,18 +14,18 @@ from .definitions import Definition
 
 def star_importers(file: File) -> list[File]:
     found, seen = [file], {file}
-    for each in found:
-        found += [other for other in dict.fromkeys(each.star_importers) if other not in seen]
-        seen.update(each.star_importers)
+    for node in found:
+        found += [other for other in dict.fromkeys(node.star_importers) if other not in seen]
+        seen.update(node.star_importers)
     return found[1:]
 
 
 @memo
-def _clashes(name: str) -> tuple[Closure[File, bool], Closure[File, bool]]:
+def _clashes(name: str) -> tuple[Reachable[File, bool], Reachable[File, bool]]:
     """Along star imports: whether a file or its takers mention the name, and whether its sources bind it."""
     return (
-        Closure(lambda file: ([True] * _mentions(file, name), file.star_importers)),
-        Closure(
+        Reachable(lambda file: ([True] * _mentions(file, name), file.star_importers)),
+        Reachable(
             lambda file: (
                 [True] * (name in file.scope.bindings),
                 [s for s in file.stars if isinstance(s, File)],
@@ -45,11 +45,11 @@ def is_free(name: str, scope: Scope, users: Iterable[Scope]) -> bool:
     """Whether a new variable in `scope` would be the one that its users see, and hide nothing."""
     file = scope.file
     between = {outer for user in users for outer in user.outward()} - set(scope.outward()) | {scope}
-    if any(name in each.bindings or name in each.transient or name in each.declared for each in between):
+    if any(name in outer.bindings or name in outer.transient or name in outer.declared for outer in between):
         return False
     if scope.is_function:
-        inside = (each for each in file.scopes.values() if scope in each.outward())
-        return not any(name in each.reads and scope not in each.owner(name).outward() for each in inside)
+        inside = (outer for outer in file.scopes.values() if scope in outer.outward())
+        return not any(name in outer.reads and scope not in outer.owner(name).outward() for outer in inside)
     is_mentioned, is_bound = _clashes(name)
     return not (is_bound(file) or (is_mentioned(file) if is_public(file, name) else _mentions(file, name)))
 
@@ -64,7 +64,8 @@ def name_definitions(users: Mapping[Definition, set[Scope]]) -> dict[Definition,
         return is_inside and any(inner.scope in user.outward() for user in users[outer])
 
     for definition in sorted(
-        users, key=lambda each: (each.switch is None, each.index or 0, each.after.lineno if each.after else 0)
+        users,
+        key=lambda other: (other.switch is None, other.index or 0, other.after.lineno if other.after else 0),
     ):
         earlier = by_file.setdefault(definition.scope.file, [])
         taken = {names[other] for other in earlier if hides(definition, other) or hides(other, definition)}
@@ -92,10 +93,10 @@ def must_stay(program: Program, file: File, name: str) -> bool:
 
     A `Variable` that comes from another file of the project is: that file's import would be next.
     """
-    aliases = [each for each in file.scope.bindings.get(name, []) if isinstance(each, ast.alias)]
+    aliases = [binding for binding in file.scope.bindings.get(name, []) if isinstance(binding, ast.alias)]
     # Fixes in a file that star-imports this one may spell torch by this name.
     is_lent = bool(file.star_importers) and any(
-        program.evidence.value(each).is_foreign("torch", "torch.nn") for each in aliases
+        program.evidence.value(alias).is_foreign("torch", "torch.nn") for alias in aliases
     )
     return (
         is_lent

@@ -8,8 +8,9 @@ from functools import cache, cached_property
 
 from torchmod.analysis.conditions import cuda_switches, guards
 from torchmod.analysis.conditions.cuda_switches import AVAILABILITY, Switch
-from torchmod.analysis.conditions.execution_order import Order
-from torchmod.analysis.domain.values import Device, Object, Value
+from torchmod.analysis.conditions.execution_order import ExecutionOrder
+from torchmod.analysis.domain.atoms import Device, Object
+from torchmod.analysis.domain.values import Value
 from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import File, Scope, start
 from torchmod.analysis.torch_api import TENSOR_TYPES
@@ -35,7 +36,7 @@ class Devices:
         self._guards = cache(self._find_guards)
         self._variables = cache(self._find_variables)
         self.literals = find_uses(program)
-        self.order = Order(program)
+        self.order = ExecutionOrder(program)
         self.definitions = Definitions(program, self.order)
 
     def at(self, node: ast.AST, wanted: Switch | None = None) -> Choice:
@@ -87,7 +88,7 @@ class Devices:
             is_label = any(atom.text and atom.node not in self.literals for atom in gpus)
             return None if is_label else (AVAILABILITY, True)
         found = {cuda_switches.guarding(self._program, atom.node) for atom in gpus}
-        keys = {(each.key, bool(each.flag.default)) if each else None for each in found}
+        keys = {(switch.key, bool(switch.flag.default)) if switch else None for switch in found}
         return keys.pop() if len(keys) == 1 else None
 
     def _existing(self, node: ast.AST) -> Iterator[tuple[Choice, bool]]:
@@ -147,7 +148,11 @@ class Devices:
             *(p for p, _ in file.enclosing(binding) if isinstance(p, ast.stmt)),
         ]
         # Two bindings are the branches of one choice; a single one under an `if` may be skipped.
-        last = [each for each in around if not is_main_guard(each)][-1] if len(bindings) > 1 else around[0]
+        last = (
+            [statement for statement in around if not is_main_guard(statement)][-1]
+            if len(bindings) > 1
+            else around[0]
+        )
         return self.order.precedes(last, node)
 
     def _find_guards(self, file: File) -> list[Switch]:
@@ -156,8 +161,8 @@ class Devices:
         nodes: list[ast.AST] = [node for node in file.all(ast.Call) if node in program.index.placing]
         nodes += [node for node in file.all(ast.Attribute) if node.attr in TENSOR_TYPES]
         around = filter(None, (cuda_switches.guarding(program, node) for node in nodes))
-        found = [each for each in around if guards.is_about_cuda(program, each)]
-        first = {(program.scope(each.test), ast.unparse(each.test)): each for each in reversed(found)}
+        found = [switch for switch in around if guards.is_about_cuda(program, switch)]
+        first = {(program.scope(switch.test), ast.unparse(switch.test)): switch for switch in reversed(found)}
         return sorted(
-            first.values(), key=lambda each: (not cuda_switches.roots(program, each), start(each.test))
+            first.values(), key=lambda switch: (not cuda_switches.roots(program, switch), start(switch.test))
         )

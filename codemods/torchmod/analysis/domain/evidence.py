@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from torchmod.analysis.program.scopes import Scope
+from .atoms import DType
 from .fast_records import record
-from .origins import Met, Origins, Returned
-from .values import NOTHING, DType, Value
+from .origins import Combined, Origins, Returned
+from .values import NOTHING, Value
 
 Arguments = dict[ast.arg, tuple[ast.expr | None, Value]]
 """What each parameter gets, and the expression for it if there is one."""
@@ -29,7 +30,7 @@ class Operand:
 
 
 @dataclass(slots=True)
-class Meeting:
+class Combination:
     """An operation whose operands must be on one device."""
 
     node: ast.AST
@@ -82,7 +83,7 @@ class Evidence:
     escaped_classes: set[Scope] = field(default_factory=set)
     """Classes whose instances the analysis lost track of."""
     stores: dict[ast.Attribute, AttributeStore] = field(default_factory=dict)
-    single: set[ast.expr] = field(default_factory=set)
+    backward_roots: set[ast.expr] = field(default_factory=set)
     """Receivers of a `backward()` without a gradient, which works on one element only."""
     exported: set[tuple[Scope, str]] = field(default_factory=set)
     """Global names that another file reads."""
@@ -97,15 +98,15 @@ class Evidence:
     tensor_uses: set[ast.expr] = field(default_factory=set)
     """Unknown values that are used in a way that only a tensor can be."""
 
-    meetings: dict[Met, Meeting] = field(default_factory=dict)
+    combinations: dict[Combined, Combination] = field(default_factory=dict)
     sites: dict[ast.expr, SiteKind] = field(default_factory=dict)
     """The expressions that make a host tensor."""
-    host_uses: dict[ast.expr, Literal["method", "argument"]] = field(default_factory=dict)
+    cpu_uses: dict[ast.expr, Literal["method", "argument"]] = field(default_factory=dict)
     """The receivers of `.numpy()`, and the arguments of functions that work on the host only."""
     move_sources: dict[ast.expr, Origins] = field(default_factory=dict)
     discarded: dict[ast.expr, Origins] = field(default_factory=dict)
     """Where each move whose result is thrown away would have put its tensor."""
-    recalled: dict[ast.expr, Origins] = field(default_factory=dict)
+    moved_to_cpu: dict[ast.expr, Origins] = field(default_factory=dict)
     """The origins of each module that is moved back to the host."""
     results: dict[Returned, Origins] = field(default_factory=dict)
 
@@ -120,11 +121,11 @@ class Evidence:
     )
     """For each storage, the in-place operations on it."""
 
-    inspected: set[ast.AST] = field(default_factory=set)
+    grad_read: set[ast.AST] = field(default_factory=set)
     """The storage of tensors whose `.grad` is read."""
 
     float_uses: dict[Hashable, FloatUse] = field(default_factory=dict)
-    wanted_wide: set[DType] = field(default_factory=set)
+    exact_dtypes: set[DType] = field(default_factory=set)
     """Dtypes that also reach a use where float32 would not do."""
     other_precision: bool = False
     """Some module may be cast to a dtype other than float32."""

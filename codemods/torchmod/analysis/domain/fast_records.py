@@ -42,5 +42,5 @@ def memo(function: F) -> F:
 
 def clear_memos() -> None:
     """Their arguments keep whole trees alive."""
-    for each in _memos:
-        each.cache_clear()
+    for node in _memos:
+        node.cache_clear()

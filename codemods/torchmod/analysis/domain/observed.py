@@ -9,9 +9,10 @@ from typing import Literal
 from torchmod.analysis import torch_api
 from torchmod.analysis.program.scopes import File
 from torchmod.sources.source import Span
+from .atoms import ANY_DTYPE, Array, Float64, Object, Plain, Tensor, Unknown
 from .evidence import Evidence
 from .origins import Made, Moved, Origin
-from .values import ANY_DTYPE, NOTHING, UNKNOWN, Array, Float64, Object, Plain, Tensor, Unknown, Value, value
+from .values import NOTHING, UNKNOWN, Value, value
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ _USERS = (ast.Attribute, ast.Call, ast.keyword, ast.Subscript, ast.BinOp, ast.Co
 def questions(evidence: Evidence, files: Iterable[File]) -> Iterator[tuple[Place, ast.expr]]:
     """The operands, arguments and receivers of which the source says too little."""
     for file in files:
-        for node in (each for kind in _ASKED for each in file.all(kind)):
+        for node in (node for kind in _ASKED for node in file.all(kind)):
             assert isinstance(node, ast.expr)
             parent = file.parents[node]
             user = file.parents[parent] if isinstance(parent, ast.List | ast.Tuple) else parent
@@ -48,16 +49,20 @@ def questions(evidence: Evidence, files: Iterable[File]) -> Iterator[tuple[Place
 
 def value_seen(evidence: Evidence, node: ast.expr, seen: frozenset[Seen]) -> Value:
     # Moving a tensor that is on the device at times does no harm, so one time on the host decides.
-    on_host = any(each.kind in ("tensor", "module") and not each.cuda for each in seen)
-    origin: Origin = Made(node) if on_host else Moved(node)
+    on_cpu = any(sighting.kind in ("tensor", "module") and not sighting.cuda for sighting in seen)
+    origin: Origin = Made(node) if on_cpu else Moved(node)
     found = NOTHING
-    for each in seen:
-        if each.kind == "tensor":
+    for sighting in seen:
+        if sighting.kind == "tensor":
             evidence.sites.setdefault(node, "other")
-            dtype = Float64(node) if each.dtype == "float64" else torch_api.DTYPES.get(each.dtype, ANY_DTYPE)
-            found |= value(Tensor(frozenset({origin}), frozenset({dtype}), frozenset({each.rank})))
-        elif each.kind == "module" and not on_host:
+            dtype = (
+                Float64(node)
+                if sighting.dtype == "float64"
+                else torch_api.DTYPES.get(sighting.dtype, ANY_DTYPE)
+            )
+            found |= value(Tensor(frozenset({origin}), frozenset({dtype}), frozenset({sighting.rank})))
+        elif sighting.kind == "module" and not on_cpu:
             found |= value(Object("torch.nn.Module", node, origin))
         else:
-            found |= _PLAIN.get(each.kind, UNKNOWN)
+            found |= _PLAIN.get(sighting.kind, UNKNOWN)
     return found

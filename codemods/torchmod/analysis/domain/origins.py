@@ -8,7 +8,7 @@ from .fast_records import record
 
 
 class Fixed(Enum):
-    HOST = "put on the host on purpose"
+    CPU = "put on the host on purpose"
     BUILT = "a module, parameter or buffer as it was built: it follows the module that owns it"
     FOLLOWS = "a module's input or weights: on whichever device the module is run"
     UNKNOWN = "comes from code that is not followed"
@@ -38,7 +38,7 @@ class Given:
 
 
 @record
-class Met:
+class Combined:
     """Wherever the operands of one operation end up. One node may stand for several operations."""
 
     node: ast.AST
@@ -54,10 +54,10 @@ class Returned:
     part: tuple[int, ...]
 
 
-Origin = Fixed | Made | Moved | Given | Met | Returned
+Origin = Fixed | Made | Moved | Given | Combined | Returned
 Origins = frozenset[Origin]
 
 NOWHERE: Origins = frozenset()
-ON_HOST: Origins = frozenset({Fixed.HOST})
+ON_CPU: Origins = frozenset({Fixed.CPU})
 AS_BUILT: Origins = frozenset({Fixed.BUILT})
 ANYWHERE: Origins = frozenset({Fixed.UNKNOWN})

@@ -3,7 +3,8 @@
 import ast
 
 from torchmod.analysis import torch_api
-from .values import Const, Flag, Foreign, Plain, TensorType, Value, value
+from .atoms import Const, Flag, Foreign, Plain, TensorType
+from .values import Value, value
 
 NAMESPACE = "argparse.Namespace"
 AVAILABLE = value(Flag(checked=True, default=True, exact=True))

@@ -1,212 +1,33 @@
 """What an expression may be. A `Value` is a set of possibilities; an empty one is not known yet."""
 
-import ast
 from collections.abc import Callable, Iterable
-from enum import Enum
 from functools import lru_cache
 from operator import or_
-from pathlib import Path
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 from torchmod.analysis.program.scopes import Scope, start
+from .atoms import (
+    Atom,
+    Class,
+    Const,
+    Container,
+    Device,
+    Foreign,
+    Function,
+    Object,
+    Package,
+    Plain,
+    Tensor,
+    Tuple,
+    Unknown,
+)
 from .fast_records import memo, record, replace
-from .origins import ANYWHERE, NOWHERE, Fixed, Moved, Origin, Origins
+from .origins import NOWHERE, Moved, Origins
 
 T = TypeVar("T")
 
-SOME_RANK = -1
-"""At least one dimension."""
-ANY_RANK = -2
-ANY_DTYPE = "unknown"
-INTEGER = "some integer type"
 _MOST_CONSTANTS = 6
 _DEEPEST_TUPLE = 3
-
-
-@record
-class Float64:
-    """The dtype that numpy and pandas give by default, and the expression where it entered torch."""
-
-    entry: ast.expr | None = None
-
-
-DType = str | Float64
-
-
-@record
-class Tensor:
-    """All the tensors that a value may be, merged."""
-
-    origins: Origins = ANYWHERE
-    dtypes: frozenset[DType] = frozenset({ANY_DTYPE})
-    ranks: frozenset[int] = frozenset({ANY_RANK})
-    storage: frozenset[ast.AST] = frozenset()
-    """The expressions that allocated the memory it may use."""
-    grad: bool = True
-    """It may carry a gradient."""
-    roles: frozenset[Literal["parameter", "plain"]] = frozenset({"plain"})
-
-    def merge(self, other: "Tensor") -> "Tensor":
-        if (
-            other.origins <= self.origins
-            and other.storage <= self.storage
-            and other.dtypes <= self.dtypes
-            and other.ranks <= self.ranks
-            and other.roles <= self.roles
-            and other.grad <= self.grad
-        ):
-            return self
-        return Tensor(
-            self.origins | other.origins,
-            self.dtypes | other.dtypes,
-            self.ranks | other.ranks,
-            self.storage | other.storage,
-            self.grad or other.grad,
-            self.roles | other.roles,
-        )
-
-
-@record
-class Unknown:
-    """Anything at all. Should it turn out to be a tensor, the fields say what is known of it."""
-
-    origin: Origin = Fixed.UNKNOWN
-    grad: bool = True
-    """False for a part of a loader's batch."""
-    intact: bool = False
-    """It is a tensor just if the argument that `origin` names is one: it is no mere part of that."""
-
-
-class Plain(Enum):
-    INT = "int"
-    FLOAT = "float"
-    BOOL = "bool"
-    TEXT = "text"
-    SIZE = "torch.Size"
-    SHAPE = "a torch.Size or a tuple, depending on whose `.shape` it is"
-    INTS = "a tuple of ints"
-    STORAGE = "a tensor's storage"
-    UNBOUND = "a variable that may not have been assigned"
-    OTHER = "an object of no interest"
-
-    __hash__ = object.__hash__  # Enum's own is written in Python.
-
-
-@record
-class Const:
-    value: bool | int | str | None
-    kind: Plain
-    """Keeps `True` apart from `1`."""
-
-
-@record
-class Flag:
-    """A truth value that can switch CUDA on and off."""
-
-    checked: bool
-    """It is true only where CUDA is available."""
-    default: bool | None
-    """Its value on a machine with a GPU when no option is given, if that is known."""
-    exact: bool = False
-    """It is `torch.cuda.is_available()` and nothing more."""
-
-
-@record
-class Device:
-    """A `torch.device`, or a string that names one."""
-
-    node: ast.expr
-    cuda: bool
-    indexed: bool = False
-    """It may be another GPU than the first."""
-    text: bool = True
-
-
-@record
-class DeviceOf:
-    origin: Origin
-
-
-@record
-class TensorType:
-    """`torch.FloatTensor` and its kin, and the node that named it."""
-
-    name: str
-    cuda: bool
-    node: ast.AST
-
-
-@record
-class Array:
-    kind: Literal["ndarray", "frame"]
-    dtype: DType
-
-
-@record
-class Foreign:
-    """A module, class or function from outside the project, by its canonical dotted name."""
-
-    name: str
-
-
-@record
-class Package:
-    """A module or package of the project."""
-
-    path: Path
-
-
-@record
-class Class:
-    scope: Scope
-
-
-@record
-class Object:
-    """An instance of a class of the project, or of a foreign class that the analysis knows."""
-
-    cls: Scope | str
-    site: ast.AST | None = None
-    origin: Origin = Fixed.BUILT
-    """Where its parameters are, if it is a module."""
-
-
-@record
-class Function:
-    scope: Scope
-    bound: "Object | Class | None" = None
-
-
-@record
-class Container:
-    """A mutable collection, an iterator or a named tuple. The heap holds the items, under its site."""
-
-    kind: Literal["list", "dict", "set", "iterator", "record"]
-    site: ast.AST
-
-
-@record
-class Tuple:
-    items: tuple["Value", ...]
-
-
-Atom = (
-    Unknown
-    | Plain
-    | Const
-    | Flag
-    | Device
-    | DeviceOf
-    | TensorType
-    | Array
-    | Foreign
-    | Package
-    | Class
-    | Object
-    | Function
-    | Container
-    | Tuple
-)
 
 
 @record
@@ -354,8 +175,8 @@ def value(*parts: Atom | Tensor | None) -> Value:
 
 def join(values: Iterable[Value]) -> Value:
     joined = NOTHING
-    for each in values:
-        joined |= each
+    for item in values:
+        joined |= item
     return joined
 
 
@@ -394,16 +215,16 @@ def _widen(atoms: frozenset[Atom]) -> frozenset[Atom]:
             constants.append(atom)
     if constants:
         if len(constants) > _MOST_CONSTANTS:
-            atoms = atoms.difference(constants).union([each.kind for each in constants])
+            atoms = atoms.difference(constants).union([const.kind for const in constants])
         elif not atoms.isdisjoint(_COUNTED):
-            atoms = atoms.difference([each for each in constants if each.kind in atoms])
+            atoms = atoms.difference([const for const in constants if const.kind in atoms])
     if len(tuples) < 2:
         return atoms
     by_length: dict[int, Tuple] = {}
-    for each in tuples:
-        if earlier := by_length.get(len(each.items)):
-            each = Tuple(tuple(map(or_, earlier.items, each.items)))
-        by_length[len(each.items)] = each
+    for other in tuples:
+        if earlier := by_length.get(len(other.items)):
+            other = Tuple(tuple(map(or_, earlier.items, other.items)))
+        by_length[len(other.items)] = other
     return atoms.difference(tuples).union(by_length.values())
 
 

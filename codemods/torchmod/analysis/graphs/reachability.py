@@ -7,7 +7,7 @@ N = TypeVar("N", bound=Hashable)
 T = TypeVar("T", bound=Hashable)
 
 
-class Closure(Generic[N, T]):
+class Reachable(Generic[N, T]):
     def __init__(self, expand: Callable[[N], tuple[Iterable[T], Iterable[N]]]) -> None:
         """`expand` gives a node's own facts, and the nodes that it leads to."""
         self._expand = expand
@@ -35,14 +35,14 @@ class Closure(Generic[N, T]):
         enter(root)
         while path:
             node, following = path[-1]
-            for each in following:
-                if each in self._known:
-                    groups[-1][1].update(self._known[each])
-                elif each not in places:
-                    enter(each)
+            for other in following:
+                if other in self._known:
+                    groups[-1][1].update(self._known[other])
+                elif other not in places:
+                    enter(other)
                     break
                 else:
-                    while groups[-1][0] > places[each]:
+                    while groups[-1][0] > places[other]:
                         inner = groups.pop()[1]
                         groups[-1][1].update(inner)
             else:

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 T = TypeVar("T", bound=Hashable)
 
 
-class Partition(Generic[T]):
+class UnionFind(Generic[T]):
     def __init__(self) -> None:
         self._parent: dict[T, T] = {}
 

@@ -3,18 +3,8 @@
 import ast
 
 from torchmod.analysis import torch_api
-from torchmod.analysis.domain.evidence import AttributeStore, Operand
-from torchmod.analysis.domain.fast_records import replace
-from torchmod.analysis.domain.origins import Fixed, Moved
-from torchmod.analysis.domain.queries import NAMESPACE, with_members
-from torchmod.analysis.domain.values import (
+from torchmod.analysis.domain.atoms import (
     ANY_RANK,
-    BOOL,
-    FLOAT,
-    INT,
-    NONE,
-    NOTHING,
-    UNKNOWN,
     Array,
     Class,
     Const,
@@ -28,6 +18,18 @@ from torchmod.analysis.domain.values import (
     Tensor,
     Tuple,
     Unknown,
+)
+from torchmod.analysis.domain.evidence import AttributeStore, Operand
+from torchmod.analysis.domain.fast_records import replace
+from torchmod.analysis.domain.origins import Fixed, Moved
+from torchmod.analysis.domain.queries import NAMESPACE, with_members
+from torchmod.analysis.domain.values import (
+    BOOL,
+    FLOAT,
+    INT,
+    NONE,
+    NOTHING,
+    UNKNOWN,
     Value,
     constant,
     join,
@@ -83,7 +85,7 @@ def _of_tensor(frame: Frame, node: ast.expr, tensor: Tensor, name: str) -> Value
         case "T":
             return value(plain)
         case "grad":
-            frame.evidence.inspected.update(tensor.storage)
+            frame.evidence.grad_read.update(tensor.storage)
             return value(replace(plain, storage=frozenset(), grad=True)) | NONE
         case "device":
             return value(*map(DeviceOf, tensor.origins))
@@ -172,19 +174,22 @@ def overwrite(frame: Frame, owner: Value) -> None:
 
 def store_named(frame: Frame, owner: Value, name: Value, item: Value, node: ast.AST) -> None:
     if name and not name.only(Const):
-        overwrite(frame, value(*(each for each in owner.each(Object) if not frame.classes.layer(each.cls))))
+        overwrite(
+            frame,
+            value(*(instance for instance in owner.each(Object) if not frame.classes.layer(instance.cls))),
+        )
     for atom in owner.present.atoms:
         if isinstance(atom, Object):
             is_module = frame.classes.layer(atom.cls)
             layers.store(frame, atom, name, layers.register(frame, item) if is_module else item)
-        for each in name.only(Const):
+        for const in name.only(Const):
             if isinstance(atom, Class):
-                frame.heap.write(("name", atom.scope, each.value), item)
+                frame.heap.write(("name", atom.scope, const.value), item)
             elif isinstance(atom, Package) and (file := frame.world.project.file(atom.path)):
-                frame.heap.write(("name", file.scope, each.value), item)
+                frame.heap.write(("name", file.scope, const.value), item)
             elif isinstance(atom, Unknown):
-                frame.heap.write(("attribute", None, each.value), UNKNOWN)
-                frame.heap.write(("device", None, each.value), value(*item.only(Device)))
+                frame.heap.write(("attribute", None, const.value), UNKNOWN)
+                frame.heap.write(("device", None, const.value), value(*item.only(Device)))
         if not isinstance(atom, Object | Class | Package):
             frame.escape(node, item)
 
@@ -224,7 +229,7 @@ def _store_on_tensor(frame: Frame, target: ast.Attribute, tensor: Tensor, item: 
     elif new:
         # Whatever replaces a weight's data must be where the weight was.
         holder = Operand(target.value, tensor.origins, lenient=True)
-        frame.meet(target, "assign", [tensors.operand(item), holder])
+        frame.combine(target, "assign", [tensors.operand(item), holder])
 
 
 def subscript(frame: Frame, node: ast.Subscript, owner: Value, key: Value) -> Value:
@@ -243,9 +248,9 @@ def subscript(frame: Frame, node: ast.Subscript, owner: Value, key: Value) -> Va
             case Object() if frame.classes.layer(atom.cls) in torch_api.COLLECTIONS:
                 found |= value(atom) if is_slice else layers.members(frame, atom)
             case Array():
-                frame.pin(node, Arg(None, key))
+                frame.needs_cpu(node, Arg(None, key))
                 is_part = atom.kind == "frame" or any(
-                    isinstance(each, ast.Slice) for each in ast.walk(node.slice)
+                    isinstance(part, ast.Slice) for part in ast.walk(node.slice)
                 )
                 found |= value(atom) if is_part else containers.plain_items(atom)
             case Plain.SIZE | Plain.SHAPE | Plain.INTS if is_slice:
@@ -259,7 +264,7 @@ def _may_take_number(node: ast.Subscript, tensor: Tensor) -> bool:
     """`loss.data[0]` gave a Python number, and does again once it is `loss.item()`."""
     if not isinstance(node.slice, ast.Constant) or repr(node.slice.value) != "0":
         return False
-    through_data = any(getattr(each, "attr", "") == "data" for each in ast.walk(node.value))
+    through_data = any(getattr(part, "attr", "") == "data" for part in ast.walk(node.value))
     return 0 in tensor.ranks or (through_data and ANY_RANK in tensor.ranks)
 
 
@@ -278,7 +283,7 @@ def store_item(frame: Frame, target: ast.Subscript, owner: Value, key: Value, it
         frame.change(tensor, target, "write")
         if source := tensors.operand(item):
             # A copy may cross devices, but it shows where the target would best be.
-            frame.meet(
+            frame.combine(
                 target, "fill", [Operand(None, tensor.origins, lenient=True), replace(source, lenient=True)]
             )
         if item.value.grad:
@@ -296,7 +301,7 @@ def store_item(frame: Frame, target: ast.Subscript, owner: Value, key: Value, it
             frame.escape(target, item.value)
             # A single number is taken out of a tensor wherever that is.
             if isinstance(atom, Array) and item.value.tensor and 0 not in item.value.tensor.ranks:
-                frame.host_use(item.node)
+                frame.cpu_use(item.node)
 
 
 def iterate(frame: Frame, iterable: Value, node: ast.expr) -> Value:

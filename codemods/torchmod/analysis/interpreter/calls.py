@@ -3,17 +3,7 @@
 import ast
 
 from torchmod.analysis import torch_api
-from torchmod.analysis.domain.evidence import Operand
-from torchmod.analysis.domain.fast_records import replace
-from torchmod.analysis.domain.origins import Moved
-from torchmod.analysis.domain.queries import with_members
-from torchmod.analysis.domain.values import (
-    FLOAT,
-    INT,
-    NONE,
-    NOTHING,
-    TEXT,
-    UNKNOWN,
+from torchmod.analysis.domain.atoms import (
     Array,
     Class,
     Const,
@@ -28,9 +18,12 @@ from torchmod.analysis.domain.values import (
     Tensor,
     TensorType,
     Unknown,
-    Value,
-    value,
 )
+from torchmod.analysis.domain.evidence import Operand
+from torchmod.analysis.domain.fast_records import replace
+from torchmod.analysis.domain.origins import Moved
+from torchmod.analysis.domain.queries import with_members
+from torchmod.analysis.domain.values import FLOAT, INT, NONE, NOTHING, TEXT, UNKNOWN, Value, value
 from torchmod.analysis.program.scopes import Scope
 from . import attributes, containers, functions, names
 from .frame import Arg, Call, Frame
@@ -73,7 +66,9 @@ def call_value(frame: Frame, callee: Value, call: Call) -> Value:
             case Unknown(origin=Moved()) if (first := call.get(0)) and first.value.tensor:
                 # Something callable that was moved is a module.
                 module = Operand(None, frozenset({atom.origin}), "module")
-                result |= value(*map(Unknown, frame.meet(call.node, atom, [tensors.operand(first), module])))
+                result |= value(
+                    *map(Unknown, frame.combine(call.node, atom, [tensors.operand(first), module]))
+                )
             case TensorType():
                 types.append(atom)
             case _:
@@ -200,7 +195,9 @@ def _object_method(frame: Frame, instance: Object, name: str, call: Call) -> Val
         own = Operand(None, frozenset({instance.origin}), "module")
         return value(
             Tensor(
-                frame.meet(call.node, instance, [own, *map(tensors.operand, call.args[: name == "log_prob"])])
+                frame.combine(
+                    call.node, instance, [own, *map(tensors.operand, call.args[: name == "log_prob"])]
+                )
             )
         )
     if instance.cls in numpy_pandas.GENERATORS:
@@ -223,7 +220,7 @@ def _loose_method(frame: Frame, node: ast.expr, receiver: Value, name: str, call
     """A method of a tensor, or of an unknown value that its name may show to be one."""
     unknowns = receiver.each(Unknown)
     if name == "numpy" and not call.keywords and name not in frame.index.methods:
-        frame.evidence.host_uses[node] = "method"
+        frame.evidence.cpu_uses[node] = "method"
     telling = name in torch_api.ONLY_TENSORS or (name == "size" and not call.keywords)
     if name in ("double", "half") and any(atom.grad for atom in unknowns):
         frame.evidence.other_precision = True
@@ -255,7 +252,7 @@ def _loose_method(frame: Frame, node: ast.expr, receiver: Value, name: str, call
             result |= unknown_call(frame, call)
             break
     if name == "backward" and not call.get(0, "gradient") and not call.open_keywords:
-        frame.evidence.single.add(node)
+        frame.evidence.backward_roots.add(node)
     return result
 
 
@@ -274,11 +271,11 @@ def _tensor_method(frame: Frame, name: str, call: Call) -> Value:
     if name in torch_api.COUNTS or (name == "size" and call.get(1, "dim")):
         return INT
     if name in ("numpy", "pin_memory"):
-        frame.pin(call.node, receiver)
+        frame.needs_cpu(call.node, receiver)
         return numpy_pandas.of_tensor(tensor.dtypes) if name == "numpy" else receiver.value
     if name == "backward":
         if gradient := call.get(1, "gradient"):
-            frame.meet(
+            frame.combine(
                 call.node,
                 name,
                 [

@@ -5,25 +5,18 @@ from collections.abc import Hashable
 from typing import Literal
 
 from torchmod.analysis import torch_api
+from torchmod.analysis.domain.atoms import ANY_DTYPE, INTEGER, Array, Const, Container, Plain, Tuple, Unknown
 from torchmod.analysis.domain.fast_records import memo, replace
 from torchmod.analysis.domain.values import (
-    ANY_DTYPE,
     BOOL,
     FLOAT,
     INT,
-    INTEGER,
     NONE,
     NONE_ATOM,
     NOTHING,
     OTHER,
     TEXT,
     UNKNOWN,
-    Array,
-    Const,
-    Container,
-    Plain,
-    Tuple,
-    Unknown,
     Value,
     constant,
     join,

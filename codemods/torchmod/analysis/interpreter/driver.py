@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from torchmod.analysis.domain.observed import Seen
 from torchmod.analysis.domain.values import BOOL, Value
-from torchmod.analysis.program.coexecution import go_together
+from torchmod.analysis.program.coexecution import run_together
 from torchmod.analysis.program.project import Project
 from torchmod.analysis.program.scopes import File, Scope, bare_calls, method_call
 from torchmod.analysis.torch_api import MOVE_METHODS
@@ -66,7 +66,7 @@ class Interpreter:
                         for use in world.index.scope_of[name].reads[name.id]
                         if use in world.evidence.tensor_uses
                     )
-                    if any(go_together(world.index.scope_of[name], name, use) for use in uses):
+                    if any(run_together(world.index.scope_of[name], name, use) for use in uses):
                         world.heap.write(("is tensor", name, None), BOOL)
         self._settle()
 

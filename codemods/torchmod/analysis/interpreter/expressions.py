@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any
 
+from torchmod.analysis.domain.atoms import Const, Container, Device, Flag, Function, Plain, Tuple, Unknown
 from torchmod.analysis.domain.fast_records import replace
 from torchmod.analysis.domain.observed import value_seen
 from torchmod.analysis.domain.values import (
@@ -16,14 +17,6 @@ from torchmod.analysis.domain.values import (
     OTHER,
     TEXT,
     UNKNOWN,
-    Const,
-    Container,
-    Device,
-    Flag,
-    Function,
-    Plain,
-    Tuple,
-    Unknown,
     Value,
     constant,
     join,
@@ -116,7 +109,7 @@ def _other(frame: Frame, node: ast.expr) -> Value:
             return UNKNOWN
     parts = [evaluate(frame, child) for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)]
     if isinstance(node, ast.JoinedStr):
-        return value(*(replace(each, indexed=True) for each in join(parts[:1]).only(Device))) or TEXT
+        return value(*(replace(device, indexed=True) for device in join(parts[:1]).only(Device))) or TEXT
     return UNKNOWN
 
 
@@ -194,7 +187,7 @@ def _arguments(frame: Frame, node: ast.Call) -> Call:
         elif type(written) is not ast.Starred:
             args.append(Arg(written, item))
         elif len(spread := frame.values[written.value].only(Tuple)) == 1:
-            args += [Arg(None, each) for each in spread[0].items]
+            args += [Arg(None, held) for held in spread[0].items]
         else:
             rest = item
     if not node.keywords:
@@ -241,7 +234,7 @@ def _comprehension(frame: Frame, node: ast.ListComp | ast.SetComp | ast.Generato
         else:
             containers.put(frame, node, evaluate(frame, node.elt))
     frame.env = merge(
-        outside, {name: each for name, each in frame.env.items() if name not in variables}, NOTHING
+        outside, {name: item for name, item in frame.env.items() if name not in variables}, NOTHING
     )
     kinds: dict[type, containers.Kind] = {ast.ListComp: "list", ast.SetComp: "set", ast.DictComp: "dict"}
     return value(Container(kinds.get(type(node), "iterator"), node))
@@ -250,7 +243,7 @@ def _comprehension(frame: Frame, node: ast.ListComp | ast.SetComp | ast.Generato
 def _variables(target: ast.expr) -> set[str]:
     if isinstance(target, ast.Name):
         return {target.id}
-    return {each.id for each in ast.walk(target) if isinstance(each, ast.Name)}
+    return {part.id for part in ast.walk(target) if isinstance(part, ast.Name)}
 
 
 @contextmanager
@@ -337,11 +330,11 @@ def assign(frame: Frame, target: ast.expr, item: Arg, *, transient: bool = False
 
 def _unpack(frame: Frame, target: ast.Tuple | ast.List, item: Arg) -> list[Arg]:
     count = len(target.elts)
-    exact = not any(isinstance(each, ast.Starred) for each in target.elts)
+    exact = not any(isinstance(part, ast.Starred) for part in target.elts)
     written = item.node.elts if isinstance(item.node, ast.Tuple | ast.List) else []
-    if exact and len(written) == count and not any(isinstance(each, ast.Starred) for each in written):
-        return [Arg(each, frame.evidence.values[each]) for each in written]
+    if exact and len(written) == count and not any(isinstance(node, ast.Starred) for node in written):
+        return [Arg(node, frame.evidence.values[node]) for node in written]
     tuples = item.value.each(Tuple) if exact else []
     other = frame.iterate(item.value.without(*tuples), target)
-    fitting = [each for each in tuples if len(each.items) == count]
-    return [Arg(None, other | join(each.items[index] for each in fitting)) for index in range(count)]
+    fitting = [atom for atom in tuples if len(atom.items) == count]
+    return [Arg(None, other | join(atom.items[index] for atom in fitting)) for index in range(count)]

@@ -6,22 +6,10 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from torchmod.analysis.domain.evidence import FloatUse, Meeting, Operand, SiteKind
-from torchmod.analysis.domain.origins import ANYWHERE, AS_BUILT, ON_HOST, Given, Made, Met, Origins
-from torchmod.analysis.domain.values import (
-    BOOL,
-    NOTHING,
-    UNKNOWN,
-    Container,
-    DType,
-    Float64,
-    Function,
-    Object,
-    Tensor,
-    Tuple,
-    Unknown,
-    Value,
-)
+from torchmod.analysis.domain.atoms import Container, DType, Float64, Function, Object, Tensor, Tuple, Unknown
+from torchmod.analysis.domain.evidence import Combination, FloatUse, Operand, SiteKind
+from torchmod.analysis.domain.origins import ANYWHERE, AS_BUILT, ON_CPU, Combined, Given, Made, Origins
+from torchmod.analysis.domain.values import BOOL, NOTHING, UNKNOWN, Value
 from torchmod.analysis.program.scopes import Scope, dotted
 from .history import History, differing
 from .world import World
@@ -159,30 +147,30 @@ class Frame(ABC):
             return ANYWHERE
         return AS_BUILT if self.fallback else frozenset({Made(node)})
 
-    def meet(self, node: ast.AST, operation: Hashable, operands: Iterable[Operand | None]) -> Origins:
+    def combine(self, node: ast.AST, operation: Hashable, operands: Iterable[Operand | None]) -> Origins:
         """Records that these operands must share a device, and returns where the result is."""
         present = tuple(filter(None, operands))
         if len(present) < 2:
             return present[0].origins if present else frozenset()
-        met = Met(node, operation)
-        self.evidence.meetings[met] = Meeting(node, self.scope, present, self.fallback)
+        met = Combined(node, operation)
+        self.evidence.combinations[met] = Combination(node, self.scope, present, self.fallback)
         return frozenset({met})
 
-    def pin(self, node: ast.AST, arg: Arg, key: Hashable = None) -> None:
+    def needs_cpu(self, node: ast.AST, arg: Arg, key: Hashable = None) -> None:
         """Records that a tensor goes where one on a device may not be welcome."""
         if arg.value.tensor:
-            operands = [Operand(None, arg.value.tensor.origins), Operand(None, ON_HOST)]
-            self.meet(node, ("host", arg.node, key), operands)
+            operands = [Operand(None, arg.value.tensor.origins), Operand(None, ON_CPU)]
+            self.combine(node, ("host", arg.node, key), operands)
 
-    def host_use(self, node: ast.expr | None) -> None:
+    def cpu_use(self, node: ast.expr | None) -> None:
         """Records an argument that is converted to an array, or each item of one that is written out."""
         if isinstance(node, ast.List | ast.Tuple):
             for item in node.elts:
-                self.host_use(item)
+                self.cpu_use(item)
         elif isinstance(node, ast.ListComp):
-            self.host_use(node.elt)
+            self.cpu_use(node.elt)
         elif node and not isinstance(node, ast.Starred):
-            self.evidence.host_uses[node] = "argument"
+            self.evidence.cpu_uses[node] = "argument"
 
     def tensor(self, value: Value, node: ast.expr | None = None) -> Tensor | None:
         """The value as the tensor that its use shows it to be."""
@@ -200,7 +188,7 @@ class Frame(ABC):
 
     def carries_grad(self, tensor: Tensor) -> bool:
         return tensor.grad or any(
-            self.heap.read(("grad", each, None), optional=True) for each in tensor.storage
+            self.heap.read(("grad", storage, None), optional=True) for storage in tensor.storage
         )
 
     def change(self, tensor: Tensor, node: ast.AST, how: Literal["write", "reshape", "grad"]) -> None:
@@ -216,18 +204,18 @@ class Frame(ABC):
     def note_precision(self, dtypes: frozenset[DType]) -> None:
         """Weights are given these dtypes."""
         self.evidence.other_precision |= any(
-            isinstance(each, Float64) or each in ("float64", "float16") for each in dtypes
+            isinstance(dtype, Float64) or dtype in ("float64", "float16") for dtype in dtypes
         )
 
     def exact_use(self, value: Value) -> None:
         """The value is used where a cast to float32 could lose something or raise."""
         if value.tensor:
-            self.evidence.wanted_wide.update(value.tensor.dtypes)
+            self.evidence.exact_dtypes.update(value.tensor.dtypes)
 
     def escape(self, node: ast.AST, value: Value) -> None:
         """Hands a value to code that the analysis does not follow."""
         if value.tensor:
-            self.pin(node, Arg(None, value), value.tensor.origins)
+            self.needs_cpu(node, Arg(None, value), value.tensor.origins)
             self.hold(value, None)
             if "parameter" in value.tensor.roles:
                 self.evidence.registered.update(value.tensor.storage)

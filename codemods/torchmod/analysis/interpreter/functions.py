@@ -3,14 +3,8 @@
 import ast
 
 from torchmod.analysis import torch_api
-from torchmod.analysis.domain.evidence import Arguments, Invocation
-from torchmod.analysis.domain.fast_records import memo, replace
-from torchmod.analysis.domain.origins import Fixed, Given, Returned
-from torchmod.analysis.domain.values import (
+from torchmod.analysis.domain.atoms import (
     ANY_DTYPE,
-    BOOL,
-    NOTHING,
-    UNKNOWN,
     Atom,
     Class,
     Const,
@@ -22,11 +16,11 @@ from torchmod.analysis.domain.values import (
     Tensor,
     Tuple,
     Unknown,
-    Value,
-    constant,
-    join,
-    value,
 )
+from torchmod.analysis.domain.evidence import Arguments, Invocation
+from torchmod.analysis.domain.fast_records import memo, replace
+from torchmod.analysis.domain.origins import Fixed, Given, Returned
+from torchmod.analysis.domain.values import BOOL, NOTHING, UNKNOWN, Value, constant, join, value
 from torchmod.analysis.program.scopes import FunctionNode, Scope
 from . import containers
 from .frame import Call, Frame
@@ -54,7 +48,9 @@ def bound(member: Value, receiver: Object | Class) -> Value:
 
 @memo
 def getters(member: Value) -> Value:
-    return value(*[each for each in member.each(Function) if each.scope.decorated_with("property")])
+    return value(
+        *[function for function in member.each(Function) if function.scope.decorated_with("property")]
+    )
 
 
 def method(frame: Frame, receiver: Object, name: str) -> Value | None:
@@ -225,13 +221,14 @@ def _as_returned(frame: Frame, result: Value, returned: Returned) -> Value:
 
 def _without_others_data(frame: Frame, result: Value, arguments: Arguments) -> Value:
     """Float64 that another caller passed in does not come out of this call."""
-    if not result.tensor or not any(isinstance(each, Float64) for each in result.tensor.dtypes):
+    if not result.tensor or not any(isinstance(dtype, Float64) for dtype in result.tensor.dtypes):
         return result
     everyone = join(frame.heap.peek(("parameter", parameter, None)) for parameter in arguments).tensor
     own = join(given for _, given in arguments.values()).tensor
     foreign = (everyone.dtypes if everyone else frozenset()) - (own.dtypes if own else frozenset())
     dtypes = frozenset(
-        ANY_DTYPE if isinstance(each, Float64) and each in foreign else each for each in result.tensor.dtypes
+        ANY_DTYPE if isinstance(dtype, Float64) and dtype in foreign else dtype
+        for dtype in result.tensor.dtypes
     )
     return Value(result.atoms, replace(result.tensor, dtypes=dtypes))
 

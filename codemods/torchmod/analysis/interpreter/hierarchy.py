@@ -4,8 +4,9 @@ import ast
 from collections import defaultdict
 
 from torchmod.analysis import torch_api
+from torchmod.analysis.domain.atoms import Class, Foreign
 from torchmod.analysis.domain.heap import Cell, Heap
-from torchmod.analysis.domain.values import Class, Foreign, Value
+from torchmod.analysis.domain.values import Value
 from torchmod.analysis.program.scopes import Scope
 
 UNKNOWN_BASE = "?"
@@ -72,7 +73,7 @@ class ClassHierarchy:
         return None
 
     def foreign_bases(self, cls: Scope | str) -> list[str]:
-        return [each for each in self.mro(cls) if isinstance(each, str)] if isinstance(cls, Scope) else [cls]
+        return [base for base in self.mro(cls) if isinstance(base, str)] if isinstance(cls, Scope) else [cls]
 
     def layer(self, cls: Scope | str) -> str | None:
         """The torch layer that a class is or extends, `Module` included."""

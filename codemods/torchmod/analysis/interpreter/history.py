@@ -7,7 +7,8 @@ from functools import cached_property
 from itertools import compress
 from operator import is_not, itemgetter
 
-from torchmod.analysis.domain.values import NOTHING, Device, Value
+from torchmod.analysis.domain.atoms import Device
+from torchmod.analysis.domain.values import NOTHING, Value
 
 
 def differing(new: Mapping[str, Value], old: Mapping[str, Value]) -> Iterator[str]:

@@ -5,18 +5,9 @@ import builtins
 from functools import lru_cache
 
 from torchmod.analysis import torch_api
+from torchmod.analysis.domain.atoms import Foreign, Package, Plain, TensorType
 from torchmod.analysis.domain.fast_records import memo
-from torchmod.analysis.domain.values import (
-    NOTHING,
-    UNBOUND,
-    UNKNOWN,
-    Foreign,
-    Package,
-    Plain,
-    TensorType,
-    Value,
-    value,
-)
+from torchmod.analysis.domain.values import NOTHING, UNBOUND, UNKNOWN, Value, value
 from torchmod.analysis.program.scopes import File, Scope, is_public
 from .frame import Frame
 

@@ -2,17 +2,9 @@
 
 import ast
 
-from torchmod.analysis.domain.fast_records import memo, replace
-from torchmod.analysis.domain.origins import Fixed
-from torchmod.analysis.domain.values import (
+from torchmod.analysis.domain.atoms import (
     ANY_DTYPE,
-    BOOL,
-    FLOAT,
-    INT,
     INTEGER,
-    NOTHING,
-    TEXT,
-    UNKNOWN,
     Array,
     Atom,
     Const,
@@ -22,6 +14,16 @@ from torchmod.analysis.domain.values import (
     Float64,
     Plain,
     Unknown,
+)
+from torchmod.analysis.domain.fast_records import memo, replace
+from torchmod.analysis.domain.origins import Fixed
+from torchmod.analysis.domain.values import (
+    BOOL,
+    FLOAT,
+    INT,
+    NOTHING,
+    TEXT,
+    UNKNOWN,
     Value,
     constant,
     join,
@@ -68,13 +70,13 @@ def _joined(
     if shapes := [atom for atom in (*left.atoms, *right.atoms) if atom in _SHAPES]:
         return value(*shapes)
     lists = left.each(Container) if in_place and isinstance(op, ast.Add) else []
-    for each in lists:
-        containers.put(frame, each.site, frame.iterate(right, node))
+    for container in lists:
+        containers.put(frame, container.site, frame.iterate(right, node))
     if lists and left.only(Container):
         return left
     sides = [side for side in (left, right) if isinstance(op, ast.Add) or side.sequences]
-    for each in (atom for side in sides for atom in side.each(Container)):
-        frame.evidence.container_uses[each.site].add("operator")
+    for inner in (atom for side in sides for atom in side.each(Container)):
+        frame.evidence.container_uses[inner.site].add("operator")
     return containers.make(frame, "list", node, join(frame.iterate(side, node) for side in sides))
 
 
@@ -123,8 +125,8 @@ def compare(frame: Frame, node: ast.Compare, sides: list[Arg]) -> Value:
     left, right = (side.value for side in sides)
     if not left or not right:
         return NOTHING
-    for each in (*left.each(Container), *right.each(Container)):
-        frame.evidence.container_uses[each.site].add("operator")
+    for container in (*left.each(Container), *right.each(Container)):
+        frame.evidence.container_uses[container.site].add("operator")
     result = tensors.arithmetic(frame, node, name, sides) if left.tensor or right.tensor else NOTHING
     return result | _compared(left, right)
 

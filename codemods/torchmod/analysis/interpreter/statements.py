@@ -4,7 +4,8 @@ import ast
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from torchmod.analysis.domain.values import NONE, UNBOUND, UNKNOWN, Class, Foreign, Value, value
+from torchmod.analysis.domain.atoms import Class, Foreign
+from torchmod.analysis.domain.values import NONE, UNBOUND, UNKNOWN, Value, value
 from . import functions, names, operators
 from .expressions import assign, define, evaluate, returned
 from .frame import Arg, Env, Frame, merge
@@ -77,10 +78,10 @@ def _jump(frame: Frame, node: ast.Break | ast.Continue) -> None:
 
 
 def _contexts(frame: Frame, node: ast.With | ast.AsyncWith) -> None:
-    for each in node.items:
-        evaluate(frame, each.context_expr)
-        if each.optional_vars:
-            assign(frame, each.optional_vars, Arg(None, UNKNOWN))
+    for item in node.items:
+        evaluate(frame, item.context_expr)
+        if item.optional_vars:
+            assign(frame, item.optional_vars, Arg(None, UNKNOWN))
 
 
 def _with(frame: Frame, node: ast.With | ast.AsyncWith) -> None:
@@ -216,7 +217,7 @@ def _decorate(frame: Frame, node: ast.FunctionDef | ast.AsyncFunctionDef, functi
         evaluate(frame, decorator)
         named = frame.evidence.values[decorator.func if isinstance(decorator, ast.Call) else decorator]
         known = named.only(Foreign)
-        if named and not (known and all(each.name.startswith(_TRANSPARENT) for each in known)):
+        if named and not (known and all(atom.name.startswith(_TRANSPARENT) for atom in known)):
             frame.escape(decorator, function)
             function |= UNKNOWN
     return function

@@ -3,10 +3,11 @@
 import ast
 from collections.abc import Callable, Mapping, Sequence
 
+from torchmod.analysis.domain.atoms import Atom, Object
 from torchmod.analysis.domain.evidence import Evidence
 from torchmod.analysis.domain.heap import Heap, Reader
 from torchmod.analysis.domain.observed import Seen
-from torchmod.analysis.domain.values import Atom, Object, Value
+from torchmod.analysis.domain.values import Value
 from torchmod.analysis.program.index import SyntaxIndex
 from torchmod.analysis.program.project import Project
 from torchmod.analysis.program.scopes import File, Scope

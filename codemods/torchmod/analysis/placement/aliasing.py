@@ -4,10 +4,10 @@ import ast
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
-from torchmod.analysis.conditions.execution_order import Order
+from torchmod.analysis.conditions.execution_order import ExecutionOrder
 from torchmod.analysis.conditions.guards import has_no_graph
-from torchmod.analysis.domain.values import Unknown
-from torchmod.analysis.graphs.reachability import Closure
+from torchmod.analysis.domain.atoms import Unknown
+from torchmod.analysis.graphs.reachability import Reachable
 from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import dotted, end, method_call, start
 from torchmod.analysis.torch_api import DATA_LOADER, MOVE_METHODS
@@ -39,7 +39,7 @@ def _base(node: ast.expr) -> str | None:
 
 
 class Aliasing:
-    def __init__(self, program: Program, order: Order) -> None:
+    def __init__(self, program: Program, order: ExecutionOrder) -> None:
         self._program, self._order = program, order
         self._evidence = program.evidence
         self._sharers: defaultdict[ast.AST, list[ast.AST]] = defaultdict(list)
@@ -48,7 +48,7 @@ class Aliasing:
                 self._sharers[source].append(link)
         self._exempt = set(program.calls_into("torch.optim.", "torch.nn.init."))
         self._leaf_uses = self._through_calls(
-            lambda storage: storage in self._evidence.managed or storage in self._evidence.inspected
+            lambda storage: storage in self._evidence.managed or storage in self._evidence.grad_read
         )
         self._result_writes = self._through_calls(self._is_written_as_result)
 
@@ -71,7 +71,7 @@ class Aliasing:
         changes = self._changes(self._down([move], _same_memory)) + self._later_changes(
             move, moved, _same_memory
         )
-        if any(self._array_is_written(each) for each in self._up(self._storage(moved), _same_memory)):
+        if any(self._array_is_written(storage) for storage in self._up(self._storage(moved), _same_memory)):
             return True
         if self._evidence.value(moved).each(Unknown):
             # Of an unknown source only this much shows: whether the code keeps it under a name.
@@ -99,18 +99,18 @@ class Aliasing:
         """Whether the tensor is changed in place in a way that autograd refuses for a leaf."""
         return any(map(self._result_writes, self._storage(node)))
 
-    def _through_calls(self, holds: Callable[[ast.AST], bool]) -> Closure[ast.AST, bool]:
+    def _through_calls(self, holds: Callable[[ast.AST], bool]) -> Reachable[ast.AST, bool]:
         """Whether something holds of a storage, or of a parameter that it is passed on to."""
-        return Closure(
+        return Reachable(
             lambda link: (
                 [True] * holds(link),
-                [each for each in self._sharers[link] if isinstance(each, ast.arg)],
+                [node for node in self._sharers[link] if isinstance(node, ast.arg)],
             )
         )
 
     def _is_written_as_result(self, storage: ast.AST) -> bool:
         writes = {change for change, how in self._changes([storage]) if how == "write"} - self._exempt
-        return any(not has_no_graph(self._program, each) for each in writes)
+        return any(not has_no_graph(self._program, change) for change in writes)
 
     def makers(self, node: ast.expr) -> list[ast.AST]:
         """The expressions that may have made the tensor, of which this is perhaps a view or a moved copy."""
@@ -119,8 +119,8 @@ class Aliasing:
     def has_other_holder(self, node: ast.expr) -> bool:
         """Whether the tensor is known under another name than this one."""
         storage = self._up(self._storage(node), _same_memory)
-        holders = set().union(*(self._evidence.holders.get(each, ()) for each in storage))
-        return not storage or len(holders) > 1 or any(isinstance(each, ast.arg) for each in storage)
+        holders = set().union(*(self._evidence.holders.get(source, ()) for source in storage))
+        return not storage or len(holders) > 1 or any(isinstance(source, ast.arg) for source in storage)
 
     def writes_through(self, site: ast.expr) -> bool:
         """Whether a tensor relies on sharing memory with the array or tensor that it was made from."""
@@ -134,11 +134,13 @@ class Aliasing:
         if not isinstance(site, ast.Call) or (None, "array") not in self._evidence.holders.get(site, ()):
             return False
         scope, path = self._program.scope(site), _base(site.args[0])
-        targets = [each for each in scope.file.all(ast.Subscript) if isinstance(each.ctx, ast.Store)]
-        changed = [*targets, *(each.target for each in scope.file.all(ast.AugAssign))]
-        same = (each for each in changed if path and _base(each) == path)
+        targets = [
+            subscript for subscript in scope.file.all(ast.Subscript) if isinstance(subscript.ctx, ast.Store)
+        ]
+        changed = [*targets, *(update.target for update in scope.file.all(ast.AugAssign))]
+        same = (change for change in changed if path and _base(change) == path)
         return any(
-            end(each) > end(site) if self._program.scope(each) is scope else "." in str(path) for each in same
+            end(node) > end(site) if self._program.scope(node) is scope else "." in str(path) for node in same
         )
 
     def is_read_later(self, name: ast.Name) -> bool:
@@ -152,8 +154,10 @@ class Aliasing:
         ):
             return True
         # A loop that assigns the variable on its way to this point starts each round afresh.
-        earlier = [each for each in scope.bindings[name.id] if start(each) < start(file.statement(name))]
-        if any(not any(loop in file.ancestors(each) for each in earlier) for loop in file.loops(name)):
+        earlier = [
+            binding for binding in scope.bindings[name.id] if start(binding) < start(file.statement(name))
+        ]
+        if any(not any(loop in file.ancestors(node) for node in earlier) for loop in file.loops(name)):
             return True
         return any(start(read) >= end(name) for read in scope.reads[name.id])
 
@@ -167,7 +171,7 @@ class Aliasing:
         while pending:
             link = pending.pop()
             new = (
-                [each for each in self._evidence.shares.get(link, ()) if each not in found]
+                [node for node in self._evidence.shares.get(link, ()) if node not in found]
                 if keep(link)
                 else []
             )
@@ -180,31 +184,31 @@ class Aliasing:
         pending = list(found)
         while pending:
             new = [
-                each
-                for each in self._sharers[pending.pop()]
-                if each not in found and each is not avoid and keep(each)
+                node
+                for node in self._sharers[pending.pop()]
+                if node not in found and node is not avoid and keep(node)
             ]
             found |= dict.fromkeys(new)
             pending += new
         return list(found)
 
     def _changes(self, storage: Iterable[ast.AST]) -> list[tuple[ast.AST, str]]:
-        return [change for each in storage for change in self._evidence.changes.get(each, ())]
+        return [change for source in storage for change in self._evidence.changes.get(source, ())]
 
     def _later_changes(self, link: ast.Call, source: ast.expr, keep: Keep) -> list[tuple[ast.AST, str]]:
-        made = [each for each in self._up(self._storage(source), keep) if each is not link]
+        made = [storage for storage in self._up(self._storage(source), keep) if storage is not link]
 
         def is_later(node: ast.AST) -> bool:
             scope = self._program.scope(node)
             file, entries = scope.file, self._order.entries(link, scope)
-            own = [each for each in made if self._program.scope(each) is scope]
+            own = [other for other in made if self._program.scope(other) is scope]
             if not entries:
                 return not own
             # In a loop, an earlier line runs again on the same tensor unless the loop makes a new one.
             repeats = {
                 loop
                 for loop in file.loops(node)
-                if not own or not all(loop in file.ancestors(each) for each in own)
+                if not own or not all(loop in file.ancestors(other) for other in own)
             }
             return any(
                 end(node) > end(entry) or not repeats.isdisjoint(file.loops(entry)) for entry in entries
@@ -223,19 +227,19 @@ class Aliasing:
         held = self._evidence.value(root)
         storage = self._up(self._storage(node), keep)
         loaders = self._evidence.foreign_calls.get(DATA_LOADER, set())
-        if dead and not held.grad and all(each in loaders for each in self._storage(root)):
+        if dead and not held.grad and all(source in loaders for source in self._storage(root)):
             return False
         is_open = any(
-            isinstance(each, ast.arg) and self._program.scope(each) in self._evidence.open_functions
-            for each in storage
+            isinstance(source, ast.arg) and self._program.scope(source) in self._evidence.open_functions
+            for source in storage
         )
         if not storage or is_open or held.each(Unknown):
             return True
-        return any(self._evidence.holders.get(each, set()) - dead for each in storage)
+        return any(self._evidence.holders.get(source, set()) - dead for source in storage)
 
     def _is_replaced(self, name: ast.Name) -> bool:
         """As in `x = x.cuda()`."""
         statement = self._program.file(name).statement(name)
         targets = statement.targets if isinstance(statement, ast.Assign) else []
-        bound = [each for target in targets for each in ast.walk(target) if isinstance(each, ast.Name)]
-        return any(each.id == name.id and isinstance(each.ctx, ast.Store) for each in bound)
+        bound = [part for target in targets for part in ast.walk(target) if isinstance(part, ast.Name)]
+        return any(read.id == name.id and isinstance(read.ctx, ast.Store) for read in bound)

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from itertools import permutations
 
 from torchmod.analysis.conditions.guards import depends_on_caller
+from torchmod.analysis.domain.atoms import Unknown
 from torchmod.analysis.domain.evidence import Invocation, Operand
 from torchmod.analysis.domain.fast_records import memo, record, replace
 from torchmod.analysis.domain.origins import Fixed, Given, Made, Moved
-from torchmod.analysis.domain.values import Unknown
 from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import Scope
 from .locations import Placement, Terms
@@ -37,53 +37,57 @@ def _sites(terms: Terms) -> list[ast.expr]:
     return [term.node for term in terms if type(term) is Made]
 
 
-def find_contacts(program: Program, placement: Placement) -> list[DeviceConstraint]:
+def find_constraints(program: Program, placement: Placement) -> list[DeviceConstraint]:
     pending: list[DeviceConstraint] = []
-    for meeting in program.evidence.meetings.values():
-        placed = [(operand, placement.of(operand, meeting.scope)) for operand in meeting.operands]
+    for combination in program.evidence.combinations.values():
+        placed = [(operand, placement.of(operand, combination.scope)) for operand in combination.operands]
         for (subject, own), (partner, other) in permutations(dict.fromkeys(placed), 2):
-            if own and other and not (meeting.fallback and _may_be_on_device(other)):
-                pending.append(DeviceConstraint(meeting.node, meeting.scope, subject, own, partner, other))
+            if own and other and not (combination.fallback and _may_be_on_gpu(other)):
+                pending.append(
+                    DeviceConstraint(combination.node, combination.scope, subject, own, partner, other)
+                )
     lifted: set[object] = set()
-    for contact in pending:
+    for constraint in pending:
         for parameter in sorted(
-            (t.parameter for t in contact.own if isinstance(t, Given)), key=lambda p: p.arg
+            (t.parameter for t in constraint.own if isinstance(t, Given)), key=lambda p: p.arg
         ):
-            subject, partner = contact.subject, contact.partner
-            key = (parameter, contact.other, subject.lenient, subject.written, partner.lenient)
+            subject, partner = constraint.subject, constraint.partner
+            key = (parameter, constraint.other, subject.lenient, subject.written, partner.lenient)
             if key not in lifted:
                 lifted.add(key)
-                pending += _in_callers(program, placement, contact, parameter)
+                pending += _in_callers(program, placement, constraint, parameter)
     return pending
 
 
-def _may_be_on_device(terms: Terms) -> bool:
+def _may_be_on_gpu(terms: Terms) -> bool:
     """A branch that runs instead of CUDA meets such a value while it is still on the host."""
     return any(isinstance(term, Moved | Given) for term in terms)
 
 
 def _in_callers(
-    program: Program, placement: Placement, contact: DeviceConstraint, parameter: ast.arg
+    program: Program, placement: Placement, constraint: DeviceConstraint, parameter: ast.arg
 ) -> Iterator[DeviceConstraint]:
     # What a function moves, or keeps, for some of its callers says nothing about the others.
-    is_mixed = not contact.other.isdisjoint({Fixed.FOLLOWS, Fixed.UNKNOWN})
-    moves = [term for term in contact.other if isinstance(term, Moved) and not is_mixed]
-    settled = (contact.other & {Fixed.HOST, Fixed.BUILT}).union(
+    is_mixed = not constraint.other.isdisjoint({Fixed.FOLLOWS, Fixed.UNKNOWN})
+    moves = [term for term in constraint.other if isinstance(term, Moved) and not is_mixed]
+    settled = (constraint.other & {Fixed.CPU, Fixed.BUILT}).union(
         term for term in moves if not depends_on_caller(program, term.node)
     )
-    for call in program.calls_of(contact.scope):
-        subject = _argument(program, call, parameter, contact.subject)
+    for call in program.calls_of(constraint.scope):
+        subject = _argument(program, call, parameter, constraint.subject)
         own = placement.of(subject, call.caller)
         passed = [
-            _argument(program, call, t.parameter, contact.partner)
-            for t in contact.other
+            _argument(program, call, t.parameter, constraint.partner)
+            for t in constraint.other
             if isinstance(t, Given) and t.parameter is not parameter
         ]
-        other = settled.union(*(placement.of(each, call.caller) for each in passed))
-        partner = passed[0] if len(passed) == len(contact.other) == 1 else replace(contact.partner, node=None)
-        if own and other and not (call.fallback and _may_be_on_device(other)):
+        other = settled.union(*(placement.of(operand, call.caller) for operand in passed))
+        partner = (
+            passed[0] if len(passed) == len(constraint.other) == 1 else replace(constraint.partner, node=None)
+        )
+        if own and other and not (call.fallback and _may_be_on_gpu(other)):
             yield DeviceConstraint(
-                call.node, call.caller, subject, own, partner, other, contact.root or contact
+                call.node, call.caller, subject, own, partner, other, constraint.root or constraint
             )
 
 

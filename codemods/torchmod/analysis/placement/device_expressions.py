@@ -9,17 +9,18 @@ from torchmod.analysis import torch_api
 from torchmod.analysis.conditions import cuda_switches, guards
 from torchmod.analysis.devices.definitions import Definition
 from torchmod.analysis.devices.selection import Devices
+from torchmod.analysis.domain.atoms import Device, Object, TensorType, Unknown
 from torchmod.analysis.domain.fast_records import memo
 from torchmod.analysis.domain.origins import AS_BUILT, Fixed, Given, Made, Moved, Origins
-from torchmod.analysis.domain.values import NOTHING, Device, Object, TensorType, Unknown, Value
+from torchmod.analysis.domain.values import NOTHING, Value
 from torchmod.analysis.inference import Program
-from torchmod.analysis.program.coexecution import go_together
+from torchmod.analysis.program.coexecution import run_together
 from torchmod.analysis.program.scopes import Scope, argument, dotted, method_call, start
 from .locations import Placement, Terms
 
 
 @dataclass(frozen=True)
-class Anchor:
+class DeviceExpression:
     device: str | Definition
     origins: Origins
     """Where a tensor that is put on this device then is."""
@@ -34,13 +35,15 @@ def _in_order(scope: Scope) -> list[str]:
     return sorted(scope.bindings, key=lambda name: _first_binding(scope, name))
 
 
-class Anchors:
+class DeviceFinder:
     def __init__(self, program: Program, devices: Devices, placement: Placement) -> None:
         self._program = program
         self._devices = devices
         self._placement = placement
 
-    def find(self, node: ast.expr, targets: Terms, partner: ast.expr | None = None) -> Anchor | None:
+    def find(
+        self, node: ast.expr, targets: Terms, partner: ast.expr | None = None
+    ) -> DeviceExpression | None:
         """Inside modules and helpers, a tensor or layer at hand; in scripts, the chosen device."""
         scope = self._program.scope(node)
         in_script = all(isinstance(term, Moved) for term in targets) and not (
@@ -48,14 +51,16 @@ class Anchors:
         )
         chosen = self._chosen(node, targets) if in_script else None
         if not chosen and partner and (path := dotted(partner)):
-            return Anchor(f"{path}.device", frozenset(targets))
+            return DeviceExpression(f"{path}.device", frozenset(targets))
         return chosen or self.nearby(node, targets) or self._chosen(node, targets)
 
-    def nearby(self, node: ast.expr, targets: Terms, *, exactly: bool = False) -> Anchor | None:
+    def nearby(self, node: ast.expr, targets: Terms, *, exactly: bool = False) -> DeviceExpression | None:
         """Unless `exactly`, a parameter will do that every caller passes on the same device."""
         scope = self._program.scope(node)
         wider = targets | {
-            Given(each) for each in scope.parameters if not exactly and self._always_at(each, targets)
+            Given(parameter)
+            for parameter in scope.parameters
+            if not exactly and self._always_at(parameter, targets)
         }
         tensors = chain(self._tensors(node, scope, targets), self._tensors(node, scope, wider))
         return next(tensors, None) or self._own_layer(node, scope, wider)
@@ -72,8 +77,8 @@ class Anchors:
         )
         return all(terms <= targets for terms in passed) or bool(ground and own and is_sure)
 
-    def _tensors(self, node: ast.expr, scope: Scope, targets: Terms) -> Iterator[Anchor]:
-        mentioned = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+    def _tensors(self, node: ast.expr, scope: Scope, targets: Terms) -> Iterator[DeviceExpression]:
+        mentioned = {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
         in_comprehension = any(hasattr(parent, "generators") for parent, _ in scope.file.enclosing(node))
         hidden = scope.shared | (scope.transient if in_comprehension else set())
         first = sorted(mentioned & scope.bindings.keys(), key=lambda name: _first_binding(scope, name))
@@ -83,7 +88,7 @@ class Anchors:
                 continue
             terms = self._placement.terms(held.origins, scope)
             if terms and terms <= targets and not any(isinstance(term, Made) for term in terms):
-                yield Anchor(f"{name}.device", frozenset(terms))
+                yield DeviceExpression(f"{name}.device", frozenset(terms))
 
     def _is_tensor(self, node: ast.expr, name: str, held: Value) -> bool:
         unknowns = held.each(Unknown)
@@ -91,14 +96,14 @@ class Anchors:
             return False
         evidence, scope = self._program.evidence, self._program.scope(node)
         if all(
-            each.intact and getattr(each.origin, "parameter", None) in evidence.tensor_parameters
-            for each in unknowns
+            unknown.intact and getattr(unknown.origin, "parameter", None) in evidence.tensor_parameters
+            for unknown in unknowns
         ):
             return True
         uses = (use for use in scope.reads.get(name, []) if use in evidence.tensor_uses)
-        return any(go_together(scope, node, use) for use in uses)
+        return any(run_together(scope, node, use) for use in uses)
 
-    def _own_layer(self, node: ast.expr, scope: Scope, targets: Terms) -> Anchor | None:
+    def _own_layer(self, node: ast.expr, scope: Scope, targets: Terms) -> DeviceExpression | None:
         program, own = self._program, scope.self_parameter
         if (
             not own
@@ -109,13 +114,13 @@ class Anchors:
             return None
         origins = frozenset({Given(own)})
         if program.classes.is_lightning(scope.cls):
-            return Anchor(f"{own.arg}.device", origins)
+            return DeviceExpression(f"{own.arg}.device", origins)
         if program.classes.layer(scope.cls) in torch_api.WEIGHT_LAYERS:
-            return Anchor(f"{own.arg}.weight.device", origins)
+            return DeviceExpression(f"{own.arg}.weight.device", origins)
         classes = program.classes.instances[scope.cls] or {scope.cls}
-        bases = (each for each in program.classes.mro(scope.cls) if isinstance(each, Scope))
-        stores = [each for cls in bases for each in program.index.initialised.get(cls, ())]
-        used = {each.attr for each in ast.walk(scope.node) if isinstance(each, ast.Attribute)}
+        bases = (base for base in program.classes.mro(scope.cls) if isinstance(base, Scope))
+        stores = [other for cls in bases for other in program.index.initialised.get(cls, ())]
+        used = {part.attr for part in ast.walk(scope.node) if isinstance(part, ast.Attribute)}
         found = []
         for statement, name in stores:
             paths = {self._weight_of(program.attribute(cls, name)) for cls in classes}
@@ -123,7 +128,9 @@ class Anchors:
                 found.append(
                     (name not in used, len(path), start(statement), f"{own.arg}.{name}{path}.device")
                 )
-        return Anchor(min(found)[-1], origins) if found and program.classes.layer(scope.cls) else None
+        return (
+            DeviceExpression(min(found)[-1], origins) if found and program.classes.layer(scope.cls) else None
+        )
 
     def _weight_of(self, member: Value) -> str | None:
         """The path from a module's attribute to a parameter that is always there."""
@@ -131,14 +138,14 @@ class Anchors:
             return None
         if member.tensor and not member.atoms:
             return ""
-        kinds = {self._program.classes.layer(each.cls) for each in member.only(Object)}
+        kinds = {self._program.classes.layer(instance.cls) for instance in member.only(Object)}
         if kinds and kinds <= torch_api.WEIGHT_LAYERS:
             return ".weight"
         if kinds and kinds <= torch_api.RECURRENT:
             return ".weight_ih" if all(str(kind).endswith("Cell") for kind in kinds) else ".weight_ih_l0"
         return None
 
-    def _chosen(self, node: ast.expr, targets: Terms) -> Anchor | None:
+    def _chosen(self, node: ast.expr, targets: Terms) -> DeviceExpression | None:
         """The device by its name, if every target was put there by a move that means the same device."""
         ground = self._placement.ground(targets) - {Fixed.FOLLOWS}
         moves = sorted((term.node for term in ground if isinstance(term, Moved)), key=start)
@@ -146,7 +153,7 @@ class Anchors:
             return None
         devices = {self._same_device(node, move) for move in moves}
         device = devices.pop() if len(devices) == 1 else None
-        return Anchor(device, frozenset(map(Moved, moves))) if device else None
+        return DeviceExpression(device, frozenset(map(Moved, moves))) if device else None
 
     def _same_device(self, node: ast.expr, move: ast.expr) -> str | Definition | None:
         program, values = self._program, self._program.evidence.values
@@ -167,9 +174,9 @@ class Anchors:
             if method_call(move, "type") and move.args
             else values.get(move.func, NOTHING)
         )
-        places = [each.node for each in named.each(TensorType) if each.cuda and len(named.atoms) > 1] or [
-            move
-        ]
+        places = [
+            legacy.node for legacy in named.each(TensorType) if legacy.cuda and len(named.atoms) > 1
+        ] or [move]
         wanted = cuda_switches.guarding(program, places[0])
         # Under any other test, a `.cuda()` happens at times that cannot be told from here.
         tests = [
@@ -197,7 +204,7 @@ class Anchors:
         held = self._program.evidence.value(given)
         is_set = (
             len(bindings) < 2
-            and all(start(each) < start(node) for each in bindings)
+            and all(start(binding) < start(node) for binding in bindings)
             and start(given) < start(node)
         )
         return path if is_set and not held.without(*held.each(Unknown), *held.each(Device)) else None

@@ -41,13 +41,13 @@ def lost_leaf(program: Program, aliasing: Aliasing, call: ast.Call) -> LostLeaf 
     user = parents[parents[copy]] if isinstance(parents[copy], ast.IfExp) else parents[copy]
     targets = getattr(user, "targets", ())
     is_parameter = "parameter" in held.roles
-    is_stored = is_parameter and any(isinstance(each, ast.Attribute) for each in targets)
-    if is_stored and any(_gets_plain_tensor(program, each) for each in targets):
+    is_stored = is_parameter and any(isinstance(target, ast.Attribute) for target in targets)
+    if is_stored and any(_gets_plain_tensor(program, target) for target in targets):
         return None
     if isinstance(leaf, ast.Call):
         is_lost = makes_leaf(program, leaf) and (is_stored or aliasing.is_used_as_leaf(copy))
     else:
-        is_rebound = any(dotted(each) == dotted(leaf) is not None for each in targets)
+        is_rebound = any(dotted(target) == dotted(leaf) is not None for target in targets)
         is_needed = scope.name == "__init__" if is_stored else aliasing.is_used_as_leaf(copy)
         is_lost = is_rebound and is_needed and aliasing.is_trained(leaf) and not _was_handed_on(program, leaf)
     return LostLeaf(leaf, copy, is_parameter) if is_lost else None
@@ -55,8 +55,8 @@ def lost_leaf(program: Program, aliasing: Aliasing, call: ast.Call) -> LostLeaf 
 
 def _gets_plain_tensor(program: Program, target: ast.expr) -> bool:
     """Whether the attribute is also assigned what a module refuses in place of a parameter."""
-    others = [each for each in program.stores_of(getattr(target, "attr", "")) if each.target is not target]
-    for source in (each.node for each in others if each.value.present):
+    others = [store for store in program.stores_of(getattr(target, "attr", "")) if store.target is not target]
+    for source in (store.node for store in others if store.value.present):
         while receiver := method_call(source, *COPYING):
             source = receiver
         if not (tensor := program.value(source).tensor) or "parameter" not in tensor.roles:
@@ -69,11 +69,11 @@ def _was_handed_on(program: Program, variable: ast.expr) -> bool:
     scope, path = program.scope(variable), dotted(variable)
     file = scope.file
     same = (
-        each for each in file.all(type(variable)) if program.scope(each) is scope and dotted(each) == path
+        node for node in file.all(type(variable)) if program.scope(node) is scope and dotted(node) == path
     )
-    earlier = [file.parents[each] for each in same if start(each) < start(file.statement(variable))]
-    made = [each for each in earlier if isinstance(each, ast.Assign) and isinstance(each.value, ast.Call)]
-    return not made or not all(each in made or isinstance(each, ast.Attribute) for each in earlier)
+    earlier = [file.parents[node] for node in same if start(node) < start(file.statement(variable))]
+    made = [node for node in earlier if isinstance(node, ast.Assign) and isinstance(node.value, ast.Call)]
+    return not made or not all(node in made or isinstance(node, ast.Attribute) for node in earlier)
 
 
 def makes_leaf(program: Program, call: ast.Call) -> bool:

@@ -52,9 +52,11 @@ def is_managed(program: Program, cls: Scope) -> bool:
     """Whether it is a LightningModule that only a `Trainer` runs, and so moves."""
     if not program.classes.is_lightning(cls):
         return False
-    own = [each for each in program.index.methods.get("forward", ()) if each.cls in program.classes.mro(cls)]
-    callers = (call.caller for each in own for call in program.calls_of(each))
-    is_called = any(not (each.cls and program.classes.is_lightning(each.cls)) for each in callers)
+    own = [
+        scope for scope in program.index.methods.get("forward", ()) if scope.cls in program.classes.mro(cls)
+    ]
+    callers = (call.caller for scope in own for call in program.calls_of(scope))
+    is_called = any(not (scope.cls and program.classes.is_lightning(scope.cls)) for scope in callers)
     return not is_called and (
         not program.classes.instances[cls] or not TRAINERS.isdisjoint(program.evidence.foreign_calls)
     )

@@ -4,10 +4,10 @@ import ast
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from torchmod.analysis.domain.evidence import Invocation, Meeting, Operand
+from torchmod.analysis.domain.evidence import Combination, Invocation, Operand
 from torchmod.analysis.domain.fast_records import memo
-from torchmod.analysis.domain.origins import Fixed, Given, Made, Met, Moved, Origin, Origins, Returned
-from torchmod.analysis.graphs.reachability import Closure
+from torchmod.analysis.domain.origins import Combined, Fixed, Given, Made, Moved, Origin, Origins, Returned
+from torchmod.analysis.graphs.reachability import Reachable
 from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import Scope
 
@@ -33,7 +33,7 @@ def _at_least(terms: Terms, floor: int) -> Terms:
 
 
 @memo
-def is_on_device(ground: Terms) -> bool:
+def is_on_gpu(ground: Terms) -> bool:
     return Fixed.FOLLOWS in ground or any(isinstance(term, Moved) for term in ground)
 
 
@@ -48,24 +48,24 @@ class Placement:
         self._settled = settled
         self._moved = moved
         self._table: dict[Origin, Terms] = dict.fromkeys(
-            [*evidence.meetings, *evidence.results, *map(Made, settled)], _EMPTY
+            [*evidence.combinations, *evidence.results, *map(Made, settled)], _EMPTY
         )
         self._sources: dict[Moved, set[Term]] = {}
-        self._argument = Closure(self._from_callers)
+        self._argument = Reachable(self._from_callers)
         self._passed: dict[ast.arg, list[Terms]] = {}
         self._terms: dict[tuple[Origins, Scope], Terms] = {}
         self._grounds: dict[Terms, Terms] = {}
         self._solve()
         # A module that a helper takes back to the host is no longer where its caller put it.
-        self._recalled: Terms = _EMPTY
+        self._moved_to_cpu: Terms = _EMPTY
         given = [
             term
-            for origins in evidence.recalled.values()
+            for origins in evidence.moved_to_cpu.values()
             for term in self._resolve(origins)
             if isinstance(term, Given)
         ]
-        self._recalled = frozenset(term for term in self.ground(given) if isinstance(term, Moved))
-        self._argument = Closure(self._from_callers)
+        self._moved_to_cpu = frozenset(term for term in self.ground(given) if isinstance(term, Moved))
+        self._argument = Reachable(self._from_callers)
         self._passed.clear()
         self._grounds.clear()
 
@@ -82,7 +82,7 @@ class Placement:
             return found
         passed = self._after_moves(self.ground(foreign))
         # What other callers passed there need not be what reaches this scope on any one run.
-        if any(isinstance(term, Made) for term in passed) and is_on_device(passed):
+        if any(isinstance(term, Made) for term in passed) and is_on_gpu(passed):
             passed |= {Fixed.UNKNOWN}
         return self._after_moves(found.difference(foreign) | passed)
 
@@ -120,11 +120,11 @@ class Placement:
             found.append(Fixed.FOLLOWS)
         elif function in self._evidence.open_functions:
             # A new module is on the host, and so is what a loader hands to a transform.
-            on_host = function.name == "__init__" and parameter in function.positional[:1]
-            on_host |= function.name == "__call__" and not (
+            on_cpu = function.name == "__init__" and parameter in function.positional[:1]
+            on_cpu |= function.name == "__call__" and not (
                 function.cls and self._program.classes.layer(function.cls)
             )
-            found.append(Fixed.BUILT if on_host else Fixed.UNKNOWN)
+            found.append(Fixed.BUILT if on_cpu else Fixed.UNKNOWN)
         return found, [term.parameter for term in passed if isinstance(term, Given)]
 
     def _after_moves(self, terms: Terms) -> Terms:
@@ -137,7 +137,7 @@ class Placement:
             if len(terms) > len(moves)
             else terms
         )
-        return left if self._recalled.isdisjoint(moves) else left | {Fixed.HOST}
+        return left if self._moved_to_cpu.isdisjoint(moves) else left | {Fixed.CPU}
 
     def _moved_from(self, move: Moved) -> set[Term]:
         if move not in self._sources:
@@ -150,7 +150,7 @@ class Placement:
                     calls = self._program.calls_of(self._program.scope(parameter))
                     pending += [self._given(call, parameter) for call in calls]
             self._sources[move] = {
-                term for term in found if not isinstance(term, Moved) and term is not Fixed.HOST
+                term for term in found if not isinstance(term, Moved) and term is not Fixed.CPU
             }
         return self._sources[move]
 
@@ -165,7 +165,7 @@ class Placement:
         for origin in origins:
             if (terms := self._table.get(origin)) is not None:
                 parts.append(terms)
-            elif not isinstance(origin, Met | Returned):
+            elif not isinstance(origin, Combined | Returned):
                 parts.append(frozenset({origin}))
         return parts[0] if len(parts) == 1 else _EMPTY.union(*parts)
 
@@ -184,8 +184,8 @@ class Placement:
 
     def _inputs(self, origin: Origin) -> Origins:
         parts: list[Origins] = []
-        if isinstance(origin, Met):
-            parts = [operand.origins for operand in self._evidence.meetings[origin].operands]
+        if isinstance(origin, Combined):
+            parts = [operand.origins for operand in self._evidence.combinations[origin].operands]
         elif isinstance(origin, Returned):
             invocation = self._evidence.invocations[origin.call, origin.function]
             parts = [
@@ -197,8 +197,8 @@ class Placement:
         return frozenset().union(*parts)
 
     def _compute(self, origin: Origin) -> Terms:
-        if isinstance(origin, Met):
-            return self._outcome(self._evidence.meetings[origin])
+        if isinstance(origin, Combined):
+            return self._outcome(self._evidence.combinations[origin])
         if not isinstance(origin, Returned):
             return self._resolve(self._inputs(origin))
         invocation = self._evidence.invocations[origin.call, origin.function]
@@ -210,8 +210,8 @@ class Placement:
                 found.add(term)
         return frozenset(found)
 
-    def _outcome(self, meeting: Meeting) -> Terms:
-        operands = [operand for operand in meeting.operands if operand.origins]
+    def _outcome(self, combination: Combination) -> Terms:
+        operands = [operand for operand in combination.operands if operand.origins]
         binding = any(not operand.lenient and operand.kind != "maybe" for operand in operands)
         floor, found = 0, []
         for operand in operands:

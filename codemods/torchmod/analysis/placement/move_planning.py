@@ -9,26 +9,18 @@ from torchmod.analysis.conditions import cuda_switches, guards
 from torchmod.analysis.conditions.cuda_switches import Switch
 from torchmod.analysis.devices.definitions import Definition
 from torchmod.analysis.devices.selection import Devices
+from torchmod.analysis.domain.atoms import Class, Foreign, Object, Package, Plain, TensorType, Unknown
 from torchmod.analysis.domain.origins import ANYWHERE, NOWHERE, Fixed, Given, Made, Moved
-from torchmod.analysis.domain.values import (
-    NOTHING,
-    Class,
-    Foreign,
-    Object,
-    Package,
-    Plain,
-    TensorType,
-    Unknown,
-)
+from torchmod.analysis.domain.values import NOTHING
 from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import Scope, dotted, end, method_call, start
 from .aliasing import Aliasing
 from .constraints import DeviceConstraint
-from .device_expressions import Anchors
+from .device_expressions import DeviceFinder
 from .leaves import makes_leaf
 from .lightning_api import is_managed
 from .locations import Terms
-from .mismatch_solver import Strays
+from .mismatch_solver import Mismatches
 
 
 @dataclass(frozen=True)
@@ -41,16 +33,21 @@ class Guard:
 
 class Moves:
     def __init__(
-        self, program: Program, devices: Devices, aliasing: Aliasing, strays: Strays, anchors: Anchors
+        self,
+        program: Program,
+        devices: Devices,
+        aliasing: Aliasing,
+        mismatches: Mismatches,
+        finder: DeviceFinder,
     ) -> None:
-        self._program, self._devices, self._aliasing, self._anchors = program, devices, aliasing, anchors
+        self._program, self._devices, self._aliasing, self._finder = program, devices, aliasing, finder
         self._values = program.evidence.values
-        self._placement = strays.placement
-        self._contacts: defaultdict[ast.expr, list[DeviceConstraint]] = defaultdict(list)
-        for contact in strays.contacts:
-            for term in contact.own:
+        self._placement = mismatches.placement
+        self._constraints: defaultdict[ast.expr, list[DeviceConstraint]] = defaultdict(list)
+        for constraint in mismatches.constraints:
+            for term in constraint.own:
                 if isinstance(term, Moved):
-                    self._contacts[term.node].append(contact)
+                    self._constraints[term.node].append(constraint)
 
     def device(self, move: ast.Call) -> str | Definition:
         """The device of what the value will meet, and otherwise the program's."""
@@ -60,19 +57,22 @@ class Moves:
         is_hook = scope.cls and is_managed(self._program, scope.cls)
         if own and is_hook and not self._devices.order.during_construction(scope):
             return f"{own.arg}.device"
-        return self._met(move) or self._devices.at(move, cuda_switches.guarding(self._program, move)).device
+        return (
+            self._of_partner(move)
+            or self._devices.at(move, cuda_switches.guarding(self._program, move)).device
+        )
 
     def device_of_type(self, use: ast.Call, types: list[TensorType]) -> str | Definition | ast.expr | None:
         """The same for a use of a tensor type, which may be CUDA only when a switch is on.
 
         Where no name follows that switch, the result may be its test, to be asked again.
         """
-        if all(each.cuda for each in types):
+        if all(legacy.cuda for legacy in types):
             return self.device(use)
-        if met := self._met(use):
+        if met := self._of_partner(use):
             return met
-        found = [cuda_switches.guarding(self._program, each.node) for each in types if each.cuda]
-        keys = {each and each.key for each in found}
+        found = [cuda_switches.guarding(self._program, legacy.node) for legacy in types if legacy.cuda]
+        keys = {switch and switch.key for switch in found}
         if len(keys) == 1 and found[0] and (choice := self._devices.at(use, found[0])).key == found[0].key:
             return choice.device
         test = self._local_test(use, types)
@@ -83,7 +83,7 @@ class Moves:
     def _local_test(self, use: ast.Call, types: list[TensorType]) -> ast.expr | None:
         """The variable that picked the type in this very function, if it still has the value that it had."""
         program, scope = self._program, self._program.scope(use)
-        on_cuda = [each.node for each in types if each.cuda]
+        on_cuda = [legacy.node for legacy in types if legacy.cuda]
         if len(on_cuda) != 1 or not scope.is_function or program.scope(on_cuda[0]) is not scope:
             return None
         around = set(cuda_switches.conditions(program, on_cuda[0])) - set(
@@ -94,16 +94,18 @@ class Moves:
             return None
         file = scope.file
         changes = [*scope.bindings.get(path.partition(".")[0], ())]
-        changes += [each.target for each in program.stores_of(path.rpartition(".")[2]) if each.scope is scope]
+        changes += [
+            store.target for store in program.stores_of(path.rpartition(".")[2]) if store.scope is scope
+        ]
         last = max([start(file.statement(use)), *map(end, file.loops(use))])
-        return None if any(start(test) < start(each) < last for each in changes) else test
+        return None if any(start(test) < start(change) < last for change in changes) else test
 
     def where(self, node: ast.expr) -> Terms:
         return self._placement.terms(self._values.get(node, NOTHING).origins, self._program.scope(node))
 
-    def is_on_host(self, node: ast.expr) -> bool:
+    def is_on_cpu(self, node: ast.expr) -> bool:
         ground = self._placement.ground(self.where(node)) - {Fixed.FOLLOWS}
-        return bool(ground) and all(isinstance(term, Made) or term is Fixed.HOST for term in ground)
+        return bool(ground) and all(isinstance(term, Made) or term is Fixed.CPU for term in ground)
 
     def needs_copy(self, move: ast.Call, receiver: ast.expr) -> bool:
         """`.cuda()` copies a host tensor, but on the CPU `.to(device)` returns that very tensor."""
@@ -111,9 +113,9 @@ class Moves:
         is_new_leaf = isinstance(receiver, ast.Call) and makes_leaf(self._program, receiver)
         if is_new_leaf and self._aliasing.is_written_as_result(move):
             return True
-        on_host = (held.is_tensor and self.is_on_host(receiver)) or held.origins == ANYWHERE
+        on_cpu = (held.is_tensor and self.is_on_cpu(receiver)) or held.origins == ANYWHERE
         return (
-            on_host
+            on_cpu
             and move not in self._program.evidence.discarded
             and self._aliasing.needs_copy(move, receiver)
         )
@@ -121,25 +123,26 @@ class Moves:
     def is_other_cuda(self, receiver: ast.expr) -> bool:
         """Whether `cuda` is a function of some package, or a method of a class that is no module."""
         held = self._values.get(receiver, NOTHING).present
-        packages = [each for each in held.each(Foreign) if "." not in each.name]
+        packages = [atom for atom in held.each(Foreign) if "." not in atom.name]
         plain = [
-            each
-            for each in held.each(Object)
-            if self._program.classes.definer(each.cls, "cuda") and not self._program.classes.layer(each.cls)
+            instance
+            for instance in held.each(Object)
+            if self._program.classes.definer(instance.cls, "cuda")
+            and not self._program.classes.layer(instance.cls)
         ]
         return bool(held) and not held.without(*packages, *plain, *held.each(Package), *held.each(Class))
 
     def own_cuda(self, receiver: ast.expr) -> tuple[list[Scope], list[Scope]]:
         """The classes with a `cuda()` of their own that the receiver is known to be, and that it may be."""
         held = self._values.get(receiver, NOTHING)
-        definers = (self._program.classes.definer(each.cls, "cuda") for each in held.each(Object))
+        definers = (self._program.classes.definer(instance.cls, "cuda") for instance in held.each(Object))
         escaped = {
             base for cls in self._program.evidence.escaped_classes for base in self._program.classes.mro(cls)
         }
-        untraced = [each for each in held.each(Unknown) if not self._is_proved(each)]
+        untraced = [unknown for unknown in held.each(Unknown) if not self._is_proved(unknown)]
         from_outside = any(
-            each.intact and self._program.scope(receiver) in self._program.evidence.open_functions
-            for each in untraced
+            unknown.intact and self._program.scope(receiver) in self._program.evidence.open_functions
+            for unknown in untraced
         )
         possible = [
             cls
@@ -164,7 +167,7 @@ class Moves:
         found = cuda_switches.switch(self._program, around.test) if around else None
         moves = self._only_moves(around) if around and found else None
         if not (around and found and moves and move in moves) or not all(
-            self._can_always_move(each, found) for each in moves
+            self._can_always_move(call, found) for call in moves
         ):
             return None
         choice = self._devices.at(around, found)
@@ -180,7 +183,7 @@ class Moves:
             return None
         if guard.orelse:
             return moves if guards.same_but_moves(guard.body, guard.orelse, moves) else None
-        return moves if all(guards.moves_only(each, moves) for each in guard.body) else None
+        return moves if all(guards.moves_only(statement, moves) for statement in guard.body) else None
 
     def _can_always_move(self, move: ast.Call, found: Switch) -> bool:
         """With the switch off the move will run too, and must then do nothing."""
@@ -201,9 +204,9 @@ class Moves:
         others = [
             cuda_switches.guarding(self._program, term.node) for term in ground if isinstance(term, Moved)
         ]
-        return found.flag.exact or all(each and each.key == found.key for each in others)
+        return found.flag.exact or all(switch and switch.key == found.key for switch in others)
 
-    def _met(self, move: ast.Call) -> str | Definition | None:
+    def _of_partner(self, move: ast.Call) -> str | Definition | None:
         scope = self._program.scope(move)
         result = self._values.get(move, NOTHING)
         if not scope.is_function or not result.is_tensor or move in self._program.evidence.discarded:
@@ -212,12 +215,16 @@ class Moves:
             asked = (
                 test.value if truth and isinstance(test, ast.Attribute) and test.attr == "is_cuda" else None
             )
-            if asked and (anchor := self._anchors.nearby(move, self.where(asked), exactly=True)):
-                return anchor.device
+            if asked and (destination := self._finder.nearby(move, self.where(asked), exactly=True)):
+                return destination.device
         targets: set[Given] = set()
-        for contact in self._contacts[move]:
-            if contact.scope is scope and not contact.partner.lenient and not contact.subject.lenient:
-                targets.update(term for term in contact.other if isinstance(term, Given))
+        for constraint in self._constraints[move]:
+            if (
+                constraint.scope is scope
+                and not constraint.partner.lenient
+                and not constraint.subject.lenient
+            ):
+                targets.update(term for term in constraint.other if isinstance(term, Given))
         source = self._placement.terms(self._program.evidence.move_sources.get(move, NOWHERE), scope)
         if any(isinstance(term, Given) for term in source):
             # An input that has to be moved is no reason to trust that the other inputs were.
@@ -226,5 +233,5 @@ class Moves:
         ground = self._placement.ground(targets) - {Fixed.FOLLOWS, Fixed.UNKNOWN}
         if not targets or not all(isinstance(term, Moved) for term in ground):
             return None
-        anchor = self._anchors.nearby(move, frozenset(targets), exactly=True)
-        return anchor.device if anchor else None
+        destination = self._finder.nearby(move, frozenset(targets), exactly=True)
+        return destination.device if destination else None

@@ -17,7 +17,7 @@ _CHOICES = (
 )
 
 
-def go_together(scope: Scope, node: ast.AST, use: ast.Name) -> bool:
+def run_together(scope: Scope, node: ast.AST, use: ast.Name) -> bool:
     """Whether `use` is evaluated whenever the node is, before or after it, on the same value."""
     file, around = scope.file, {node, *scope.file.ancestors(node)}
     for parent, child in file.enclosing(use):
@@ -29,9 +29,11 @@ def go_together(scope: Scope, node: ast.AST, use: ast.Name) -> bool:
         ):
             return False
     first, last = sorted([end(file.statement(node)), end(file.statement(use))])
-    exits = (each for kind in (ast.Return, ast.Continue, ast.Break) for each in file.nodes.get(kind, ()))
+    exits = (other for kind in (ast.Return, ast.Continue, ast.Break) for other in file.nodes.get(kind, ()))
     bindings = (
-        file.statement(each) for each in scope.bindings.get(use.id, []) if not isinstance(each, ast.arg)
+        file.statement(binding)
+        for binding in scope.bindings.get(use.id, [])
+        if not isinstance(binding, ast.arg)
     )
-    is_left = start(use) > start(node) and any(first < end(each) < last for each in exits)
-    return not is_left and not any(first <= end(each) < last for each in bindings)
+    is_left = start(use) > start(node) and any(first < end(other) < last for other in exits)
+    return not is_left and not any(first <= end(statement) < last for statement in bindings)

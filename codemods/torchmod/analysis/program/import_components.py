@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from torchmod.analysis.graphs.union_find import Partition
+from torchmod.analysis.graphs.union_find import UnionFind
 from .module_paths import Layout
 
 
@@ -22,7 +22,7 @@ def split(paths: Sequence[Path], layout: Layout) -> list[Part]:
     importers = layout.likely_importers(paths)
     if len(paths) == 1:
         return [Part(list(paths), importers, 1)]
-    connected: Partition[Path] = Partition()
+    connected: UnionFind[Path] = UnionFind()
     pending = [*paths, *importers]
     seen = set(pending)
     for path in pending:

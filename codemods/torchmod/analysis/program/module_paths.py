@@ -60,7 +60,7 @@ class Layout:
             likely = {path for module in modules for path in mentioning.get(module.stem, ())}
             paths = []
             for path in sorted(likely - found.keys()):
-                if starred := [star for each, star in self.targets(path, imports(path)) if each in modules]:
+                if starred := [star for other, star in self.targets(path, imports(path)) if other in modules]:
                     found[path] = None
                     # A star import hands the names on to whoever imports this file in turn.
                     paths += [path] if any(starred) else []
@@ -118,13 +118,13 @@ def _installed_package(folder: Path) -> Path | None:
     """The top-level package, if the folder is in an environment. Its neighbours there are foreign to it."""
     if set(INSTALLED).isdisjoint(folder.parts):
         return None
-    return next((each for each in (folder, *folder.parents) if each.parent.name in INSTALLED), None)
+    return next((path for path in (folder, *folder.parents) if path.parent.name in INSTALLED), None)
 
 
 def _roots(folder: Path) -> tuple[list[Path], Path | None]:
     """Where absolute imports in this folder are looked for, and the installed package that bounds them."""
     root, repository = _import_root(folder), repository_root(folder)
-    above = [each for each in root.parents[:_LEVELS_UP] if not repository or each.is_relative_to(repository)]
+    above = [path for path in root.parents[:_LEVELS_UP] if not repository or path.is_relative_to(repository)]
     return [root, folder, *above], _installed_package(folder)
 
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from torchmod.analysis.graphs.union_find import Partition
+from torchmod.analysis.graphs.union_find import UnionFind
 from torchmod.errors import FileError
 from torchmod.progress import Progress, silent
 from torchmod.sources.imports import Import, imports_in
@@ -43,7 +43,7 @@ class Project:
 
     def programs(self) -> list[list[File]]:
         """The files in sets that are connected by imports; what one set does cannot affect another."""
-        connected: Partition[File] = Partition()
+        connected: UnionFind[File] = UnionFind()
         for file, imported in self._imports.items():
             connected.join(file, *imported)
         given = set(self.given)
@@ -81,12 +81,16 @@ class Project:
         def add(file: File) -> None:
             unrun = _for_type_checking(file)
             due.extend(
-                (file, each)
-                for each in imports_in(each for each in _import_statements(file) if each not in unrun)
+                (file, node)
+                for node in imports_in(
+                    statement for statement in _import_statements(file) if statement not in unrun
+                )
             )
-            for node, alias in ((each, alias) for each in unrun for alias in each.names):
-                name, entry = alias.asname or alias.name, Import(node.module or "", node.level, (alias.name,))
-                (due if name in asked else waiting[name]).append((file, entry))
+            for node in unrun:
+                for alias in node.names:
+                    name = alias.asname or alias.name
+                    queue = due if name in asked else waiting[name]
+                    queue.append((file, Import(node.module or "", node.level, (alias.name,))))
             ask(node.attr for node in file.all(ast.Attribute))
             if file in given or any(alias.name == "*" for alias in file.all(ast.alias)):
                 ask(node.id for node in file.all(ast.Name))

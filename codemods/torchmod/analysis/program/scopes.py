@@ -42,7 +42,9 @@ class Scope:
         self.positional = [*signature.posonlyargs, *signature.args] if signature else []
         self.parameters = self.positional + (signature.kwonlyargs if signature else [])
         """The named parameters, without `*args` and `**kwargs`."""
-        self.decorators = [each.id for each in getattr(node, "decorator_list", ()) if type(each) is ast.Name]
+        self.decorators = [
+            decorator.id for decorator in getattr(node, "decorator_list", ()) if type(decorator) is ast.Name
+        ]
         """Those that are plain names."""
         self.bindings: dict[str, list[ast.AST]] = {}
         """Its own names, each with the nodes that bind it, those in inner scopes (`global`) included."""
@@ -57,7 +59,7 @@ class Scope:
 
     @cached_property
     def by_name(self) -> dict[str, ast.arg]:
-        return {each.arg: each for each in self.parameters}
+        return {parameter.arg: parameter for parameter in self.parameters}
 
     @cached_property
     def self_parameter(self) -> ast.arg | None:
@@ -260,7 +262,7 @@ def walk(root: ast.AST) -> list[ast.AST]:
     for node in found:
         for name in _CHILDREN[type(node)]:
             if type(held := getattr(node, name)) is list:
-                found += [each for each in held if type(each) in _CHILDREN]
+                found += [node for node in held if type(node) in _CHILDREN]
             elif type(held) in _CHILDREN:
                 found.append(held)
     return found
@@ -291,7 +293,7 @@ def is_public(file: File, name: str) -> bool:
         and isinstance(listed[0], ast.Assign)
         and isinstance(listed[0].value, ast.List | ast.Tuple)
     ):
-        return any(not isinstance(each, ast.Constant) or each.value == name for each in listed[0].value.elts)
+        return any(not isinstance(part, ast.Constant) or part.value == name for part in listed[0].value.elts)
     return True
 
 
@@ -307,12 +309,12 @@ def argument(call: ast.Call, position: int | None, *keywords: str) -> ast.expr |
     """The argument written at this position or under one of these keywords."""
     if position is not None and position < len(call.args):
         written = call.args[: position + 1]
-        return None if any(isinstance(each, ast.Starred) for each in written) else written[-1]
+        return None if any(isinstance(node, ast.Starred) for node in written) else written[-1]
     return next((keyword.value for keyword in call.keywords if keyword.arg in keywords), None)
 
 
 def unpacks(call: ast.Call) -> bool:
-    return any(isinstance(each, ast.Starred) for each in call.args) or any(not k.arg for k in call.keywords)
+    return any(isinstance(arg, ast.Starred) for arg in call.args) or any(not k.arg for k in call.keywords)
 
 
 def bare_calls(statement: ast.stmt) -> list[ast.expr]:

@@ -4,7 +4,7 @@ import ast
 from dataclasses import dataclass
 
 from torchmod.analysis import torch_api
-from torchmod.analysis.domain.values import Class, Object
+from torchmod.analysis.domain.atoms import Class, Object
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import Scope, method_call
 
@@ -39,11 +39,11 @@ def old_functions(facts: Facts) -> dict[Scope, OldFunction]:
 
 
 def _inspect(facts: Facts, cls: Scope, holders: Holders) -> OldFunction | None:
-    own = {each.name: each for each in cls.file.scopes.values() if each.cls is cls}
+    own = {scope.name: scope for scope in cls.file.scopes.values() if scope.cls is cls}
     methods = [own[name] for name in ("forward", "backward") if name in own and own[name].self_parameter]
-    instances = [each for each in holders.get((Object, cls), ()) if cls not in facts.scope(each).outward()]
+    instances = [node for node in holders.get((Object, cls), ()) if cls not in facts.scope(node).outward()]
     classes = (facts.parent(node) for node in holders.get((Class, cls), ()))
-    is_applied = any(getattr(each, "attr", None) == "apply" for each in classes)
+    is_applied = any(getattr(node, "attr", None) == "apply" for node in classes)
     if not instances and (is_applied or not methods):
         return None
     initialiser = own["__init__"].node if "__init__" in own else None
@@ -70,6 +70,7 @@ def _obstacle(facts: Facts, cls: Scope, own: dict[str, Scope], instances: list[a
 def _does_nothing(initialiser: Scope) -> bool:
     assert isinstance(initialiser.node, ast.FunctionDef)
     return len(initialiser.parameters) == 1 and all(
-        isinstance(each, ast.Pass) or (isinstance(each, ast.Expr) and method_call(each.value, "__init__"))
-        for each in initialiser.node.body
+        isinstance(statement, ast.Pass)
+        or (isinstance(statement, ast.Expr) and method_call(statement.value, "__init__"))
+        for statement in initialiser.node.body
     )

@@ -3,12 +3,12 @@
 import ast
 
 from torchmod.analysis import torch_api
-from torchmod.analysis.domain.values import Foreign, Object, Unknown
+from torchmod.analysis.domain.atoms import Foreign, Object, Unknown
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import Scope, argument, dotted, method_call
 
 _BACKWARD = ("torch.autograd.grad", "torch.autograd.backward")
-_HARMLESS = ("torch.", "torchvision.", "builtins.", "math.", "logging.", *torch_api.HOST_LIBRARIES)
+_HARMLESS = ("torch.", "torchvision.", "builtins.", "math.", "logging.", *torch_api.CPU_LIBRARIES)
 _METHODS = {*torch_api.MOVE_METHODS, *torch_api.ONLY_TENSORS, "forward", "append", "extend", "format"}
 _PLAIN_RESULTS = torch_api.words("data shape size dim numel item tolist numpy detach")
 
@@ -38,10 +38,10 @@ def is_backward(facts: Facts, call: ast.Call) -> bool:
 def _may_train(facts: Facts, call: ast.Call) -> bool:
     """Whether the call keeps a graph, or runs unknown code other than a model or a loss on its data."""
     callee, function = facts.evidence.value(call.func), call.func
-    if facts.callees(call) or any(isinstance(each, Object) for each in callee.atoms):
-        return any(_collects_graphs(facts, each) for each in facts.callees(call))
-    if names := [each.name for each in callee.only(Foreign)]:
-        return not all(each.startswith(_HARMLESS) for each in names)
+    if facts.callees(call) or any(isinstance(atom, Object) for atom in callee.atoms):
+        return any(_collects_graphs(facts, scope) for scope in facts.callees(call))
+    if names := [atom.name for atom in callee.only(Foreign)]:
+        return not all(name.startswith(_HARMLESS) for name in names)
     if isinstance(function, ast.Attribute):
         owner = facts.evidence.value(function.value)
         is_operation = function.attr.removesuffix("_") in torch_api.OPS or function.attr in _METHODS
@@ -53,18 +53,18 @@ def _may_train(facts: Facts, call: ast.Call) -> bool:
 def _collects_graphs(facts: Facts, function: Scope) -> bool:
     """As in `self.saved.append(log_prob)`, for a backward pass that comes later."""
     calls = (
-        each
-        for each in function.file.calls(function)
-        if isinstance(method_call(each, "append"), ast.Attribute)
+        call
+        for call in function.file.calls(function)
+        if isinstance(method_call(call, "append"), ast.Attribute)
     )
-    return any(has_graph(facts, item) for each in calls for item in each.args)
+    return any(has_graph(facts, item) for call in calls for item in call.args)
 
 
 def _gets_model(facts: Facts, call: ast.Call) -> bool:
     scope = facts.scope(call)
-    called = {dotted(each.func) for each in scope.file.calls(scope)} - {None}
-    given = [*call.args, *(each.value for each in call.keywords)]
-    return any(facts.evidence.value(each).each(Object) or dotted(each) in called for each in given)
+    called = {dotted(other.func) for other in scope.file.calls(scope)} - {None}
+    given = [*call.args, *(keyword.value for keyword in call.keywords)]
+    return any(facts.evidence.value(node).each(Object) or dotted(node) in called for node in given)
 
 
 def has_graph(facts: Facts, node: ast.expr) -> bool:
@@ -100,8 +100,8 @@ class Taint:
             for target in node.targets:
                 targets, values = getattr(target, "elts", ()), getattr(node.value, "elts", ())
                 pairs = zip(targets, values, strict=True) if len(targets) == len(values) > 0 else None
-                for each, value in pairs or [(target, node.value)]:
-                    self._bind(each, value in self.nodes, is_sure)
+                for other, value in pairs or [(target, node.value)]:
+                    self._bind(other, value in self.nodes, is_sure)
         elif isinstance(node, ast.AugAssign | ast.For):
             source = node.value if isinstance(node, ast.AugAssign) else node.iter
             self._bind(node.target, self._expression(source), False)
@@ -112,27 +112,27 @@ class Taint:
                 self.escapes |= isinstance(node, ast.Return)
 
     def _bind(self, target: ast.expr, is_marked: bool, is_sure: bool) -> None:
-        for each in getattr(target, "elts", [target]):
-            whole = dotted(each)
-            while isinstance(each, ast.Subscript | ast.Starred):
-                each = each.value
-            if isinstance(each, ast.Tuple | ast.List):
-                self._bind(each, is_marked, is_sure)
+        for part in getattr(target, "elts", [target]):
+            whole = dotted(part)
+            while isinstance(part, ast.Subscript | ast.Starred):
+                part = part.value
+            if isinstance(part, ast.Tuple | ast.List):
+                self._bind(part, is_marked, is_sure)
             elif is_marked:
-                self.paths.add(dotted(each) or ".")
+                self.paths.add(dotted(part) or ".")
             elif is_sure and whole:
                 self.paths.discard(whole)
 
     def _expression(self, node: ast.expr) -> bool:
         facts = self._facts
-        for each in getattr(node, "generators", ()):
-            if self._expression(each.iter):
-                self._bind(each.target, True, False)
+        for generator in getattr(node, "generators", ()):
+            if self._expression(generator.iter):
+                self._bind(generator.target, True, False)
         children = (
-            getattr(each, "value", each) if isinstance(each, ast.keyword) else each
-            for each in ast.iter_child_nodes(node)
+            getattr(part, "value", part) if isinstance(part, ast.keyword) else part
+            for part in ast.iter_child_nodes(node)
         )
-        inside = [self._expression(each) for each in children if isinstance(each, ast.expr)]
+        inside = [self._expression(other) for other in children if isinstance(other, ast.expr)]
         is_marked = any(inside) or dotted(node) in self.paths
         if isinstance(node, ast.Call) and facts.evidence.value(node.func).present.is_foreign(
             *torch_api.VARIABLES

@@ -9,7 +9,7 @@ from itertools import groupby
 from torchmod.analysis import torch_api
 from torchmod.analysis.conditions import guards
 from torchmod.analysis.conditions.cuda_switches import conditions
-from torchmod.analysis.domain.values import Foreign
+from torchmod.analysis.domain.atoms import Foreign
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import Scope, end, method_call, start
 from ._taint import Taint, has_graph, is_backward, is_off, mark
@@ -48,44 +48,49 @@ class Volatility:
         return self._extent(file.block(statement)[0])
 
     def _marks(self, code: Sequence[ast.AST]) -> Iterator[ast.AST]:
-        return (each for part in code for each in ast.walk(part) if mark(self._facts, each))
+        return (inner for part in code for inner in ast.walk(part) if mark(self._facts, inner))
 
     def _find_extent(self, first: ast.stmt) -> Extent:
         facts = self._facts
         scope = facts.scope(first)
         block = scope.file.block(first)
         own = [
-            each
-            for each in block
-            if not hasattr(each, "body")
-            or (isinstance(each, ast.If) and all(any(self._marks(s)) for s in (each.body, each.orelse)))
+            statement
+            for statement in block
+            if not hasattr(statement, "body")
+            or (
+                isinstance(statement, ast.If)
+                and all(any(self._marks(s)) for s in (statement.body, statement.orelse))
+            )
         ]
         extent = Extent(sorted(self._marks(own), key=start))
         flags = {
-            ast.dump(flag): flag for each in extent.marks if (flag := mark(facts, each)) and not is_off(flag)
+            ast.dump(flag): flag
+            for marked in extent.marks
+            if (flag := mark(facts, marked)) and not is_off(flag)
         }
         if not flags or guards.has_no_graph(facts, first):
             extent.is_complete = True
             return extent
         taint = Taint(facts, set(extent.marks))
-        roles = [(each, taint.run(each)) for each in block]
+        roles = [(statement, taint.run(statement)) for statement in block]
         escapes = taint.escapes or any(self._is_read_after(block, name) for name in taint.paths)
         leaves = escapes and any(map(self._trains, [scope, *self._callers(scope)]))
         flag = next(iter(flags.values()))
         is_switched = not isinstance(flag, ast.Constant) and (escapes or self._trains(scope))
-        is_followed = len(flags) == 1 and not any(isinstance(each, ast.Call) for each in ast.walk(flag))
+        is_followed = len(flags) == 1 and not any(isinstance(part, ast.Call) for part in ast.walk(flag))
         # Turning gradients on would undo a caller's own `no_grad`.
-        calls = (call.node for each in (scope, *self._callers(scope)) for call in facts.calls_of(each))
-        is_followed = is_followed and not any(guards.has_no_graph(facts, each) for each in calls)
-        backwards = [each for each in taint.backwards if not (is_switched and self._is_unless(each, flag))]
+        calls = (call.node for outer in (scope, *self._callers(scope)) for call in facts.calls_of(outer))
+        is_followed = is_followed and not any(guards.has_no_graph(facts, call) for call in calls)
+        backwards = [call for call in taint.backwards if not (is_switched and self._is_unless(call, flag))]
         if backwards or (leaves and not is_switched) or (is_switched and not is_followed):
             return extent
         is_careful = self._trains(scope) or any(map(self._trains, self._callers(scope)))
-        barriers = {each for each, _ in roles if self._is_barrier(each, taint, is_careful)}
-        if any(builds and each in barriers for each, builds in roles):
+        barriers = {statement for statement, _ in roles if self._is_barrier(statement, taint, is_careful)}
+        if any(builds and statement in barriers for statement, builds in roles):
             return extent
         for _, part in groupby(roles, key=lambda role: role[0] in barriers):
-            if building := [each for each, builds in part if builds]:
+            if building := [statement for statement, builds in part if builds]:
                 extent.runs.append((building[0], building[-1]))
         extent.flag = flag if is_switched else None
         extent.is_complete = not escapes
@@ -126,8 +131,8 @@ class Volatility:
             return True
         file, first, last = scope.file, start(block[0]), end(block[-1])
         # What a statement assigns, it assigns after its reads.
-        events = [(start(each), True) for each in scope.reads.get(path, ())]
-        for binding in (each for each in scope.bindings.get(path, ()) if isinstance(each, ast.Name)):
+        events = [(start(read), True) for read in scope.reads.get(path, ())]
+        for binding in (binding for binding in scope.bindings.get(path, ()) if isinstance(binding, ast.Name)):
             statement = file.statement(binding)
             events.append((end(binding if hasattr(statement, "body") else statement), False))
         again = [(start(loop), first) for loop in file.loops(block[0])]
@@ -144,8 +149,8 @@ class Volatility:
     def _scope_trains(self, scope: Scope) -> bool:
         """Whether it, or something that it calls, runs a backward pass."""
         facts, found = self._facts, [scope]
-        for each in found:
-            calls = each.file.calls(each)
+        for outer in found:
+            calls = outer.file.calls(outer)
             if any(is_backward(facts, call) for call in calls):
                 return True
             found += dict.fromkeys(f for call in calls for f in facts.callees(call) if f not in found)
@@ -153,19 +158,19 @@ class Volatility:
 
     def _callers(self, scope: Scope) -> list[Scope]:
         found = [scope]
-        for each in found:
-            found += dict.fromkeys(c.caller for c in self._facts.calls_of(each) if c.caller not in found)
+        for outer in found:
+            found += dict.fromkeys(c.caller for c in self._facts.calls_of(outer) if c.caller not in found)
         return found[1:]
 
 
 def _computes(facts: Facts, node: ast.expr) -> bool:
     """Whether the expression may add to a graph, rather than just wrap, move or name a tensor."""
-    for each in ast.walk(node):
-        if isinstance(each, ast.Call):
-            names = [atom.name for atom in facts.value(each.func).only(Foreign)]
+    for part in ast.walk(node):
+        if isinstance(part, ast.Call):
+            names = [atom.name for atom in facts.value(part.func).only(Foreign)]
             is_plain = names and all(n in torch_api.VARIABLES or not n.startswith("torch.") for n in names)
-            if not is_plain and not method_call(each, *torch_api.MOVE_METHODS) and has_graph(facts, each):
+            if not is_plain and not method_call(part, *torch_api.MOVE_METHODS) and has_graph(facts, part):
                 return True
-        elif isinstance(each, ast.BinOp) and has_graph(facts, each):
+        elif isinstance(part, ast.BinOp) and has_graph(facts, part):
             return True
     return False

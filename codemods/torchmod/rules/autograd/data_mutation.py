@@ -17,7 +17,7 @@ import ast
 from collections.abc import Iterator
 
 from torchmod.analysis import torch_api
-from torchmod.analysis.domain.values import Container, Tuple
+from torchmod.analysis.domain.atoms import Container, Tuple
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import dotted, end, method_call, start
 from torchmod.fixes import Code, Edit, EditCall, Fault, Fix, Rebind, Replace, Restate
@@ -60,7 +60,7 @@ def _edits(
 ) -> tuple[tuple[Edit, ...], bool]:
     tensor, held = data.value, facts.value(data.value)
     brings_graph = any(
-        facts.value(each).grad and not method_call(call, *_RESHAPES) for call in calls for each in call.args
+        facts.value(arg).grad and not method_call(call, *_RESHAPES) for call in calls for arg in call.args
     )
     is_trained = facts.aliasing.is_trained(tensor) or _is_parameter(tensor, facts)
     if not (held.grad or brings_graph or facts.aliasing.is_changed(tensor, "grad")):
@@ -88,13 +88,13 @@ def _may_be_in_graph(statement: ast.Expr, tensor: ast.expr, facts: Facts) -> boo
     """Whether a computation may have used the tensor since the last backward pass."""
     scope = facts.scope(statement)
     if not isinstance(tensor, ast.Name) or any(
-        isinstance(each, ast.arg) for each in scope.bindings.get(tensor.id, ())
+        isinstance(binding, ast.arg) for binding in scope.bindings.get(tensor.id, ())
     ):
         return True
-    reads = [each for each in scope.reads[tensor.id] if _is_operand(each, facts)]
+    reads = [read for read in scope.reads[tensor.id] if _is_operand(read, facts)]
     events = [
-        *((start(each), True) for each in reads),
-        *((end(each), False) for each in scope.file.calls(scope) if is_backward(facts, each)),
+        *((start(read), True) for read in reads),
+        *((end(call), False) for call in scope.file.calls(scope) if is_backward(facts, call)),
     ]
     earlier = [is_use for at, is_use in sorted(events) if at < start(statement)]
     loops = scope.file.loops(statement)
@@ -136,9 +136,9 @@ def _regrown(statement: ast.Assign, facts: Facts) -> Iterator[Fault]:
             ast.Call(args=[ast.List() | ast.Tuple() as parts, *_]),
         ):
             own = [
-                each
-                for each in parts.elts
-                if isinstance(each, ast.Attribute) and dotted(each) == f"{name.id}.data"
+                part
+                for part in parts.elts
+                if isinstance(part, ast.Attribute) and dotted(part) == f"{name.id}.data"
             ]
             is_computed = (
                 facts.value(name).is_tensor and facts.value(name).grad and not facts.aliasing.is_trained(name)
@@ -151,7 +151,7 @@ def _regrown(statement: ast.Assign, facts: Facts) -> Iterator[Fault]:
             ):
                 edits: tuple[Edit, ...] = (
                     Restate(statement, (f"{name.id} = ",), ()),
-                    *(Replace(each, (each.value,)) for each in own),
+                    *(Replace(attribute, (attribute.value,)) for attribute in own),
                 )
                 message = "`backward()` now refuses a tensor whose shape was changed through `.data`"
                 yield Fault(statement.value, message, Fix(edits, safe=False, repairs=True, effect=_EFFECT))

@@ -16,7 +16,7 @@ instance is used for anything but calling it.
 import ast
 from collections.abc import Iterator
 
-from torchmod.analysis.domain.values import Class
+from torchmod.analysis.domain.atoms import Class
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import Scope
 from torchmod.fixes import Edit, EditDef, Fault, Fix, Insert, Remove, Replace
@@ -28,7 +28,7 @@ _MESSAGE = "an autograd function in the old style raises when it is called"
 
 @rule(among=lambda facts: facts.nodes(ast.ClassDef, ast.Call) if facts.derived(old_functions) else ())
 def legacy_function(node: ast.ClassDef | ast.Call, facts: Facts) -> Iterator[Fault]:
-    named = [each.scope for each in facts.value(node.func).only(Class)] if isinstance(node, ast.Call) else []
+    named = [cls.scope for cls in facts.value(node.func).only(Class)] if isinstance(node, ast.Call) else []
     classes = [facts.file(node).scopes[node]] if isinstance(node, ast.ClassDef) else named
     if len(classes) != 1 or not (found := facts.derived(old_functions).get(classes[0])):
         return
@@ -48,8 +48,8 @@ def _static(method: Scope) -> Iterator[Edit]:
     assert isinstance(method.node, ast.FunctionDef)
     yield Insert(method.node, (("@staticmethod",),))
     own = method.positional[0].arg
-    inner = [each for each in method.file.scopes.values() if method in each.outward()]
-    if not any("ctx" in each.bindings or "ctx" in each.reads for each in inner):
+    inner = [scope for scope in method.file.scopes.values() if method in scope.outward()]
+    if not any("ctx" in scope.bindings or "ctx" in scope.reads for scope in inner):
         yield EditDef(method.node, first="ctx")
-        reads = (read for each in inner if each.owner(own) is method for read in each.reads.get(own, ()))
-        yield from (Replace(each, ("ctx",)) for each in reads)
+        reads = (read for scope in inner if scope.owner(own) is method for read in scope.reads.get(own, ()))
+        yield from (Replace(read, ("ctx",)) for read in reads)

@@ -56,7 +56,7 @@ def _plain(move: ast.Call, made: ast.expr, facts: Facts) -> tuple[Edit, ...]:
     is_variable = facts.callee(made) == torch_api.VARIABLE
     data = argument(made, 0, "data") if is_variable else method_call(made, "requires_grad_")
     if data is None:
-        flags = tuple(each.value for each in made.keywords if each.arg == "requires_grad")
+        flags = tuple(keyword.value for keyword in made.keywords if keyword.arg == "requires_grad")
         return EditCall(made, drop=flags), append(move, ".requires_grad_()")
     if not facts.value(data).grad and facts.aliasing.is_own_object(data):
         return Replace(made, (data,)), append(move, ".requires_grad_()")

@@ -27,7 +27,7 @@ from collections.abc import Iterator
 
 from torchmod.analysis import torch_api
 from torchmod.analysis.devices import naming
-from torchmod.analysis.domain.values import Foreign
+from torchmod.analysis.domain.atoms import Foreign
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import argument, dotted, unpacks
 from torchmod.fixes import Change, Code, Edit, EditCall, Fault, Fix, Remove, Replace, Torch, append
@@ -71,9 +71,9 @@ def variable(node: ast.Name | ast.Attribute | ast.alias, facts: Facts) -> Iterat
 
 def _call(call: ast.Call, facts: Facts) -> Fault:
     data, flag, volatile = (
-        argument(call, *each) for each in [(0, "data"), (1, "requires_grad"), (2, "volatile")]
+        argument(call, *node) for node in [(0, "data"), (1, "requires_grad"), (2, "volatile")]
     )
-    known = len(call.args) + len(call.keywords) == sum(each is not None for each in (data, flag, volatile))
+    known = len(call.args) + len(call.keywords) == sum(given is not None for given in (data, flag, volatile))
     if data is None or not known or unpacks(call) or not facts.value(data).as_tensor():
         return Fault(call, f"{_NEEDLESS}; use the tensor itself, with `.detach()` if it may carry a gradient")
     attached = facts.value(data).grad or facts.aliasing.is_changed(data, "grad")
@@ -94,7 +94,7 @@ def _call(call: ast.Call, facts: Facts) -> Fault:
         edits = (Replace(call, tensor),)
     group = facts.derived(Volatility).extent(call).group(call) if volatile else None
     # The wrapper goes with its last use, and the `.cuda()` in it too.
-    covers = tuple(each for wrapper in facts.evidence.wrappers if is_moved for each in ast.walk(wrapper))
+    covers = tuple(part for wrapper in facts.evidence.wrappers if is_moved for part in ast.walk(wrapper))
     return Fault(call, _NEEDLESS, Fix(edits, group=group, covers=covers, on_device=is_moved))
 
 
@@ -114,7 +114,7 @@ def _takes_flag(data: ast.expr, facts: Facts) -> bool:
         return False
     return (
         all(keyword.arg in ("dtype", "device") for keyword in data.keywords)
-        and data not in facts.strays.operands
+        and data not in facts.mismatches.operands
     )
 
 
@@ -128,7 +128,7 @@ def _type_test(compare: ast.Compare, node: ast.expr, facts: Facts) -> Fault | No
                 # Code that ran on 0.4 may rely on `!=` being true for tensors; a recursion then never ends.
                 scope = facts.scope(compare)
                 safe = not negation or any(
-                    each.caller is each.callee is scope for each in facts.evidence.invocations.values()
+                    call.caller is call.callee is scope for call in facts.evidence.invocations.values()
                 )
                 effect = (
                     "A test for `Variable` that no tensor passed any more now holds for every tensor again."
@@ -146,9 +146,9 @@ def _unwraps_for_ever(test: ast.Call, facts: Facts) -> bool:
     choice, scope = facts.parent(test), facts.scope(test)
     if facts.callee(test) != "builtins.isinstance" or not isinstance(choice, ast.If) or not test.args:
         return False
-    inside = (each for statement in choice.body for each in ast.walk(statement))
-    again = (each for each in inside if isinstance(each, ast.Call) and scope in facts.callees(each))
-    return any(dotted(given) == f"{dotted(test.args[0])}.data" for each in again for given in each.args)
+    inside = (part for statement in choice.body for part in ast.walk(statement))
+    again = (node for node in inside if isinstance(node, ast.Call) and scope in facts.callees(node))
+    return any(dotted(given) == f"{dotted(test.args[0])}.data" for call in again for given in call.args)
 
 
 def _is_class_use(node: ast.expr, facts: Facts) -> bool:

@@ -17,7 +17,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
-from torchmod.analysis.domain.values import Flag, Plain
+from torchmod.analysis.domain.atoms import Flag, Plain
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.torch_api import VARIABLES
 from torchmod.fixes import Change, Code, Edit, EditCall, Enclose, Fault, Fix, Remove, Torch
@@ -32,7 +32,7 @@ _LEFT = (
 
 
 def _candidates(facts: Facts) -> list[ast.AST]:
-    stores = (facts.parent(each.target) for each in facts.stores_of("volatile"))
+    stores = (facts.parent(store.target) for store in facts.stores_of("volatile"))
     return facts.own(facts.calls_into(*VARIABLES), stores)
 
 

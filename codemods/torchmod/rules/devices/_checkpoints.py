@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from torchmod.analysis import torch_api
 from torchmod.analysis.devices.assignments import readers
-from torchmod.analysis.domain.values import Container, Object, Tuple, Value
+from torchmod.analysis.domain.atoms import Container, Object, Tuple
+from torchmod.analysis.domain.values import Value
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import Scope, argument, method_call
 
@@ -19,19 +20,25 @@ class Loaded:
     has_state: bool
     has_objects: bool
     """It holds instances of classes, which `torch.load` refuses by default."""
-    is_host_data: bool
+    is_cpu_data: bool
 
 
 def describe(facts: Facts, load: ast.Call) -> Loaded:
     uses = _uses(facts, load, set())
-    states = [each for each in uses if _is_state(facts, each)]
-    is_module = any(_is_run(facts, each) for each in uses)
-    saved = [each for held in _saved(facts, load) for each in _objects(facts, held, set())]
-    own = [each.cls for each in saved if isinstance(each.cls, Scope) and not facts.classes.layer(each.cls)]
+    states = [use for use in uses if _is_state(facts, use)]
+    is_module = any(_is_run(facts, use) for use in uses)
+    saved = [instance for held in _saved(facts, load) for instance in _objects(facts, held, set())]
+    own = [
+        instance.cls
+        for instance in saved
+        if isinstance(instance.cls, Scope) and not facts.classes.layer(instance.cls)
+    ]
     is_plain = bool(own) and len(own) == len(saved) and all(".cuda" not in c.file.source.text for c in own)
-    in_dataset = any(each.cls and facts.classes.is_dataset(each.cls) for each in facts.scope(load).outward())
+    in_dataset = any(
+        outer.cls and facts.classes.is_dataset(outer.cls) for outer in facts.scope(load).outward()
+    )
     return Loaded(
-        bool(uses) and len(states) == len(uses) and all(_is_copied(facts, each) for each in states),
+        bool(uses) and len(states) == len(uses) and all(_is_copied(facts, node) for node in states),
         bool(states) or is_module,
         is_module or bool(saved),
         not states and not is_module and (is_plain or in_dataset),
@@ -47,8 +54,8 @@ def _uses(facts: Facts, node: ast.expr, seen: set[ast.AST]) -> list[ast.expr]:
     if not isinstance(parent, ast.Assign) or parent in seen:
         return [node]
     seen.add(parent)
-    targets = [part for each in parent.targets for part in getattr(each, "elts", [each])]
-    names = [each for each in targets if isinstance(each, ast.Name)]
+    targets = [part for target in parent.targets for part in getattr(target, "elts", [target])]
+    names = [target for target in targets if isinstance(target, ast.Name)]
     later = [use for name in names for read in readers(facts, name) for use in _uses(facts, read, seen)]
     return later + [node] * (len(names) < len(targets))
 
@@ -76,12 +83,12 @@ def _saved(facts: Facts, load: ast.Call) -> list[Value]:
     """What the program saves under the very expression that this call loads from."""
     source = argument(load, 0, "f")
     saves = (
-        each for each in facts.evidence.foreign_calls.get("torch.save", ()) if isinstance(each, ast.Call)
+        call for call in facts.evidence.foreign_calls.get("torch.save", ()) if isinstance(call, ast.Call)
     )
     return [
-        facts.value(argument(each, 0, "obj"))
-        for each in saves
-        if source and (target := argument(each, 1, "f")) and ast.dump(target) == ast.dump(source)
+        facts.value(argument(call, 0, "obj"))
+        for call in saves
+        if source and (target := argument(call, 1, "f")) and ast.dump(target) == ast.dump(source)
     ]
 
 
@@ -92,5 +99,5 @@ def _objects(facts: Facts, held: Value, seen: set[Container]) -> list[Object]:
             seen.add(atom)
             found += _objects(facts, facts.items(atom), seen)
         elif isinstance(atom, Tuple):
-            found += [each for item in atom.items for each in _objects(facts, item, seen)]
+            found += [instance for item in atom.items for instance in _objects(facts, item, seen)]
     return found

@@ -14,7 +14,7 @@ torch 2.3, and `custom_fwd` and `custom_bwd` need 2.4. A fallback for older vers
 import ast
 from collections.abc import Iterator
 
-from torchmod.analysis.domain.values import Foreign
+from torchmod.analysis.domain.atoms import Foreign
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import unpacks
 from torchmod.fixes import Code, Edit, EditCall, Fault, Fix, Replace, Text, Torch
@@ -27,7 +27,7 @@ _CUDA: Code = (Text("cuda"),)
 
 @rule(among=lambda facts: facts.naming("torch.cuda.amp."))
 def cuda_amp(node: ast.Name | ast.Attribute, facts: Facts) -> Iterator[Fault]:
-    named = [each.name for each in facts.value(node).only(Foreign)]
+    named = [atom.name for atom in facts.value(node).only(Foreign)]
     name = named[0].rpartition(".")[2] if len(named) == 1 and named[0].startswith("torch.cuda.amp.") else ""
     parent = facts.parent(node)
     if name not in _NAMES or _is_fallback(node, facts):
@@ -50,16 +50,18 @@ def _call(call: ast.Call, name: str, new: Torch) -> EditCall:
     if name.startswith("custom_"):
         return EditCall(call, function=(new,), keywords=(("device_type", _CUDA),))
     moved = call.args if name == "autocast" else []
-    keywords = tuple((keyword, (each,)) for keyword, each in zip(_AUTOCAST_ORDER, moved, strict=False))
+    keywords = tuple((keyword, (node,)) for keyword, node in zip(_AUTOCAST_ORDER, moved, strict=False))
     return EditCall(call, function=(new,), drop=tuple(moved), first=(_CUDA,), keywords=keywords)
 
 
 def _is_fallback(node: ast.expr, facts: Facts) -> bool:
     """Whether a `try` or an `if` around it has the new spelling on another path."""
     choices = (
-        each for each, _ in facts.file(node).enclosing(node) if isinstance(each, ast.Try | ast.If | ast.IfExp)
+        parent
+        for parent, _ in facts.file(node).enclosing(node)
+        if isinstance(parent, ast.Try | ast.If | ast.IfExp)
     )
-    parts = (facts.value(part) for each in choices for part in ast.walk(each))
+    parts = (facts.value(part) for choice in choices for part in ast.walk(choice))
     return any(
-        atom.name.startswith(("torch.amp", "torch.autocast")) for each in parts for atom in each.each(Foreign)
+        atom.name.startswith(("torch.amp", "torch.autocast")) for item in parts for atom in item.each(Foreign)
     )

@@ -23,7 +23,7 @@ import ast
 from collections.abc import Iterator
 
 from torchmod.analysis.conditions import cuda_switches, guards
-from torchmod.analysis.domain.values import Const, Device, DeviceOf, Plain
+from torchmod.analysis.domain.atoms import Const, Device, DeviceOf, Plain
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import argument, method_call, unpacks
 from torchmod.fixes import (
@@ -77,7 +77,7 @@ def _moved(call: ast.Call, receiver: ast.expr, facts: Facts) -> Fault:
     keywords: list[tuple[str, Code]] = [("non_blocking", (blocking,))] if blocking else []
     if not guard and facts.moves.needs_copy(call, receiver):
         keywords.append(("copy", ("True",)))
-    drop = tuple(each for each in (index, blocking) if each)
+    drop = tuple(given for given in (index, blocking) if given)
     edits: list[Edit] = [
         EditCall(call, method="to", drop=drop, first=(device,), keywords=tuple(keywords), rename=NON_BLOCKING)
     ]
@@ -96,7 +96,7 @@ def _doubt(call: ast.Call, receiver: ast.expr, facts: Facts) -> str | None:
     if possible := facts.moves.own_cuda(receiver)[1]:
         return f"this may be a `{possible[0].name}`, which has its own `cuda()`"
     tensor, targets = facts.value(receiver).tensor, getattr(facts.parent(call), "targets", ())
-    is_stored = any(isinstance(each, ast.Attribute) for each in targets)
+    is_stored = any(isinstance(target, ast.Attribute) for target in targets)
     if tensor and "parameter" in tensor.roles and is_stored and not facts.lost_leaf(call):
         return "on CUDA the result is no longer a `Parameter`, so move the data first, or just the module"
     return None
@@ -112,7 +112,7 @@ def _async(call: ast.Call) -> Fault:
 def _device(call: ast.Call, index: ast.expr | None, facts: Facts) -> tuple[Code, bool]:
     """The argument for `.to()`, and whether it surely means what the argument of `.cuda()` did."""
     held = facts.value(index)
-    numbers = [each.value for each in held.only(Const)] if isinstance(index, ast.Constant) else []
+    numbers = [const.value for const in held.only(Const)] if isinstance(index, ast.Constant) else []
     if index is None or numbers == [None] or (numbers == [0] and not facts.devices.is_selected):
         return (facts.moves.device(call),), True
     if numbers and isinstance(numbers[0], int):
@@ -125,7 +125,7 @@ def _device(call: ast.Call, index: ast.expr | None, facts: Facts) -> tuple[Code,
         return (index,), True
     tests = (part for test, _ in cuda_switches.conditions(facts, call) for part in ast.walk(test))
     is_tested = any(
-        isinstance(each, ast.Compare) and ast.dump(each.left) == ast.dump(index) for each in tests
+        isinstance(test, ast.Compare) and ast.dump(test.left) == ast.dump(index) for test in tests
     )
     if held.is_a(Plain.INT) or is_tested or not held.without(*held.each(Device), *held.each(DeviceOf)):
         return (index, *OR_CPU), True

@@ -19,8 +19,8 @@ import ast
 from collections.abc import Iterator
 
 from torchmod.analysis.conditions import device_branches
+from torchmod.analysis.domain.atoms import Flag
 from torchmod.analysis.domain.queries import AVAILABLE
-from torchmod.analysis.domain.values import Flag
 from torchmod.analysis.facts import Facts
 from torchmod.fixes import Available, Change, Code, Edit, Fault, Fix, Insert, Remove, Replace
 from torchmod.rules.registry import rule
@@ -45,7 +45,11 @@ def cuda_flag(node: ast.expr | ast.If | ast.Assert, facts: Facts) -> Iterator[Fa
     elif isinstance(node, ast.Attribute) and _is_never_called(node, facts):
         # A test that decides anything but the device would take another branch on the CPU.
         choice = next(
-            (each for each in facts.file(node).ancestors(node) if isinstance(each, device_branches.Choice)),
+            (
+                parent
+                for parent in facts.file(node).ancestors(node)
+                if isinstance(parent, device_branches.Choice)
+            ),
             None,
         )
         safe = choice is not None and facts.availability.cuda_side(choice) is not None
@@ -74,7 +78,7 @@ def _refusal(statement: ast.If | ast.Assert, facts: Facts) -> Fault | None:
     test, message = statement.test, "the program stops here when there is no GPU"
     is_negated = isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not)
     asked = facts.value(test.operand if isinstance(test, ast.UnaryOp) and is_negated else test)
-    if asked != AVAILABLE and not any(each.checked and each.default for each in asked.only(Flag)):
+    if asked != AVAILABLE and not any(flag.checked and flag.default for flag in asked.only(Flag)):
         return None
     if not facts.availability.stops_everything(statement):
         return None
@@ -95,4 +99,6 @@ def _refusal(statement: ast.If | ast.Assert, facts: Facts) -> Fault | None:
 def _stops(block: list[ast.stmt], facts: Facts) -> bool:
     *before, last = block
     is_exit = isinstance(last, ast.Raise) or facts.callee(getattr(last, "value", None)) in _EXITS
-    return is_exit and all(device_branches.is_message(facts, getattr(each, "value", each)) for each in before)
+    return is_exit and all(
+        device_branches.is_message(facts, getattr(statement, "value", statement)) for statement in before
+    )

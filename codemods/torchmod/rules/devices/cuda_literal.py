@@ -21,7 +21,7 @@ import ast
 from collections.abc import Iterator
 
 from torchmod.analysis.devices.literals import calls_with_device, device_argument, whole
-from torchmod.analysis.domain.values import Device, Object, Plain
+from torchmod.analysis.domain.atoms import Device, Object, Plain
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import Scope, method_call
 from torchmod.fixes import (
@@ -132,7 +132,7 @@ def _doubt(name: ast.expr, facts: Facts) -> str | None:
     file = facts.file(name)
     if facts.devices.definitions.is_too_early(name):
         return "a check here would come before the GPU is selected, or before a fork"
-    signature = next((each for each in file.ancestors(name) if isinstance(each, ast.arguments)), None)
+    signature = next((parent for parent in file.ancestors(name) if isinstance(parent, ast.arguments)), None)
     function = file.scopes[file.parents[signature]] if signature else None
     if function and (facts.is_open(function) or not _is_left_out(function, facts)):
         return "callers outside the project may count on this default"

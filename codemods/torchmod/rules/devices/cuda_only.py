@@ -15,7 +15,7 @@ import ast
 from collections.abc import Iterator
 
 from torchmod.analysis.devices.assignments import option
-from torchmod.analysis.domain.values import Foreign
+from torchmod.analysis.domain.atoms import Foreign
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import argument
 from torchmod.fixes import Fault
@@ -50,11 +50,11 @@ def cuda_only(node: ast.Import | ast.ImportFrom | ast.Call, facts: Facts) -> Ite
 
 
 def _of_import(node: ast.Import | ast.ImportFrom, facts: Facts) -> str | None:
-    if any(isinstance(each, ast.Try) for each, _ in facts.file(node).enclosing(node)):
+    if any(isinstance(parent, ast.Try) for parent, _ in facts.file(node).enclosing(node)):
         return None
     module = getattr(node, "module", None)
-    names = [f"{module}.{each.name}." if module else f"{each.name}." for each in node.names]
-    is_foreign = node.names[0].name == "*" or any(facts.value(each).only(Foreign) for each in node.names)
+    names = [f"{module}.{alias.name}." if module else f"{alias.name}." for alias in node.names]
+    is_foreign = node.names[0].name == "*" or any(facts.value(alias).only(Foreign) for alias in node.names)
     found = (text for package, text in _PACKAGES.items() for name in names if name.startswith(f"{package}."))
     return next(found, None) if is_foreign and not getattr(node, "level", 0) else None
 
@@ -69,8 +69,8 @@ def _of_call(call: ast.Call, facts: Facts) -> str | None:
     if callee == "torch.nn.DistributedDataParallel" and isinstance(argument(call, 1, "device_ids"), ast.List):
         return "`device_ids` needs a GPU; pass None where there is none"
     if callee in _BUILDERS:
-        texts = (str(each.value) for each in ast.walk(call) if isinstance(each, ast.Constant))
-        has_kernels = argument(call, None, "cuda_sources") or any(each.endswith(".cu") for each in texts)
+        texts = (str(part.value) for part in ast.walk(call) if isinstance(part, ast.Constant))
+        has_kernels = argument(call, None, "cuda_sources") or any(name.endswith(".cu") for name in texts)
         return _EXTENSION if has_kernels else None
     if callee.startswith("torch.cuda.sparse."):
         return "this sparse type needs a GPU; use `torch.sparse_coo_tensor` with `device=`"

@@ -18,7 +18,7 @@ from collections.abc import Iterator
 
 from torchmod.analysis import torch_api
 from torchmod.analysis.conditions import device_branches
-from torchmod.analysis.domain.values import DeviceOf
+from torchmod.analysis.domain.atoms import DeviceOf
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import argument, dotted, method_call
 from torchmod.fixes import (
@@ -52,11 +52,7 @@ def cuda_runtime(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     name = callee.removeprefix("torch.cuda.") if callee.startswith("torch.cuda.") else ""
     if not (name in _RAISING or (pinned and facts.value(pinned).is_tensor)):
         return
-    if (
-        facts.availability.is_for_cuda_alone(call)
-        or _takes_host(call, name, facts)
-        or _is_inside(call, facts)
-    ):
+    if facts.availability.is_for_cuda_alone(call) or _takes_cpu(call, name, facts) or _is_inside(call, facts):
         return
     message = f"`{name or 'pin_memory'}()` raises without a GPU"
     if edit := _edit(call, name, pinned, facts):
@@ -65,7 +61,7 @@ def cuda_runtime(call: ast.Call, facts: Facts) -> Iterator[Fault]:
         yield Fault(call, f"{message}; use it only if `torch.cuda.is_available()`")
 
 
-def _takes_host(call: ast.Call, name: str, facts: Facts) -> bool:
+def _takes_cpu(call: ast.Call, name: str, facts: Facts) -> bool:
     """A negative index selects nothing, and that is what a host tensor's `get_device()` gives."""
     given = argument(call, 0, "device")
     if name not in ("device", "set_device") or given is None:
@@ -76,9 +72,9 @@ def _takes_host(call: ast.Call, name: str, facts: Facts) -> bool:
 
 def _is_inside(call: ast.Call, facts: Facts) -> bool:
     """Whether it is an argument of another such call, whose fix then covers it."""
-    outer = (facts.callee(each) for each, _ in facts.file(call).enclosing(call))
+    outer = (facts.callee(parent) for parent, _ in facts.file(call).enclosing(call))
     return any(
-        each.removeprefix("torch.cuda.") in _RAISING and each.startswith("torch.cuda.") for each in outer
+        name.removeprefix("torch.cuda.") in _RAISING and name.startswith("torch.cuda.") for name in outer
     )
 
 
@@ -89,7 +85,7 @@ def _edit(call: ast.Call, name: str, pinned: ast.expr | None, facts: Facts) -> E
         return guarded
     otherwise: Code = (Text("cpu"),)
     if pinned:
-        if isinstance(parent, ast.Assign) and [dotted(each) for each in parent.targets] == [
+        if isinstance(parent, ast.Assign) and [dotted(target) for target in parent.targets] == [
             dotted(pinned) or ""
         ]:
             return guarded
@@ -117,7 +113,7 @@ def _edit(call: ast.Call, name: str, pinned: ast.expr | None, facts: Facts) -> E
 
 def _only_prints(call: ast.expr, facts: Facts) -> bool:
     """Whether it is a message about the GPU, in which nothing else happens."""
-    inner = (each for each in ast.walk(call) if isinstance(each, ast.Call) and each is not call)
+    inner = (part for part in ast.walk(call) if isinstance(part, ast.Call) and part is not call)
     plain = ("torch.cuda.", "builtins.str", "builtins.round", "builtins.int")
-    is_plain = (facts.callee(each).startswith(plain) or method_call(each, "format") for each in inner)
+    is_plain = (facts.callee(other).startswith(plain) or method_call(other, "format") for other in inner)
     return device_branches.is_message(facts, call) and all(is_plain)

@@ -46,13 +46,13 @@ def default_tensor_type(call: ast.Call, facts: Facts) -> Iterator[Fault]:
 def _shuffles(loader: ast.Call) -> bool:
     shuffle = argument(loader, 2, "shuffle")
     is_off = shuffle is None or (isinstance(shuffle, ast.Constant) and not shuffle.value)
-    return not is_off and all(each.arg != "generator" for each in loader.keywords)
+    return not is_off and all(keyword.arg != "generator" for keyword in loader.keywords)
 
 
 def _setter(call: ast.Call, facts: Facts) -> Fault:
     statement = facts.parent(call)
     types, on_cuda = default_types.requested(facts, call), default_types.cuda_defaults(facts)
-    dtypes = {torch_api.TENSOR_TYPES[each.name] for each in types}
+    dtypes = {torch_api.TENSOR_TYPES[legacy.name] for legacy in types}
     message = "this default needs a GPU" if call in on_cuda else "`set_default_tensor_type` is deprecated"
     device: Code | None = (Text("cpu"),)
     if call in on_cuda:
@@ -67,7 +67,7 @@ def _setter(call: ast.Call, facts: Facts) -> Fault:
         return Fault(
             call, f"{message}; use `torch.set_default_device` and `torch.set_default_dtype`", group=group
         )
-    dtype, given = Torch(dtypes.pop()), (*call.args, *(each.value for each in call.keywords))
+    dtype, given = Torch(dtypes.pop()), (*call.args, *(keyword.value for keyword in call.keywords))
     setter, new = ("set_default_device", device) if on_cuda else ("set_default_dtype", (dtype,))
     edits: list[Edit] = [EditCall(call, function=(Torch(setter),), drop=given, first=(new,))]
     if on_cuda and _changes_dtype(facts):
@@ -82,8 +82,8 @@ def _changes_dtype(facts: Facts) -> bool:
     calls = facts.evidence.foreign_calls
     types = (
         t
-        for each in calls[_SETTER]
-        if isinstance(each, ast.Call)
-        for t in default_types.requested(facts, each)
+        for call in calls[_SETTER]
+        if isinstance(call, ast.Call)
+        for t in default_types.requested(facts, call)
     )
-    return "torch.set_default_dtype" in calls or any(each.name != "FloatTensor" for each in types)
+    return "torch.set_default_dtype" in calls or any(legacy.name != "FloatTensor" for legacy in types)

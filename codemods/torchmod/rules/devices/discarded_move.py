@@ -17,7 +17,7 @@ For libtorch C++, see `docs/cpp.md`.
 import ast
 from collections.abc import Iterator
 
-from torchmod.analysis.domain.values import Object, Unknown
+from torchmod.analysis.domain.atoms import Object, Unknown
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import bare_calls, method_call, start
 from torchmod.fixes import Fault, Fix, Rebind
@@ -29,22 +29,25 @@ _MESSAGE = "the moved copy is thrown away"
 @rule(ast.Expr)
 def discarded_move(statement: ast.Expr, facts: Facts) -> Iterator[Fault]:
     calls = bare_calls(statement)
-    moves = [(move, each) for move in calls if (each := method_call(move, "cuda", "cpu", "to"))]
-    lost = [(move, each) for move, each in moves if facts.value(move).is_tensor or _may_be_batch(each, facts)]
+    moves = [(move, receiver) for move in calls if (receiver := method_call(move, "cuda", "cpu", "to"))]
+    lost = [(move, node) for move, node in moves if facts.value(move).is_tensor or _may_be_batch(node, facts)]
     if not lost:
         return
     first = lost[0][0]
-    obstacles = (_obstacle(move, each, facts) for move, each in moves)
+    obstacles = (_obstacle(move, node, facts) for move, node in moves)
     if obstacle := next(filter(None, obstacles), "assign its result" if len(moves) < len(calls) else None):
         yield Fault(first, f"{_MESSAGE}; {obstacle}")
         return
-    edit = Rebind(statement, tuple(each for _, each in moves))
-    safe = all(_is_harmless(move, each, facts) for move, each in lost)
+    edit = Rebind(statement, tuple(move for _, move in moves))
+    safe = all(_is_harmless(move, node, facts) for move, node in lost)
     yield Fault(
         first,
         _MESSAGE,
         Fix(
-            (edit,), safe=safe, group=facts.strays.groups.find(first), on_device=not method_call(first, "cpu")
+            (edit,),
+            safe=safe,
+            group=facts.mismatches.groups.find(first),
+            on_device=not method_call(first, "cpu"),
         ),
     )
 
@@ -55,7 +58,7 @@ def _is_harmless(move: ast.expr, receiver: ast.expr, facts: Facts) -> bool:
     shared = facts.aliasing.is_changed(receiver, "write", "reshape") and facts.aliasing.has_other_holder(
         receiver
     )
-    return move in facts.strays.rebinds and not casts and not shared
+    return move in facts.mismatches.rebinds and not casts and not shared
 
 
 def _may_be_batch(receiver: ast.expr, facts: Facts) -> bool:
@@ -64,25 +67,25 @@ def _may_be_batch(receiver: ast.expr, facts: Facts) -> bool:
         return False
     scope, file = facts.scope(receiver), facts.file(receiver)
     bindings = scope.bindings.get(receiver.id, [])
-    later = [each for each in scope.reads[receiver.id] if start(each) > start(receiver)]
-    is_passed = all(each in getattr(facts.parent(each), "args", ()) for each in later)
+    later = [read for read in scope.reads[receiver.id] if start(read) > start(receiver)]
+    is_passed = all(name in getattr(facts.parent(name), "args", ()) for name in later)
     # What is handed first to a model that came in as an argument too is its input.
     callees = [
-        getattr(facts.parent(each), "func", None)
-        for each in later
-        if [each] == getattr(facts.parent(each), "args", [])[:1]
+        getattr(facts.parent(name), "func", None)
+        for name in later
+        if [name] == getattr(facts.parent(name), "args", [])[:1]
     ]
-    names = [each.arg for each in scope.parameters]
+    names = [parameter.arg for parameter in scope.parameters]
     if (
         is_passed
         and receiver.id in names
-        and any(isinstance(each, ast.Name) and each.id in names for each in callees)
+        and any(isinstance(node, ast.Name) and node.id in names for node in callees)
     ):
         return True
     return (
         bool(later and bindings)
         and is_passed
-        and all(isinstance(file.statement(each), ast.For) for each in bindings)
+        and all(isinstance(file.statement(binding), ast.For) for binding in bindings)
     )
 
 
@@ -92,8 +95,8 @@ def _obstacle(move: ast.expr, receiver: ast.expr, facts: Facts) -> str | None:
         return "a moved copy is not trained, so make the tensor on the device or move its module"
     if isinstance(receiver, ast.Attribute) and facts.value(receiver.value).only(Object):
         is_property = any(
-            facts.classes.definer(each.cls, receiver.attr)
-            for each in facts.value(receiver.value).each(Object)
+            facts.classes.definer(instance.cls, receiver.attr)
+            for instance in facts.value(receiver.value).each(Object)
         )
         return "assign the result where the value is stored" if is_property else None
     if not isinstance(receiver, ast.Name):
@@ -101,8 +104,8 @@ def _obstacle(move: ast.expr, receiver: ast.expr, facts: Facts) -> str | None:
     if receiver.id not in scope.bindings and receiver.id not in scope.declared:
         return f"`{receiver.id}` belongs to an outer scope, so assign the result there"
     is_own = any(
-        isinstance(scope.file.statement(each), ast.Assign | ast.AnnAssign)
-        for each in scope.bindings.get(receiver.id, [])
+        isinstance(scope.file.statement(binding), ast.Assign | ast.AnnAssign)
+        for binding in scope.bindings.get(receiver.id, [])
     )
     if not is_own and receiver.id not in scope.declared and not facts.aliasing.is_read_later(receiver):
         return f"nothing here reads `{receiver.id}` again, so assign the result where the tensor is stored"

@@ -17,7 +17,7 @@ things.
 import ast
 from collections.abc import Iterator
 
-from torchmod.analysis.domain.values import Container, Unknown
+from torchmod.analysis.domain.atoms import Container, Unknown
 from torchmod.analysis.facts import Facts
 from torchmod.fixes import Change, Fault, Fix, Replace, append
 from torchmod.rules.registry import rule
@@ -26,13 +26,13 @@ from . import _cpu_uses
 _MESSAGE = "this may be on a device, and is used where only the host will do"
 
 
-@rule(among=lambda facts: facts.evidence.host_uses)
+@rule(among=lambda facts: facts.evidence.cpu_uses)
 def host_conversion(node: ast.expr, facts: Facts) -> Iterator[Fault]:
-    if not (held := _cpu_uses.on_device(facts, facts.strays.placement, node)):
+    if not (held := _cpu_uses.on_device(facts, facts.mismatches.placement, node)):
         return
     whole = facts.value(node).present
-    is_receiver = facts.evidence.host_uses[node] == "method" and not whole.without(*whole.each(Unknown)).atoms
-    is_list = whole.only(Container) and all(each.kind == "list" for each in whole.each(Container))
+    is_receiver = facts.evidence.cpu_uses[node] == "method" and not whole.without(*whole.each(Unknown)).atoms
+    is_list = whole.only(Container) and all(container.kind == "list" for container in whole.each(Container))
     if is_receiver and _is_written(facts.parent(facts.parent(node)), facts):
         yield Fault(node, f"{_MESSAGE}; a write to a host copy would be lost, so write to the tensor itself")
     elif whole.is_tensor or is_receiver:

@@ -31,7 +31,7 @@ def load_location(call: ast.Call, facts: Facts) -> Iterator[Fault]:
         return
     loaded, is_current = _checkpoints.describe(facts, call), argument(call, None, "weights_only")
     # Code that knows `weights_only` was written with `map_location` in mind, unless it plainly loads weights.
-    may_be_cuda = loaded.has_state or not (loaded.is_host_data or is_current)
+    may_be_cuda = loaded.has_state or not (loaded.is_cpu_data or is_current)
     if may_be_cuda and not argument(call, 1, "map_location") and not facts.availability.is_conditional(call):
         place: Code = (Text("cpu"),) if loaded.only_state else ("None if ", *HAS_CUDA, " else ", Text("cpu"))
         edit = EditCall(call, keywords=(("map_location", place),))

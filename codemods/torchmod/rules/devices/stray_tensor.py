@@ -25,22 +25,29 @@ from torchmod.rules.registry import rule
 _MESSAGE = "this host tensor meets one that may be on another device"
 
 
-@rule(among=lambda facts: [*facts.strays.operands, *facts.strays.sites, *facts.strays.stuck])
+@rule(among=lambda facts: [*facts.mismatches.operands, *facts.mismatches.sites, *facts.mismatches.unfixable])
 def stray_tensor(node: ast.expr, facts: Facts) -> Iterator[Fault]:
-    strays = facts.strays
-    kind, made = facts.evidence.sites.get(node), strays.sites.get(node)
+    mismatches = facts.mismatches
+    kind, made = facts.evidence.sites.get(node), mismatches.sites.get(node)
     # Constructors and casts have rules of their own.
-    if anchor := strays.operands.get(node) or (made if kind in ("factory", "random", "array") else None):
-        edit: Edit = append(node, ".to(", anchor.device, ")")
-        if anchor is made and kind != "array" and isinstance(node, ast.Call) and not _is_tied_to_host(node):
-            edit = EditCall(node, keywords=(("device", (anchor.device,)),))
-        yield Fault(node, _MESSAGE, Fix((edit,), group=strays.groups.find(node), on_device=True))
-    elif contact := strays.stuck.get(node):
-        where = contact.scope.file.where(contact.node)
-        where += "" if contact.scope.file is facts.file(node) else f" of {contact.scope.file.path.name}"
+    if destination := mismatches.operands.get(node) or (
+        made if kind in ("factory", "random", "array") else None
+    ):
+        edit: Edit = append(node, ".to(", destination.device, ")")
+        if (
+            destination is made
+            and kind != "array"
+            and isinstance(node, ast.Call)
+            and not _is_tied_to_cpu(node)
+        ):
+            edit = EditCall(node, keywords=(("device", (destination.device,)),))
+        yield Fault(node, _MESSAGE, Fix((edit,), group=mismatches.groups.find(node), on_device=True))
+    elif constraint := mismatches.unfixable.get(node):
+        where = constraint.scope.file.where(constraint.node)
+        where += "" if constraint.scope.file is facts.file(node) else f" of {constraint.scope.file.path.name}"
         message = f"this host tensor meets a device tensor on {where}; move it there with `.to()`"
-        yield Fault(node, message, group=strays.groups.find(node))
+        yield Fault(node, message, group=mismatches.groups.find(node))
 
 
-def _is_tied_to_host(call: ast.Call) -> bool:
+def _is_tied_to_cpu(call: ast.Call) -> bool:
     return any(keyword.arg in ("device", "generator", "pin_memory") for keyword in call.keywords)

@@ -15,8 +15,8 @@ import ast
 from collections.abc import Iterator
 
 from torchmod.analysis import torch_api
+from torchmod.analysis.domain.atoms import TensorType
 from torchmod.analysis.domain.queries import tensor_types
-from torchmod.analysis.domain.values import TensorType
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import argument, method_call
 from torchmod.fixes import NON_BLOCKING, Code, EditCall, Fault, Fix, Torch, device_code
@@ -31,18 +31,22 @@ def typed_cast(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     if not receiver or not named or call not in facts.evidence.move_sources:
         return
     types = tensor_types(facts.value(named), named)
-    on_cuda = any(each.cuda for each in types or facts.value(named).each(TensorType))
-    anchor, stays = facts.strays.sites.get(call), call in facts.strays.casts
-    if not (on_cuda or anchor or stays):
+    on_cuda = any(legacy.cuda for legacy in types or facts.value(named).each(TensorType))
+    destination, stays = facts.mismatches.sites.get(call), call in facts.mismatches.casts
+    if not (on_cuda or destination or stays):
         return
     message = (
         "this cast needs a GPU"
         if on_cuda
         else "this cast also moves to the host, away from what the result meets"
     )
-    dtypes = {torch_api.TENSOR_TYPES[each.name] for each in types}
+    dtypes = {torch_api.TENSOR_TYPES[legacy.name] for legacy in types}
     device = (
-        anchor.device if anchor else facts.moves.device_of_type(call, types) if on_cuda and types else None
+        destination.device
+        if destination
+        else facts.moves.device_of_type(call, types)
+        if on_cuda and types
+        else None
     )
     if len(dtypes) != 1 or len(call.args) > 1 or (device is None and (call.keywords or not stays)):
         yield Fault(call, f"{message}; use `.to(device, dtype)`")
@@ -61,4 +65,4 @@ def typed_cast(call: ast.Call, facts: Facts) -> Iterator[Fault]:
             keywords=keywords,
             rename=NON_BLOCKING,
         )
-    yield Fault(call, message, Fix((edit,), group=facts.strays.groups.find(call), on_device=True))
+    yield Fault(call, message, Fix((edit,), group=facts.mismatches.groups.find(call), on_device=True))

@@ -24,8 +24,8 @@ from typing import Literal
 from torchmod.analysis import torch_api
 from torchmod.analysis.conditions import guards
 from torchmod.analysis.devices import default_types
+from torchmod.analysis.domain.atoms import Array, Plain, TensorType
 from torchmod.analysis.domain.queries import tensor_types
-from torchmod.analysis.domain.values import Array, Plain, TensorType
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import argument, method_call
 from torchmod.fixes import (
@@ -48,13 +48,13 @@ def typed_constructor(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     callee = facts.value(call.func).present
     types = tensor_types(callee, call) if callee.each(TensorType) else []
     if not types and not callee.is_foreign("torch.Tensor"):
-        if any(each.cuda for each in callee.each(TensorType)):
+        if any(legacy.cuda for legacy in callee.each(TensorType)):
             yield Fault(
                 call, "this may be a CUDA tensor type; use a factory such as `torch.zeros` with `device=`"
             )
         return
     by_default = not types and default_types.cuda_defaults(facts)
-    on_cuda = any(each.cuda for each in types) or bool(by_default)
+    on_cuda = any(legacy.cuda for legacy in types) or bool(by_default)
     filled = _fill(call, facts)
     move = _move(filled or call, facts) if not on_cuda and _kind(call, facts) else None
     given = argument(call, None, "device")
@@ -68,15 +68,15 @@ def typed_constructor(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     elif on_cuda or move:
         found = facts.moves.device(move) if move else facts.moves.device_of_type(call, types)
         device = device_code(found) if found else None
-    elif anchor := facts.strays.sites.get(call):
-        device = (anchor.device,)
+    elif destination := facts.mismatches.sites.get(call):
+        device = (destination.device,)
     else:
         return
     message = (
         "this constructor needs a GPU" if on_cuda else "this constructor makes its tensor on the host only"
     )
-    names = {each.name for each in types} or {"Tensor"}
-    group = by_default[0] if by_default else facts.strays.groups.find(call)
+    names = {legacy.name for legacy in types} or {"Tensor"}
+    group = by_default[0] if by_default else facts.mismatches.groups.find(call)
     if device is None or len(names) > 1 or any(keyword.arg != "device" for keyword in call.keywords):
         yield Fault(
             call,
@@ -133,8 +133,8 @@ def _edits(
     if kind is None:
         if facts.value(call.args[0]).is_tensor and not isinstance(call.args[0], ast.Starred):
             return [Replace(call, (call.args[0], ".to(", *device, ")"))]
-        host = EditCall(call, function=(Torch(name),) if on_cuda else None, drop=drop)
-        return [host, append(call, ".to(", *device, ")")]
+        cpu = EditCall(call, function=(Torch(name),) if on_cuda else None, drop=drop)
+        return [cpu, append(call, ".to(", *device, ")")]
     if name == "Tensor" and facts.index.sets_default_dtype:
         dtype = (Torch("get_default_dtype"), "()")
     typed, placed = ("dtype", dtype), [("device", device)] if device else []
@@ -177,7 +177,7 @@ def _shape(call: ast.Call, facts: Facts) -> Code:
             return ("(", only, ",)")
     parts = [
         part
-        for each in call.args
-        for part in (", ", *(("*", each.value) if isinstance(each, ast.Starred) else (each,)))
+        for arg in call.args
+        for part in (", ", *(("*", arg.value) if isinstance(arg, ast.Starred) else (arg,)))
     ]
     return ("(", *parts[1:], ")") if parts else ("(0,)",)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from torchmod.analysis import torch_api
 from torchmod.analysis.devices.assignments import readers
-from torchmod.analysis.domain.values import DType, Foreign
+from torchmod.analysis.domain.atoms import DType, Foreign
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import argument, dotted
 
@@ -27,17 +27,17 @@ def dtypes(facts: Facts, node: ast.expr) -> frozenset[DType]:
 def is_counted(facts: Facts, total: ast.BinOp) -> bool:
     """Whether two bools are added, and the sum is compared with a number that only counting reaches."""
     if not isinstance(total.op, ast.Add) or any(
-        dtypes(facts, each) != {"bool"} for each in (total.left, total.right)
+        dtypes(facts, node) != {"bool"} for node in (total.left, total.right)
     ):
         return False
     parents = facts.file(total).parents
     targets = getattr(parents[total], "targets", ())
-    uses = [total, *(each for target in targets if dotted(target) for each in readers(facts, target))]
+    uses = [total, *(read for target in targets if dotted(target) for read in readers(facts, target))]
     tests = (
-        parents[parents[each]] if isinstance(parents[each], ast.Attribute) else parents[each] for each in uses
+        parents[parents[use]] if isinstance(parents[use], ast.Attribute) else parents[use] for use in uses
     )
     return any(
-        re.search(r"(== 2|>= 2|> 1|\.eq\(2\)|\.ge\(2\)|\.gt\(1\))$", ast.unparse(each)) for each in tests
+        re.search(r"(== 2|>= 2|> 1|\.eq\(2\)|\.ge\(2\)|\.gt\(1\))$", ast.unparse(test)) for test in tests
     )
 
 
@@ -48,8 +48,8 @@ def find_masks(facts: Facts) -> set[ast.expr]:
         kinds = dtypes(facts, mask)
         if "uint8" not in kinds or (takes_others and not kinds <= {"uint8", "bool"}):
             continue
-        makers = [each for each in facts.aliasing.makers(mask) if isinstance(each, ast.UnaryOp)]
-        inverted = [each.operand for each in makers if "uint8" in dtypes(facts, each.operand)]
+        makers = [storage for storage in facts.aliasing.makers(mask) if isinstance(storage, ast.UnaryOp)]
+        inverted = [inversion.operand for inversion in makers if "uint8" in dtypes(facts, inversion.operand)]
         found.update(inverted)
         if not inverted or not facts.value(mask).tensor.storage <= set(makers):  # type: ignore[union-attr]
             found.add(mask)
@@ -63,7 +63,7 @@ def _uses(facts: Facts) -> Iterator[tuple[ast.expr, bool]]:
     for call in dict.fromkeys(
         [*facts.index.calls_named(*operations), *functions, *facts.index.calls_with(*_KEYWORDS)]
     ):
-        names = [each.name for each in facts.value(call.func).only(Foreign)]
+        names = [atom.name for atom in facts.value(call.func).only(Foreign)]
         name = names[0].removeprefix("torch.") if names else getattr(call.func, "attr", "")
         position = torch_api.MASK_ARGUMENT.get(name.removesuffix("_"))
         if position is not None and not facts.callees(call):
@@ -72,7 +72,7 @@ def _uses(facts: Facts) -> Iterator[tuple[ast.expr, bool]]:
             is_search = name == "where" and len(call.args) + len(call.keywords) < 2
             yield from [(given, False)] if given and not is_search else []
         elif not facts.callees(call):
-            yield from ((each.value, True) for each in call.keywords if each.arg in _KEYWORDS)
+            yield from ((keyword.value, True) for keyword in call.keywords if keyword.arg in _KEYWORDS)
     for node in facts.all(ast.Subscript):
         if facts.value(node.value).tensor:
-            yield from ((each, True) for each in getattr(node.slice, "elts", [node.slice]))
+            yield from ((part, True) for part in getattr(node.slice, "elts", [node.slice]))

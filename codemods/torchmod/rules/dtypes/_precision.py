@@ -3,17 +3,17 @@
 import ast
 from dataclasses import dataclass, field
 
-from torchmod.analysis.domain.values import Float64
+from torchmod.analysis.domain.atoms import Float64
 from torchmod.analysis.facts import Facts
-from torchmod.analysis.graphs.union_find import Partition
+from torchmod.analysis.graphs.union_find import UnionFind
 
 
 @dataclass
 class Casts:
     nodes: set[ast.expr] = field(default_factory=set)
     """Where the data enters torch, or, if it is also needed as it is, the operand itself."""
-    stuck: set[ast.expr] = field(default_factory=set)
-    groups: Partition[ast.AST] = field(default_factory=Partition)
+    unfixable: set[ast.expr] = field(default_factory=set)
+    groups: UnionFind[ast.AST] = field(default_factory=UnionFind)
 
 
 def find_casts(facts: Facts) -> Casts:
@@ -32,8 +32,8 @@ def find_casts(facts: Facts) -> Casts:
         return casts
     for use, wide in uses:
         # The first stands for the group, which it shares with a move of the same expression.
-        entries = sorted((each.entry for each in wide if each.entry), key=facts.position)
-        if all(each not in evidence.wanted_wide for each in wide) and all(
+        entries = sorted((dtype.entry for dtype in wide if dtype.entry), key=facts.position)
+        if all(dtype not in evidence.exact_dtypes for dtype in wide) and all(
             facts.file(e) in facts.editable for e in entries
         ):
             casts.nodes.update(entries)
@@ -44,5 +44,5 @@ def find_casts(facts: Facts) -> Casts:
         elif use.node:
             casts.nodes.add(use.node)
         elif use.crashes:
-            casts.stuck.update(entries)
+            casts.unfixable.update(entries)
     return casts

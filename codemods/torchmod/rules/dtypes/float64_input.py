@@ -15,7 +15,7 @@ A program that makes any module double or half, or changes the default dtype, is
 import ast
 from collections.abc import Iterator
 
-from torchmod.analysis.domain.values import Array
+from torchmod.analysis.domain.atoms import Array
 from torchmod.analysis.facts import Facts
 from torchmod.fixes import Fault, Fix, Text, append
 from torchmod.rules.registry import rule
@@ -24,7 +24,7 @@ from ._precision import find_casts
 _MESSAGE = "float64 data reaches float32 layers"
 
 
-@rule(among=lambda facts: facts.derived(find_casts).nodes | facts.derived(find_casts).stuck)
+@rule(among=lambda facts: facts.derived(find_casts).nodes | facts.derived(find_casts).unfixable)
 def float64_input(node: ast.expr, facts: Facts) -> Iterator[Fault]:
     held = facts.value(node).present
     if node in facts.derived(find_casts).nodes and (held.is_tensor or held.only(Array)):
@@ -32,5 +32,5 @@ def float64_input(node: ast.expr, facts: Facts) -> Iterator[Fault]:
         yield Fault(
             node, _MESSAGE, Fix((edit,), group=facts.derived(find_casts).groups.find(node), repairs=True)
         )
-    elif node in facts.derived(find_casts).nodes or node in facts.derived(find_casts).stuck:
+    elif node in facts.derived(find_casts).nodes or node in facts.derived(find_casts).unfixable:
         yield Fault(node, f"{_MESSAGE}; cast it to float32 before it does")

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from torchmod.analysis import torch_api
+from torchmod.analysis.domain.atoms import Const, Container, Object, Plain
 from torchmod.analysis.domain.evidence import AttributeStore
 from torchmod.analysis.domain.origins import Fixed, Given, Made, Moved
-from torchmod.analysis.domain.values import NONE_ATOM, NOTHING, Const, Container, Object, Plain
+from torchmod.analysis.domain.values import NONE_ATOM, NOTHING
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.placement.locations import Placement
 from torchmod.analysis.program.scopes import Scope, dotted, method_call, start
@@ -37,7 +38,7 @@ def plan_conversion(facts: Facts, placement: Placement, hidden: UnregisteredLaye
         return Conversion((), "it is not a plain list or dict of nothing but them", None)
     # A list from a helper is wrapped where it is stored; the helper may have other callers.
     is_own = facts.scope(held[0].site) is store.scope
-    nodes = [held[0].site if is_own else hidden.node, *(each.site for each, _ in found[1:])]
+    nodes = [held[0].site if is_own else hidden.node, *(container.site for container, _ in found[1:])]
     containers = tuple(
         (node, name) for node, (_, name) in zip(nodes, found, strict=True) if isinstance(node, ast.expr)
     )
@@ -58,15 +59,17 @@ def _containers(
     if items.tensor:
         is_plain = items.atoms or items.tensor.roles != {"parameter"}
         return None if is_plain else [(container, f"Parameter{container.kind.capitalize()}")]
-    nested = sorted(items.each(Container), key=lambda each: start(each.site))
-    inner = [_containers(facts, each, (*outer, container)) for each in nested]
+    nested = sorted(items.each(Container), key=lambda atom: start(atom.site))
+    inner = [_containers(facts, atom, (*outer, container)) for atom in nested]
     if items.without(
-        NONE_ATOM, *nested, *(each for each in items.each(Object) if facts.classes.layer(each.cls))
+        NONE_ATOM,
+        *nested,
+        *(instance for instance in items.each(Object) if facts.classes.layer(instance.cls)),
     ) or not all(inner):
         return None
     return [
         (container, f"Module{container.kind.capitalize()}"),
-        *(pair for each in inner for pair in each or ()),
+        *(pair for node in inner for pair in node or ()),
     ]
 
 
@@ -78,16 +81,16 @@ def _obstacles(facts: Facts, store: AttributeStore, found: list[tuple[Container,
         keys = facts.keys(container) if container.kind == "dict" else NOTHING
         if keys.numbers or keys.sequences:
             yield f"nn.{name} takes only strings as keys"
-        for key in sorted(str(each.value) for each in keys.each(Const)):
+        for key in sorted(str(const.value) for const in keys.each(Const)):
             if not key or "." in key or key in torch_api.MODULE_ATTRIBUTES | torch_api.DICT_METHODS:
                 yield f"nn.{name} does not accept the key {key!r}"
     scope = store.scope
-    calls = [each for each in scope.file.calls(scope) if method_call(each, "__init__")]
-    if scope.name == "__init__" and not any(start(each) < start(store.target) for each in calls):
+    calls = [call for call in scope.file.calls(scope) if method_call(call, "__init__")]
+    if scope.name == "__init__" and not any(start(call) < start(store.target) for call in calls):
         yield "it is assigned before the module's own `__init__` has run"
-    classes = {each.cls for each in store.owner.each(Object)}
+    classes = {instance.cls for instance in store.owner.each(Object)}
     others = [other for cls in classes for other in facts.stores_on(cls, store.target.attr)]
-    for other in sorted(others, key=lambda each: (each.scope.file.path, start(each.target))):
+    for other in sorted(others, key=lambda other: (other.scope.file.path, start(other.target))):
         if other.value.present and other.value != store.value and not _are_alternatives(store, other):
             yield f"{other.scope.file.where(other.target)} assigns something else to it"
     if scope.cls and facts.classes.definer(scope.cls, store.target.attr):
@@ -99,10 +102,10 @@ def _are_alternatives(first: AttributeStore, second: AttributeStore) -> bool:
     a, b = (
         {
             parent: child in parent.body
-            for parent, child in each.scope.file.enclosing(each.target)
+            for parent, child in store.scope.file.enclosing(store.target)
             if isinstance(parent, ast.If)
         }
-        for each in (first, second)
+        for store in (first, second)
     )
     return any(a[parent] != b[parent] for parent in a.keys() & b.keys())
 
@@ -111,31 +114,31 @@ def _doubts(
     facts: Facts, placement: Placement, hidden: UnregisteredLayers, found: list[tuple[Container, str]]
 ) -> Iterator[str]:
     evidence, scope, site = facts.evidence, hidden.store.scope, found[0][0].site
-    sites = {each.site for each in hidden.members}
-    stateful = [each for each in hidden.members if each.has_state]
+    sites = {member.site for member in hidden.members}
+    stateful = [member for member in hidden.members if member.has_state]
     if isinstance(site, ast.List) and len(site.elts) == 1 and not evidence.container_uses.get(site):
         yield "a list of one is the usual way to hide a layer on purpose"
-    if any(is_among(facts, each, evidence.registered) for each in stateful):
+    if any(is_among(facts, member, evidence.registered) for member in stateful):
         yield "some are registered already, and would be saved twice"
-    if any(is_among(facts, each, evidence.managed) for each in stateful):
+    if any(is_among(facts, member, evidence.managed) for member in stateful):
         yield "the program collects these parameters by hand, and may then get them twice"
     given = [evidence.value(parameter) for parameter in scope.parameters[1:]]
-    given += [facts.items(each) for held in given for each in held.each(Container)]
-    if any(each.site in sites for held in given for each in held.each(Object)):
+    given += [facts.items(container) for held in given for container in held.each(Container)]
+    if any(instance.site in sites for held in given for instance in held.each(Object)):
         yield "the layers come from the caller, who may own them"
-    classes = {each.cls for each in hidden.store.owner.each(Object)}
+    classes = {instance.cls for instance in hidden.store.owner.each(Object)}
     if not classes.isdisjoint(evidence.walked) or any(
         facts.classes.layer(cls) in torch_api.COLLECTIONS for cls in classes
     ):
         yield "the program goes through this module's children, and would meet the new one"
     if any(
         dotted(arg) == scope.positional[0].arg
-        for each in sites
-        if isinstance(each, ast.Call)
-        for arg in each.args
+        for node in sites
+        if isinstance(node, ast.Call)
+        for arg in node.args
     ):
         yield "the layers are given their parent, which would then own itself"
-    if _is_fed_from_host(facts, placement, hidden):
+    if _is_fed_from_cpu(facts, placement, hidden):
         yield "their input stays on the host, so they may be meant to"
     for container, name in found:
         if name == "ParameterDict":
@@ -144,19 +147,19 @@ def _doubts(
             yield f"its keys may not all be strings that nn.{name} accepts"
 
 
-def _is_fed_from_host(facts: Facts, placement: Placement, hidden: UnregisteredLayers) -> bool:
+def _is_fed_from_cpu(facts: Facts, placement: Placement, hidden: UnregisteredLayers) -> bool:
     """Whether a module that is moved calls these layers on tensors that are not."""
-    values, sites = facts.evidence.values, {each.site for each in hidden.members}
+    values, sites = facts.evidence.values, {member.site for member in hidden.members}
     file = hidden.store.scope.file
     name = hidden.store.target.attr
     for call in (call for site in sites for call in facts.calls_on(site)):
         scope = facts.scope(call)
         if scope.file is file and call.args and scope.cls and scope.positional and _loads(scope, name):
             fed = placement.ground(placement.terms(values.get(call.args[0], NOTHING).origins, scope))
-            is_host = any(isinstance(term, Made) or term is Fixed.HOST for term in fed)
+            is_cpu = any(isinstance(term, Made) or term is Fixed.CPU for term in fed)
             owner = placement.ground({Given(scope.positional[0])})
             if (
-                is_host
+                is_cpu
                 and not any(isinstance(t, Moved) for t in fed)
                 and any(isinstance(t, Moved) for t in owner)
             ):
@@ -166,11 +169,11 @@ def _is_fed_from_host(facts: Facts, placement: Placement, hidden: UnregisteredLa
 
 def _loads(scope: Scope, name: str) -> bool:
     return any(
-        isinstance(each, ast.Attribute)
-        and each.attr == name
-        and isinstance(each.ctx, ast.Load)
-        and scope.file.scope_of[each] is scope
-        for each in ast.walk(scope.node)
+        isinstance(part, ast.Attribute)
+        and part.attr == name
+        and isinstance(part.ctx, ast.Load)
+        and scope.file.scope_of[part] is scope
+        for part in ast.walk(scope.node)
     )
 
 
@@ -178,8 +181,12 @@ def _has_plain_keys(facts: Facts, container: Container) -> bool:
     values, site = facts.evidence.values, container.site
     if facts.keys(container).only(Const):
         return True
-    stores = (each for each in facts.file(site).all(ast.Subscript) if isinstance(each.ctx, ast.Store))
-    keys = [each.slice for each in stores if container in values.get(each.value, NOTHING).atoms]
+    stores = (
+        subscript for subscript in facts.file(site).all(ast.Subscript) if isinstance(subscript.ctx, ast.Store)
+    )
+    keys = [
+        subscript.slice for subscript in stores if container in values.get(subscript.value, NOTHING).atoms
+    ]
     keys += [site.key] if isinstance(site, ast.DictComp) else []
     return bool(keys) and all(
         values.get(key, NOTHING).is_a(Plain.TEXT) and _is_label(facts, key) for key in keys
@@ -190,7 +197,7 @@ def _is_label(facts: Facts, node: ast.expr) -> bool:
     """Whether a string is made of integers and of text without a dot, as in `"layer%d" % i`."""
     held = facts.evidence.value(node)
     if held.is_a(Plain.INT) or (
-        held.only(Const) and not any("." in str(each.value) for each in held.each(Const))
+        held.only(Const) and not any("." in str(const.value) for const in held.each(Const))
     ):
         return True
     match node:
@@ -204,4 +211,4 @@ def _is_label(facts: Facts, node: ast.expr) -> bool:
             parts = [text, *arguments]
         case _:
             return False
-    return all(_is_label(facts, each) for each in parts)
+    return all(_is_label(facts, part) for part in parts)

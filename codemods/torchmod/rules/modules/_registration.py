@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from torchmod.analysis import torch_api
+from torchmod.analysis.domain.atoms import Container, Object, Tuple
 from torchmod.analysis.domain.evidence import AttributeStore
-from torchmod.analysis.domain.values import Container, Object, Tuple, Value
+from torchmod.analysis.domain.values import Value
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import Scope, dotted
 
@@ -30,13 +31,13 @@ class UnregisteredLayers:
     members: frozenset[Member]
 
 
-def find_hidden(facts: Facts, store: AttributeStore) -> UnregisteredLayers | None:
+def find_unregistered(facts: Facts, store: AttributeStore) -> UnregisteredLayers | None:
     scope, own = store.scope, store.scope.self_parameter
     if not (own and scope.cls and facts.classes.layer(scope.cls) and dotted(store.target.value) == own.arg):
         return None
     members = frozenset(_members(facts, Value(frozenset(store.value.sequences)), set()))
     is_hidden = any(
-        each.has_state and not is_among(facts, each, facts.evidence.registered) for each in members
+        member.has_state and not is_among(facts, member, facts.evidence.registered) for member in members
     )
     return UnregisteredLayers(store, store.node, members) if is_hidden and store.node else None
 
@@ -60,6 +61,6 @@ def is_among(facts: Facts, member: Member, sites: set[ast.AST | None]) -> bool:
     if member.site is None or isinstance(member.site, ast.arg):
         return True
     found = [member.site]
-    for each in found:
-        found += [inner for inner in facts.evidence.renamed.get(each, ()) if inner not in found]
+    for node in found:
+        found += [inner for inner in facts.evidence.renamed.get(node, ()) if inner not in found]
     return not sites.isdisjoint(found)

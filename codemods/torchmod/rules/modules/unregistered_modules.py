@@ -26,7 +26,7 @@ from torchmod.analysis.facts import Facts
 from torchmod.fixes import Fault, Fix, Replace, Torch
 from torchmod.rules.registry import rule
 from ._conversion import plan_conversion
-from ._registration import find_hidden
+from ._registration import find_unregistered
 
 _EFFECT = (
     "Newly registered layers now train and add keys to state_dict(); "
@@ -36,18 +36,18 @@ _EFFECT = (
 
 @rule(among=lambda facts: facts.evidence.stores)
 def unregistered_modules(target: ast.Attribute, facts: Facts) -> Iterator[Fault]:
-    if not (hidden := find_hidden(facts, facts.evidence.stores[target])):
+    if not (hidden := find_unregistered(facts, facts.evidence.stores[target])):
         return
-    members = "parameters" if all(each.is_parameter for each in hidden.members) else "layers"
+    members = "parameters" if all(member.is_parameter for member in hidden.members) else "layers"
     message = f"`{target.attr}` hides its {members} from the module"
-    found = plan_conversion(facts, facts.strays.placement, hidden)
+    found = plan_conversion(facts, facts.mismatches.placement, hidden)
     if found.obstacle:
         yield Fault(hidden.node, f"{message}, and {found.obstacle}; register each with `setattr`")
         return
     node = found.containers[0][0]
     edits = tuple(
-        Replace(each, (Torch(f"nn.{cls}"), "(", *([] if _is_empty(each) else [each]), ")"))
-        for each, cls in found.containers
+        Replace(other, (Torch(f"nn.{cls}"), "(", *([] if _is_empty(other) else [other]), ")"))
+        for other, cls in found.containers
     )
     fix = Fix(edits, safe=not found.doubt, group=node, on_device=True, repairs=True, effect=_EFFECT)
     yield Fault(node, f"{message}, though {found.doubt}" if found.doubt else message, fix)

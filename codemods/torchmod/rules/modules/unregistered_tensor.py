@@ -19,13 +19,13 @@ from torchmod.fixes import Fault, Fix, Restate, Text
 from torchmod.rules.registry import rule
 
 
-@rule(among=lambda facts: facts.strays.buffers)
+@rule(among=lambda facts: facts.mismatches.buffers)
 def unregistered_tensor(statement: ast.Assign, facts: Facts) -> Iterator[Fault]:
-    if (site := facts.strays.buffers.get(statement)) and isinstance(
+    if (site := facts.mismatches.buffers.get(statement)) and isinstance(
         target := statement.targets[0], ast.Attribute
     ):
         edit = Restate(
             statement, (target.value, ".register_buffer(", Text(target.attr), ", "), (", persistent=False)",)
         )
-        fix = Fix((edit,), group=facts.strays.groups.find(site))
+        fix = Fix((edit,), group=facts.mismatches.groups.find(site))
         yield Fault(statement.value, f"`{target.attr}` does not move with its module", fix)

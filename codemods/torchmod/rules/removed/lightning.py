@@ -16,7 +16,7 @@ name is taken, nor for the outputs of several loaders.
 import ast
 from collections.abc import Iterator
 
-from torchmod.analysis.domain.values import Object
+from torchmod.analysis.domain.atoms import Object
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.placement import lightning_api
 from torchmod.analysis.program.scopes import Scope, argument, dotted, method_call
@@ -50,9 +50,9 @@ def _is_new_layer(move: ast.Call, layer: ast.expr, facts: Facts) -> bool:
     scope, statement = facts.scope(move), facts.parent(move)
     if scope.name != "__init__" or not scope.cls or not lightning_api.is_managed(facts, scope.cls):
         return False
-    if any(facts.value(each.func).each(Object) for each in scope.file.calls(scope)):
+    if any(facts.value(call.func).each(Object) for call in scope.file.calls(scope)):
         return False
-    owners = [dotted(getattr(each, "value", each)) for each in getattr(statement, "targets", ())]
+    owners = [dotted(getattr(target, "value", target)) for target in getattr(statement, "targets", ())]
     modules = facts.value(layer).only(Object)
     return (
         owners == [scope.positional[0].arg]
@@ -62,7 +62,7 @@ def _is_new_layer(move: ast.Call, layer: ast.expr, facts: Facts) -> bool:
 
 
 def _trainer(call: ast.Call, facts: Facts) -> Iterator[Fault]:
-    given = {each.arg: each.value for each in call.keywords if each.arg}
+    given = {keyword.arg: keyword.value for keyword in call.keywords if keyword.arg}
     renamed = tuple(
         (old, new) for old, new in lightning_api.RENAMED.items() if old in given and new not in given
     )
@@ -121,13 +121,13 @@ def _hook(node: ast.FunctionDef, hook: Scope, facts: Facts) -> Fault:
     is_called = bool(facts.index.loads_of(node.name))
     classes = facts.classes.mro(hook.cls) if hook.cls else []
     is_taken = any(
-        each.cls in classes or hook.cls in facts.classes.mro(each.cls)
+        scope.cls in classes or hook.cls in facts.classes.mro(scope.cls)
         for name in needed
-        for each in facts.index.methods.get(name, ())
-        if each.cls
+        for scope in facts.index.methods.get(name, ())
+        if scope.cls
     )
     has_loaders = any(
-        len(each.positional) > 3 for each in facts.index.methods.get(step, ()) if each.cls in classes
+        len(scope.positional) > 3 for scope in facts.index.methods.get(step, ()) if scope.cls in classes
     )
     if outputs is None or is_called or is_taken or (is_read and has_loaders):
         return Fault(node, f"{message}; keep what `{step}` returns in a list, and read that in `{new}`")
@@ -145,9 +145,11 @@ def _hook(node: ast.FunctionDef, hook: Scope, facts: Facts) -> Fault:
         )
         first = node.body[ast.get_docstring(node) is not None]
         edits += [
-            Insert(node, tuple((each,) for each in lines), gap=True),
+            Insert(node, tuple((name,) for name in lines), gap=True),
             Insert(first, ((f"{outputs} = {kept}",),)),
         ]
-    returns = any(each.value and facts.scope(each) is hook for each in hook.file.all(ast.Return))
+    returns = any(
+        statement.value and facts.scope(statement) is hook for statement in hook.file.all(ast.Return)
+    )
     fix = Fix(tuple(edits), repairs=True, effect=_RETURNED if returns else None)
     return Fault(node, message, fix, witness=node.body[-1])

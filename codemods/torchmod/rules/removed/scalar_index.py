@@ -14,8 +14,8 @@ import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
+from torchmod.analysis.domain.atoms import ANY_RANK, Unknown
 from torchmod.analysis.domain.queries import with_members
-from torchmod.analysis.domain.values import ANY_RANK, Unknown
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import dotted, method_call, start
 from torchmod.fixes import Fault, Fix, Replace
@@ -56,10 +56,10 @@ def _strip(node: ast.expr, facts: Facts) -> tuple[ast.expr, bool]:
 def _is_single(tensor: ast.expr, facts: Facts) -> bool:
     """Whether `backward()` is called on the same value of this variable, which needs one element."""
     scope, path = facts.scope(tensor), dotted(tensor)
-    for other in facts.evidence.single:
+    for other in facts.evidence.backward_roots:
         if path and facts.scope(other) is scope and dotted(other) == path:
             first, last = sorted([start(other), start(tensor)])
-            if not any(first < start(each) < last for each in scope.bindings.get(path, [])):
+            if not any(first < start(binding) < last for binding in scope.bindings.get(path, [])):
                 return True
     return False
 

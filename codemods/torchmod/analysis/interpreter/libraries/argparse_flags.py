@@ -3,26 +3,10 @@
 import ast
 from collections.abc import Sequence
 
+from torchmod.analysis.domain.atoms import Const, Device, Flag, Foreign, Object, Plain, Tuple
 from torchmod.analysis.domain.fast_records import replace
 from torchmod.analysis.domain.queries import NAMESPACE, as_flag
-from torchmod.analysis.domain.values import (
-    BOOL,
-    FLOAT,
-    INT,
-    NONE,
-    TEXT,
-    UNKNOWN,
-    Const,
-    Device,
-    Flag,
-    Foreign,
-    Object,
-    Plain,
-    Tuple,
-    Value,
-    constant,
-    value,
-)
+from torchmod.analysis.domain.values import BOOL, FLOAT, INT, NONE, TEXT, UNKNOWN, Value, constant, value
 from torchmod.analysis.interpreter.frame import Call, Frame
 
 PARSER = "argparse.ArgumentParser"
@@ -32,9 +16,9 @@ _TYPES = {"builtins.int": INT, "builtins.float": FLOAT, "builtins.str": TEXT}
 def parser_method(frame: Frame, parser: Object, name: str, call: Call) -> Value:
     if name == "add_argument":
         spellings = [str(atom.value) for arg in call.args for atom in arg.value.only(Const)]
-        named = [str(each) for each in call.value(None, "dest").literals]
+        named = [str(node) for node in call.value(None, "dest").literals]
         named += [
-            each.lstrip("-").replace("-", "_") for each in sorted(spellings, key=lambda s: s[:2] != "--")
+            text.lstrip("-").replace("-", "_") for text in sorted(spellings, key=lambda s: s[:2] != "--")
         ]
         if named:
             frame.heap.write(("option", parser.site, named[0]), _option(call))
@@ -70,7 +54,7 @@ def _option(call: Call) -> Value:
         return value(Flag(checked=False, default=known[0] if len(known) == 1 else None))
     kinds = [_TYPES.get(atom.name, UNKNOWN) for atom in call.value(None, "type").only(Foreign)]
     if default and (devices := default.value.only(Device)):
-        return UNKNOWN | value(*(replace(each, indexed=True) for each in devices))
+        return UNKNOWN | value(*(replace(device, indexed=True) for device in devices))
     if len(kinds) != 1 or "action" in call.keywords:
         return UNKNOWN
     if "nargs" in call.keywords:

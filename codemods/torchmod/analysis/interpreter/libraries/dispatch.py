@@ -3,28 +3,11 @@
 import ast
 
 from torchmod.analysis import torch_api
+from torchmod.analysis.domain.atoms import Container, Device, Foreign, Function, Object, Plain, Tensor, Tuple
 from torchmod.analysis.domain.fast_records import replace
-from torchmod.analysis.domain.origins import ON_HOST, Moved
+from torchmod.analysis.domain.origins import ON_CPU, Moved
 from torchmod.analysis.domain.queries import AVAILABLE, NAMESPACE
-from torchmod.analysis.domain.values import (
-    BOOL,
-    FLOAT,
-    INT,
-    NONE,
-    OTHER,
-    UNKNOWN,
-    Container,
-    Device,
-    Foreign,
-    Function,
-    Object,
-    Plain,
-    Tensor,
-    Tuple,
-    Value,
-    join,
-    value,
-)
+from torchmod.analysis.domain.values import BOOL, FLOAT, INT, NONE, OTHER, UNKNOWN, Value, join, value
 from torchmod.analysis.interpreter import attributes, containers, operators
 from torchmod.analysis.interpreter.frame import Arg, Call, Frame
 from . import argparse_flags, factories, layers, loaders, losses, moves, numpy_pandas, tensors
@@ -57,9 +40,9 @@ def call(frame: Frame, name: str, call: Call) -> Value:
     frame.evidence.foreign_calls[name].add(call.node)
     package, _, short = name.rpartition(".")
     result = _RESULTS.get(name)
-    if name.startswith(torch_api.HOST_LIBRARIES) and short not in torch_api.NO_CONVERSION:
+    if name.startswith(torch_api.CPU_LIBRARIES) and short not in torch_api.NO_CONVERSION:
         for arg in call.everything:
-            frame.host_use(arg.node if arg is not call.keywords.get("out") else None)
+            frame.cpu_use(arg.node if arg is not call.keywords.get("out") else None)
     if name in _OBJECTS:
         result = value(Object(name, call.node))
     elif name == NAMESPACE:
@@ -88,9 +71,11 @@ def call(frame: Frame, name: str, call: Call) -> Value:
 def _copied(frame: Frame, call: Call) -> Value:
     """A copy of a layer is another layer. Anything else is taken for its original."""
     original = call.value(0)
-    kinds = {each: frame.classes.layer(each.cls) for each in original.each(Object)}
-    modules = [each for each, layer in kinds.items() if layer and layer not in torch_api.STATEFUL_SITES]
-    return original.without(*modules) | value(*(replace(each, site=call.node) for each in modules))
+    kinds = {instance: frame.classes.layer(instance.cls) for instance in original.each(Object)}
+    modules = [
+        instance for instance, layer in kinds.items() if layer and layer not in torch_api.STATEFUL_SITES
+    ]
+    return original.without(*modules) | value(*(replace(instance, site=call.node) for instance in modules))
 
 
 def _builtin(frame: Frame, name: str, call: Call) -> Value | None:
@@ -141,9 +126,11 @@ def _torch(frame: Frame, name: str, package: str, short: str, call: Call) -> Val
             return tensors.apply(frame, "stack", Call(call.node, call.args[:1]))
         case "torch.nn.utils.weight_norm" | "torch.nn.utils.spectral_norm":
             # Its `weight` is computed from other parameters now, and no longer follows the module.
-            plain = [each for each in call.value(0, "module").each(Object) if isinstance(each.cls, str)]
+            plain = [
+                instance for instance in call.value(0, "module").each(Object) if isinstance(instance.cls, str)
+            ]
             return call.value(0, "module").without(*plain) | value(
-                *(replace(each, cls="torch.nn.Module") for each in plain)
+                *(replace(instance, cls="torch.nn.Module") for instance in plain)
             )
         case loaders.TENSOR_DATASET:
             return loaders.tensor_dataset(frame, call)
@@ -156,7 +143,7 @@ def _torch(frame: Frame, name: str, package: str, short: str, call: Call) -> Val
         case "torch.save":
             # Whoever loads a tensor finds it on the device that it was saved from.
             for index, item in enumerate(tensors.flatten(frame, call.get(0, "obj") or Arg(None, NONE))):
-                frame.pin(call.node, item, index)
+                frame.needs_cpu(call.node, item, index)
             return NONE
         case "torch.load":
             if mapper := call.get(1, "map_location"):
@@ -166,9 +153,11 @@ def _torch(frame: Frame, name: str, package: str, short: str, call: Call) -> Val
                 )
             return UNKNOWN
     if package.startswith("torch.distributions") and short[:1].isupper():
-        origins = frame.meet(call.node, name, (tensors.operand(arg, loose=True) for arg in call.everything))
+        origins = frame.combine(
+            call.node, name, (tensors.operand(arg, loose=True) for arg in call.everything)
+        )
         if all(arg.value.is_a(Plain.INT, Plain.FLOAT) for arg in call.everything):
-            origins = ON_HOST
+            origins = ON_CPU
         return value(*(Object(DISTRIBUTION, None, origin) for origin in origins)) or None
     if package == "torch.nn.init":
         if tensor := call.value(0, "tensor").tensor:
@@ -190,7 +179,7 @@ def _operation(frame: Frame, name: str, call: Call) -> Value | None:
     if name in torch_api.SPLITS:
         return split(frame, name, call)
     if name in ("equal", "allclose"):
-        frame.meet(call.node, name, map(tensors.operand, call.args[:2]))
+        frame.combine(call.node, name, map(tensors.operand, call.args[:2]))
         return BOOL
     if name == "normal" and call.value(0, "mean").is_tensor:
         return tensors.apply(frame, "add", Call(call.node, tuple(call.everything)))
@@ -211,7 +200,7 @@ def _gradients(frame: Frame, call: Call, position: int) -> Value:
         pairs = zip(tensors.flatten(frame, outputs), tensors.flatten(frame, seeds), strict=False)
         for index, (output, seed) in enumerate(pairs):
             root = tensors.operand(Arg(None, output.value))
-            frame.meet(call.node, index, [root, tensors.operand(seed, loose=True)])
+            frame.combine(call.node, index, [root, tensors.operand(seed, loose=True)])
     inputs = call.get(1, "inputs")
     origins = (
         frozenset().union(*(arg.value.origins for arg in tensors.flatten(frame, inputs))) if inputs else None

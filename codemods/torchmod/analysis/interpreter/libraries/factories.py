@@ -3,12 +3,8 @@
 import ast
 
 from torchmod.analysis import torch_api
-from torchmod.analysis.domain.evidence import SiteKind
-from torchmod.analysis.domain.fast_records import replace
-from torchmod.analysis.domain.origins import AS_BUILT, Moved, Origins
-from torchmod.analysis.domain.values import (
+from torchmod.analysis.domain.atoms import (
     ANY_DTYPE,
-    NONE,
     Array,
     DType,
     Float64,
@@ -16,9 +12,11 @@ from torchmod.analysis.domain.values import (
     Tensor,
     TensorType,
     Unknown,
-    Value,
-    value,
 )
+from torchmod.analysis.domain.evidence import SiteKind
+from torchmod.analysis.domain.fast_records import replace
+from torchmod.analysis.domain.origins import AS_BUILT, Moved, Origins
+from torchmod.analysis.domain.values import NONE, Value, value
 from torchmod.analysis.interpreter.frame import Arg, Call, Frame
 from . import moves
 from .ranks import ANY, SCALAR, SOME, shape_rank
@@ -77,10 +75,10 @@ def constructor(frame: Frame, types: list[TensorType], call: Call) -> Value:
     first = call.value(0)
     origins = _requested(frame, call)
     if origins is None:
-        on_cuda = any(each.cuda for each in types)
+        on_cuda = any(legacy.cuda for legacy in types)
         origins = frozenset({Moved(call.node)}) if on_cuda else frame.site(call.node, "constructor")
     default = ANY_DTYPE if frame.index.sets_default_dtype or first.tensor else "float32"
-    dtypes = frozenset[DType](torch_api.TENSOR_TYPES[each.name] for each in types) or frozenset({default})
+    dtypes = frozenset[DType](torch_api.TENSOR_TYPES[legacy.name] for legacy in types) or frozenset({default})
     ranks = frozenset({len(call.args)}) if len(call.args) > 1 or first.is_a(Plain.INT) else SOME
     _share(frame, call, first)
     grad = len(call.args) == 1 and first.tensor is not None and frame.carries_grad(first.tensor)

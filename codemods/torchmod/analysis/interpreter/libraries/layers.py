@@ -3,26 +3,11 @@
 import ast
 
 from torchmod.analysis import torch_api
+from torchmod.analysis.domain.atoms import Const, Container, Object, Tensor, Tuple, Unknown
 from torchmod.analysis.domain.evidence import Operand
 from torchmod.analysis.domain.fast_records import memo, replace
 from torchmod.analysis.domain.origins import AS_BUILT, Fixed, Origins
-from torchmod.analysis.domain.values import (
-    BOOL,
-    NONE,
-    TEXT,
-    UNKNOWN,
-    Const,
-    Container,
-    Object,
-    Tensor,
-    Tuple,
-    Unknown,
-    Value,
-    constant,
-    join,
-    tuple_of,
-    value,
-)
+from torchmod.analysis.domain.values import BOOL, NONE, TEXT, UNKNOWN, Value, constant, join, tuple_of, value
 from torchmod.analysis.interpreter import containers
 from torchmod.analysis.interpreter.frame import ANY_KEY, Arg, Call, Frame
 from torchmod.analysis.interpreter.world import heap_key
@@ -89,7 +74,7 @@ def _fill(frame: Frame, layer: str, call: Call) -> None:
         members = frame.iterate(call.value(0, "modules", "values"), call.node)
     # What `forward` builds and does not keep owns nothing beyond that call.
     targets = getattr(frame.scope.file.statement(call.node), "targets", ())
-    is_kept = frame.scope.name != "forward" or any(not isinstance(each, ast.Name) for each in targets)
+    is_kept = frame.scope.name != "forward" or any(not isinstance(target, ast.Name) for target in targets)
     containers.put(frame, call.node, register(frame, members) if is_kept else members)
     if layer == "Sequential":
         ordered = call.args and call.rest is None and not dicts
@@ -129,7 +114,7 @@ def forward(frame: Frame, layer: str, module: Object, origins: Origins, call: Ca
     if layer in torch_api.RECURRENT:
         return _run_recurrent(frame, layer, (layer, key), own, call, first)
     if layer not in torch_api.WEIGHT_LAYERS | torch_api.NORMS:
-        placed = frame.meet(
+        placed = frame.combine(
             call.node, (layer, key), [tensors.operand(first) if first.value.tensor else None, own]
         )
         return value(*(Unknown(origin) for origin in placed))
@@ -139,7 +124,7 @@ def forward(frame: Frame, layer: str, module: Object, origins: Origins, call: Ca
     else:
         frame.float_use(call.node, (layer, key), first)
     return value(
-        _output(call, frame.meet(call.node, (layer, key), [*map(tensors.operand, call.everything), own]))
+        _output(call, frame.combine(call.node, (layer, key), [*map(tensors.operand, call.everything), own]))
     )
 
 
@@ -152,7 +137,7 @@ def _run_recurrent(frame: Frame, layer: str, key: object, own: Operand, call: Ca
     states = list(tensors.flatten(frame, state)) if state else []
     packed = [atom for atom in first.value.each(Object) if atom.cls == PACKED]
     series = Operand(None, first.value.origins) if packed else tensors.operand(first)
-    origins = frame.meet(call.node, key, [series, *map(tensors.operand, states), own])
+    origins = frame.combine(call.node, key, [series, *map(tensors.operand, states), own])
     for index, arg in enumerate([first, *states]):
         frame.float_use(call.node, (key, index), arg)
     hidden = value(_output(call, origins))
@@ -189,7 +174,7 @@ def _run_sequence(frame: Frame, module: Object, origins: Origins, call: Call, fi
         if plain and kinds - torch_api.STATELESS:
             result = forward(frame, "Linear", module, origins, call)
         else:
-            placed = frame.meet(call.node, key, [tensors.operand(first), Operand(None, origins, "module")])
+            placed = frame.combine(call.node, key, [tensors.operand(first), Operand(None, origins, "module")])
             between = value(*(Unknown(origin) for origin in placed))
             result = between | frame.call(layers, Call(call.node, (Arg(None, between),)))
     frame.inside.remove(key)
@@ -267,9 +252,9 @@ def store(frame: Frame, instance: Object, names: Value, member: Value) -> None:
 
 def pack(frame: Frame, call: Call) -> Value:
     if lengths := call.get(1, "lengths"):
-        frame.pin(call.node, lengths)
+        frame.needs_cpu(call.node, lengths)
         if not lengths.value.sequences:
-            frame.host_use(lengths.node)
+            frame.cpu_use(lengths.node)
     series = frame.tensor(call.value(0, "input"))
     return value(*(Object(PACKED, None, origin) for origin in (series.origins if series else ())))
 

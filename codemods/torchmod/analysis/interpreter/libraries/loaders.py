@@ -3,12 +3,8 @@
 import ast
 
 from torchmod.analysis import torch_api
-from torchmod.analysis.domain.fast_records import replace
-from torchmod.analysis.domain.values import (
+from torchmod.analysis.domain.atoms import (
     ANY_DTYPE,
-    INT,
-    NONE,
-    UNKNOWN,
     Array,
     Container,
     DType,
@@ -18,11 +14,9 @@ from torchmod.analysis.domain.values import (
     Tensor,
     Tuple,
     Unknown,
-    Value,
-    join,
-    tuple_of,
-    value,
 )
+from torchmod.analysis.domain.fast_records import replace
+from torchmod.analysis.domain.values import INT, NONE, UNKNOWN, Value, join, tuple_of, value
 from torchmod.analysis.interpreter import containers, functions
 from torchmod.analysis.interpreter.frame import Arg, Call, Frame
 from .ranks import ANY, SOME, shifted
@@ -70,7 +64,7 @@ def _each_part(
     """The batch that is made of such samples. With `collated`, arrays and numbers become tensors."""
     parts = []
     if tensor := sample.tensor:
-        frame.pin(node, Arg(None, sample), path)
+        frame.needs_cpu(node, Arg(None, sample), path)
         ranks = shifted(tensor.ranks, 1) if collated else tensor.ranks
         # What an unknown transform or file gave the dataset is data, though the analysis cannot prove it.
         grad = bool(tensor.storage) and frame.carries_grad(tensor) and ANY_DTYPE not in tensor.dtypes
@@ -89,7 +83,7 @@ def _each_part(
             )
             if dtype == Float64():
                 # It enters torch inside the loader, where no cast can go.
-                frame.evidence.wanted_wide.add(dtype := Float64(node))
+                frame.evidence.exact_dtypes.add(dtype := Float64(node))
             origins = frame.site(node, "other")
             parts.append(value(Tensor(origins, frozenset({dtype}), SOME, frozenset({node}), grad=False)))
         elif isinstance(atom, Container) and collated and len(path) < 3:
@@ -123,5 +117,5 @@ def mark_entry(frame: Frame, node: ast.expr, data: Value) -> Value:
     if isinstance(node, ast.Subscript) and not isinstance(node.slice, ast.Tuple | ast.Slice):
         # A whole row is cast with its array.
         wide = [atom for atom in wide if atom.dtype == Float64()]
-    frame.evidence.wanted_wide.update(atom.dtype for atom in wide if atom.dtype != Float64(node))
+    frame.evidence.exact_dtypes.update(atom.dtype for atom in wide if atom.dtype != Float64(node))
     return data.without(*wide) | value(Array("ndarray", Float64(node))) if wide else data

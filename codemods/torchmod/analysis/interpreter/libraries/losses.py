@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from torchmod.analysis import torch_api
+from torchmod.analysis.domain.atoms import Const, Plain, Tensor
 from torchmod.analysis.domain.evidence import Operand
-from torchmod.analysis.domain.values import Const, Plain, Tensor, Value, value
+from torchmod.analysis.domain.values import Value, value
 from torchmod.analysis.interpreter.frame import Call, Frame
 from .ranks import ANY, SCALAR, SOME
 from .tensors import operand
@@ -16,9 +17,9 @@ def loss(frame: Frame, name: str, call: Call, extra: Sequence[Operand], reduced:
     given = [arg for arg in call.everything if arg.value.tensor or arg in (scores, target)]
     for arg in filter(None, (scores, target)):
         frame.tensor(arg.value, arg.node)
-    origins = frame.meet(call.node, name, [*(operand(arg) for arg in given), *extra])
-    single = scores and scores.value.tensor and "float32" in scores.value.tensor.dtypes
-    if name in torch_api.EXACT_LOSSES | torch_api.PROMOTING_LOSSES and single:
+    origins = frame.combine(call.node, name, [*(operand(arg) for arg in given), *extra])
+    backward_roots = scores and scores.value.tensor and "float32" in scores.value.tensor.dtypes
+    if name in torch_api.EXACT_LOSSES | torch_api.PROMOTING_LOSSES and backward_roots:
         frame.float_use(call.node, name, target, crashes=name in torch_api.EXACT_LOSSES)
     elif name in torch_api.CLASS_LOSSES and target:
         frame.exact_use(target.value)

@@ -3,23 +3,11 @@
 import ast
 
 from torchmod.analysis import torch_api
+from torchmod.analysis.domain.atoms import ANY_DTYPE, Device, DeviceOf, DType, Foreign, Object, Unknown
 from torchmod.analysis.domain.fast_records import replace
-from torchmod.analysis.domain.origins import ON_HOST, Made, Moved, Origins
+from torchmod.analysis.domain.origins import ON_CPU, Made, Moved, Origins
 from torchmod.analysis.domain.queries import tensor_types
-from torchmod.analysis.domain.values import (
-    ANY_DTYPE,
-    TEXT,
-    UNKNOWN,
-    Device,
-    DeviceOf,
-    DType,
-    Foreign,
-    Object,
-    Unknown,
-    Value,
-    constant,
-    value,
-)
+from torchmod.analysis.domain.values import TEXT, UNKNOWN, Value, constant, value
 from torchmod.analysis.interpreter.frame import Call, Frame
 from torchmod.analysis.interpreter.world import heap_key
 from torchmod.analysis.program.scopes import bare_calls, dotted
@@ -38,7 +26,7 @@ def device(call: Call) -> Value:
     """`torch.device(...)`."""
     named, index = call.value(0, "type", "device"), call.get(1, "index")
     other_gpu = index is not None and index.value != constant(0)
-    known = [replace(each, text=False, indexed=each.indexed or other_gpu) for each in named.each(Device)]
+    known = [replace(atom, text=False, indexed=atom.indexed or other_gpu) for atom in named.each(Device)]
     rest = named.without(*named.each(Device), *named.each(DeviceOf))
     unnamed = [Device(call.node, cuda=True, indexed=True, text=False)] if rest else []
     return value(*known, *unnamed, *named.each(DeviceOf))
@@ -46,17 +34,17 @@ def device(call: Call) -> Value:
 
 def or_default(call: Call) -> Value:
     """A lookup such as `settings.get("device", "cuda")`, of which only the default is known."""
-    return UNKNOWN | value(*(replace(each, indexed=True) for each in call.value(1, "default").each(Device)))
+    return UNKNOWN | value(*(replace(atom, indexed=True) for atom in call.value(1, "default").each(Device)))
 
 
 def destination(node: ast.expr, target: Value) -> Origins:
     """Where a device argument puts a tensor. A choice between CUDA and the CPU counts as CUDA."""
-    hosts = [each for each in target.each(Device) if not each.cuda]
-    followed = frozenset(each.origin for each in target.each(DeviceOf))
+    hosts = [atom for atom in target.each(Device) if not atom.cuda]
+    followed = frozenset(atom.origin for atom in target.each(DeviceOf))
     followed |= target.tensor.origins if target.tensor else frozenset()
     if target.present.without(*hosts, *target.each(DeviceOf)).atoms:
         return followed | {Moved(node)}
-    return followed | (ON_HOST if hosts else frozenset())
+    return followed | (ON_CPU if hosts else frozenset())
 
 
 def dtypes(named: Value) -> frozenset[DType]:
@@ -74,8 +62,8 @@ def move(frame: Frame, receiver: Value, name: str, call: Call) -> Value:
         return Value()
     origins, cast = _request(frame, name, call)
     # Modules are hardly ever cast to a host type, and a loader's batch holds none.
-    is_host_cast = frame.evidence.sites.get(call.node) == "cast"
-    batch = [atom for atom in receiver.each(Unknown) if is_host_cast or not atom.grad]
+    is_cpu_cast = frame.evidence.sites.get(call.node) == "cast"
+    batch = [atom for atom in receiver.each(Unknown) if is_cpu_cast or not atom.grad]
     tensor = (Value(tensor=receiver.tensor) | value(*batch)).as_tensor()
     others = Value(receiver.without(*batch).atoms)
     if cast and cast != {"float32"} and (others.each(Object) or (others and ANY_DTYPE not in cast)):
@@ -85,8 +73,8 @@ def move(frame: Frame, receiver: Value, name: str, call: Call) -> Value:
     )
     if origins is not None:
         frame.evidence.move_sources[call.node] = receiver.origins
-        if origins == ON_HOST and others.each(Object):
-            frame.evidence.recalled[call.node] = others.origins
+        if origins == ON_CPU and others.each(Object):
+            frame.evidence.moved_to_cpu[call.node] = others.origins
         others = others.relocate(lambda _: origins)
     if tensor:
         if cast != {"float32"}:
@@ -132,7 +120,7 @@ def _request(frame: Frame, name: str, call: Call) -> tuple[Origins | None, froze
     """Where the call puts its receiver, None for where it is, and the dtype it casts to, if any."""
     if name in ("cuda", "cpu"):
         if name == "cpu":
-            return ON_HOST, frozenset()
+            return ON_CPU, frozenset()
         target = call.value(0, "device")
         follows = target.only(DeviceOf)
         return destination(call.node, target) if follows else frozenset({Moved(call.node)}), frozenset()
@@ -148,6 +136,6 @@ def _request(frame: Frame, name: str, call: Call) -> tuple[Origins | None, froze
         return destination(call.node, first) if call.get(0, "device") else None, cast
     if not (types := tensor_types(first, call.node)):
         return frozenset({Unknown().origin}), frozenset({ANY_DTYPE})
-    cast = frozenset(torch_api.TENSOR_TYPES[each.name] for each in types)
-    on_cuda = any(each.cuda for each in types)
+    cast = frozenset(torch_api.TENSOR_TYPES[legacy.name] for legacy in types)
+    on_cuda = any(legacy.cuda for legacy in types)
     return frozenset({Moved(call.node)}) if on_cuda else frame.site(call.node, "cast"), cast

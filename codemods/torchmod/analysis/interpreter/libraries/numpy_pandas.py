@@ -1,11 +1,8 @@
 """numpy and pandas, as far as they decide the dtype of a tensor or tell data from a size."""
 
-from torchmod.analysis.domain.fast_records import replace
-from torchmod.analysis.domain.values import (
+from torchmod.analysis.domain.atoms import (
     ANY_DTYPE,
-    INT,
     INTEGER,
-    UNKNOWN,
     Array,
     Const,
     Container,
@@ -14,10 +11,9 @@ from torchmod.analysis.domain.values import (
     Foreign,
     Plain,
     Tuple,
-    Value,
-    join,
-    value,
 )
+from torchmod.analysis.domain.fast_records import replace
+from torchmod.analysis.domain.values import INT, UNKNOWN, Value, join, value
 from torchmod.analysis.interpreter.frame import Call, Frame
 from torchmod.analysis.torch_api import words
 from . import tensors
@@ -54,7 +50,7 @@ def function(frame: Frame, name: str, call: Call) -> Value:
     package, _, short = name.partition(".")
     for arg in call.everything:
         for index, item in enumerate(tensors.flatten(frame, arg)):
-            frame.pin(call.node, item, (arg.node, index))
+            frame.needs_cpu(call.node, item, (arg.node, index))
     dtype = call.get(1 if short in ("array", "asarray", "zeros", "ones", "empty") else None, "dtype")
     if short in _FRAMES and package == "pandas":
         return value(Array("frame", _dtype(dtype.value) if dtype else Float64()))
@@ -115,7 +111,7 @@ def method(array: Array, name: str, call: Call) -> Value:
 
 
 def of_tensor(dtypes: frozenset[DType]) -> Value:
-    return value(*(Array("ndarray", "float32" if each == "float32" else ANY_DTYPE) for each in dtypes))
+    return value(*(Array("ndarray", "float32" if dtype == "float32" else ANY_DTYPE) for dtype in dtypes))
 
 
 def _dtype(named: Value) -> DType:

@@ -2,17 +2,8 @@
 
 from collections.abc import Sequence
 
-from torchmod.analysis.domain.values import (
-    ANY_RANK,
-    SOME_RANK,
-    Array,
-    Const,
-    Plain,
-    Tensor,
-    Tuple,
-    Unknown,
-    value,
-)
+from torchmod.analysis.domain.atoms import ANY_RANK, SOME_RANK, Array, Const, Plain, Tensor, Tuple, Unknown
+from torchmod.analysis.domain.values import value
 from torchmod.analysis.interpreter.frame import Arg, Call
 from torchmod.analysis.torch_api import Op
 
@@ -49,7 +40,7 @@ def of_result(op: Op, name: str, call: Call, result: Tensor, args: Sequence[Arg]
             if keep is None and (dimension := call.value(position, "dim", "axis")).is_a(Plain.INT):
                 # Only a tensor of two dimensions or more has a second one.
                 is_inner = bool(dimension.only(Const)) and all(
-                    each.value not in (0, -1) for each in dimension.each(Const)
+                    const.value not in (0, -1) for const in dimension.each(Const)
                 )
                 return frozenset(
                     SOME_RANK if is_inner and rank < 1 else rank for rank in shifted(result.ranks, -1)
@@ -65,7 +56,7 @@ def shape_rank(call: Call) -> frozenset[int]:
     shape = call.value(0, "size")
     if len(call.args) > 1 or shape.is_a(Plain.INT):
         return frozenset({len(call.args)})
-    return frozenset(len(each.items) for each in shape.only(Tuple)) or (ANY if shape else frozenset())
+    return frozenset(len(atom.items) for atom in shape.only(Tuple)) or (ANY if shape else frozenset())
 
 
 def shifted(ranks: frozenset[int], by: int) -> frozenset[int]:

@@ -4,10 +4,7 @@ import ast
 from collections.abc import Iterator, Sequence
 
 from torchmod.analysis import torch_api
-from torchmod.analysis.domain.evidence import Operand
-from torchmod.analysis.domain.fast_records import replace
-from torchmod.analysis.domain.origins import Fixed
-from torchmod.analysis.domain.values import (
+from torchmod.analysis.domain.atoms import (
     ANY_DTYPE,
     SOME_RANK,
     Array,
@@ -18,11 +15,11 @@ from torchmod.analysis.domain.values import (
     Tensor,
     Tuple,
     Unknown,
-    Value,
-    join,
-    tuple_of,
-    value,
 )
+from torchmod.analysis.domain.evidence import Operand
+from torchmod.analysis.domain.fast_records import replace
+from torchmod.analysis.domain.origins import Fixed
+from torchmod.analysis.domain.values import Value, join, tuple_of, value
 from torchmod.analysis.interpreter.frame import Arg, Call, Frame
 from torchmod.analysis.torch_api import Op
 from .ranks import ANY, SCALAR, broadcast, of_result, shifted
@@ -80,7 +77,7 @@ def derive(
         origins = first.origins
     else:
         operands = (operand(arg, loose=loose, written=in_place and not i) for i, arg in enumerate(parts))
-        origins = frame.meet(node, name, operands) or first.origins
+        origins = frame.combine(node, name, operands) or first.origins
     grad = op.keeps_grad and name != "detach" and any(frame.carries_grad(tensor) for tensor in tensors)
     if in_place:
         gains = any(
@@ -111,7 +108,7 @@ def _promoted(tensors: Sequence[Tensor], name: str) -> frozenset[DType]:
         return dtypes
     # Integers turn into floats in many operations, and bools into integers.
     return frozenset(
-        each if not isinstance(each, str) or each in torch_api.FLOATS else ANY_DTYPE for each in dtypes
+        dtype if not isinstance(dtype, str) or dtype in torch_api.FLOATS else ANY_DTYPE for dtype in dtypes
     )
 
 
@@ -181,7 +178,7 @@ def arithmetic(
         return apply(frame, name, Call(node, tuple(args))) or Value()
     for arg in args:
         if arg.value.each(Array):
-            frame.pin(node, Arg(None, join(each.value for each in args)))
+            frame.needs_cpu(node, Arg(None, join(arg.value for arg in args)))
         elif frame.scope.name == "forward" and any(
             getattr(atom.origin, "parameter", None) in frame.scope.positional[1:2]
             for atom in arg.value.each(Unknown)
@@ -213,7 +210,7 @@ def index(frame: Frame, node: ast.Subscript, base: Tensor, *, stored: Arg | None
         operands += [Operand(None, tensor.origins, lenient=True) for tensor in fancy]
     elif fancy and (assigned := operand(stored, loose=True)):
         operands.append(assigned)
-    origins = frame.meet(node, "index", operands)
+    origins = frame.combine(node, "index", operands)
     if all(isinstance(part, ast.Slice) or key.is_a(Plain.INT) for part, key in zip(parts, keys, strict=True)):
         ranks = shifted(base.ranks, -sum(not isinstance(part, ast.Slice) for part in parts))
     else:

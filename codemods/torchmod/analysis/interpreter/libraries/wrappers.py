@@ -3,8 +3,9 @@
 import ast
 
 from torchmod.analysis import torch_api
+from torchmod.analysis.domain.atoms import Foreign
 from torchmod.analysis.domain.queries import AVAILABLE
-from torchmod.analysis.domain.values import Foreign, Value, value
+from torchmod.analysis.domain.values import Value, value
 from torchmod.analysis.interpreter.frame import Frame
 from torchmod.analysis.program.scopes import method_call
 
