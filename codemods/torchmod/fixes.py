@@ -10,6 +10,7 @@ from dataclasses import KW_ONLY, dataclass
 from enum import Flag, auto
 
 from .analysis.devices.definitions import Definition
+from .analysis.program.scopes import dotted
 from .sources.source import Located
 
 
@@ -202,6 +203,12 @@ class Fault:
     """For a fault without a fix: the group that is incomplete without one."""
     witness: Located | None = None
     """What has to run for a run to show anything about the fix, if that is not `node`."""
+
+
+def quoted(node: ast.AST | None, otherwise: str) -> str:
+    """A variable or attribute as a message names it, and these words for any other expression."""
+    path = dotted(node) if node else None
+    return f"`{path}`" if path else otherwise
 
 
 def append(node: ast.expr, *code: Part) -> Replace:

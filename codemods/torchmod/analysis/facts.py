@@ -1,17 +1,18 @@
-"""Everything that is known about one program, as the rules ask for it."""
+"""Everything that is known about one program. A rule asks this, and no other part of the analysis."""
 
 import ast
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeVar, cast
 
 from torchmod.progress import Progress, silent
+from .conditions import cuda_switches, device_branches, guards
+from .devices import assignments, naming
 from .devices.availability import Availability
 from .devices.flags import Flags
 from .devices.selection import Devices
 from .domain.atoms import Foreign
 from .domain.observed import Observed, Place, Seen, questions
-from .domain.values import UNKNOWN
 from .inference import Program
 from .placement.aliasing import Aliasing
 from .placement.device_expressions import DeviceFinder
@@ -25,6 +26,22 @@ T = TypeVar("T")
 
 
 class Facts(Program):
+    """What a rule gets. For this program,
+
+        model = nn.Linear(3, 1).cuda()
+        loss = model(torch.ones(3)).sum()
+
+    with `<code>` standing for the `ast` node of that code:
+
+        facts.callee(<torch.ones(3)>)            "torch.ones"
+        facts.value(<loss>).tensor.ranks         {0}
+        facts.mismatches.sites                   has <torch.ones(3)>, which must be made on the GPU
+        facts.moves.device(<...cuda()>)          the `device` that its fix should name
+
+    `Program` has the questions about nodes, values, classes and calls. Those about devices are here.
+    The larger analyses run when they are first asked for.
+    """
+
     def __init__(
         self,
         project: Project,
@@ -33,8 +50,9 @@ class Facts(Program):
         seen: Mapping[ast.expr, frozenset[Seen]] | None = None,
         progress: Progress = silent,
     ) -> None:
-        self.target = target
         super().__init__(project, files, seen or {}, progress)
+        self.target = target
+        """`"cuda"`, or `"accelerator"` for any GPU."""
         self.editable = set(project.given).intersection(files)
         self.devices = Devices(self)
         self.aliasing = Aliasing(self, self.devices.order)
@@ -46,6 +64,74 @@ class Facts(Program):
             self._derived[analysis] = analysis(self)
         return cast(T, self._derived[analysis])
 
+    # Finding nodes
+
+    def nodes(self, *kinds: type[ast.AST]) -> list[ast.AST]:
+        """The nodes of exactly these types, in the files that may be edited."""
+        files = (file for file in self.files if file in self.editable)
+        return [node for file in files for kind in kinds for node in file.all(kind)]
+
+    def references_to(self, prefix: str) -> list[ast.AST]:
+        """The names, attributes and imports that may stand for a foreign name with this beginning."""
+        return [node for name, nodes in self._foreign.items() if name.startswith(prefix) for node in nodes]
+
+    def readers(self, target: ast.AST) -> list[ast.expr]:
+        """Every expression that may read what is stored in a variable, parameter or attribute."""
+        return assignments.readers(self, target)
+
+    def option(self, node: ast.expr) -> ast.Call | None:
+        """For `args.lr`, the call `parser.add_argument("--lr")`."""
+        return assignments.option(self, node)
+
+    def is_unused_import(self, alias: ast.alias) -> bool:
+        return naming.is_unused_import(self, alias)
+
+    # The code around a node
+
+    def conditions(self, node: ast.AST) -> Iterator[tuple[ast.expr, bool]]:
+        """The tests that decide whether the node runs, innermost first, and the outcome each must have."""
+        return cuda_switches.conditions(self, node)
+
+    def is_gpu_probe(self, node: ast.AST) -> bool:
+        """Whether it is in a short `try`, whose handler is then the code for having no GPU."""
+        return guards.is_gpu_probe(self, node)
+
+    def is_under_no_grad(self, node: ast.AST) -> bool:
+        return guards.is_under_no_grad(self, node)
+
+    def is_message(self, node: ast.AST) -> bool:
+        """Whether it is a call that prints, logs or warns."""
+        return device_branches.is_message(self, node)
+
+    @cached_property
+    def availability(self) -> Availability:
+        """Whether CUDA code is already behind a check."""
+        return Availability(self, self.target)
+
+    @cached_property
+    def flags(self) -> Flags:
+        """The switches that turn CUDA on with no check."""
+        return Flags(self, self.availability, self.devices.definitions)
+
+    # Where tensors are
+
+    @cached_property
+    def mismatches(self) -> Mismatches:
+        """The CPU tensors that are used with GPU tensors, and how to get each there."""
+        return solve_mismatches(self, self.devices, self.aliasing, self.editable)
+
+    @cached_property
+    def moves(self) -> Moves:
+        """For code that puts something on CUDA, the device to use instead."""
+        finder = DeviceFinder(self, self.devices, self.mismatches.placement)
+        return Moves(self, self.devices, self.aliasing, self.mismatches, finder)
+
+    def lost_leaf(self, move: ast.Call) -> LostLeaf | None:
+        """For `nn.Parameter(t).cuda()` and the like, whose result is a copy that is not trained."""
+        return lost_leaf(self, self.aliasing, move)
+
+    # What a run can add
+
     @cached_property
     def questions(self) -> dict[Place, ast.expr]:
         """The expressions whose values a run could tell."""
@@ -53,8 +139,9 @@ class Facts(Program):
 
     def informed(self, observed: Observed) -> "Facts | None":
         """The facts once a run has answered some of the questions; None if it answered none."""
-        asked = self.questions.items() if observed else ()
-        seen = {node: observed[place] for place, node in asked if observed.get(place)}
+        if not observed:
+            return None
+        seen = {node: observed[place] for place, node in self.questions.items() if observed.get(place)}
         if not seen:
             return None
         informed = Facts(self.project, self.files, self.target, seen)
@@ -62,45 +149,10 @@ class Facts(Program):
         informed.devices.users = self.devices.users
         return informed
 
-    def nodes(self, *kinds: type[ast.AST]) -> list[ast.AST]:
-        return [
-            node for file in self.files if file in self.editable for kind in kinds for node in file.all(kind)
-        ]
-
-    def own(self, *groups: Iterable[ast.AST]) -> list[ast.AST]:
-        """Those of these nodes that are in a file that may be edited."""
-        return [node for nodes in groups for node in nodes if self.file(node) in self.editable]
-
-    def naming(self, prefix: str) -> list[ast.AST]:
-        """The names, attributes and imports that may stand for a foreign name with this beginning."""
-        return [node for name, nodes in self._foreign.items() if name.startswith(prefix) for node in nodes]
-
     @cached_property
     def _foreign(self) -> dict[str, list[ast.AST]]:
         found: dict[str, list[ast.AST]] = {}
-        values = self.evidence.values
         for node in self.nodes(ast.Name, ast.Attribute, ast.alias):
-            for atom in values.get(node, UNKNOWN).atoms:
-                if type(atom) is Foreign:
-                    found.setdefault(atom.name, []).append(node)
+            for atom in self.evidence.value(node).each(Foreign):
+                found.setdefault(atom.name, []).append(node)
         return found
-
-    def lost_leaf(self, move: ast.Call) -> LostLeaf | None:
-        return lost_leaf(self, self.aliasing, move)
-
-    @cached_property
-    def mismatches(self) -> Mismatches:
-        return solve_mismatches(self, self.devices, self.aliasing, self.editable)
-
-    @cached_property
-    def moves(self) -> Moves:
-        finder = DeviceFinder(self, self.devices, self.mismatches.placement)
-        return Moves(self, self.devices, self.aliasing, self.mismatches, finder)
-
-    @cached_property
-    def availability(self) -> Availability:
-        return Availability(self, self.target)
-
-    @cached_property
-    def flags(self) -> Flags:
-        return Flags(self, self.availability, self.devices.definitions)

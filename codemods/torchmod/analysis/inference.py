@@ -7,12 +7,12 @@ from pathlib import Path
 
 from torchmod.progress import Progress
 from .domain.atoms import Container, Foreign, Object
-from .domain.evidence import AttributeStore, Invocation
+from .domain.evidence import AttributeStore, Invocation, SiteKind
 from .domain.observed import Seen
 from .domain.values import UNKNOWN, Value
 from .interpreter.driver import Interpreter
 from .program.project import Project
-from .program.scopes import File, N, Scope, end, start
+from .program.scopes import File, N, Scope, dotted, end, start
 
 
 class Program:
@@ -34,6 +34,8 @@ class Program:
         self._heap = world.heap
         self.project, self.files, self.seen = project, files, seen
         self.index, self.classes, self.evidence = world.index, world.classes, world.evidence
+        self.variable_wrappers = world.evidence.wrappers
+        """The project's own lambdas that only stand in for `Variable`."""
 
     # Where a node is
 
@@ -59,6 +61,20 @@ class Program:
     def value(self, node: ast.AST | None) -> Value:
         """What an expression may be. It is unknown in code that never runs."""
         return self.evidence.value(node) or UNKNOWN
+
+    def made_by(self, node: ast.expr) -> SiteKind | None:
+        """How this expression makes a new CPU tensor, if it does."""
+        return self.evidence.sites.get(node)
+
+    def has_one_element(self, tensor: ast.expr) -> bool:
+        """Whether `backward()` is called on the same value of this variable, which needs one element."""
+        scope, path = self.scope(tensor), dotted(tensor)
+        for other in self.evidence.backward_roots:
+            if path and self.scope(other) is scope and dotted(other) == path:
+                first, last = sorted([start(other), start(tensor)])
+                if not any(first < start(binding) < last for binding in scope.bindings.get(path, [])):
+                    return True
+        return False
 
     def variable(self, name: str, node: ast.AST) -> Value:
         """A variable of the node's scope as its statement begins."""

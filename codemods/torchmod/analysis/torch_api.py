@@ -247,6 +247,11 @@ VARIABLES = (VARIABLE, MOVING_VARIABLE)
 DATA_LOADER = "torch.utils.data.DataLoader"
 DATASETS = frozenset(f"torch.utils.data.{name}" for name in ("Dataset", "IterableDataset", "TensorDataset"))
 LIGHTNING_PACKAGES = ("pytorch_lightning", "lightning", "lightning.pytorch")
+LIGHTNING_TRAINERS = frozenset(
+    f"{package}.{path}Trainer"
+    for package in LIGHTNING_PACKAGES
+    for path in ("", "trainer.", "trainer.trainer.")
+)
 LIGHTNING_MODULES = frozenset(
     f"{package}.{path}LightningModule"
     for package in LIGHTNING_PACKAGES

@@ -32,9 +32,8 @@ class Rule:
         """In the files that may be edited."""
         nodes = dict.fromkeys(self.among(facts)) if self.among else facts.nodes(*self.node_types)
         for node in nodes:
-            for fault in self.check(node, facts):
-                if (file := facts.file(node)) in facts.editable:
-                    yield file, fault
+            if (file := facts.file(node)) in facts.editable:
+                yield from ((file, fault) for fault in self.check(node, facts))
 
 
 def rule(*node_types: type[ast.AST], among: Among | None = None) -> Callable[[Check], Rule]:

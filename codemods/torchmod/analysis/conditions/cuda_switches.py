@@ -1,13 +1,14 @@
 """The program's own CUDA switches: `if args.cuda:` and the like, and where each gets its final value."""
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from torchmod.analysis.domain.atoms import Class, Flag, Foreign, Object, Package, Unknown
 from torchmod.analysis.domain.fast_records import replace
 from torchmod.analysis.domain.queries import as_flag
 from torchmod.analysis.inference import Program
+from torchmod.analysis.program.branching import branch
 from torchmod.analysis.program.scopes import Scope, dotted
 
 AVAILABILITY = "torch.cuda.is_available()"
@@ -59,18 +60,19 @@ def _is_pure(program: Program, node: ast.expr) -> bool:
     return isinstance(node, ast.Name)
 
 
-def branches(choice: ast.If | ast.IfExp) -> tuple[Sequence[ast.AST], Sequence[ast.AST]]:
-    return (choice.body, choice.orelse) if isinstance(choice, ast.If) else ([choice.body], [choice.orelse])
-
-
 def conditions(program: Program, node: ast.AST) -> Iterator[tuple[ast.expr, bool]]:
     """The tests that decide whether the node runs, innermost first, and the outcome each must have."""
     for parent, child in program.file(node).enclosing(node):
         if isinstance(parent, ast.If | ast.IfExp) and child is not parent.test:
-            test, truth = parent.test, child in branches(parent)[0]
+            test, truth = parent.test, child in branch(parent, True)
             while not truth and isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
                 test, truth = test.operand, True
             yield test, truth
+
+
+def is_under_test(program: Program, node: ast.AST) -> bool:
+    """Whether any test but that of `__name__` decides if the node runs."""
+    return any("__name__" not in ast.unparse(test) for test, _ in conditions(program, node))
 
 
 def guarding(program: Program, node: ast.AST) -> Switch | None:

@@ -7,10 +7,9 @@ from torchmod.analysis import torch_api
 from torchmod.analysis.domain.atoms import Const, Device, Foreign, TensorType
 from torchmod.analysis.domain.values import Value
 from torchmod.analysis.inference import Program
+from torchmod.analysis.program.branching import Choice, branch
 from torchmod.analysis.program.scopes import method_call
-from .cuda_switches import branches
 
-Choice = ast.If | ast.IfExp
 _MOST_ARMS = 6
 _WRAPPERS = (torch_api.VARIABLE, *(f"torch.nn.{name}" for name in torch_api.WRAPPERS))
 _SETTINGS = ("torch.cuda.", "torch.backends.", "torch.set_default_")
@@ -21,8 +20,8 @@ def cuda_side(program: Program, choice: Choice) -> bool | None:
     """The outcome of the test that leads to CUDA, if the branches differ in nothing else."""
     if _has_many_arms(choice):
         return None
-    body, otherwise = sides(program, choice)
-    first, second = (any(uses_cuda(program, side)) for side in (body, otherwise))
+    body, otherwise = side(program, choice, True), side(program, choice, False)
+    first, second = (any(uses_cuda(program, code)) for code in (body, otherwise))
     return first if first != second and _plain(program, body) == _plain(program, otherwise) else None
 
 
@@ -37,19 +36,23 @@ def _has_many_arms(choice: ast.AST) -> bool:
 
 def only_reports(program: Program, choice: Choice) -> bool:
     """Whether it merely picks a message, or options for a loader."""
-    body, otherwise = sides(program, choice)
+    body, otherwise = side(program, choice, True), side(program, choice, False)
     keys = (getattr(part, "value", None) for node in (*body, *otherwise) for part in ast.walk(node))
     is_loader_option = isinstance(choice, ast.IfExp) and "pin_memory" in keys
     return is_loader_option or _plain(program, body) == _plain(program, otherwise)
 
 
-def sides(program: Program, choice: Choice) -> tuple[Sequence[ast.AST], Sequence[ast.AST]]:
-    """Its two branches. After a branch that returns, the other one is what follows."""
-    body, otherwise = branches(choice)
-    if isinstance(choice, ast.If) and not otherwise and isinstance(body[-1], ast.Return):
+def side(program: Program, choice: Choice, outcome: bool) -> Sequence[ast.AST]:
+    """As `branch`, but after a branch that returns, the other one is what follows."""
+    if (
+        not outcome
+        and isinstance(choice, ast.If)
+        and not choice.orelse
+        and isinstance(choice.body[-1], ast.Return)
+    ):
         block = program.file(choice).block(choice)
-        otherwise = block[block.index(choice) + 1 :]
-    return body, otherwise
+        return block[block.index(choice) + 1 :]
+    return branch(choice, outcome)
 
 
 def uses_cuda(program: Program, code: Sequence[ast.AST]) -> Iterator[ast.expr]:
@@ -64,11 +67,11 @@ def uses_cuda(program: Program, code: Sequence[ast.AST]) -> Iterator[ast.expr]:
             yield node
 
 
-def only_prints(program: Program, choice: Choice, side: bool) -> bool:
-    """Whether the branch prints and places nothing, so that a call into CUDA may be beside its point."""
-    branch = sides(program, choice)[not side]
-    has_message = any(is_message(program, inner) for part in branch for inner in ast.walk(part))
-    return has_message and not places(program, branch)
+def only_prints(program: Program, choice: Choice, outcome: bool) -> bool:
+    """Whether the branch prints and moves nothing, so that a call into CUDA may be beside its point."""
+    code = side(program, choice, outcome)
+    has_message = any(is_message(program, node) for part in code for node in ast.walk(part))
+    return has_message and not places(program, code)
 
 
 def places(program: Program, code: Sequence[ast.AST]) -> bool:

@@ -6,8 +6,9 @@ from torchmod.analysis.domain.atoms import Device, Flag, TensorType
 from torchmod.analysis.domain.fast_records import memo
 from torchmod.analysis.domain.values import NOTHING
 from torchmod.analysis.inference import Program
+from torchmod.analysis.program.branching import branch
 from torchmod.analysis.program.scopes import dotted, end, method_call, start
-from .cuda_switches import Switch, branches, conditions, switch
+from .cuda_switches import Switch, conditions, switch
 
 _LONGEST_PROBE = 3
 _PLACEMENT = ("is_cuda", "device", "get_device")
@@ -33,7 +34,7 @@ def depends_on_caller(program: Program, move: ast.AST) -> bool:
     return False
 
 
-def has_no_graph(program: Program, node: ast.AST) -> bool:
+def is_under_no_grad(program: Program, node: ast.AST) -> bool:
     """Whether the node is in a `torch.no_grad()` block or function."""
     scope = program.scope(node)
     blocks = (parent for parent, _ in scope.file.enclosing(node) if isinstance(parent, ast.With))
@@ -43,7 +44,7 @@ def has_no_graph(program: Program, node: ast.AST) -> bool:
     return any(item.is_foreign("torch.no_grad", "torch.inference_mode") for item in named)
 
 
-def is_probe(program: Program, move: ast.AST) -> bool:
+def is_gpu_probe(program: Program, move: ast.AST) -> bool:
     """Whether a move stands nearly alone in a `try`, whose handler is then the code for having no GPU."""
     for parent, child in program.file(move).enclosing(move):
         if isinstance(parent, ast.Try) and child in parent.body:
@@ -61,7 +62,7 @@ def is_about_cuda(program: Program, found: Switch) -> bool:
     """Whether the test decides on CUDA itself, rather than on a feature that happens to use CUDA."""
     values, file = program.evidence.values, program.file(found.test)
     choice = next(parent for parent in file.ancestors(found.test) if isinstance(parent, ast.If | ast.IfExp))
-    body, otherwise = branches(choice)
+    body, otherwise = branch(choice, True), branch(choice, False)
     picked = (
         values.get(statement.value if isinstance(statement, ast.Assign) else statement, NOTHING)
         for statement in (*body, *otherwise)

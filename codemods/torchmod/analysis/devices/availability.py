@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from functools import cache
 
 from torchmod.analysis.conditions import device_branches, guards
-from torchmod.analysis.conditions.cuda_switches import branches
 from torchmod.analysis.domain.atoms import Device, Flag, Foreign
 from torchmod.analysis.inference import Program
+from torchmod.analysis.program.branching import Choice, branch
 from torchmod.analysis.program.scopes import Scope, end, start
 from .assignments import assigned
 from .default_values import by_default
@@ -38,7 +38,7 @@ class Availability:
     def _is_guarded(self, node: ast.AST) -> bool:
         """The same, as far as its own scope and the decorators around it show."""
         program = self._program
-        if any(self._decides(*condition) for condition in self._around(node)) or guards.is_probe(
+        if any(self._decides(*condition) for condition in self._around(node)) or guards.is_gpu_probe(
             program, node
         ):
             return True
@@ -84,7 +84,7 @@ class Availability:
         if self._target == "cuda":
             return self.is_conditional(node)
         parts = (part for test, _, _ in self._around(node) for part in ast.walk(test))
-        return guards.is_probe(self._program, node) or any(
+        return guards.is_gpu_probe(self._program, node) or any(
             self._asks_directly(part) and not self._is_for_any_device(part) for part in parts
         )
 
@@ -94,11 +94,13 @@ class Availability:
         if self._target == "cuda" or not program.value(call.func).is_foreign("torch.cuda.is_available"):
             return False
         for parent, child in program.file(call).enclosing(call):
-            if isinstance(parent, device_branches.Choice) and child is parent.test:
-                found = list(device_branches.uses_cuda(program, [*branches(parent)[0], *branches(parent)[1]]))
+            if isinstance(parent, Choice) and child is parent.test:
+                found = list(
+                    device_branches.uses_cuda(program, [*branch(parent, True), *branch(parent, False)])
+                )
                 calls = [node for node in found if program.value(getattr(node, "func", None)).only(Foreign)]
                 is_placing = not program.index.placing.isdisjoint(
-                    [*branches(parent)[0], *branches(parent)[1]]
+                    [*branch(parent, True), *branch(parent, False)]
                 )
                 return len(calls) < len(found) or (is_placing and not calls)
             if device_branches.is_message(program, parent) or getattr(parent, "arg", None) == "pin_memory":
@@ -110,17 +112,17 @@ class Availability:
         is_wide = self._program.value(node).is_foreign("torch.accelerator.is_available")
         return is_wide or (isinstance(call, ast.Call) and self.widens(call))
 
-    def _around(self, node: ast.AST) -> Iterator[tuple[ast.expr, bool, device_branches.Choice | None]]:
+    def _around(self, node: ast.AST) -> Iterator[tuple[ast.expr, bool, Choice | None]]:
         """Each test that the node depends on, the outcome that it needs, and the `if` that has the test."""
         file = self._program.file(node)
         for parent, child in file.enclosing(node):
-            if isinstance(parent, device_branches.Choice) and child is not parent.test:
-                yield parent.test, child in branches(parent)[0], parent
+            if isinstance(parent, Choice) and child is not parent.test:
+                yield parent.test, child in branch(parent, True), parent
             elif isinstance(parent, ast.BoolOp):
                 earlier = (part for part in parent.values if start(part) < start(child))
                 yield from ((other, isinstance(parent.op, ast.And), None) for other in earlier)
 
-    def _decides(self, test: ast.expr, truth: bool, choice: device_branches.Choice | None) -> bool:
+    def _decides(self, test: ast.expr, truth: bool, choice: Choice | None) -> bool:
         if self.asks(test):
             return True
         if not choice or not is_switch(test):
@@ -132,7 +134,7 @@ class Availability:
             is_on = by_default(self._program, test) is truth
             return not (is_on and device_branches.only_prints(self._program, choice, truth))
         # Whatever else happens under a switch that is off, whoever turns it on has asked for the moves.
-        moves = (node for node in branches(choice)[not truth] if guards.moves_only(node, []))
+        moves = (node for node in branch(choice, truth) if guards.moves_only(node, []))
         return any(moves) and by_default(self._program, test) is (not truth)
 
     def _follows_exit(self, node: ast.AST) -> bool:

@@ -9,6 +9,7 @@ from torchmod.analysis.conditions import device_branches
 from torchmod.analysis.domain.atoms import Device, Foreign, Object
 from torchmod.analysis.domain.queries import NAMESPACE
 from torchmod.analysis.inference import Program
+from torchmod.analysis.program.branching import Choice
 from torchmod.analysis.program.scopes import dotted, method_call
 from torchmod.analysis.torch_api import HARMLESS_CUDA_CALLS
 from .assignments import assigned, attribute_readers, option, readers
@@ -27,7 +28,7 @@ class Check:
     """The switch, as it is spelled there."""
     parsed: ast.Assign | None
     """For an option, the statement after which it has its value."""
-    guards: frozenset[device_branches.Choice]
+    guards: frozenset[Choice]
     is_only_source: bool
 
 
@@ -56,7 +57,7 @@ class Flags:
             and self._program.scope(check.parsed or check.node) in definition.scope.outward()
         ]
 
-    def own_check(self, choice: device_branches.Choice) -> bool | None:
+    def own_check(self, choice: Choice) -> bool | None:
         """The outcome that leads to CUDA, if the test itself has to ask, as no other fix makes up for it."""
         guard = self._unchecked.get(choice)
         if not guard or not guard.beyond_moves or by_default(self._program, choice.test) is not guard.side:
@@ -69,7 +70,7 @@ class Flags:
     def _unchecked(self) -> "dict[ast.AST, _Guard]":
         program, found = self._program, {}
         for file in (file for file in program.files if "cuda" in file.source.text):
-            every: list[device_branches.Choice] = [*file.all(ast.If), *file.all(ast.IfExp)]
+            every: list[Choice] = [*file.all(ast.If), *file.all(ast.IfExp)]
             for choice in (branch for branch in every if _may_use_cuda(program, branch)):
                 side = self._availability.cuda_side(choice)
                 if (
@@ -78,7 +79,7 @@ class Flags:
                     or self._availability.is_checked(choice)
                 ):
                     continue
-                uses = device_branches.uses_cuda(program, device_branches.sides(program, choice)[not side])
+                uses = device_branches.uses_cuda(program, device_branches.side(program, choice, side))
                 needy = [use for use in uses if not _is_harmless(program, use)]
                 beyond = any(program.value(use).only(Device) or _callee(program, use) for use in needy)
                 found[choice] = _Guard(side, bool(needy), beyond)
@@ -120,14 +121,14 @@ class Flags:
             if guards and len(first) == 1:
                 yield Check(added, f"{dotted(first[0].targets[0])}.{name}", first[0], guards, True)
 
-    def _guards(self, reads: list[ast.expr], seen: set[ast.AST]) -> frozenset[device_branches.Choice] | None:
+    def _guards(self, reads: list[ast.expr], seen: set[ast.AST]) -> frozenset[Choice] | None:
         """The unchecked guards that a switch decides; None if it decides anything but the device."""
-        program, guards, pending = self._program, set[device_branches.Choice](), list(reads)
+        program, guards, pending = self._program, set[Choice](), list(reads)
         while pending:
             file = program.file(read := pending.pop())
             user, part = _user(file.parents, read)
             targets: list[ast.AST] = []
-            if isinstance(user, device_branches.Choice) and part is user.test:
+            if isinstance(user, Choice) and part is user.test:
                 is_for_cuda = self._availability.cuda_side(user) is not None
                 if not (
                     is_for_cuda
@@ -177,9 +178,9 @@ def _user(parents: dict[ast.AST, ast.AST], read: ast.expr) -> tuple[ast.AST, ast
         read = parent
 
 
-def _may_use_cuda(program: Program, choice: device_branches.Choice) -> bool:
+def _may_use_cuda(program: Program, choice: Choice) -> bool:
     source = program.file(choice).source
-    code = [choice, *device_branches.sides(program, choice)[1]]
+    code = [choice, *device_branches.side(program, choice, False)]
     return any("cuda" in source.code(node) for node in code if isinstance(node, ast.stmt | ast.expr))
 
 

@@ -1,7 +1,7 @@
-"""The strings that name a CUDA device, and the calls that put something there."""
+"""The arguments that name a device, and the strings such as `"cuda:0"` that reach them."""
 
 import ast
-from collections import defaultdict
+from collections.abc import Iterable
 
 from torchmod.analysis.domain.atoms import Device, Foreign
 from torchmod.analysis.inference import Program
@@ -11,28 +11,25 @@ _POSITIONS = {"torch.device": 0, "torch.set_default_device": 0, "torch.Generator
 _KEYWORDS = ("device", "map_location")
 
 
-def find_uses(program: Program) -> dict[ast.expr, list[ast.expr]]:
-    """For each such string that ends up as a device, the arguments that it reaches."""
-    found: defaultdict[ast.expr, list[ast.expr]] = defaultdict(list)
-    for call in calls_with_device(program):
-        given = device_argument(program, call)
-        for atom in program.value(given).each(Device):
-            if given and atom.cuda and isinstance(atom.node, ast.Constant):
-                found[atom.node].append(given)
-    return dict(found)
+def find_literals(program: Program, arguments: Iterable[ast.expr]) -> dict[ast.expr, list[ast.expr]]:
+    """For each string that names a CUDA device, those of the arguments that it reaches."""
+    found: dict[ast.expr, list[ast.expr]] = {}
+    for given in arguments:
+        for device in program.value(given).each(Device):
+            if device.cuda and isinstance(device.node, ast.Constant):
+                found.setdefault(device.node, []).append(given)
+    return found
 
 
-def calls_with_device(program: Program) -> list[ast.Call]:
-    """Those that may have a `device_argument`."""
-    found = (
-        *program.index.calls_named("to"),
-        *program.index.calls_with(*_KEYWORDS),
-        *program.calls_into(*_POSITIONS),
-    )
-    return sorted(dict.fromkeys(found), key=lambda call: (program.file(call).path, start(call)))
+def find_device_arguments(program: Program) -> dict[ast.Call, ast.expr]:
+    """For `x.to(where)`, `torch.ones(3, device=where)` and the like, the argument `where`."""
+    index = program.index
+    found = (*index.calls_named("to"), *index.calls_with(*_KEYWORDS), *program.calls_into(*_POSITIONS))
+    calls = sorted(dict.fromkeys(found), key=lambda call: (program.file(call).path, start(call)))
+    return {call: given for call in calls if (given := _device_argument(program, call))}
 
 
-def device_argument(program: Program, call: ast.Call) -> ast.expr | None:
+def _device_argument(program: Program, call: ast.Call) -> ast.expr | None:
     names = [atom.name for atom in program.value(call.func).each(Foreign)]
     position = 0 if method_call(call, "to") else next((_POSITIONS[n] for n in names if n in _POSITIONS), None)
     given = argument(call, position, *_KEYWORDS)
@@ -45,17 +42,3 @@ def device_argument(program: Program, call: ast.Call) -> ast.expr | None:
     if not given or is_compared or is_amp or is_query or program.parameters_for(given):
         return None
     return given if is_torch or is_method else None
-
-
-def whole(program: Program, literal: ast.expr) -> ast.expr:
-    """The expression that completes the name, as `"cuda:%d" % index` does."""
-    parents = program.file(literal).parents
-    node = literal
-    while True:
-        parent = parents[node]
-        if isinstance(parent, ast.Attribute) and method_call(parents[parent], "format"):
-            parent = parents[parent]
-        elif not isinstance(parent, ast.JoinedStr | ast.BinOp):
-            return node
-        assert isinstance(parent, ast.expr)
-        node = parent

@@ -113,8 +113,8 @@ def _is_handed_on(program: Program, file: File, alias: ast.alias) -> bool:
     return bool(is_own) and program.evidence.value(alias).is_foreign(VARIABLE)
 
 
-def is_dead(program: Program, file: File, alias: ast.alias) -> bool:
+def is_unused_import(program: Program, alias: ast.alias) -> bool:
     """Whether nothing reads an import, nor could through a star import."""
-    name = alias.asname or alias.name
+    file, name = program.file(alias), alias.asname or alias.name
     is_read = any(name in scope.reads for scope in file.scopes.values())
     return not (is_read or file.star_importers or must_stay(program, file, name))

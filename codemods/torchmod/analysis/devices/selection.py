@@ -15,7 +15,7 @@ from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import File, Scope, start
 from torchmod.analysis.torch_api import TENSOR_TYPES
 from .definitions import Definition, Definitions, is_main_guard
-from .literals import find_uses
+from .literals import find_device_arguments, find_literals
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,8 @@ class Devices:
         """Whether the program makes another GPU than the first the current one, or may."""
         self._guards = cache(self._find_guards)
         self._variables = cache(self._find_variables)
-        self.literals = find_uses(program)
+        self.arguments = find_device_arguments(program)
+        self.literals = find_literals(program, self.arguments.values())
         self.order = ExecutionOrder(program)
         self.definitions = Definitions(program, self.order)
 
@@ -61,6 +62,18 @@ class Devices:
             ):
                 return self._use(node, definition, own.key)
         return self._use(node, self.definitions.automatic(node), AVAILABILITY)
+
+    def following(self, node: ast.AST, places: list[ast.AST]) -> str | Definition | None:
+        """A name, at the node, for a device that is CUDA just when these places run, if there is one."""
+        wanted = [cuda_switches.guarding(self._program, place) for place in places]
+        for place, switch in zip(places, wanted, strict=True):
+            if not switch and cuda_switches.is_under_test(self._program, place):
+                return None
+        keys = {switch.key if switch else AVAILABILITY for switch in wanted}
+        if len(keys) != 1:
+            return None
+        choice = self.at(node, wanted[0])
+        return choice.device if choice.key in keys else None
 
     def numbered(self, node: ast.AST, index: int) -> Definition:
         """A particular GPU, or the CPU where there is none."""

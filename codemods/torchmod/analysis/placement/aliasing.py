@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from torchmod.analysis.conditions.execution_order import ExecutionOrder
-from torchmod.analysis.conditions.guards import has_no_graph
+from torchmod.analysis.conditions.guards import is_under_no_grad
 from torchmod.analysis.domain.atoms import Unknown
 from torchmod.analysis.graphs.reachability import Reachable
 from torchmod.analysis.inference import Program
@@ -110,7 +110,7 @@ class Aliasing:
 
     def _is_written_as_result(self, storage: ast.AST) -> bool:
         writes = {change for change, how in self._changes([storage]) if how == "write"} - self._exempt
-        return any(not has_no_graph(self._program, change) for change in writes)
+        return any(not is_under_no_grad(self._program, change) for change in writes)
 
     def makers(self, node: ast.expr) -> list[ast.AST]:
         """The expressions that may have made the tensor, of which this is perhaps a view or a moved copy."""

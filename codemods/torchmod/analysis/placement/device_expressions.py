@@ -179,16 +179,8 @@ class DeviceFinder:
         ] or [move]
         wanted = cuda_switches.guarding(program, places[0])
         # Under any other test, a `.cuda()` happens at times that cannot be told from here.
-        tests = [
-            test
-            for test, _ in cuda_switches.conditions(program, places[0])
-            if "__name__" not in ast.unparse(test)
-        ]
-        if (
-            given is not None
-            or (tests and not wanted)
-            or (not wanted and guards.earlier_returns(program, move))
-        ):
+        is_hidden = cuda_switches.is_under_test(program, places[0]) or guards.earlier_returns(program, move)
+        if given is not None or (is_hidden and not wanted):
             return None
         there = self._devices.at(move, wanted)
         here = self._devices.at(node, wanted)

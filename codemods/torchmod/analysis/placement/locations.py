@@ -99,6 +99,9 @@ class Placement:
             known = self._grounds[terms] = _EMPTY.union(*parts)
         return known
 
+    def may_be_on_gpu(self, terms: Terms) -> bool:
+        return is_on_gpu(self.ground(terms))
+
     def passed(self, parameter: ast.arg) -> list[Terms]:
         """Where the argument is in each call."""
         if parameter not in self._passed:

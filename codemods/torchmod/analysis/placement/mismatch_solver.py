@@ -38,8 +38,10 @@ class Mismatches:
     """Where to move an operand."""
     buffers: dict[ast.Assign, ast.expr] = field(default_factory=dict)
     """The assignments that are to register a buffer, each with a site that makes the tensor."""
-    unfixable: dict[ast.expr, DeviceConstraint] = field(default_factory=dict)
+    unfixable: set[ast.expr] = field(default_factory=set)
     """Sites that meet a device tensor, and for which no fix was found."""
+    causes: dict[ast.expr, DeviceConstraint] = field(default_factory=dict)
+    """For each site and operand above, an operation that needs it on the GPU."""
     rebinds: set[ast.expr] = field(default_factory=set)
     """The discarded moves whose result can be kept without upsetting what follows."""
     groups: UnionFind[ast.AST] = field(default_factory=UnionFind)
@@ -89,7 +91,7 @@ class _Solver:
             result.placement = Placement(self.program, self.settled, self.moved)
             result.constraints = find_constraints(self.program, result.placement)
             changed = self._settle_round()
-        fixed = result.sites.keys() | result.casts | result.rebinds | result.unfixable.keys()
+        fixed = result.sites.keys() | result.casts | result.rebinds | result.unfixable
         fixed |= set(result.buffers.values())
         for constraint in original:
             both = [
@@ -176,7 +178,8 @@ class _Solver:
                     and not self._move_operand(finder, site, constraint)
                     and self._is_sure(constraint.other)
                 ):
-                    result.unfixable.setdefault(site, constraint)
+                    result.unfixable.add(site)
+                    result.causes[site] = constraint
         return len(self.settled) + len(self.moved) > before
 
     def _is_mismatch(self, site: ast.expr, constraint: DeviceConstraint) -> bool:
@@ -239,6 +242,7 @@ class _Solver:
             self.settled[site] = frozenset(source)
         elif destination := finder.nearby(site, targets) if cpu_uses else finder.find(site, targets):
             self.result.sites[site], self.settled[site] = destination, destination.origins
+            self.result.causes[site] = conflicts[0]
 
     def _make_buffer(self, site: ast.expr, conflicts: list[DeviceConstraint]) -> None:
         scope = self.program.scope(site)
@@ -294,6 +298,7 @@ class _Solver:
             partner = place.partner.node if place.partner.kind == "tensor" else None
             if destination := finder.find(node, place.other, partner) or self._model_device(place):
                 self.result.operands[node], self.moved[node] = destination, destination.origins
+                self.result.causes[node] = place
                 return True
         return False
 

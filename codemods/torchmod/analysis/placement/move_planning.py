@@ -14,11 +14,11 @@ from torchmod.analysis.domain.origins import ANYWHERE, NOWHERE, Fixed, Given, Ma
 from torchmod.analysis.domain.values import NOTHING
 from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import Scope, dotted, end, method_call, start
+from torchmod.analysis.torch_api import LIGHTNING_TRAINERS
 from .aliasing import Aliasing
 from .constraints import DeviceConstraint
 from .device_expressions import DeviceFinder
 from .leaves import makes_leaf
-from .lightning_api import is_managed
 from .locations import Terms
 from .mismatch_solver import Mismatches
 
@@ -49,18 +49,35 @@ class Moves:
                 if isinstance(term, Moved):
                     self._constraints[term.node].append(constraint)
 
+    def is_move(self, call: ast.Call) -> bool:
+        """Whether the call is made on a tensor or module, and may change its device."""
+        return call in self._program.evidence.move_sources
+
     def device(self, move: ast.Call) -> str | Definition:
         """The device of what the value will meet, and otherwise the program's."""
         scope = self._program.scope(move)
         own = scope.self_parameter
         # Lightning decides the device, and has moved the module by the time that it calls a hook.
-        is_hook = scope.cls and is_managed(self._program, scope.cls)
+        is_hook = scope.cls and self.is_left_to_lightning(scope.cls)
         if own and is_hook and not self._devices.order.during_construction(scope):
             return f"{own.arg}.device"
         return (
             self._of_partner(move)
             or self._devices.at(move, cuda_switches.guarding(self._program, move)).device
         )
+
+    def is_left_to_lightning(self, cls: Scope) -> bool:
+        """Whether it is a LightningModule that only a `Trainer` runs, and so moves."""
+        program, classes = self._program, self._program.classes
+        if not classes.is_lightning(cls):
+            return False
+        own = [
+            method for method in program.index.methods.get("forward", ()) if method.cls in classes.mro(cls)
+        ]
+        callers = (call.caller for method in own for call in program.calls_of(method))
+        if any(not (caller.cls and classes.is_lightning(caller.cls)) for caller in callers):
+            return False
+        return not classes.instances[cls] or not LIGHTNING_TRAINERS.isdisjoint(program.evidence.foreign_calls)
 
     def device_of_type(self, use: ast.Call, types: list[TensorType]) -> str | Definition | ast.expr | None:
         """The same for a use of a tensor type, which may be CUDA only when a switch is on.

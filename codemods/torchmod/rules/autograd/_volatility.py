@@ -7,8 +7,6 @@ from functools import cache
 from itertools import groupby
 
 from torchmod.analysis import torch_api
-from torchmod.analysis.conditions import guards
-from torchmod.analysis.conditions.cuda_switches import conditions
 from torchmod.analysis.domain.atoms import Foreign
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import Scope, end, method_call, start
@@ -69,7 +67,7 @@ class Volatility:
             for marked in extent.marks
             if (flag := mark(facts, marked)) and not is_off(flag)
         }
-        if not flags or guards.has_no_graph(facts, first):
+        if not flags or facts.is_under_no_grad(first):
             extent.is_complete = True
             return extent
         taint = Taint(facts, set(extent.marks))
@@ -81,7 +79,7 @@ class Volatility:
         is_followed = len(flags) == 1 and not any(isinstance(part, ast.Call) for part in ast.walk(flag))
         # Turning gradients on would undo a caller's own `no_grad`.
         calls = (call.node for outer in (scope, *self._callers(scope)) for call in facts.calls_of(outer))
-        is_followed = is_followed and not any(guards.has_no_graph(facts, call) for call in calls)
+        is_followed = is_followed and not any(facts.is_under_no_grad(call) for call in calls)
         backwards = [call for call in taint.backwards if not (is_switched and self._is_unless(call, flag))]
         if backwards or (leaves and not is_switched) or (is_switched and not is_followed):
             return extent
@@ -118,7 +116,7 @@ class Volatility:
         wanted = False
         while isinstance(flag, ast.UnaryOp) and isinstance(flag.op, ast.Not):
             flag, wanted = flag.operand, not wanted
-        tests = {(ast.dump(test), truth) for test, truth in conditions(self._facts, node)}
+        tests = {(ast.dump(test), truth) for test, truth in self._facts.conditions(node)}
         return (ast.dump(flag), wanted) in tests or (
             ast.dump(ast.UnaryOp(ast.Not(), flag)),
             not wanted,

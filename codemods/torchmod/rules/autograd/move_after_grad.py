@@ -17,7 +17,6 @@ from collections.abc import Iterator
 
 from torchmod.analysis import torch_api
 from torchmod.analysis.facts import Facts
-from torchmod.analysis.placement import leaves
 from torchmod.analysis.program.scopes import argument, method_call
 from torchmod.fixes import Code, Edit, EditCall, Fault, Fix, Replace, Torch, append
 from torchmod.rules.registry import rule
@@ -29,7 +28,7 @@ _EFFECT = (
 )
 
 
-@rule(among=lambda facts: facts.own(facts.index.calls_named(*leaves.COPYING)))
+@rule(ast.Call)
 def move_after_grad(move: ast.Call, facts: Facts) -> Iterator[Fault]:
     if not (lost := facts.lost_leaf(move)) or lost.copy is not move:
         return

@@ -26,7 +26,6 @@ import ast
 from collections.abc import Iterator
 
 from torchmod.analysis import torch_api
-from torchmod.analysis.devices import naming
 from torchmod.analysis.domain.atoms import Foreign
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import argument, dotted, unpacks
@@ -35,17 +34,18 @@ from torchmod.rules.registry import rule
 from ._volatility import Volatility
 
 _NEEDLESS = "`Variable` is no longer needed"
+_RESTORED = "A test for `Variable` that no tensor passed any more now holds for every tensor again."
 _VARIABLES = frozenset(map(Foreign, torch_api.VARIABLES))
 _TENSOR = Torch("Tensor")
 
 
-@rule(among=lambda facts: facts.naming(torch_api.VARIABLE))
+@rule(among=lambda facts: facts.references_to(torch_api.VARIABLE))
 def variable(node: ast.Name | ast.Attribute | ast.alias, facts: Facts) -> Iterator[Fault]:
     if facts.value(node).atoms.isdisjoint(_VARIABLES) or _is_in_wrapper(node, facts):
         return
     parent = facts.parent(node)
     if isinstance(node, ast.alias):
-        if naming.is_dead(facts, facts.file(node), node):
+        if facts.is_unused_import(node):
             yield Fault(node, "`Variable` is imported and never used", Fix((Remove(node),)))
     elif (
         not facts.value(node).present.is_foreign(*torch_api.VARIABLES)
@@ -94,12 +94,12 @@ def _call(call: ast.Call, facts: Facts) -> Fault:
         edits = (Replace(call, tensor),)
     group = facts.derived(Volatility).extent(call).group(call) if volatile else None
     # The wrapper goes with its last use, and the `.cuda()` in it too.
-    covers = tuple(part for wrapper in facts.evidence.wrappers if is_moved for part in ast.walk(wrapper))
+    covers = tuple(part for wrapper in facts.variable_wrappers if is_moved for part in ast.walk(wrapper))
     return Fault(call, _NEEDLESS, Fix(edits, group=group, covers=covers, on_device=is_moved))
 
 
 def _is_in_wrapper(node: ast.AST, facts: Facts) -> bool:
-    return facts.scope(node).node in facts.evidence.wrappers
+    return facts.scope(node).node in facts.variable_wrappers
 
 
 def _is_literal(node: ast.expr, truth: bool) -> bool:
@@ -119,6 +119,7 @@ def _takes_flag(data: ast.expr, facts: Facts) -> bool:
 
 
 def _type_test(compare: ast.Compare, node: ast.expr, facts: Facts) -> Fault | None:
+    """For `type(h) == Variable`, with any operator for equality and on either side."""
     sides = [side for side in (compare.left, *compare.comparators) if side is not node]
     match sides, compare.ops:
         case [ast.Call(args=[subject]) as call], [ast.Eq() | ast.Is() | ast.NotEq() | ast.IsNot() as op]:
@@ -127,17 +128,9 @@ def _type_test(compare: ast.Compare, node: ast.expr, facts: Facts) -> Fault | No
                 edit = Replace(compare, (f"{negation}isinstance(", subject, ", ", _TENSOR, ")"))
                 # Code that ran on 0.4 may rely on `!=` being true for tensors; a recursion then never ends.
                 scope = facts.scope(compare)
-                safe = not negation or any(
-                    call.caller is call.callee is scope for call in facts.evidence.invocations.values()
-                )
-                effect = (
-                    "A test for `Variable` that no tensor passed any more now holds for every tensor again."
-                )
-                return Fault(
-                    compare,
-                    "the type of a tensor is never `Variable`",
-                    Fix((edit,), safe=safe, repairs=True, effect=effect, may_change=Change.TRUTH),
-                )
+                safe = not negation or any(found.caller is scope for found in facts.calls_of(scope))
+                fix = Fix((edit,), safe=safe, repairs=True, effect=_RESTORED, may_change=Change.TRUTH)
+                return Fault(compare, "the type of a tensor is never `Variable`", fix)
     return None
 
 

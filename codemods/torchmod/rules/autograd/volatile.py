@@ -33,7 +33,7 @@ _LEFT = (
 
 def _candidates(facts: Facts) -> list[ast.AST]:
     stores = (facts.parent(store.target) for store in facts.stores_of("volatile"))
-    return facts.own(facts.calls_into(*VARIABLES), stores)
+    return [*facts.calls_into(*VARIABLES), *stores]
 
 
 @rule(among=_candidates)

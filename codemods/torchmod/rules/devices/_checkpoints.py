@@ -4,7 +4,6 @@ import ast
 from dataclasses import dataclass
 
 from torchmod.analysis import torch_api
-from torchmod.analysis.devices.assignments import readers
 from torchmod.analysis.domain.atoms import Container, Object, Tuple
 from torchmod.analysis.domain.values import Value
 from torchmod.analysis.facts import Facts
@@ -56,7 +55,7 @@ def _uses(facts: Facts, node: ast.expr, seen: set[ast.AST]) -> list[ast.expr]:
     seen.add(parent)
     targets = [part for target in parent.targets for part in getattr(target, "elts", [target])]
     names = [target for target in targets if isinstance(target, ast.Name)]
-    later = [use for name in names for read in readers(facts, name) for use in _uses(facts, read, seen)]
+    later = [use for name in names for read in facts.readers(name) for use in _uses(facts, read, seen)]
     return later + [node] * (len(names) < len(targets))
 
 

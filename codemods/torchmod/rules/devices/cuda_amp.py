@@ -25,7 +25,7 @@ _AUTOCAST_ORDER = ("enabled", "dtype", "cache_enabled")
 _CUDA: Code = (Text("cuda"),)
 
 
-@rule(among=lambda facts: facts.naming("torch.cuda.amp."))
+@rule(among=lambda facts: facts.references_to("torch.cuda.amp."))
 def cuda_amp(node: ast.Name | ast.Attribute, facts: Facts) -> Iterator[Fault]:
     named = [atom.name for atom in facts.value(node).only(Foreign)]
     name = named[0].rpartition(".")[2] if len(named) == 1 and named[0].startswith("torch.cuda.amp.") else ""

@@ -22,7 +22,6 @@ may be something other than a number. There is none for a `.cuda()` that a `try`
 import ast
 from collections.abc import Iterator
 
-from torchmod.analysis.conditions import cuda_switches, guards
 from torchmod.analysis.domain.atoms import Const, Device, DeviceOf, Plain
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import argument, method_call, unpacks
@@ -46,7 +45,7 @@ from torchmod.sources.masking import MASKED_ASYNC
 _MESSAGE = "`.cuda()` fails without a GPU"
 
 
-@rule(among=lambda facts: facts.own(facts.index.calls_named("cuda"), facts.index.calls_with(MASKED_ASYNC)))
+@rule(among=lambda facts: [*facts.index.calls_named("cuda"), *facts.index.calls_with(MASKED_ASYNC)])
 def cuda_call(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     receiver = method_call(call, "cuda")
     if not receiver or facts.moves.is_other_cuda(receiver):
@@ -60,7 +59,7 @@ def cuda_call(call: ast.Call, facts: Facts) -> Iterator[Fault]:
 
 def _obstacle(call: ast.Call, receiver: ast.expr, facts: Facts) -> str | None:
     held = facts.value(receiver)
-    if guards.is_probe(facts, call):
+    if facts.is_gpu_probe(call):
         return "this `try` may rely on that, so test `torch.cuda.is_available()` instead"
     if known := facts.moves.own_cuda(receiver)[0]:
         return f"`.to()` would bypass the `cuda()` of `{known[0].name}`, so override `to()` there too"
@@ -123,7 +122,7 @@ def _device(call: ast.Call, index: ast.expr | None, facts: Facts) -> tuple[Code,
         return (facts.moves.device(call),), True
     if (held.only(DeviceOf) and isinstance(index, ast.Attribute)) or facts.devices.key(held):
         return (index,), True
-    tests = (part for test, _ in cuda_switches.conditions(facts, call) for part in ast.walk(test))
+    tests = (part for test, _ in facts.conditions(call) for part in ast.walk(test))
     is_tested = any(
         isinstance(test, ast.Compare) and ast.dump(test.left) == ast.dump(index) for test in tests
     )

@@ -18,7 +18,6 @@ except in front of calls into `torch.cuda`.
 import ast
 from collections.abc import Iterator
 
-from torchmod.analysis.conditions import device_branches
 from torchmod.analysis.domain.atoms import Flag
 from torchmod.analysis.domain.queries import AVAILABLE
 from torchmod.analysis.facts import Facts
@@ -39,17 +38,13 @@ def cuda_flag(node: ast.expr | ast.If | ast.Assert, facts: Facts) -> Iterator[Fa
             edit = Insert(check.parsed, ((f"{check.path} = {check.path} and ", Available()),), after=True)
         if not check.parsed or facts.file(check.parsed) is facts.file(node):
             yield Fault(node, _MESSAGE, Fix((edit,), may_change=Change.CPU_FALLBACK))
-    elif isinstance(node, device_branches.Choice) and (side := facts.flags.own_check(node)) is not None:
+    elif isinstance(node, ast.If | ast.IfExp) and (side := facts.flags.own_check(node)) is not None:
         code: Code = (node.test, " and " if side else " or not ", Available())
         yield Fault(node.test, _MESSAGE, Fix((Replace(node.test, code),), may_change=Change.CPU_FALLBACK))
     elif isinstance(node, ast.Attribute) and _is_never_called(node, facts):
         # A test that decides anything but the device would take another branch on the CPU.
         choice = next(
-            (
-                parent
-                for parent in facts.file(node).ancestors(node)
-                if isinstance(parent, device_branches.Choice)
-            ),
+            (parent for parent in facts.file(node).ancestors(node) if isinstance(parent, ast.If | ast.IfExp)),
             None,
         )
         safe = choice is not None and facts.availability.cuda_side(choice) is not None
@@ -64,7 +59,7 @@ def cuda_flag(node: ast.expr | ast.If | ast.Assert, facts: Facts) -> Iterator[Fa
 
 
 def _checks(facts: Facts) -> Iterator[ast.AST]:
-    yield from facts.evidence.foreign_calls.get("torch.cuda.is_available", ())
+    yield from facts.calls_into("torch.cuda.is_available")
     yield from facts.index.loads_of("is_available")
 
 
@@ -99,6 +94,4 @@ def _refusal(statement: ast.If | ast.Assert, facts: Facts) -> Fault | None:
 def _stops(block: list[ast.stmt], facts: Facts) -> bool:
     *before, last = block
     is_exit = isinstance(last, ast.Raise) or facts.callee(getattr(last, "value", None)) in _EXITS
-    return is_exit and all(
-        device_branches.is_message(facts, getattr(statement, "value", statement)) for statement in before
-    )
+    return is_exit and all(facts.is_message(getattr(statement, "value", statement)) for statement in before)

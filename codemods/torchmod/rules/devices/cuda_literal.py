@@ -20,7 +20,6 @@ For libtorch C++, see `docs/cpp.md`.
 import ast
 from collections.abc import Iterator
 
-from torchmod.analysis.devices.literals import calls_with_device, device_argument, whole
 from torchmod.analysis.domain.atoms import Device, Object, Plain
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import Scope, method_call
@@ -43,7 +42,7 @@ from torchmod.rules.registry import rule
 _MESSAGE = "this device does not exist without a GPU"
 
 
-@rule(among=lambda facts: facts.own(facts.devices.literals, calls_with_device(facts)))
+@rule(among=lambda facts: [*facts.devices.literals, *facts.devices.arguments])
 def cuda_literal(node: ast.Constant | ast.Call, facts: Facts) -> Iterator[Fault]:
     if isinstance(node, ast.Call):
         yield from _index(node, facts)
@@ -53,13 +52,13 @@ def cuda_literal(node: ast.Constant | ast.Call, facts: Facts) -> Iterator[Fault]
 
 def _index(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     """A bare number is a GPU's, and a host tensor's `get_device()` is -1."""
-    given = device_argument(facts, call)
+    given = facts.devices.arguments[call]
     is_torch = (
         facts.callee(call).startswith("torch.")
         or facts.value(call).is_tensor
         or facts.value(call).only(Object)
     )
-    if not given or not is_torch or facts.callee(given) == "torch.cuda.current_device":
+    if not is_torch or facts.callee(given) == "torch.cuda.current_device":
         return
     tensor = method_call(given, "get_device")
     if (tensor or facts.value(given).is_a(Plain.INT)) and not facts.availability.is_conditional(call):
@@ -69,7 +68,7 @@ def _index(call: ast.Call, facts: Facts) -> Iterator[Fault]:
 
 
 def _string(literal: ast.Constant, uses: list[ast.expr], facts: Facts) -> Iterator[Fault]:
-    name = whole(facts, literal)
+    name = _whole_name(literal, facts)
     is_chosen = any(not atom.cuda for use in uses for atom in facts.value(use).each(Device))
     if is_chosen or facts.availability.is_conditional(literal):
         if facts.target != "cuda" and not facts.availability.is_for_cuda_alone(literal):
@@ -78,6 +77,20 @@ def _string(literal: ast.Constant, uses: list[ast.expr], facts: Facts) -> Iterat
             yield Fault(name, "this names CUDA; use `torch.accelerator.current_accelerator()`", fix)
     elif not isinstance(facts.parent(name), ast.List | ast.Tuple | ast.Set):
         yield _fault(name, uses, facts)
+
+
+def _whole_name(literal: ast.expr, facts: Facts) -> ast.expr:
+    """The expression that completes the name, as `"cuda:%d" % index` does."""
+    parents = facts.file(literal).parents
+    node = literal
+    while True:
+        parent = parents[node]
+        if isinstance(parent, ast.Attribute) and method_call(parents[parent], "format"):
+            parent = parents[parent]
+        elif not isinstance(parent, ast.JoinedStr | ast.BinOp):
+            return node
+        assert isinstance(parent, ast.expr)
+        node = parent
 
 
 def _fault(name: ast.expr, uses: list[ast.expr], facts: Facts) -> Fault:

@@ -14,7 +14,6 @@ CUDA, and an import in a `try`, are left alone.
 import ast
 from collections.abc import Iterator
 
-from torchmod.analysis.devices.assignments import option
 from torchmod.analysis.domain.atoms import Foreign
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import argument
@@ -42,7 +41,7 @@ _CALLS = {
 _BUILDERS = ("torch.utils.cpp_extension.load", "torch.utils.cpp_extension.load_inline")
 
 
-@rule(among=lambda facts: facts.own(facts.nodes(ast.Import, ast.ImportFrom), facts.calls_into("torch.")))
+@rule(among=lambda facts: [*facts.nodes(ast.Import, ast.ImportFrom), *facts.calls_into("torch.")])
 def cuda_only(node: ast.Import | ast.ImportFrom | ast.Call, facts: Facts) -> Iterator[Fault]:
     message = _of_call(node, facts) if isinstance(node, ast.Call) else _of_import(node, facts)
     if message and not facts.availability.is_for_cuda_alone(node):
@@ -63,7 +62,7 @@ def _of_call(call: ast.Call, facts: Facts) -> str | None:
     callee = facts.callee(call)
     if callee == "torch.distributed.init_process_group":
         backend = argument(call, 0, "backend")
-        added = option(facts, backend) if backend else None
+        added = facts.option(backend) if backend else None
         backends = set(facts.value(argument(added, None, "default") if added else backend).literals)
         return 'NCCL needs CUDA; use "gloo" where there is no GPU' if backends == {"nccl"} else None
     if callee == "torch.nn.DistributedDataParallel" and isinstance(argument(call, 1, "device_ids"), ast.List):

@@ -17,7 +17,6 @@ import ast
 from collections.abc import Iterator
 
 from torchmod.analysis import torch_api
-from torchmod.analysis.conditions import device_branches
 from torchmod.analysis.domain.atoms import DeviceOf
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import argument, dotted, method_call
@@ -41,7 +40,7 @@ _FACTORIES = torch_api.FACTORIES | torch_api.RANDOM_FACTORIES
 _RAISING = torch_api.CUDA_COMMANDS | torch_api.CUDA_QUERIES | {"device"}
 
 
-@rule(among=lambda facts: facts.own(facts.calls_into("torch."), facts.index.calls_named("pin_memory")))
+@rule(among=lambda facts: [*facts.calls_into("torch."), *facts.index.calls_named("pin_memory")])
 def cuda_runtime(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     callee, pinned = facts.callee(call), method_call(call, "pin_memory")
     flag = argument(call, None, "pin_memory") if callee.removeprefix("torch.") in _FACTORIES else None
@@ -116,4 +115,4 @@ def _only_prints(call: ast.expr, facts: Facts) -> bool:
     inner = (part for part in ast.walk(call) if isinstance(part, ast.Call) and part is not call)
     plain = ("torch.cuda.", "builtins.str", "builtins.round", "builtins.int")
     is_plain = (facts.callee(other).startswith(plain) or method_call(other, "format") for other in inner)
-    return device_branches.is_message(facts, call) and all(is_plain)
+    return facts.is_message(call) and all(is_plain)

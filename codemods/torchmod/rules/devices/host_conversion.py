@@ -19,32 +19,29 @@ from collections.abc import Iterator
 
 from torchmod.analysis.domain.atoms import Container, Unknown
 from torchmod.analysis.facts import Facts
-from torchmod.fixes import Change, Fault, Fix, Replace, append
+from torchmod.fixes import Change, Fault, Fix, Replace, append, quoted
 from torchmod.rules.registry import rule
-from . import _cpu_uses
-
-_MESSAGE = "this may be on a device, and is used where only the host will do"
+from ._cpu_uses import find_cpu_uses
 
 
-@rule(among=lambda facts: facts.evidence.cpu_uses)
+@rule(among=lambda facts: facts.derived(find_cpu_uses))
 def host_conversion(node: ast.expr, facts: Facts) -> Iterator[Fault]:
-    if not (held := _cpu_uses.on_device(facts, facts.mismatches.placement, node)):
-        return
-    whole = facts.value(node).present
-    is_receiver = facts.evidence.cpu_uses[node] == "method" and not whole.without(*whole.each(Unknown)).atoms
+    held, is_receiver = facts.derived(find_cpu_uses)[node]
+    whole, call = facts.value(node).present, facts.parent(facts.parent(node))
+    is_receiver = is_receiver and not whole.without(*whole.each(Unknown)).atoms
     is_list = whole.only(Container) and all(container.kind == "list" for container in whole.each(Container))
-    if is_receiver and _is_written(facts.parent(facts.parent(node)), facts):
-        yield Fault(node, f"{_MESSAGE}; a write to a host copy would be lost, so write to the tensor itself")
+    message = f"{quoted(node, 'this')} may be on the GPU, but is used where only the CPU will do"
+    if is_receiver and _is_written(call, facts):
+        yield Fault(node, f"{message}; a write to a CPU copy would be lost, so write to the tensor itself")
     elif whole.is_tensor or is_receiver:
         fix = Fix((append(node, ".cpu()"),), on_device=True, may_change=Change.TO_CPU)
-        call = facts.parent(facts.parent(node))
-        yield Fault(call if is_receiver and isinstance(call, ast.Call) else node, _MESSAGE, fix, witness=node)
+        yield Fault(call if is_receiver and isinstance(call, ast.Call) else node, message, fix, witness=node)
     elif is_list and held.tensor and not held.atoms:
         name = "tensor" if "tensor" not in facts.scope(node).reads else "each_tensor"
         edit = Replace(node, (f"[{name}.cpu() for {name} in ", node, "]"))
-        yield Fault(node, _MESSAGE, Fix((edit,), may_change=Change.TO_CPU))
+        yield Fault(node, message, Fix((edit,), may_change=Change.TO_CPU))
     elif not held.each(Unknown):
-        yield Fault(node, f"{_MESSAGE}; call `.cpu()` on the tensors in it")
+        yield Fault(node, f"{message}; call `.cpu()` on the tensors in it")
 
 
 def _is_written(array: ast.AST, facts: Facts) -> bool:

@@ -25,7 +25,7 @@ from . import _checkpoints
 _TRUST = "torch.load now runs whatever code the file holds; load only files that you trust."
 
 
-@rule(among=lambda facts: facts.own(facts.calls_into("torch.load")))
+@rule(among=lambda facts: facts.calls_into("torch.load"))
 def load_location(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     if facts.callee(call) != "torch.load" or unpacks(call):
         return

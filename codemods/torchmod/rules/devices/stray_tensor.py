@@ -19,34 +19,42 @@ import ast
 from collections.abc import Iterator
 
 from torchmod.analysis.facts import Facts
-from torchmod.fixes import Edit, EditCall, Fault, Fix, append
+from torchmod.fixes import Edit, EditCall, Fault, Fix, append, quoted
 from torchmod.rules.registry import rule
-
-_MESSAGE = "this host tensor meets one that may be on another device"
 
 
 @rule(among=lambda facts: [*facts.mismatches.operands, *facts.mismatches.sites, *facts.mismatches.unfixable])
 def stray_tensor(node: ast.expr, facts: Facts) -> Iterator[Fault]:
     mismatches = facts.mismatches
-    kind, made = facts.evidence.sites.get(node), mismatches.sites.get(node)
+    kind, group = facts.made_by(node), mismatches.groups.find(node)
+    destination = mismatches.operands.get(node)
     # Constructors and casts have rules of their own.
-    if destination := mismatches.operands.get(node) or (
-        made if kind in ("factory", "random", "array") else None
-    ):
+    if not destination and kind in ("factory", "random", "array"):
+        destination = mismatches.sites.get(node)
+    if destination:
         edit: Edit = append(node, ".to(", destination.device, ")")
-        if (
-            destination is made
-            and kind != "array"
-            and isinstance(node, ast.Call)
-            and not _is_tied_to_cpu(node)
-        ):
+        is_made_there = node not in mismatches.operands and kind != "array"
+        if is_made_there and isinstance(node, ast.Call) and not _is_tied_to_cpu(node):
             edit = EditCall(node, keywords=(("device", (destination.device,)),))
-        yield Fault(node, _MESSAGE, Fix((edit,), group=mismatches.groups.find(node), on_device=True))
-    elif constraint := mismatches.unfixable.get(node):
-        where = constraint.scope.file.where(constraint.node)
-        where += "" if constraint.scope.file is facts.file(node) else f" of {constraint.scope.file.path.name}"
-        message = f"this host tensor meets a device tensor on {where}; move it there with `.to()`"
-        yield Fault(node, message, group=mismatches.groups.find(node))
+        yield Fault(node, _message(node, facts), Fix((edit,), group=group, on_device=True))
+    elif node in mismatches.unfixable:
+        yield Fault(node, f"{_message(node, facts)}; move it there with `.to()`", group=group)
+
+
+def _message(node: ast.expr, facts: Facts) -> str:
+    """As in "`h0` is on the CPU, but `x` (line 12) may be on the GPU"."""
+    cause = facts.mismatches.causes[node]
+    where = cause.scope.file.where(cause.node)
+    if cause.scope.file is not facts.file(node):
+        where += f" of {cause.scope.file.path.name}"
+    partner = cause.partner.node
+    if cause.partner.kind == "module" and isinstance(cause.node, ast.Call) and not cause.root:
+        partner = cause.node.func
+    assigned = getattr(facts.parent(node), "targets", [None])[0]
+    subject = quoted(node, quoted(assigned, "this tensor"))
+    return (
+        f"{subject} is on the CPU, but {quoted(partner, 'what it is used with')} ({where}) may be on the GPU"
+    )
 
 
 def _is_tied_to_cpu(call: ast.Call) -> bool:

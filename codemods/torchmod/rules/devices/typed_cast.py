@@ -25,10 +25,10 @@ from torchmod.rules.registry import rule
 _METHODS = {dtype: method for method, dtype in torch_api.CASTS.items()}
 
 
-@rule(among=lambda facts: facts.own(facts.index.calls_named("type")))
+@rule(among=lambda facts: facts.index.calls_named("type"))
 def typed_cast(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     receiver, named = method_call(call, "type"), argument(call, 0, "dtype", "new_type", "dst_type")
-    if not receiver or not named or call not in facts.evidence.move_sources:
+    if not receiver or not named or not facts.moves.is_move(call):
         return
     types = tensor_types(facts.value(named), named)
     on_cuda = any(legacy.cuda for legacy in types or facts.value(named).each(TensorType))

@@ -22,8 +22,6 @@ from collections.abc import Iterator
 from typing import Literal
 
 from torchmod.analysis import torch_api
-from torchmod.analysis.conditions import guards
-from torchmod.analysis.devices import default_types
 from torchmod.analysis.domain.atoms import Array, Plain, TensorType
 from torchmod.analysis.domain.queries import tensor_types
 from torchmod.analysis.facts import Facts
@@ -41,6 +39,7 @@ from torchmod.fixes import (
     device_code,
 )
 from torchmod.rules.registry import rule
+from ._default_types import cuda_defaults
 
 
 @rule(ast.Call)
@@ -53,14 +52,14 @@ def typed_constructor(call: ast.Call, facts: Facts) -> Iterator[Fault]:
                 call, "this may be a CUDA tensor type; use a factory such as `torch.zeros` with `device=`"
             )
         return
-    by_default = not types and default_types.cuda_defaults(facts)
+    by_default = not types and facts.derived(cuda_defaults)
     on_cuda = any(legacy.cuda for legacy in types) or bool(by_default)
     filled = _fill(call, facts)
     move = _move(filled or call, facts) if not on_cuda and _kind(call, facts) else None
     given = argument(call, None, "device")
     if given:
         device: Code | None = (given,)
-    elif (on_cuda or move) and guards.is_probe(facts, call):
+    elif (on_cuda or move) and facts.is_gpu_probe(call):
         device = None
     elif by_default:
         # A factory follows the default device by itself.

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 
 from torchmod.analysis import torch_api
-from torchmod.analysis.devices.assignments import readers
 from torchmod.analysis.domain.atoms import DType, Foreign
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import argument, dotted
@@ -32,7 +31,7 @@ def is_counted(facts: Facts, total: ast.BinOp) -> bool:
         return False
     parents = facts.file(total).parents
     targets = getattr(parents[total], "targets", ())
-    uses = [total, *(read for target in targets if dotted(target) for read in readers(facts, target))]
+    uses = [total, *(read for target in targets if dotted(target) for read in facts.readers(target))]
     tests = (
         parents[parents[use]] if isinstance(parents[use], ast.Attribute) else parents[use] for use in uses
     )

@@ -10,7 +10,6 @@ from torchmod.analysis.domain.evidence import AttributeStore
 from torchmod.analysis.domain.origins import Fixed, Given, Made, Moved
 from torchmod.analysis.domain.values import NONE_ATOM, NOTHING
 from torchmod.analysis.facts import Facts
-from torchmod.analysis.placement.locations import Placement
 from torchmod.analysis.program.scopes import Scope, dotted, method_call, start
 from ._registration import UnregisteredLayers, is_among
 
@@ -31,7 +30,7 @@ class Conversion:
     """Why it may be as the author wanted it."""
 
 
-def plan_conversion(facts: Facts, placement: Placement, hidden: UnregisteredLayers) -> Conversion:
+def plan_conversion(facts: Facts, hidden: UnregisteredLayers) -> Conversion:
     store, held = hidden.store, hidden.store.value.only(Container)
     found = _containers(facts, held[0], ()) if len(held) == 1 else None
     if not found:
@@ -46,7 +45,7 @@ def plan_conversion(facts: Facts, placement: Placement, hidden: UnregisteredLaye
     if not is_near or len(containers) < len(nodes) or not (is_own or isinstance(hidden.node, ast.Call)):
         return Conversion((), "it is built somewhere else", None)
     obstacle = next(_obstacles(facts, store, found), None)
-    return Conversion(containers, obstacle, next(_doubts(facts, placement, hidden, found), None))
+    return Conversion(containers, obstacle, next(_doubts(facts, hidden, found), None))
 
 
 def _containers(
@@ -110,9 +109,7 @@ def _are_alternatives(first: AttributeStore, second: AttributeStore) -> bool:
     return any(a[parent] != b[parent] for parent in a.keys() & b.keys())
 
 
-def _doubts(
-    facts: Facts, placement: Placement, hidden: UnregisteredLayers, found: list[tuple[Container, str]]
-) -> Iterator[str]:
+def _doubts(facts: Facts, hidden: UnregisteredLayers, found: list[tuple[Container, str]]) -> Iterator[str]:
     evidence, scope, site = facts.evidence, hidden.store.scope, found[0][0].site
     sites = {member.site for member in hidden.members}
     stateful = [member for member in hidden.members if member.has_state]
@@ -138,7 +135,7 @@ def _doubts(
         for arg in node.args
     ):
         yield "the layers are given their parent, which would then own itself"
-    if _is_fed_from_cpu(facts, placement, hidden):
+    if _is_fed_from_cpu(facts, hidden):
         yield "their input stays on the host, so they may be meant to"
     for container, name in found:
         if name == "ParameterDict":
@@ -147,10 +144,10 @@ def _doubts(
             yield f"its keys may not all be strings that nn.{name} accepts"
 
 
-def _is_fed_from_cpu(facts: Facts, placement: Placement, hidden: UnregisteredLayers) -> bool:
+def _is_fed_from_cpu(facts: Facts, hidden: UnregisteredLayers) -> bool:
     """Whether a module that is moved calls these layers on tensors that are not."""
     values, sites = facts.evidence.values, {member.site for member in hidden.members}
-    file = hidden.store.scope.file
+    file, placement = hidden.store.scope.file, facts.mismatches.placement
     name = hidden.store.target.attr
     for call in (call for site in sites for call in facts.calls_on(site)):
         scope = facts.scope(call)

@@ -31,7 +31,13 @@ class UnregisteredLayers:
     members: frozenset[Member]
 
 
-def find_unregistered(facts: Facts, store: AttributeStore) -> UnregisteredLayers | None:
+def find_unregistered(facts: Facts) -> dict[ast.Attribute, UnregisteredLayers]:
+    """By the attribute that is assigned, as `self.layers` in `self.layers = [nn.Linear(3, 3)]`."""
+    stores = facts.evidence.stores.items()
+    return {target: found for target, store in stores if (found := _unregistered(facts, store))}
+
+
+def _unregistered(facts: Facts, store: AttributeStore) -> UnregisteredLayers | None:
     scope, own = store.scope, store.scope.self_parameter
     if not (own and scope.cls and facts.classes.layer(scope.cls) and dotted(store.target.value) == own.arg):
         return None

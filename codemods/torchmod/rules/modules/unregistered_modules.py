@@ -34,13 +34,12 @@ _EFFECT = (
 )
 
 
-@rule(among=lambda facts: facts.evidence.stores)
+@rule(among=lambda facts: facts.derived(find_unregistered))
 def unregistered_modules(target: ast.Attribute, facts: Facts) -> Iterator[Fault]:
-    if not (hidden := find_unregistered(facts, facts.evidence.stores[target])):
-        return
+    hidden = facts.derived(find_unregistered)[target]
     members = "parameters" if all(member.is_parameter for member in hidden.members) else "layers"
     message = f"`{target.attr}` hides its {members} from the module"
-    found = plan_conversion(facts, facts.mismatches.placement, hidden)
+    found = plan_conversion(facts, hidden)
     if found.obstacle:
         yield Fault(hidden.node, f"{message}, and {found.obstacle}; register each with `setattr`")
         return

@@ -18,28 +18,29 @@ from collections.abc import Iterator
 
 from torchmod.analysis.domain.atoms import Object
 from torchmod.analysis.facts import Facts
-from torchmod.analysis.placement import lightning_api
 from torchmod.analysis.program.scopes import Scope, argument, dotted, method_call
+from torchmod.analysis.torch_api import LIGHTNING_TRAINERS
 from torchmod.fixes import HAS_CUDA, Code, Edit, EditCall, EditDef, Fault, Fix, Insert, Replace, Text
 from torchmod.rules.registry import rule
+from ._lightning_api import EPOCH_HOOKS, REMOVED, RENAMED
 
 _RETURNED = "Lightning ignores what an epoch hook returns; report such values with self.log()."
 
 
 def _candidates(facts: Facts) -> list[ast.AST]:
-    trainers = facts.calls_into(*lightning_api.TRAINERS)
-    return facts.own(trainers, facts.index.calls_named("cuda"), facts.nodes(ast.FunctionDef))
+    trainers = facts.calls_into(*LIGHTNING_TRAINERS)
+    return [*trainers, *facts.index.calls_named("cuda"), *facts.nodes(ast.FunctionDef)]
 
 
 @rule(among=_candidates)
 def lightning(node: ast.Call | ast.FunctionDef, facts: Facts) -> Iterator[Fault]:
     if isinstance(node, ast.FunctionDef):
         hook = facts.file(node).scopes[node]
-        if node.name in lightning_api.EPOCH_HOOKS and hook.cls and facts.classes.is_lightning(hook.cls):
+        if node.name in EPOCH_HOOKS and hook.cls and facts.classes.is_lightning(hook.cls):
             yield _hook(node, hook, facts)
-    elif facts.callee(node) in lightning_api.TRAINERS:
+    elif facts.callee(node) in LIGHTNING_TRAINERS:
         yield from _trainer(node, facts)
-    elif facts.callee(node).removesuffix(".from_argparse_args") in lightning_api.TRAINERS:
+    elif facts.callee(node).removesuffix(".from_argparse_args") in LIGHTNING_TRAINERS:
         yield Fault(node, "`from_argparse_args` is gone; pass the options to `Trainer` by name")
     elif (layer := method_call(node, "cuda")) and _is_new_layer(node, layer, facts):
         edit = Replace(node, (layer,))
@@ -48,7 +49,7 @@ def lightning(node: ast.Call | ast.FunctionDef, facts: Facts) -> Iterator[Fault]
 
 def _is_new_layer(move: ast.Call, layer: ast.expr, facts: Facts) -> bool:
     scope, statement = facts.scope(move), facts.parent(move)
-    if scope.name != "__init__" or not scope.cls or not lightning_api.is_managed(facts, scope.cls):
+    if scope.name != "__init__" or not scope.cls or not facts.moves.is_left_to_lightning(scope.cls):
         return False
     if any(facts.value(call.func).each(Object) for call in scope.file.calls(scope)):
         return False
@@ -63,10 +64,8 @@ def _is_new_layer(move: ast.Call, layer: ast.expr, facts: Facts) -> bool:
 
 def _trainer(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     given = {keyword.arg: keyword.value for keyword in call.keywords if keyword.arg}
-    renamed = tuple(
-        (old, new) for old, new in lightning_api.RENAMED.items() if old in given and new not in given
-    )
-    gone = [name for name in given if name in lightning_api.REMOVED]
+    renamed = tuple((old, new) for old, new in RENAMED.items() if old in given and new not in given)
+    gone = [name for name in given if name in REMOVED]
     gpus = argument(call, None, "gpus")
     keywords = _hardware(gpus) if gpus and not given.keys() & {"accelerator", "devices"} else None
     gone += ["gpus"] if gpus and not keywords else []
@@ -91,7 +90,8 @@ def _trainer(call: ast.Call, facts: Facts) -> Iterator[Fault]:
         )
         yield Fault(accelerator, "this accelerator does not exist without a GPU", Fix(tuple(edits)))
     for name in gone:
-        yield Fault(given[name], f"`Trainer` no longer takes `{name}`; {lightning_api.advice(name)}")
+        advice = REMOVED.get(name, "use `accelerator` and `devices`")
+        yield Fault(given[name], f"`Trainer` no longer takes `{name}`; {advice}")
 
 
 def _hardware(gpus: ast.expr) -> tuple[tuple[str, Code], ...] | None:
@@ -113,7 +113,7 @@ def _hardware(gpus: ast.expr) -> tuple[tuple[str, Code], ...] | None:
 
 
 def _hook(node: ast.FunctionDef, hook: Scope, facts: Facts) -> Fault:
-    stage, step = lightning_api.EPOCH_HOOKS[node.name]
+    stage, step = EPOCH_HOOKS[node.name]
     new, message = f"on_{stage}_epoch_end", f"Lightning refuses a module that has `{node.name}`"
     outputs = hook.positional[1].arg if len(hook.positional) == 2 else None
     is_read = outputs in hook.reads or outputs in hook.captured

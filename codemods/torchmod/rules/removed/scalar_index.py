@@ -17,7 +17,7 @@ from dataclasses import replace
 from torchmod.analysis.domain.atoms import ANY_RANK, Unknown
 from torchmod.analysis.domain.queries import with_members
 from torchmod.analysis.facts import Facts
-from torchmod.analysis.program.scopes import dotted, method_call, start
+from torchmod.analysis.program.scopes import method_call
 from torchmod.fixes import Fault, Fix, Replace
 from torchmod.rules.registry import rule
 
@@ -33,7 +33,9 @@ def scalar_index(node: ast.Subscript, facts: Facts) -> Iterator[Fault]:
         return
     covers = tuple(set(ast.walk(node.value)) - set(ast.walk(tensor)))
     fix = Fix((Replace(node, (tensor, ".item()")),), covers=covers, repairs=True)
-    if found.ranks == {0} or (through_data and found.ranks <= {0, ANY_RANK} and _is_single(tensor, facts)):
+    if found.ranks == {0} or (
+        through_data and found.ranks <= {0, ANY_RANK} and facts.has_one_element(tensor)
+    ):
         yield Fault(node, "indexing a 0-dim tensor raises", fix)
     elif through_data and found.ranks & {0, ANY_RANK} and _is_used_as_number(node, facts):
         yield Fault(
@@ -51,17 +53,6 @@ def _strip(node: ast.expr, facts: Facts) -> tuple[ast.expr, bool]:
             node = receiver
         else:
             return node, through_data
-
-
-def _is_single(tensor: ast.expr, facts: Facts) -> bool:
-    """Whether `backward()` is called on the same value of this variable, which needs one element."""
-    scope, path = facts.scope(tensor), dotted(tensor)
-    for other in facts.evidence.backward_roots:
-        if path and facts.scope(other) is scope and dotted(other) == path:
-            first, last = sorted([start(other), start(tensor)])
-            if not any(first < start(binding) < last for binding in scope.bindings.get(path, [])):
-                return True
-    return False
 
 
 def _is_used_as_number(node: ast.Subscript, facts: Facts) -> bool:

@@ -1,14 +1,5 @@
-"""What Lightning 2 renamed and removed, and which modules it places."""
+"""What Lightning 2 renamed and removed."""
 
-from torchmod.analysis.inference import Program
-from torchmod.analysis.program.scopes import Scope
-from torchmod.analysis.torch_api import LIGHTNING_PACKAGES
-
-TRAINERS = frozenset(
-    f"{package}.{path}Trainer"
-    for package in LIGHTNING_PACKAGES
-    for path in ("", "trainer.", "trainer.trainer.")
-)
 EPOCH_HOOKS = {
     "training_epoch_end": ("train", "training_step"),
     "validation_epoch_end": ("validation", "validation_step"),
@@ -42,21 +33,3 @@ REMOVED = {
     "auto_lr_find": "use `Tuner.lr_find`",
     "auto_scale_batch_size": "use `Tuner.scale_batch_size`",
 }
-
-
-def advice(name: str) -> str:
-    return REMOVED.get(name, "use `accelerator` and `devices`")
-
-
-def is_managed(program: Program, cls: Scope) -> bool:
-    """Whether it is a LightningModule that only a `Trainer` runs, and so moves."""
-    if not program.classes.is_lightning(cls):
-        return False
-    own = [
-        scope for scope in program.index.methods.get("forward", ()) if scope.cls in program.classes.mro(cls)
-    ]
-    callers = (call.caller for scope in own for call in program.calls_of(scope))
-    is_called = any(not (scope.cls and program.classes.is_lightning(scope.cls)) for scope in callers)
-    return not is_called and (
-        not program.classes.instances[cls] or not TRAINERS.isdisjoint(program.evidence.foreign_calls)
-    )

@@ -1,0 +1,12 @@
+"""The branches of an `if` statement and of a conditional expression, alike."""
+
+import ast
+from collections.abc import Sequence
+
+Choice = ast.If | ast.IfExp
+
+
+def branch(choice: Choice, outcome: bool) -> Sequence[ast.AST]:
+    """The code that runs when the test has this outcome."""
+    code = choice.body if outcome else choice.orelse
+    return code if isinstance(code, list) else [code]
