@@ -1,27 +1,53 @@
-"""What torch's names do, as data. A name that is not listed is treated as unknown code."""
+"""What torch's names do, as data. What needs code is registered in `interpreter/libraries/`.
+
+A name that is in neither place is treated as unknown code.
+"""
 
 import re
 from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
-Mixing = Literal["loose", "strict", "none"]
-Rank = Literal["same", "broadcast", "reduce", "shape", "more", "some", "any", "scalar", "like", "product"]
-
 
 @dataclass(frozen=True)
 class Op:
-    """An operation that is a tensor method, a function of `torch` or `torch.nn.functional`, or both."""
+    """An operation that is a tensor method, a function of `torch` or `torch.nn.functional`, or both.
 
-    mixing: Mixing
-    """Which other operands must share its device: all but 0-dim ones (loose), all (strict), or none."""
-    rank: Rank
+    One row of `OPS` covers `x.exp()`, `torch.exp(x)` and the in-place `x.exp_()`. Its first argument must be
+    a tensor, and it must return one on the same device, or a `pair`.
+    """
+
+    mixing: Literal["none", "loose", "strict"]
+    """Which of its other tensor arguments must be on the same device as the first.
+
+    - `none`: it has no others (`relu`), or they may be anywhere (`x.view_as(y)`, `x.copy_(y)`).
+    - `loose`: all but 0-dim ones. `gpu + torch.tensor(2.0)` works, and `gpu + torch.ones(3)` raises.
+    - `strict`: all of them (`mm`, `cat`, `conv2d`).
+    """
+    rank: Literal["same", "broadcast", "reduce", "scalar", "more", "shape", "like", "product", "some", "any"]
+    """How many dimensions its result has. `any` is never wrong; it only tells the rules less.
+
+    - `same`: as many as the first argument (`relu`, `transpose`).
+    - `broadcast`: as many as the argument that has most (`add`, `where`).
+    - `reduce`: none in `x.sum()`, one fewer in `x.sum(dim)`, and as many with `keepdim=True`. `dim` and
+      `keepdim` must be the arguments right after the tensor.
+    - `scalar`: always none (`dot`).
+    - `more`: one more than the first argument (`unsqueeze`).
+    - `shape`: one for each size that it is given (`x.view(2, 3)`).
+    - `like`: as many as the second argument (`x.view_as(y)`).
+    - `product`: as for `matmul`, which gives none for two vectors and otherwise at least one.
+    - `some`: at least one, whatever the arguments (`flatten`, `conv2d`).
+    - `any`: it may be any number, including none (`squeeze`).
+    """
     dtype: str | None = None
-    """The dtype of its result, where that is not the dtype of its operands."""
+    """The dtype of its result if that is fixed, as a value of `CASTS`; `"unknown"` if it cannot be told.
+
+    With None, floats keep their dtype, and integers and bools do so only for the names in `KEEP_DTYPE`.
+    """
     view: bool = False
-    """Its result may share memory with its first operand."""
+    """Its result may share memory with its first argument, so that writing to one changes the other."""
     pair: bool = False
-    """Along a dimension it returns values and indices."""
+    """Along a dimension it returns values and indices, as `x.max(1)` and `x.sort()` do."""
 
     @property
     def keeps_grad(self) -> bool:
@@ -32,8 +58,15 @@ def words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-def _ops(names: str, op: Op) -> dict[str, Op]:
-    return dict.fromkeys(names.split(), op)
+def _table(*rows: tuple[str, Op]) -> dict[str, Op]:
+    """Each row gives names, separated by spaces, and what all of them do."""
+    table: dict[str, Op] = {}
+    for names, op in rows:
+        for name in names.split():
+            if name in table:
+                raise ValueError(f"{name} is listed twice")
+            table[name] = op
+    return table
 
 
 CASTS = {
@@ -53,8 +86,8 @@ FLOATS = words("float16 bfloat16 float32 float64")
 TENSOR_TYPES = {f"{name.capitalize().replace('Bf', 'BF')}Tensor": dtype for name, dtype in CASTS.items()}
 MOVE_METHODS = words("cuda cpu to type type_as")
 
-OPS = {
-    **_ops(
+OPS = _table(
+    (
         """abs neg exp expm1 log log2 log10 log1p sqrt rsqrt square reciprocal sign sin cos tan asin acos atan
         sinh cosh tanh sigmoid logsigmoid erf floor ceil round trunc frac relu relu6 leaky_relu elu selu celu
         gelu silu softplus softsign hardtanh threshold softmax log_softmax softmin gumbel_softmax dropout
@@ -65,48 +98,46 @@ OPS = {
         zero fill uniform normal random exponential geometric log_normal cauchy copy""",
         Op("none", "same"),
     ),
-    **_ops(
+    (
         "t transpose permute narrow contiguous detach requires_grad share_memory",
         Op("none", "same", view=True),
     ),
-    **_ops("view reshape expand resize", Op("none", "shape", view=True)),
-    **_ops("view_as reshape_as expand_as resize_as", Op("none", "like", view=True)),
-    **_ops("squeeze select", Op("none", "any", view=True)),
-    **_ops("flatten unfold diagonal", Op("none", "some", view=True)),
-    "unsqueeze": Op("none", "more", view=True),
-    **_ops("repeat", Op("none", "shape")),
-    **_ops("diag tile", Op("none", "some")),
-    **_ops("nonzero multinomial argsort one_hot", Op("none", "some", "long")),
-    **_ops(
+    ("view reshape expand resize", Op("none", "shape", view=True)),
+    ("view_as reshape_as expand_as resize_as", Op("none", "like", view=True)),
+    ("squeeze select", Op("none", "any", view=True)),
+    ("flatten unfold diagonal", Op("none", "some", view=True)),
+    ("unsqueeze", Op("none", "more", view=True)),
+    ("repeat", Op("none", "shape")),
+    ("diag tile affine_grid", Op("none", "some")),
+    ("nonzero multinomial argsort one_hot", Op("none", "some", "long")),
+    (
         "add sub mul div true_divide floor_divide pow fmod remainder atan2 addcmul addcdiv lerp where "
-        "masked_fill maximum minimum",
+        "masked_fill maximum minimum bitwise_and bitwise_or bitwise_xor bitwise_not",
         Op("loose", "broadcast"),
     ),
-    **_ops("clamp clip", Op("loose", "same")),
-    **_ops("eq ne lt le gt ge logical_and logical_or", Op("loose", "broadcast", "bool")),
-    **_ops("isnan isinf isfinite logical_not", Op("none", "same", "bool")),
-    **_ops("sum mean prod std var norm logsumexp", Op("none", "reduce")),
-    **_ops("any all", Op("none", "reduce", "bool")),
-    **_ops("argmax argmin", Op("none", "reduce", "long")),
-    **_ops("max min median", Op("loose", "reduce", pair=True)),
-    **_ops("sort topk", Op("none", "same", pair=True)),
-    **_ops("affine_grid", Op("none", "some")),
-    **_ops("dot dist trace", Op("strict", "scalar")),
-    **_ops("matmul", Op("strict", "product")),
-    **_ops(
+    ("clamp clip", Op("loose", "same")),
+    ("eq ne lt le gt ge logical_and logical_or", Op("loose", "broadcast", "bool")),
+    ("isnan isinf isfinite logical_not", Op("none", "same", "bool")),
+    ("sum mean prod std var norm logsumexp", Op("none", "reduce")),
+    ("any all", Op("none", "reduce", "bool")),
+    ("argmax argmin", Op("none", "reduce", "long")),
+    ("max min median", Op("loose", "reduce", pair=True)),
+    ("sort topk", Op("none", "same", pair=True)),
+    ("dot dist trace", Op("strict", "scalar")),
+    ("matmul", Op("strict", "product")),
+    (
         """mm bmm mv addmm addmv baddbmm addbmm ger outer cat concat stack hstack vstack masked_select
         linear bilinear conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d spmm""",
         Op("strict", "some"),
     ),
-    **_ops(
+    (
         """index_select index_add index_copy index_fill gather scatter scatter_add masked_scatter cross
         batch_norm layer_norm group_norm instance_norm prelu grid_sample""",
         Op("strict", "same"),
     ),
-    **_ops("einsum cosine_similarity pairwise_distance cdist embedding", Op("strict", "any", "unknown")),
-    **{name: Op("none", "same", dtype, view=True) for name, dtype in CASTS.items()},
-}
-OPS |= _ops("bitwise_and bitwise_or bitwise_xor bitwise_not", Op("loose", "broadcast"))
+    ("einsum cosine_similarity pairwise_distance cdist embedding", Op("strict", "any", "unknown")),
+    *((name, Op("none", "same", dtype, view=True)) for name, dtype in CASTS.items()),
+)
 KEEP_DTYPE = words(
     """clone tril triu flip roll repeat diag tile cat stack bitwise_and bitwise_or bitwise_xor bitwise_not"""
 ) | {name for name, op in OPS.items() if op.view and not op.dtype}
@@ -136,7 +167,7 @@ ONLY_TENSORS = CASTS.keys() - {"float", "double", "half", "bfloat16", "bool"} | 
     bernoulli_ clamp clamp_ scatter_ masked_fill_ resize_ resize_as_ unsqueeze_ squeeze_"""
 )
 """Methods whose receiver is taken to be a tensor: neither modules nor Python's own types have them."""
-COUNTS = words("dim ndimension numel nelement get_device element_size")
+COUNTS = words("dim ndimension numel nelement element_size")
 
 LOSSES = {
     "CrossEntropyLoss": "cross_entropy",
@@ -168,7 +199,6 @@ FACTORIES = words("zeros ones empty full eye arange range linspace logspace tens
 RANDOM_FACTORIES = words("rand randn randint randperm")
 LIKE_FACTORIES = words("zeros_like ones_like empty_like full_like rand_like randn_like randint_like")
 NEW_METHODS = words("new new_zeros new_ones new_full new_empty new_tensor")
-RANDOM_FILLS = words("normal_ uniform_ bernoulli_ random_ exponential_ geometric_ log_normal_ cauchy_")
 
 
 def _dimensions(names: str) -> frozenset[str]:
@@ -237,8 +267,6 @@ CUDA_QUERIES = words(
 )
 """These two kinds raise without a GPU. Only the queries have a result."""
 
-DRAWS = words("sample rsample log_prob entropy")
-"""The methods of a distribution that give a tensor on its device."""
 AUTOGRAD_FUNCTIONS = words("torch.autograd.Function torch.autograd.function.Function")
 VARIABLE = "torch.autograd.Variable"
 MOVING_VARIABLE = f"{VARIABLE}().cuda"

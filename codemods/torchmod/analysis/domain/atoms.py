@@ -17,6 +17,8 @@ SOME_RANK = -1
 ANY_RANK = -2
 ANY_DTYPE = "unknown"
 INTEGER = "some integer type"
+Roles = frozenset[Literal["parameter", "plain"]]
+PLAIN: Roles = frozenset({"plain"})
 
 
 @record
@@ -40,7 +42,7 @@ class Tensor:
     """The expressions that allocated the memory it may use."""
     grad: bool = True
     """It may carry a gradient."""
-    roles: frozenset[Literal["parameter", "plain"]] = frozenset({"plain"})
+    roles: Roles = PLAIN
 
     def merge(self, other: "Tensor") -> "Tensor":
         if (

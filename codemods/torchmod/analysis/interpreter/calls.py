@@ -9,13 +9,11 @@ from torchmod.analysis.domain.atoms import (
     Const,
     Container,
     Device,
-    DeviceOf,
     Foreign,
     Function,
     Object,
     Package,
     Plain,
-    Tensor,
     TensorType,
     Unknown,
 )
@@ -23,12 +21,14 @@ from torchmod.analysis.domain.evidence import Operand
 from torchmod.analysis.domain.fast_records import replace
 from torchmod.analysis.domain.origins import Moved
 from torchmod.analysis.domain.queries import with_members
-from torchmod.analysis.domain.values import FLOAT, INT, NONE, NOTHING, TEXT, UNKNOWN, Value, value
+from torchmod.analysis.domain.values import NOTHING, TEXT, UNKNOWN, Value, value
 from torchmod.analysis.program.scopes import Scope
 from . import attributes, containers, functions, names
 from .frame import Arg, Call, Frame
-from .libraries import argparse_flags, dispatch, factories, layers, moves, numpy_pandas, tensors
+from .libraries import dispatch, factories, layers, moves, numpy_pandas, tensor_members, tensors
 from .world import heap_key
+
+_TEXT_METHODS = ("format", "join", "strip", "lower", "replace")
 
 
 def call_value(frame: Frame, callee: Value, call: Call) -> Value:
@@ -53,7 +53,7 @@ def call_value(frame: Frame, callee: Value, call: Call) -> Value:
                 method = functions.method(frame, atom, "forward") if method is None and layer else method
                 if method is not None:
                     own += method.each(Function)
-                    result |= unknown_call(frame, call) if method.each(Unknown) else NOTHING
+                    result |= frame.call_unknown(call) if method.each(Unknown) else NOTHING
                 elif (
                     _is_autograd(frame, atom.cls)
                     and (forward := functions.method(frame, atom, "forward")) is not None
@@ -62,7 +62,7 @@ def call_value(frame: Frame, callee: Value, call: Call) -> Value:
                 elif layer:
                     builtin_layers.setdefault((layer, heap_key(atom)), []).append(atom)
                 else:
-                    result |= unknown_call(frame, call)
+                    result |= frame.call_unknown(call)
             case Unknown(origin=Moved()) if (first := call.get(0)) and first.value.tensor:
                 # Something callable that was moved is a module.
                 module = Operand(None, frozenset({atom.origin}), "module")
@@ -72,9 +72,9 @@ def call_value(frame: Frame, callee: Value, call: Call) -> Value:
             case TensorType():
                 types.append(atom)
             case _:
-                result |= unknown_call(frame, call)
+                result |= frame.call_unknown(call)
     if types:
-        result |= factories.constructor(frame, types, call)
+        result |= factories.constructor(frame, call, types)
     for (layer, _), modules in builtin_layers.items():
         result |= layers.forward(frame, layer, modules[0], value(*modules).origins, call)
     return result | _call_functions(frame, own, call) if own else result
@@ -108,12 +108,6 @@ def _with_graph(result: Value) -> Value:
     return tensor | (UNKNOWN if result.atoms else NOTHING)
 
 
-def unknown_call(frame: Frame, call: Call) -> Value:
-    for arg in call.everything:
-        frame.escape(call.node, arg.value)
-    return UNKNOWN
-
-
 def call_method(frame: Frame, function: ast.Attribute, receiver: Value, call: Call) -> Value:
     name = function.attr
     result = callee = NOTHING
@@ -127,7 +121,7 @@ def call_method(frame: Frame, function: ast.Attribute, receiver: Value, call: Ca
                 result |= _with_graph(call_value(frame, forward, call.after(Arg(None, UNKNOWN))))
             case Unknown() if name in torch_api.MOVE_METHODS:
                 movable |= value(atom)
-                _open_methods(frame, name)
+                frame.open_methods(name)
             case Unknown():
                 pass
             case Object() if name in torch_api.MOVE_METHODS and _inherits(frame, atom, name):
@@ -142,20 +136,14 @@ def call_method(frame: Frame, function: ast.Attribute, receiver: Value, call: Ca
                 result |= numpy_pandas.method(atom, name, call)
             case Device(text=True) if name == "format":
                 result |= value(replace(atom, indexed=True))
-            case Plain.TEXT | Const(kind=Plain.TEXT) if name in (
-                "format",
-                "join",
-                "strip",
-                "lower",
-                "replace",
-            ):
+            case Plain.TEXT | Const(kind=Plain.TEXT) if name in _TEXT_METHODS:
                 result |= TEXT
             case _:
                 result |= UNKNOWN
     if name in torch_api.MOVE_METHODS:
         result |= moves.move(frame, movable, name, call) if movable else NOTHING
     elif receiver.tensor or receiver.each(Unknown):
-        result |= _loose_method(frame, function.value, receiver, name, call)
+        result |= tensor_members.method(frame, function.value, receiver, name, call)
     frame.values[function] = callee
     return result | call_value(frame, callee, call) if callee.atoms else result
 
@@ -164,14 +152,14 @@ def call_super(frame: Frame, function: ast.Attribute, call: Call) -> Value:
     """`super().name(...)`."""
     method = next((scope for scope in frame.scope.outward() if scope.cls), None)
     if method is None or not method.positional or method is not frame.scope:
-        return unknown_call(frame, call)
+        return frame.call_unknown(call)
     frame.never_skip()
     result = callee = NOTHING
     own = frame.env.get(method.positional[0].arg, UNKNOWN)
     for atom in [*own.ordered, *own.atoms - own.present.atoms]:
         layer = frame.classes.layer(atom.cls) if isinstance(atom, Object) else None
         if not isinstance(atom, Object):
-            result |= unknown_call(frame, call)
+            result |= frame.call_unknown(call)
         elif definer := frame.classes.definer(atom.cls, function.attr, after=method.cls):
             callee |= functions.bound(frame.heap.read(("name", definer, function.attr)), atom)
         elif layer and function.attr == "forward":
@@ -179,7 +167,7 @@ def call_super(frame: Frame, function: ast.Attribute, call: Call) -> Value:
         elif layer and function.attr in torch_api.MOVE_METHODS:
             result |= moves.move(frame, value(atom), function.attr, call)
         else:
-            result |= unknown_call(frame, call)
+            result |= frame.call_unknown(call)
     return result | call_value(frame, callee, call)
 
 
@@ -189,110 +177,8 @@ def _inherits(frame: Frame, instance: Object, name: str) -> bool:
 
 def _object_method(frame: Frame, instance: Object, name: str, call: Call) -> Value | None:
     """A method of a foreign class; None where the attribute is to be looked up and called."""
-    if instance.cls == argparse_flags.PARSER:
-        return argparse_flags.parser_method(frame, instance, name, call)
-    if instance.cls == dispatch.DISTRIBUTION and name in torch_api.DRAWS:
-        own = Operand(None, frozenset({instance.origin}), "module")
-        return value(
-            Tensor(
-                frame.combine(
-                    call.node, instance, [own, *map(tensors.operand, call.args[: name == "log_prob"])]
-                )
-            )
-        )
-    if instance.cls in numpy_pandas.GENERATORS:
-        return numpy_pandas.function(frame, f"numpy.random.{name}", call)
     if not _inherits(frame, instance, name):
-        return None
-    return (
-        call_value(frame, value(instance), call)
-        if name == "forward"
-        else layers.method(frame, instance, name, call)
-    )
-
-
-def _open_methods(frame: Frame, name: str) -> None:
-    for method in frame.index.methods.get(name, ()):
-        frame.open(method)
-
-
-def _loose_method(frame: Frame, node: ast.expr, receiver: Value, name: str, call: Call) -> Value:
-    """A method of a tensor, or of an unknown value that its name may show to be one."""
-    unknowns = receiver.each(Unknown)
-    if name == "numpy" and not call.keywords and name not in frame.index.methods:
-        frame.evidence.cpu_uses[node] = "method"
-    telling = name in torch_api.ONLY_TENSORS or (name == "size" and not call.keywords)
-    if name in ("double", "half") and any(atom.grad for atom in unknowns):
-        frame.evidence.other_precision = True
-    if name in frame.index.methods and unknowns:
-        _open_methods(frame, name)
-        telling = False
-    sure: list[Unknown] = []
-    unsure: list[Unknown] = []
-    for atom in unknowns:
-        is_sure = telling or (not atom.grad and name not in torch_api.SHARED_WITH_NUMPY)
-        (sure if is_sure else unsure).append(atom)
-    if telling:
-        frame.tensor(receiver.present, node)
-    result = NOTHING
-    if tensor := value(receiver.tensor, *sure).as_tensor():
-        whole = receiver.is_tensor or (telling and not receiver.without(*unknowns).present.atoms)
-        result = _tensor_method(frame, name, call.after(Arg(node if whole else None, value(tensor))))
-    for atom in unsure:
-        if name == "size" and not call.keywords:
-            result |= INT if call.args else value(Plain.SIZE)
-        elif name == "item":
-            result |= FLOAT | INT
-        elif name == "get" and call.value(1).only(Device):
-            result |= moves.or_default(call)
-        elif (op := torch_api.OPS.get(name.removesuffix("_"))) and name not in frame.index.methods:
-            grad = op.keeps_grad and (atom.grad or any(arg.value.grad for arg in call.everything))
-            result |= value(Unknown(atom.origin, grad and name != "detach", atom.intact and not op.pair))
-        else:
-            result |= unknown_call(frame, call)
-            break
-    if name == "backward" and not call.get(0, "gradient") and not call.open_keywords:
-        frame.evidence.backward_roots.add(node)
-    return result
-
-
-def _tensor_method(frame: Frame, name: str, call: Call) -> Value:
-    receiver = call.args[0]
-    tensor = receiver.value.tensor
-    assert tensor
-    if (result := tensors.apply(frame, name, call)) is not None:
-        return result
-    if name in torch_api.NEW_METHODS:
-        return factories.like(frame, name, call)
-    if name in torch_api.SPLITS:
-        return dispatch.split(frame, name, call)
-    if name == "get_device":
-        return value(*map(DeviceOf, tensor.origins))
-    if name in torch_api.COUNTS or (name == "size" and call.get(1, "dim")):
-        return INT
-    if name in ("numpy", "pin_memory"):
-        frame.needs_cpu(call.node, receiver)
-        return numpy_pandas.of_tensor(tensor.dtypes) if name == "numpy" else receiver.value
-    if name == "backward":
-        if gradient := call.get(1, "gradient"):
-            frame.combine(
-                call.node,
-                name,
-                [
-                    tensors.operand(Arg(None, receiver.value)),
-                    tensors.operand(gradient, loose=True),
-                ],
-            )
-        return NONE
-    if name == "tolist":
-        return (
-            containers.make(frame, "list", call.node, UNKNOWN)
-            if min(tensor.ranks, default=1) > 0
-            else UNKNOWN
-        )
-    known = {"size": value(Plain.SIZE), "item": FLOAT | INT, "storage": value(Plain.STORAGE)}
-    if name not in known:
-        unknown_call(frame, call)
-        if name.endswith("_"):
-            frame.change(tensor, call.node, "reshape")
-    return known.get(name, UNKNOWN)
+        return dispatch.call_method(frame, instance, name, call) if isinstance(instance.cls, str) else None
+    if name == "forward":
+        return call_value(frame, value(instance), call)
+    return layers.method(frame, instance, name, call)

@@ -1,20 +1,16 @@
-"""Lists, dicts, tuples and iterators, and the builtins that work on them."""
+"""Lists, dicts, tuples and iterators: what they hold, and their methods."""
 
 import ast
 from collections.abc import Hashable
 from typing import Literal
 
-from torchmod.analysis import torch_api
 from torchmod.analysis.domain.atoms import ANY_DTYPE, INTEGER, Array, Const, Container, Plain, Tuple, Unknown
 from torchmod.analysis.domain.fast_records import memo, replace
 from torchmod.analysis.domain.values import (
-    BOOL,
-    FLOAT,
     INT,
     NONE,
     NONE_ATOM,
     NOTHING,
-    OTHER,
     TEXT,
     UNKNOWN,
     Value,
@@ -26,14 +22,6 @@ from torchmod.analysis.domain.values import (
 from .frame import ANY_KEY, Call, Frame
 
 Kind = Literal["list", "dict", "set", "iterator", "record"]
-RESULTS = {
-    **dict.fromkeys(torch_api.words("len int ord id hash"), INT),
-    **dict.fromkeys(torch_api.words("str repr format chr"), TEXT),
-    **dict.fromkeys(torch_api.words("bool isinstance issubclass hasattr callable any all"), BOOL),
-    **dict.fromkeys(torch_api.words("print open slice"), OTHER),
-    "float": FLOAT,
-}
-_COPIES: dict[str, Kind] = {"list": "list", "tuple": "list", "sorted": "list", "set": "set", "deque": "list"}
 
 
 def make(frame: Frame, kind: Kind, site: ast.AST, items: Value = NOTHING) -> Value:
@@ -61,10 +49,6 @@ def held(frame: Frame, site: Hashable, key: Value | None = None) -> Value:
     return anywhere | join(
         frame.heap.read(("items", site, (name,)), optional=bool(anywhere)) for name in names
     )
-
-
-def part_of(atom: Unknown) -> Value:
-    return value(replace(atom, intact=False))
 
 
 def method(frame: Frame, container: Container, name: str, call: Call) -> Value:
@@ -123,58 +107,6 @@ def fill_dict(frame: Frame, site: Hashable, call: Call) -> None:
         put(frame, site, arg.value, constant(name))
 
 
-def builtin(frame: Frame, name: str, call: Call) -> Value | None:
-    """The result of a builtin, or of its like in the standard library; None if it is not followed."""
-
-    def items(position: int) -> Value:
-        return frame.iterate(call.value(position), call.node)
-
-    if name in ("isinstance", "sorted", "sample", "shuffle"):
-        for container in call.value(0).each(Container):
-            frame.evidence.container_uses[container.site].add(name)
-    if name in RESULTS:
-        return RESULTS[name]
-    if name in _COPIES:
-        if "key" in call.keywords:
-            frame.escape(call.node, call.keywords["key"].value)
-        return make(frame, _COPIES[name], call.node, items(0))
-    match name:
-        case "dict" | "OrderedDict":
-            fill_dict(frame, call.node, call)
-            return value(Container("dict", call.node))
-        case "range":
-            return make(frame, "list", call.node, INT)
-        case "iter" | "reversed" | "tqdm" | "cycle" if call.args:
-            return make(frame, "iterator", call.node, items(0))
-        case "enumerate":
-            return make(frame, "iterator", call.node, tuple_of([INT, items(0)]))
-        case "zip" if call.rest is None:
-            return make(frame, "iterator", call.node, tuple_of(items(i) for i in range(len(call.args))))
-        case "zip":
-            return make(frame, "iterator", call.node, _transposed(frame, call))
-        case "next":
-            return items(0) | call.value(1)
-        case "min" | "max" if not call.keywords:
-            return items(0) if len(call.args) == 1 else join(arg.value for arg in call.everything)
-        case "sample" | "choices":
-            return make(frame, "list", call.node, items(0))
-        case "choice":
-            return items(0)
-        case "shuffle":
-            return NONE
-        case "abs":
-            return call.value(0)
-        case "round":
-            return INT if len(call.args) == 1 else FLOAT | INT
-    return None
-
-
-def _transposed(frame: Frame, call: Call) -> Value:
-    """Each item of `zip(*rows)` is a column: a sequence of whatever the rows hold."""
-    cells = join(frame.iterate(arg.value, call.node) for arg in call.everything)
-    return make(frame, "list", call.node.func if isinstance(call.node, ast.Call) else call.node, cells)
-
-
 @memo
 def plain_items(atom: object) -> Value:
     """What iterating over anything but a tensor, a container or an object gives."""
@@ -182,7 +114,7 @@ def plain_items(atom: object) -> Value:
         case Tuple(items=items):
             return join(items)
         case Unknown():
-            return part_of(atom)
+            return value(replace(atom, intact=False))
         case Array(kind="ndarray"):
             # One element of an array of integers is an integer.
             return value(atom) | (INT if atom.dtype in (ANY_DTYPE, INTEGER, "uint8") else NOTHING)

@@ -10,7 +10,7 @@ from torchmod.analysis.program.project import Project
 from torchmod.analysis.program.scopes import File, Scope, bare_calls, method_call
 from torchmod.analysis.torch_api import MOVE_METHODS
 from torchmod.progress import Progress
-from . import attributes, calls, statements
+from . import calls, items, statements
 from .frame import Call, Frame
 from .history import History
 from .world import World
@@ -24,7 +24,7 @@ class _Frame(Frame):
         return calls.call_value(self, callee, call)
 
     def iterate(self, iterable: Value, node: ast.expr) -> Value:
-        return attributes.iterate(self, iterable, node)
+        return items.iterate(self, iterable, node)
 
 
 class Interpreter:

@@ -25,7 +25,7 @@ from torchmod.analysis.domain.values import (
 )
 from torchmod.analysis.program.scopes import FunctionNode, dotted
 from torchmod.analysis.torch_api import MOVE_METHODS
-from . import attributes, calls, containers, names, operators
+from . import attributes, calls, containers, items, names, operators
 from .frame import Arg, Call, Frame, merge
 from .libraries import argparse_flags, loaders, moves, wrappers
 from .narrowing import narrow
@@ -59,7 +59,7 @@ def _attribute(frame: Frame, node: ast.Attribute) -> Value:
 
 
 def _subscript(frame: Frame, node: ast.Subscript) -> Value:
-    return attributes.subscript(frame, node, evaluate(frame, node.value), evaluate(frame, node.slice))
+    return items.subscript(frame, node, evaluate(frame, node.value), evaluate(frame, node.slice))
 
 
 def _slice(frame: Frame, node: ast.Slice) -> Value:
@@ -88,10 +88,10 @@ def _unary(frame: Frame, node: ast.UnaryOp) -> Value:
 
 
 def _sequence(frame: Frame, node: ast.Tuple | ast.List | ast.Set) -> Value:
-    items = [_item(frame, item) for item in node.elts]
+    elements = [_item(frame, element) for element in node.elts]
     if isinstance(node, ast.Tuple) and ast.Starred not in map(type, node.elts):
-        return tuple_of(items)
-    return containers.make(frame, "set" if isinstance(node, ast.Set) else "list", node, join(items))
+        return tuple_of(elements)
+    return containers.make(frame, "set" if isinstance(node, ast.Set) else "list", node, join(elements))
 
 
 def _other(frame: Frame, node: ast.expr) -> Value:
@@ -222,9 +222,9 @@ def _comprehension(frame: Frame, node: ast.ListComp | ast.SetComp | ast.Generato
     variables: set[str] = set()
     with _sometimes(frame):
         for generator in node.generators:
-            items = frame.iterate(evaluate(frame, generator.iter), generator.iter)
+            element = frame.iterate(evaluate(frame, generator.iter), generator.iter)
             variables |= _variables(generator.target)
-            assign(frame, generator.target, Arg(None, items), transient=True)
+            assign(frame, generator.target, Arg(None, element), transient=True)
             for condition in generator.ifs:
                 evaluate(frame, condition)
                 narrow(frame, condition, True)
@@ -313,7 +313,7 @@ def assign(frame: Frame, target: ast.expr, item: Arg, *, transient: bool = False
         case ast.Attribute():
             attributes.store(frame, target, evaluate(frame, target.value), item)
         case ast.Subscript():
-            attributes.store_item(
+            items.store_item(
                 frame, target, evaluate(frame, target.value), evaluate(frame, target.slice), item
             )
         case ast.Starred():

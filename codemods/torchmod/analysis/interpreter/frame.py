@@ -35,6 +35,22 @@ class Call:
     """The items of a `*args` of unknown length."""
     open_keywords: bool = False
     """A `**kwargs` may hold keys that are not in `keywords`."""
+    callee: str = ""
+    """The dotted name that was looked up in the registry, as in `"torch.zeros"`."""
+
+    @property
+    def name(self) -> str:
+        """The last part of `callee`, as in `"zeros"`."""
+        return self.callee.rpartition(".")[2]
+
+    @property
+    def second_site(self) -> ast.expr:
+        """A node under which the heap can keep a second container that this call makes."""
+        return self.node.func if isinstance(self.node, ast.Call) else self.node
+
+    def to(self, callee: str) -> "Call":
+        """The same arguments, given to the foreign function of this name."""
+        return Call(self.node, self.args, self.keywords, self.rest, self.open_keywords, callee)
 
     def get(self, position: int | None, *names: str) -> Arg | None:
         if position is not None and position < len(self.args):
@@ -212,6 +228,11 @@ class Frame(ABC):
         if value.tensor:
             self.evidence.exact_dtypes.update(value.tensor.dtypes)
 
+    def note_use(self, value: Value, use: str) -> None:
+        """Records what is done with the containers that a value may be."""
+        for container in value.each(Container):
+            self.evidence.container_uses[container.site].add(use)
+
     def escape(self, node: ast.AST, value: Value) -> None:
         """Hands a value to code that the analysis does not follow."""
         if value.tensor:
@@ -238,6 +259,17 @@ class Frame(ABC):
                     for cls in self.classes.mro(atom.cls):
                         for method in self.index.call_methods.get(cls, ()):
                             self.open(method)
+
+    def call_unknown(self, call: Call) -> Value:
+        """Calls code that the analysis does not follow: the arguments escape, and the result is unknown."""
+        for arg in call.everything:
+            self.escape(call.node, arg.value)
+        return UNKNOWN
+
+    def open_methods(self, name: str) -> None:
+        """A method of this name is called on an unknown value, so it may be any of the project's."""
+        for method in self.index.methods.get(name, ()):
+            self.open(method)
 
     def open(self, function: Scope) -> None:
         """Unknown code may call this function with any arguments."""

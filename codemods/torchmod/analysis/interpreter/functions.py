@@ -101,8 +101,7 @@ def construct(frame: Frame, cls: Scope, call: Call) -> Value:
     if (initialiser := method(frame, instance, "__init__")) is not None:
         frame.call(initialiser, call)
     else:
-        for arg in call.everything:
-            frame.escape(call.node, arg.value)
+        frame.call_unknown(call)
     return value(instance)
 
 

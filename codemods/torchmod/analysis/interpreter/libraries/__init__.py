@@ -1,1 +1,4 @@
-"""What torch, numpy, pandas and argparse do with the values that they are given."""
+"""What torch, numpy, pandas, argparse and the standard library do with the values that they are given.
+
+Every module here is imported by `dispatch`, and says what it knows through the decorators of `registry`.
+"""

@@ -8,35 +8,49 @@ from torchmod.analysis.domain.fast_records import replace
 from torchmod.analysis.domain.queries import NAMESPACE, as_flag
 from torchmod.analysis.domain.values import BOOL, FLOAT, INT, NONE, TEXT, UNKNOWN, Value, constant, value
 from torchmod.analysis.interpreter.frame import Call, Frame
+from .registry import function, method
 
-PARSER = "argparse.ArgumentParser"
+_PARSER = "argparse.ArgumentParser"
 _TYPES = {"builtins.int": INT, "builtins.float": FLOAT, "builtins.str": TEXT}
 
 
-def parser_method(frame: Frame, parser: Object, name: str, call: Call) -> Value:
-    if name == "add_argument":
-        spellings = [str(atom.value) for arg in call.args for atom in arg.value.only(Const)]
-        named = [str(node) for node in call.value(None, "dest").literals]
-        named += [
-            text.lstrip("-").replace("-", "_") for text in sorted(spellings, key=lambda s: s[:2] != "--")
-        ]
-        if named:
-            frame.heap.write(("option", parser.site, named[0]), _option(call))
-            if isinstance(call.node, ast.Call):
-                frame.evidence.options[parser.site, named[0]] = call.node
-    elif name == "set_defaults":
-        for dest in call.keywords:
-            frame.heap.write(("option", parser.site, dest), UNKNOWN)
-    elif name in ("add_argument_group", "add_mutually_exclusive_group"):
-        return value(parser)
-    elif name in ("parse_args", "parse_known_args"):
-        parsed = value(Object(NAMESPACE, parser.site))
-        return parsed if name == "parse_args" else value(Tuple((parsed, UNKNOWN)))
+@function(_PARSER)
+def _parser(frame: Frame, call: Call) -> Value:
+    return value(Object(_PARSER, call.node))
+
+
+@method(f"{_PARSER}.add_argument")
+def _add_argument(frame: Frame, parser: Object, call: Call) -> Value:
+    """The option is named by `dest=`, or else by its first long spelling, or else by any."""
+    spellings = [str(const.value) for arg in call.args for const in arg.value.only(Const)]
+    spellings.sort(key=lambda spelling: not spelling.startswith("--"))
+    names = [str(dest) for dest in call.value(None, "dest").literals]
+    names += [spelling.lstrip("-").replace("-", "_") for spelling in spellings]
+    if names:
+        frame.heap.write(("option", parser.site, names[0]), _option(call))
+        if isinstance(call.node, ast.Call):
+            frame.evidence.options[parser.site, names[0]] = call.node
     return UNKNOWN
 
 
-def namespace(frame: Frame, call: Call) -> Value:
-    """`argparse.Namespace(...)`."""
+@method(f"{_PARSER}.set_defaults")
+def _set_defaults(frame: Frame, parser: Object, call: Call) -> Value:
+    for dest in call.keywords:
+        frame.heap.write(("option", parser.site, dest), UNKNOWN)
+    return UNKNOWN
+
+
+@method(f"{_PARSER}.*")
+def _other_method(frame: Frame, parser: Object, call: Call) -> Value:
+    """A group stands for its parser, and a namespace finds the options under the parser's site."""
+    parsed = value(Object(NAMESPACE, parser.site))
+    results = {"parse_args": parsed, "parse_known_args": value(Tuple((parsed, UNKNOWN)))}
+    results |= dict.fromkeys(["add_argument_group", "add_mutually_exclusive_group"], value(parser))
+    return results.get(call.name, UNKNOWN)
+
+
+@function(NAMESPACE)
+def _namespace(frame: Frame, call: Call) -> Value:
     for name, arg in call.keywords.items():
         frame.heap.write(("option", call.node, name), arg.value)
     return UNKNOWN if call.open_keywords else value(Object(NAMESPACE, call.node))

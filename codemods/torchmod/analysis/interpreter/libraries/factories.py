@@ -1,6 +1,7 @@
 """The calls that make a new tensor: factories, typed constructors, `Variable` and `Parameter`."""
 
 import ast
+from collections.abc import Sequence
 
 from torchmod.analysis import torch_api
 from torchmod.analysis.domain.atoms import (
@@ -13,54 +14,59 @@ from torchmod.analysis.domain.atoms import (
     TensorType,
     Unknown,
 )
-from torchmod.analysis.domain.evidence import SiteKind
 from torchmod.analysis.domain.fast_records import replace
 from torchmod.analysis.domain.origins import AS_BUILT, Moved, Origins
 from torchmod.analysis.domain.values import NONE, Value, value
 from torchmod.analysis.interpreter.frame import Arg, Call, Frame
 from . import moves
 from .ranks import ANY, SCALAR, SOME, shape_rank
+from .registry import function, in_torch, tensor_method
 
 _FLOAT_FACTORIES = torch_api.words("zeros ones empty eye rand randn linspace logspace")
 _SIZED_FACTORIES = torch_api.words("zeros ones empty rand randn full")
 
 
-def factory(frame: Frame, name: str, call: Call) -> Value:
+@function(*in_torch(torch_api.FACTORIES | torch_api.RANDOM_FACTORIES))
+def _factory(frame: Frame, call: Call) -> Value:
     """`torch.zeros`, `torch.tensor`, `torch.randn` and their kin."""
-    kind: SiteKind = "random" if name in torch_api.RANDOM_FACTORIES else "factory"
-    origins = _requested(frame, call)
+    name = call.name
     if name in ("tensor", "as_tensor"):
-        data = call.value(0, "data")
-        dtypes, ranks = (
-            entering(
-                call.node, data.without(*data.sequences) | frame.iterate(value(*data.sequences), call.node)
-            ),
-            _data_rank(data),
-        )
+        return _from_data(frame, call)
+    is_float = name in _FLOAT_FACTORIES and not frame.index.sets_default_dtype
+    dtypes = frozenset({"float32" if is_float else ANY_DTYPE})
+    ranks = SCALAR if name == "scalar_tensor" else SOME
+    if name in _SIZED_FACTORIES:
+        ranks = shape_rank(Call(call.node, call.args[:1]) if name == "full" else call)
+    if (origins := _requested(frame, call)) is None:
+        origins = frame.site(call.node, "random" if name in torch_api.RANDOM_FACTORIES else "factory")
+    return value(_finish(frame, call, Tensor(origins, dtypes, ranks, frozenset({call.node}), grad=False)))
+
+
+def _from_data(frame: Frame, call: Call) -> Value:
+    """`torch.tensor`, which copies its data, and `torch.as_tensor`, which may not."""
+    data, may_share = call.value(0, "data"), call.name == "as_tensor"
+    elements = data.without(*data.sequences) | frame.iterate(value(*data.sequences), call.node)
+    if (origins := _requested(frame, call)) is None:
         # Unknown data for `torch.tensor` is hardly ever a tensor, and giving it a device does no harm if so.
-        if origins is None and (source := data.as_tensor() if name == "as_tensor" else data.tensor):
+        if source := data.as_tensor() if may_share else data.tensor:
             origins = source.origins
-        elif origins is None and not data:
-            origins = frozenset()
-    else:
-        floats = name in _FLOAT_FACTORIES and not frame.index.sets_default_dtype
-        dtypes = frozenset({"float32" if floats else ANY_DTYPE})
-        ranks = SCALAR if name == "scalar_tensor" else SOME
-        if name in _SIZED_FACTORIES:
-            ranks = shape_rank(Call(call.node, call.args[:1]) if name == "full" else call)
-    origins = frame.site(call.node, kind) if origins is None else origins
-    made = _finish(frame, call, Tensor(origins, dtypes, ranks, frozenset({call.node}), grad=False))
-    if name == "as_tensor":
+        else:
+            origins = frame.site(call.node, "factory") if data else frozenset()
+    made = Tensor(origins, entering(call.node, elements), _data_rank(data), frozenset({call.node}), False)
+    made = _finish(frame, call, made)
+    if may_share:
         _share(frame, call, data)
         made = replace(made, grad=data.grad)
     return value(made)
 
 
-def like(frame: Frame, name: str, call: Call) -> Value:
+@function(*in_torch(torch_api.LIKE_FACTORIES))
+@tensor_method(*torch_api.NEW_METHODS)
+def _like(frame: Frame, call: Call) -> Value:
     """`torch.zeros_like(x)` and `x.new_zeros(...)`, with `x` as the first argument."""
     if not (model := frame.tensor(call.value(0, "input"))):
         return Value()
-    rest = call.shifted()
+    name, rest = call.name, call.shifted()
     ranks = model.ranks if name.endswith("_like") else ANY
     if name in ("new_zeros", "new_ones", "new_empty") or (name == "new" and len(rest.args) > 1):
         ranks = shape_rank(rest)
@@ -70,7 +76,8 @@ def like(frame: Frame, name: str, call: Call) -> Value:
     return value(_finish(frame, call, Tensor(origins, model.dtypes, ranks, frozenset({call.node}), grad)))
 
 
-def constructor(frame: Frame, types: list[TensorType], call: Call) -> Value:
+@function("torch.Tensor")
+def constructor(frame: Frame, call: Call, types: Sequence[TensorType] = ()) -> Value:
     """`torch.FloatTensor(...)` and `torch.Tensor(...)`, which has no entry in `types`."""
     first = call.value(0)
     origins = _requested(frame, call)
@@ -89,13 +96,15 @@ def constructor(frame: Frame, types: list[TensorType], call: Call) -> Value:
     )
 
 
-def from_numpy(frame: Frame, call: Call) -> Value:
+@function("torch.from_numpy")
+def _from_numpy(frame: Frame, call: Call) -> Value:
     _share(frame, call, call.value(0))
     origins = frame.site(call.node, "array")
     return value(Tensor(origins, entering(call.node, call.value(0)), ANY, frozenset({call.node}), grad=False))
 
 
-def variable(frame: Frame, call: Call) -> Value:
+@function(torch_api.VARIABLE)
+def _variable(frame: Frame, call: Call) -> Value:
     if not (data := frame.tensor(call.value(0, "data"))):
         return Value() if call.get(0, "data") and not call.value(0, "data") else value(Tensor())
     frame.evidence.shares[call.node] = data.storage
@@ -103,7 +112,15 @@ def variable(frame: Frame, call: Call) -> Value:
     return value(_with_grad(frame, call, wrapped, call.get(1, "requires_grad")))
 
 
-def parameter(frame: Frame, call: Call) -> Value:
+@function(torch_api.MOVING_VARIABLE)
+def _moving_variable(frame: Frame, call: Call) -> Value:
+    made = _variable(frame, call)
+    frame.evidence.move_sources[call.node] = made.origins
+    return made.relocate(lambda _: frozenset({Moved(call.node)}))
+
+
+@function("torch.nn.Parameter")
+def _parameter(frame: Frame, call: Call) -> Value:
     data = call.value(0, "data").as_tensor() or Tensor(frozenset(), frozenset(), frozenset())
     frame.evidence.shares[call.node] = data.storage
     frame.note_precision(data.dtypes)

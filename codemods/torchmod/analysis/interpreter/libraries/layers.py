@@ -13,6 +13,7 @@ from torchmod.analysis.interpreter.frame import ANY_KEY, Arg, Call, Frame
 from torchmod.analysis.interpreter.world import heap_key
 from . import losses, moves, tensors
 from .ranks import ANY, SOME
+from .registry import function
 
 PACKED = "torch.nn.utils.rnn.PackedSequence"
 _ORDER, _REDUCED, _WEIGHTED = "<order>", "<reduced>", "<weighted>"
@@ -39,7 +40,10 @@ def weight(frame: Frame, origins: Origins, site: ast.AST) -> Tensor:
     return Tensor(origins, frozenset({"float32"}), SOME, frozenset({site}), roles=frozenset({"parameter"}))
 
 
-def build(frame: Frame, name: str, layer: str, call: Call) -> Value:
+@function("torch.nn.*", "torchvision.models.**")
+def _build(frame: Frame, call: Call) -> Value | None:
+    if not (layer := torch_api.layer_name(call.callee)):
+        return None
     origins = AS_BUILT
     if layer in torch_api.COLLECTIONS:
         _fill(frame, layer, call)
@@ -60,7 +64,7 @@ def build(frame: Frame, name: str, layer: str, call: Call) -> Value:
         frame.evidence.other_precision |= "dtype" in call.keywords
         if layer in torch_api.STATELESS and any(arg.value == constant(True) for arg in call.everything):
             frame.heap.write(("attribute", call.node, "inplace"), BOOL)
-    return value(*(Object(name, call.node, origin) for origin in origins))
+    return value(*(Object(call.callee, call.node, origin) for origin in origins))
 
 
 def _fill(frame: Frame, layer: str, call: Call) -> None:
@@ -250,7 +254,16 @@ def store(frame: Frame, instance: Object, names: Value, member: Value) -> None:
         frame.heap.write(("attribute", heap_key(instance), name), member)
 
 
-def pack(frame: Frame, call: Call) -> Value:
+@function("torch.nn.utils.weight_norm", "torch.nn.utils.spectral_norm")
+def _reparametrised(frame: Frame, call: Call) -> Value:
+    """The layer's `weight` is computed from other parameters now, and no longer follows the module."""
+    given = call.value(0, "module")
+    builtin = [layer for layer in given.each(Object) if isinstance(layer.cls, str)]
+    return given.without(*builtin) | value(*(replace(layer, cls="torch.nn.Module") for layer in builtin))
+
+
+@function("torch.nn.utils.rnn.pack_padded_sequence")
+def _pack(frame: Frame, call: Call) -> Value:
     if lengths := call.get(1, "lengths"):
         frame.needs_cpu(call.node, lengths)
         if not lengths.value.sequences:
@@ -259,6 +272,7 @@ def pack(frame: Frame, call: Call) -> Value:
     return value(*(Object(PACKED, None, origin) for origin in (series.origins if series else ())))
 
 
-def unpack(frame: Frame, call: Call) -> Value:
+@function("torch.nn.utils.rnn.pad_packed_sequence")
+def _unpack(frame: Frame, call: Call) -> Value:
     lengths = Tensor(frame.site(call.node, "other"), frozenset({"long"}), frozenset({1}), grad=False)
     return tuple_of([value(_output(call, call.value(0, "sequence").origins)), value(lengths)])

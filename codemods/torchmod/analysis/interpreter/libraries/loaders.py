@@ -20,18 +20,31 @@ from torchmod.analysis.domain.values import INT, NONE, UNKNOWN, Value, join, tup
 from torchmod.analysis.interpreter import containers, functions
 from torchmod.analysis.interpreter.frame import Arg, Call, Frame
 from .ranks import ANY, SOME, shifted
+from .registry import function
 
 TENSOR_DATASET = "torch.utils.data.TensorDataset"
 
 
-def tensor_dataset(frame: Frame, call: Call) -> Value:
+@function("torch.utils.data.Subset")
+def _subset(frame: Frame, call: Call) -> Value:
+    return call.value(0, "dataset")
+
+
+@function("torch.utils.data.random_split")
+def _random_split(frame: Frame, call: Call) -> Value:
+    return containers.make(frame, "list", call.node, call.value(0, "dataset"))
+
+
+@function(TENSOR_DATASET)
+def _tensor_dataset(frame: Frame, call: Call) -> Value:
     columns = [arg.value.as_tensor() for arg in call.everything]
     rows = [value(column and replace(column, ranks=shifted(column.ranks, -1))) for column in columns]
     frame.heap.write(("items", call.node, None), UNKNOWN if call.rest is not None else tuple_of(rows))
     return value(Object(TENSOR_DATASET, call.node))
 
 
-def data_loader(frame: Frame, call: Call) -> Value:
+@function(torch_api.DATA_LOADER)
+def _data_loader(frame: Frame, call: Call) -> Value:
     dataset = call.value(0, "dataset")
     frame.heap.write(("attribute", call.node, "dataset"), dataset)
     sample = join(_sample(frame, atom, call.node) for atom in dataset.ordered)

@@ -8,7 +8,13 @@ from torchmod.analysis.domain.evidence import Operand
 from torchmod.analysis.domain.values import Value, value
 from torchmod.analysis.interpreter.frame import Call, Frame
 from .ranks import ANY, SCALAR, SOME
+from .registry import function, in_torch
 from .tensors import operand
+
+
+@function(*in_torch(torch_api.LOSSES.values()))
+def _functional(frame: Frame, call: Call) -> Value:
+    return loss(frame, call.name, call, [], reduction(call, 3))
 
 
 def loss(frame: Frame, name: str, call: Call, extra: Sequence[Operand], reduced: bool | None) -> Value:

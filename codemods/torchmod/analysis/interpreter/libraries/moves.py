@@ -6,11 +6,15 @@ from torchmod.analysis import torch_api
 from torchmod.analysis.domain.atoms import ANY_DTYPE, Device, DeviceOf, DType, Foreign, Object, Unknown
 from torchmod.analysis.domain.fast_records import replace
 from torchmod.analysis.domain.origins import ON_CPU, Made, Moved, Origins
-from torchmod.analysis.domain.queries import tensor_types
-from torchmod.analysis.domain.values import TEXT, UNKNOWN, Value, constant, value
+from torchmod.analysis.domain.queries import AVAILABLE, tensor_types
+from torchmod.analysis.domain.values import INT, TEXT, UNKNOWN, Value, constant, value
 from torchmod.analysis.interpreter.frame import Call, Frame
 from torchmod.analysis.interpreter.world import heap_key
 from torchmod.analysis.program.scopes import bare_calls, dotted
+from .registry import function, returns
+
+returns(AVAILABLE, "torch.cuda.is_available", "torch.accelerator.is_available")
+returns(INT, "torch.cuda.current_device", "torch.cuda.device_count")
 
 
 def text(node: ast.Constant) -> Value:
@@ -22,8 +26,13 @@ def text(node: ast.Constant) -> Value:
     return constant(node.value)
 
 
-def device(call: Call) -> Value:
-    """`torch.device(...)`."""
+@function("torch.accelerator.current_accelerator")
+def _accelerator(frame: Frame, call: Call) -> Value:
+    return value(Device(call.node, cuda=True, text=False))
+
+
+@function("torch.device")
+def _device(frame: Frame, call: Call) -> Value:
     named, index = call.value(0, "type", "device"), call.get(1, "index")
     other_gpu = index is not None and index.value != constant(0)
     known = [replace(atom, text=False, indexed=atom.indexed or other_gpu) for atom in named.each(Device)]
@@ -32,7 +41,8 @@ def device(call: Call) -> Value:
     return value(*known, *unnamed, *named.each(DeviceOf))
 
 
-def or_default(call: Call) -> Value:
+@function("os.getenv", "os.environ.get")
+def or_default(frame: Frame, call: Call) -> Value:
     """A lookup such as `settings.get("device", "cuda")`, of which only the default is known."""
     return UNKNOWN | value(*(replace(atom, indexed=True) for atom in call.value(1, "default").each(Device)))
 

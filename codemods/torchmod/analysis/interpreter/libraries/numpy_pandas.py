@@ -9,14 +9,15 @@ from torchmod.analysis.domain.atoms import (
     DType,
     Float64,
     Foreign,
+    Object,
     Plain,
     Tuple,
 )
 from torchmod.analysis.domain.fast_records import replace
 from torchmod.analysis.domain.values import INT, UNKNOWN, Value, join, value
 from torchmod.analysis.interpreter.frame import Call, Frame
-from torchmod.analysis.torch_api import words
-from . import tensors
+from torchmod.analysis.torch_api import CPU_LIBRARIES, NO_CONVERSION, words
+from . import registry, tensors
 
 _FLOAT64 = words(
     """zeros ones empty eye identity linspace logspace loadtxt genfromtxt random.rand random.randn
@@ -43,10 +44,27 @@ _NAMED: dict[str, DType] = {
     "double": Float64(),
 }
 _NAMED |= dict.fromkeys(words("int int8 int16 int32 int64"), INTEGER) | {"uint8": "uint8"}
-GENERATORS = words("numpy.random.RandomState numpy.random.default_rng")
+_GENERATORS = ("numpy.random.RandomState", "numpy.random.default_rng")
 
 
-def function(frame: Frame, name: str, call: Call) -> Value:
+@registry.function(*(f"{package}**" for package in CPU_LIBRARIES))
+def _cpu_function(frame: Frame, call: Call) -> Value | None:
+    """Any function of a library that turns tensors into arrays. Only numpy and pandas are followed."""
+    if call.name not in NO_CONVERSION:
+        for arg in call.everything:
+            if arg is not call.keywords.get("out"):
+                frame.cpu_use(arg.node)
+    if call.callee in _GENERATORS:
+        return value(Object(call.callee, call.node))
+    return _result(frame, call.callee, call) if call.callee.startswith(("numpy.", "pandas.")) else None
+
+
+@registry.method(*(f"{generator}.*" for generator in _GENERATORS))
+def _draw(frame: Frame, generator: Object, call: Call) -> Value:
+    return _result(frame, f"numpy.random.{call.name}", call)
+
+
+def _result(frame: Frame, name: str, call: Call) -> Value:
     package, _, short = name.partition(".")
     for arg in call.everything:
         for index, item in enumerate(tensors.flatten(frame, arg)):
@@ -110,8 +128,12 @@ def method(array: Array, name: str, call: Call) -> Value:
     return value(array) if name in _KEEPING else UNKNOWN
 
 
-def of_tensor(dtypes: frozenset[DType]) -> Value:
-    return value(*(Array("ndarray", "float32" if dtype == "float32" else ANY_DTYPE) for dtype in dtypes))
+@registry.tensor_method("numpy")
+def _of_tensor(frame: Frame, call: Call) -> Value:
+    frame.needs_cpu(call.node, call.args[0])
+    tensor = call.value(0).tensor
+    assert tensor
+    return value(*(Array("ndarray", dtype if dtype == "float32" else ANY_DTYPE) for dtype in tensor.dtypes))
 
 
 def _dtype(named: Value) -> DType:

@@ -6,10 +6,9 @@ from collections.abc import Iterator, Sequence
 from torchmod.analysis import torch_api
 from torchmod.analysis.domain.atoms import (
     ANY_DTYPE,
-    SOME_RANK,
+    PLAIN,
     Array,
     Const,
-    Container,
     DType,
     Plain,
     Tensor,
@@ -19,12 +18,53 @@ from torchmod.analysis.domain.atoms import (
 from torchmod.analysis.domain.evidence import Operand
 from torchmod.analysis.domain.fast_records import replace
 from torchmod.analysis.domain.origins import Fixed
-from torchmod.analysis.domain.values import Value, join, tuple_of, value
+from torchmod.analysis.domain.values import BOOL, Value, join, tuple_of, value
+from torchmod.analysis.interpreter import containers
 from torchmod.analysis.interpreter.frame import Arg, Call, Frame
 from torchmod.analysis.torch_api import Op
-from .ranks import ANY, SCALAR, broadcast, of_result, shifted
+from .ranks import SCALAR, broadcast, of_result, shifted
+from .registry import function, in_torch, returns, tensor_method
 
 _SEQUENCE_OPS = torch_api.words("cat concat stack hstack vstack")
+_OPERATIONS = {*torch_api.OPS, *(f"{name}_" for name in torch_api.OPS)}
+
+returns(BOOL, "torch.is_tensor")
+returns(value(Plain.SIZE), "torch.Size")
+
+
+# As functions, these three take numbers and sizes where the methods take a tensor.
+@function(*in_torch(_OPERATIONS - {"normal", "random", "uniform"}))
+@tensor_method(*_OPERATIONS)
+def _operation(frame: Frame, call: Call) -> Value | None:
+    return apply(frame, call.name, call)
+
+
+@function(*in_torch(["normal"]))
+def _normal(frame: Frame, call: Call) -> Value | None:
+    """With a tensor of means, its arguments are combined like those of a sum."""
+    if not call.value(0, "mean").is_tensor:
+        return None
+    return apply(frame, "add", Call(call.node, tuple(call.everything)))
+
+
+@function("torch.nn.utils.rnn.pad_sequence")
+def _pad_sequence(frame: Frame, call: Call) -> Value | None:
+    return apply(frame, "stack", Call(call.node, call.args[:1]))
+
+
+@function(*in_torch(["equal", "allclose"]))
+def _equal(frame: Frame, call: Call) -> Value:
+    frame.combine(call.node, call.name, map(operand, call.args[:2]))
+    return BOOL
+
+
+@function(*in_torch(torch_api.SPLITS))
+@tensor_method(*torch_api.SPLITS)
+def _split(frame: Frame, call: Call) -> Value:
+    whole = frame.tensor(call.value(0, "input", "tensor"))
+    change = -1 if call.name == "unbind" else 0
+    piece = whole and replace(whole, ranks=shifted(whole.ranks, change), roles=PLAIN)
+    return containers.make(frame, "list", call.node, value(piece))
 
 
 def operand(arg: Arg, *, loose: bool = False, written: bool = False) -> Operand | None:
@@ -49,8 +89,7 @@ def flatten(frame: Frame, arg: Arg) -> Iterator[Arg]:
     sequences = arg.value.sequences
     if rest := arg.value.without(*sequences):
         yield Arg(None if sequences else arg.node, rest)
-    for container in arg.value.each(Container):
-        frame.evidence.container_uses[container.site].add("operator")
+    frame.note_use(arg.value, "operator")
     for sequence in sequences:
         items = (
             sequence.items
@@ -113,12 +152,13 @@ def _promoted(tensors: Sequence[Tensor], name: str) -> frozenset[DType]:
 
 
 def apply(frame: Frame, name: str, call: Call) -> Value | None:
-    """A listed operation, with the tensor as the call's first argument. None if it is not listed."""
+    """An operation of `torch_api.OPS`, with the tensor as the call's first argument. None without one."""
     in_place = name.endswith("_") or call.value(None, "inplace") == value(Const(True, Plain.BOOL))
     name = name.removesuffix("_")
     first = call.get(0, "input", "tensors")
-    if not (op := torch_api.OPS.get(name)) or not first:
+    if not first:
         return None
+    op = torch_api.OPS[name]
     others = [arg for arg in call.everything if arg is not first]
     if name in _SEQUENCE_OPS:
         args = list(flatten(frame, first))
@@ -192,30 +232,3 @@ def arithmetic(
             result, ranks=broadcast(args), dtypes=result.dtypes | ({ANY_DTYPE} if unsure else set())
         )
     return value(result)
-
-
-def index(frame: Frame, node: ast.Subscript, base: Tensor, *, stored: Arg | None = None) -> Tensor:
-    """`base[...]`, or an assignment to it."""
-    parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
-    keys = [frame.evidence.values.get(part, Value()) for part in parts]
-    fancy = [key.tensor for key in keys if key.tensor and key.tensor.ranks != SCALAR]
-    for key in keys:
-        frame.exact_use(key)
-    if len(parts) > 1:
-        # Columns that are taken apart may not all be meant for float32.
-        frame.exact_use(value(base))
-    whole = frame.evidence.values.get(node.value, Value()).is_tensor
-    operands = [Operand(node.value if whole else None, base.origins, written=stored is not None)]
-    if stored is None:
-        operands += [Operand(None, tensor.origins, lenient=True) for tensor in fancy]
-    elif fancy and (assigned := operand(stored, loose=True)):
-        operands.append(assigned)
-    origins = frame.combine(node, "index", operands)
-    if all(isinstance(part, ast.Slice) or key.is_a(Plain.INT) for part, key in zip(parts, keys, strict=True)):
-        ranks = shifted(base.ranks, -sum(not isinstance(part, ast.Slice) for part in parts))
-    else:
-        ranks = ANY if all(keys) else frozenset()
-    if any(isinstance(part, ast.Slice) for part in parts):
-        ranks = frozenset(rank if rank > 0 else SOME_RANK for rank in ranks)
-    storage = frozenset({node}) if fancy else base.storage
-    return Tensor(origins, base.dtypes, ranks, storage, frame.carries_grad(base))

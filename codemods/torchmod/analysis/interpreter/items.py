@@ -1,0 +1,151 @@
+"""Reading and assigning items, and iterating."""
+
+import ast
+
+from torchmod.analysis import torch_api
+from torchmod.analysis.domain.atoms import (
+    ANY_RANK,
+    SOME_RANK,
+    Array,
+    Const,
+    Container,
+    Object,
+    Plain,
+    Tensor,
+    Tuple,
+)
+from torchmod.analysis.domain.evidence import Operand
+from torchmod.analysis.domain.fast_records import replace
+from torchmod.analysis.domain.values import FLOAT, NOTHING, UNKNOWN, Value, join, value
+from . import containers, functions
+from .frame import Arg, Call, Frame
+from .libraries import layers, loaders, tensors
+from .libraries.ranks import ANY, SCALAR, shifted
+from .world import heap_key
+
+
+def subscript(frame: Frame, node: ast.Subscript, owner: Value, key: Value) -> Value:
+    is_slice = isinstance(node.slice, ast.Slice)
+    found = value(_index(frame, node, owner.tensor)) if owner.tensor else NOTHING
+    if owner.tensor and _may_take_number(node, owner.tensor):
+        found = FLOAT | (NOTHING if owner.tensor.ranks == SCALAR else found)
+    for atom in owner.ordered:
+        match atom:
+            case Tuple(items=items):
+                found |= _of_tuple(frame, node, items, key)
+            case Container():
+                found |= value(atom) if is_slice else containers.held(frame, atom.site, key)
+            case Object() if (getter := functions.method(frame, atom, "__getitem__")) is not None:
+                found |= frame.call(getter, Call(node, (Arg(node.slice, key),)))
+            case Object() if frame.classes.layer(atom.cls) in torch_api.COLLECTIONS:
+                found |= value(atom) if is_slice else layers.members(frame, atom)
+            case Array():
+                frame.needs_cpu(node, Arg(None, key))
+                is_part = atom.kind == "frame" or any(
+                    isinstance(part, ast.Slice) for part in ast.walk(node.slice)
+                )
+                found |= value(atom) if is_part else containers.plain_items(atom)
+            case Plain.SIZE | Plain.SHAPE | Plain.INTS if is_slice:
+                found |= value(atom)
+            case _:
+                found |= containers.plain_items(atom)
+    return found
+
+
+def _may_take_number(node: ast.Subscript, tensor: Tensor) -> bool:
+    """`loss.data[0]` gave a Python number, and does again once it is `loss.item()`."""
+    if not isinstance(node.slice, ast.Constant) or repr(node.slice.value) != "0":
+        return False
+    through_data = any(getattr(part, "attr", "") == "data" for part in ast.walk(node.value))
+    return 0 in tensor.ranks or (through_data and ANY_RANK in tensor.ranks)
+
+
+def _of_tuple(frame: Frame, node: ast.Subscript, items: tuple[Value, ...], key: Value) -> Value:
+    if isinstance(node.slice, ast.Slice):
+        return containers.make(frame, "list", node, join(items))
+    positions = [atom.value for atom in key.only(Const) if isinstance(atom.value, int)]
+    if key and not positions:
+        return join(items)
+    return join(items[position] for position in positions if -len(items) <= position < len(items))
+
+
+def store_item(frame: Frame, target: ast.Subscript, owner: Value, key: Value, item: Arg) -> None:
+    if tensor := owner.tensor:
+        _index(frame, target, tensor, stored=item)
+        frame.change(tensor, target, "write")
+        if source := tensors.operand(item):
+            # A copy may cross devices, but it shows where the target would best be.
+            frame.combine(
+                target, "fill", [Operand(None, tensor.origins, lenient=True), replace(source, lenient=True)]
+            )
+        if item.value.grad:
+            frame.change(tensor, target, "grad")
+    for atom in owner.present.atoms:
+        if isinstance(atom, Container):
+            stored = frame.iterate(item.value, target) if isinstance(target.slice, ast.Slice) else item.value
+            frame.evidence.container_uses[atom.site].add(
+                "slice=" if isinstance(target.slice, ast.Slice) else "item="
+            )
+            containers.put(frame, atom.site, stored, key if atom.kind == "dict" else None)
+        elif isinstance(atom, Object) and frame.classes.layer(atom.cls) in torch_api.COLLECTIONS:
+            layers.add(frame, heap_key(atom), layers.register(frame, item.value))
+        else:
+            frame.escape(target, item.value)
+            # A single number is taken out of a tensor wherever that is.
+            if isinstance(atom, Array) and item.value.tensor and 0 not in item.value.tensor.ranks:
+                frame.cpu_use(item.node)
+
+
+def iterate(frame: Frame, iterable: Value, node: ast.expr) -> Value:
+    tensor = iterable.tensor
+    items = NOTHING
+    if tensor:
+        items = value(replace(tensor, ranks=shifted(tensor.ranks, -1), roles=frozenset({"plain"})))
+    for atom in iterable.ordered:
+        if isinstance(atom, Container):
+            items |= frame.heap.read(("keys" if atom.kind == "dict" else "items", atom.site, None))
+        elif not isinstance(atom, Object):
+            items |= containers.plain_items(atom)
+        elif atom.cls in (torch_api.DATA_LOADER, loaders.TENSOR_DATASET):
+            items |= frame.heap.read(("items", atom.site, None))
+        elif (generator := functions.method(frame, atom, "__iter__")) is not None:
+            iterator = frame.call(generator, Call(node))
+            items |= (
+                iterate(frame, value(*iterator.only(Container)), node)
+                if iterator.only(Container)
+                else UNKNOWN
+            )
+        elif (layer := frame.classes.layer(atom.cls)) in torch_api.COLLECTIONS and not str(layer).endswith(
+            "Dict"
+        ):
+            items |= layers.members(frame, atom)
+        else:
+            items |= UNKNOWN
+    return items
+
+
+def _index(frame: Frame, node: ast.Subscript, base: Tensor, *, stored: Arg | None = None) -> Tensor:
+    """`base[...]`, or an assignment to it."""
+    parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+    keys = [frame.evidence.values.get(part, Value()) for part in parts]
+    fancy = [key.tensor for key in keys if key.tensor and key.tensor.ranks != SCALAR]
+    for key in keys:
+        frame.exact_use(key)
+    if len(parts) > 1:
+        # Columns that are taken apart may not all be meant for float32.
+        frame.exact_use(value(base))
+    whole = frame.evidence.values.get(node.value, Value()).is_tensor
+    operands = [Operand(node.value if whole else None, base.origins, written=stored is not None)]
+    if stored is None:
+        operands += [Operand(None, tensor.origins, lenient=True) for tensor in fancy]
+    elif fancy and (assigned := tensors.operand(stored, loose=True)):
+        operands.append(assigned)
+    origins = frame.combine(node, "index", operands)
+    if all(isinstance(part, ast.Slice) or key.is_a(Plain.INT) for part, key in zip(parts, keys, strict=True)):
+        ranks = shifted(base.ranks, -sum(not isinstance(part, ast.Slice) for part in parts))
+    else:
+        ranks = ANY if all(keys) else frozenset()
+    if any(isinstance(part, ast.Slice) for part in parts):
+        ranks = frozenset(rank if rank > 0 else SOME_RANK for rank in ranks)
+    storage = frozenset({node}) if fancy else base.storage
+    return Tensor(origins, base.dtypes, ranks, storage, frame.carries_grad(base))
