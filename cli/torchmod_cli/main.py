@@ -18,18 +18,12 @@ def main() -> None:
 
 def _run() -> None:
     from torchmod import TorchmodError
+    from .app import app
     from .output.findings_text import print_error
-    from .shortcut import check_arguments
     from .terminal.console import prepare_streams
 
     prepare_streams()
     try:
-        if (arguments := check_arguments(sys.argv[1:])) is not None:
-            from .commands.checking import run_check
-
-            sys.exit(run_check(**arguments))
-        from .app import app
-
         app(prog_name="torchmod")
     except (TorchmodError, OSError) as error:
         print_error(str(error))

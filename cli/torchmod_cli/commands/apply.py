@@ -20,7 +20,7 @@ from torchmod_cli.output.verification_text import print_verification
 from torchmod_cli.terminal.console import say, write
 from torchmod_cli.terminal.progress_bar import progress_bar
 from torchmod_cli.terminal.signals import unwinding_on_signals
-from . import choices, options, verify_options
+from . import options, verify_options
 from .reviewing import print_outcome, review_patch
 from .running import require_torch, verify_with_progress
 
@@ -49,7 +49,7 @@ def apply(
     ignore: options.Ignore = None,
     exclude: options.Exclude = None,
     target: options.TargetOption = None,
-    output: options.OutputFormat = choices.Format.text,
+    output: options.OutputFormat = options.Format.text,
     stdin_filename: options.StdinFilename = None,
     verify: Verify = False,
     run: verify_options.Run = None,
@@ -60,7 +60,7 @@ def apply(
     synthetic_data: verify_options.SyntheticData = False,
 ) -> None:
     """Rewrite files in place, or show the diff."""
-    paths, is_json = paths or ["."], output is choices.Format.json
+    paths, is_json = paths or ["."], output is options.Format.json
     if not verify:
         flags = {"--run": run, "--cuda": cuda, "--steps": steps, "--timeout": timeout, "--python": python}
         for flag, value in {**flags, "--synthetic-data": synthetic_data or None}.items():
@@ -70,7 +70,7 @@ def apply(
         _check_piped_use(
             {"--interactive": interactive, "--verify": verify, "--format json": is_json and not dry_run}
         )
-    selection = choices.selection_of(paths, select, ignore, exclude, target, stdin_filename)
+    selection = options.selection_of(paths, select, ignore, exclude, target, stdin_filename)
     if verify:
         require_torch(python, paths)
     with progress_bar("analysing") as progress:
@@ -127,7 +127,8 @@ def apply(
     if base and base != Path.cwd():
         say(sys.stderr)
         say(sys.stderr, f"The diff has files outside the current folder. It applies from {base}", hang=0)
-    raise typer.Exit(2 if errors else 1 if verification and not verification.passed else 0)
+    if errors or (verification and not verification.passed):
+        raise typer.Exit(2 if errors else 1)
 
 
 def _check_piped_use(flags: dict[str, bool]) -> None:

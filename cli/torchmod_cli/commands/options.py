@@ -1,12 +1,27 @@
-"""The arguments and options that several commands share."""
+"""The arguments and options that several commands share, and the files and rules that they select."""
 
+import os
+import sys
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from torchmod import TorchmodError
 from torchmod.rules.registry import all_rules
-from .choices import Format, Target
+from torchmod.selection import Selection
+from torchmod.sources.limits import MAX_FILE
+
+
+class Format(StrEnum):
+    text = "text"
+    json = "json"
+
+
+class Target(StrEnum):
+    cuda = "cuda"
+    accelerator = "accelerator"
 
 
 def complete_rule(incomplete: str) -> list[str]:
@@ -59,3 +74,43 @@ StdinFilename = Annotated[
     ),
 ]
 OutputFormat = Annotated[Format, typer.Option("--format", help="How to print the results.")]
+
+
+def selection_of(
+    paths: list[str] | None,
+    select: list[str] | None,
+    ignore: list[str] | None,
+    exclude: list[str] | None,
+    target: Target | None,
+    stdin_filename: Path | None,
+) -> Selection:
+    contents = _piped(paths or [], stdin_filename)
+    # An unset shell variable must not turn a check into an all-clear.
+    if select and not _rule_names(select):
+        raise TorchmodError("--select names no rule; `torchmod rules` lists them")
+    return Selection(
+        [] if contents else paths or ["."],
+        select=_rule_names(select) if select else None,
+        ignore=_rule_names(ignore),
+        exclude=exclude or (),
+        target=target.value if target else None,
+        contents=contents,
+    )
+
+
+def _piped(paths: list[str], name: Path | None) -> dict[Path, bytes]:
+    if "-" not in paths:
+        if name:
+            raise TorchmodError("--stdin-filename needs - as the path")
+        return {}
+    if len(paths) > 1:
+        raise TorchmodError("- stands for standard input, and cannot be given with other paths")
+    if sys.stdin is None:
+        raise TorchmodError("standard input is closed")
+    name = name or Path("-")
+    # One byte over the limit is enough for it to be refused.
+    return {Path(os.path.realpath(name.parent), name.name): sys.stdin.buffer.read(MAX_FILE + 1)}
+
+
+def _rule_names(values: list[str] | None) -> list[str]:
+    return [name.strip() for value in values or () for name in value.split(",") if name.strip()]

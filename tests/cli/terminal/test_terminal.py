@@ -87,7 +87,7 @@ def test_ctrl_c_ends_quietly(cli, monkeypatch):
 @pytest.mark.parametrize(
     ("command", "unwanted"),
     [
-        ("check", {"libcst", "torch", "typer", "rich", "multiprocessing", "torchmod.verify"}),
+        ("check", {"libcst", "torch", "rich", "multiprocessing"}),
         ("apply", {"torch"}),
     ],
 )
