@@ -17,7 +17,7 @@ from .inference import Program
 from .placement.aliasing import Aliasing
 from .placement.device_expressions import DeviceFinder
 from .placement.leaves import LostLeaf, lost_leaf
-from .placement.mismatch_solver import Mismatches, solve_mismatches
+from .placement.mismatch_solver import Mismatches, Solver
 from .placement.move_planning import Moves
 from .program.project import Project
 from .program.scopes import File
@@ -118,7 +118,7 @@ class Facts(Program):
     @cached_property
     def mismatches(self) -> Mismatches:
         """The CPU tensors that are used with GPU tensors, and how to get each there."""
-        return solve_mismatches(self, self.devices, self.aliasing, self.editable)
+        return Solver(self, self.devices, self.aliasing, self.editable).solve()
 
     @cached_property
     def moves(self) -> Moves:

@@ -54,14 +54,14 @@ def all_rules() -> tuple[Rule, ...]:
     package = importlib.import_module(__package__)
     names = [info.name for info in pkgutil.walk_packages(package.__path__, f"{__package__}.")]
     modules = map(importlib.import_module, names)
-    found = {part for module in modules for part in vars(module).values() if isinstance(part, Rule)}
+    found = {member for module in modules for member in vars(module).values() if isinstance(member, Rule)}
     return tuple(sorted(found, key=lambda node: node.name))
 
 
 def choose(select: Iterable[str] | None, ignore: Iterable[str]) -> tuple[Rule, ...]:
-    names = [node.name for node in all_rules()]
+    names = [known.name for known in all_rules()]
     selected, ignored = names if select is None else list(select), list(ignore)
     for name in selected + ignored:
         if name not in names:
             raise TorchmodError(unknown("rule", name, names))
-    return tuple(node for node in all_rules() if node.name in selected and node.name not in ignored)
+    return tuple(known for known in all_rules() if known.name in selected and known.name not in ignored)

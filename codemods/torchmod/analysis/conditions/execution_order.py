@@ -67,16 +67,16 @@ class ExecutionOrder:
         ]
         if self._program.is_open(scope) or scope.parent is None:
             own.append(None)
-        return own, [outer for outer in callers if outer is not owner]
+        return own, [caller for caller in callers if caller is not owner]
 
     def during_construction(self, method: Scope) -> bool:
         """Whether `__init__` is or calls this method, so that it may run before its module is moved."""
-        return bool(self._constructors(method))
+        return any(self._constructors(method))
 
     def _callers_on_self(self, method: Scope) -> tuple[list[bool], list[Scope]]:
         scope_of = self._program.scope
         callers = [scope_of(call) for call in self._calls(method) if _is_on_self(scope_of(call), call)]
-        return [True] * (method.name == "__init__"), callers
+        return [method.name == "__init__"], callers
 
     def only_after(self, statement: ast.stmt, node: ast.AST) -> bool:
         """Whether everything that is known to reach the node comes after the statement."""

@@ -40,8 +40,8 @@ def is_under_no_grad(program: Program, node: ast.AST) -> bool:
     blocks = (parent for parent, _ in scope.file.enclosing(node) if isinstance(parent, ast.With))
     managers = [item.context_expr for block in blocks for item in block.items]
     managers += getattr(scope.node, "decorator_list", [])
-    named = (program.value(getattr(other, "func", other)) for other in managers)
-    return any(item.is_foreign("torch.no_grad", "torch.inference_mode") for item in named)
+    named = (program.value(getattr(manager, "func", manager)) for manager in managers)
+    return any(held.is_foreign("torch.no_grad", "torch.inference_mode") for held in named)
 
 
 def is_gpu_probe(program: Program, move: ast.AST) -> bool:
@@ -67,7 +67,7 @@ def is_about_cuda(program: Program, found: Switch) -> bool:
         values.get(statement.value if isinstance(statement, ast.Assign) else statement, NOTHING)
         for statement in (*body, *otherwise)
     )
-    sides = {atom.cuda for item in picked for atom in item.atoms if isinstance(atom, TensorType | Device)}
+    sides = {atom.cuda for held in picked for atom in held.atoms if isinstance(atom, TensorType | Device)}
     if len(sides) == 2 or any(flag.checked for flag in values[found.test].each(Flag)):
         return True
     only_here = program.index.placing.isdisjoint(otherwise)

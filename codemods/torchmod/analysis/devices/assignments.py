@@ -20,12 +20,9 @@ def assigned(program: Program, node: ast.expr) -> Iterator[ast.expr]:
         for package in program.value(node.value).each(Package):
             if file := program.project.file(package.path):
                 yield from _of_name(program, file.scope, node.attr, set())
-        for cls in (
-            program.index.classes_with(node.attr)
-            if node.attr not in program.index.assigned_attributes
-            else ()
-        ):
-            yield from _of_name(program, cls, node.attr, set())
+        if node.attr not in program.index.assigned_attributes:
+            for cls in program.index.classes_with(node.attr):
+                yield from _of_name(program, cls, node.attr, set())
 
 
 def _of_name(program: Program, owner: Scope, name: str, seen: set[Scope]) -> Iterator[ast.expr]:
@@ -42,8 +39,9 @@ def _of_name(program: Program, owner: Scope, name: str, seen: set[Scope]) -> Ite
         elif isinstance(binding, ast.alias) and (source := _imported_from(program, owner.file, parent)):
             yield from _of_name(program, source.scope, binding.name, seen)
     if name not in owner.bindings and not owner.parent:
-        for source in (node for node in owner.file.stars if isinstance(node, File)):
-            yield from _of_name(program, source.scope, name, seen)
+        for starred in owner.file.stars:
+            if isinstance(starred, File):
+                yield from _of_name(program, starred.scope, name, seen)
 
 
 def _imported_from(program: Program, file: File, statement: ast.AST) -> File | None:
@@ -71,11 +69,10 @@ def readers(program: Program, target: ast.AST) -> list[ast.expr]:
     ]
     if not owner.is_function:
         found += attribute_readers(program, name)
-    for file in program.files if not owner.parent else ():
-        for alias in (
-            alias for alias in file.all(ast.alias) if alias.name == name and file is not owner.file
-        ):
-            if _imported_from(program, file, file.parents[alias]) in files:
+    if not owner.parent:
+        for alias in program.all(ast.alias):
+            is_same = alias.name == name and (file := program.file(alias)) is not owner.file
+            if is_same and _imported_from(program, file, program.parent(alias)) in files:
                 found += readers(program, alias)
     return found
 

@@ -20,6 +20,10 @@ _DEEPEST = 3
 
 
 class Availability:
+    """`torch.cuda.synchronize()` is *conditional* under `if torch.cuda.is_available():` or `if args.cuda:`,
+    after `if not x.is_cuda: return`, and in a function whose every call is.
+    """
+
     def __init__(self, program: Program, target: str) -> None:
         self._program, self._target = program, target
         self.asks = cache(self._asks)
@@ -37,21 +41,15 @@ class Availability:
 
     def _is_guarded(self, node: ast.AST) -> bool:
         """The same, as far as its own scope and the decorators around it show."""
-        program = self._program
-        if any(self._decides(*condition) for condition in self._around(node)) or guards.is_gpu_probe(
-            program, node
-        ):
+        if any(self._decides(*condition) for condition in self._around(node)):
             return True
-        if self._follows_exit(node):
+        if guards.is_gpu_probe(self._program, node) or self._follows_exit(node):
             return True
-        outward = program.scope(node).outward()
-        decorators = (
-            decorator for outer in outward for decorator in getattr(outer.node, "decorator_list", ())
-        )
-        return any(
-            isinstance(decorator, ast.Call) and any(map(self.asks, decorator.args))
-            for decorator in decorators
-        )
+        for scope in self._program.scope(node).outward():
+            for decorator in getattr(scope.node, "decorator_list", ()):
+                if isinstance(decorator, ast.Call) and any(map(self.asks, decorator.args)):
+                    return True
+        return False
 
     def _settle(self, first: Scope) -> None:
         """A scope is conditional if its definition is, or if it has calls and every one of them is."""
@@ -62,11 +60,14 @@ class Availability:
             if (scope := pending.pop()) in known:
                 continue
             known[scope] = False
+            if not scope.parent:
+                continue
             ways: list[list[ast.AST]] = [[scope.node], [call.node for call in program.calls_of(scope)]]
-            for entries in filter(None, ways if scope.parent else []):
+            for entries in filter(None, ways):
                 unproved = {program.scope(entry) for entry in entries if not self._is_guarded(entry)}
                 unproved = {outer for outer in unproved if not known.get(outer)}
-                proved += [] if unproved else [scope]
+                if not unproved:
+                    proved.append(scope)
                 pending += unproved
                 for outer in unproved:
                     needs[outer].append((scope, unproved))
@@ -74,7 +75,8 @@ class Availability:
             known[scope] = True
             for waiting, unproved in needs.pop(scope, ()):
                 unproved.remove(scope)
-                proved += [] if unproved else [waiting]
+                if not unproved:
+                    proved.append(waiting)
 
     def is_checked(self, node: ast.AST) -> bool:
         return any(self.asks(test) for test, _, _ in self._around(node))
@@ -95,13 +97,10 @@ class Availability:
             return False
         for parent, child in program.file(call).enclosing(call):
             if isinstance(parent, Choice) and child is parent.test:
-                found = list(
-                    device_branches.uses_cuda(program, [*branch(parent, True), *branch(parent, False)])
-                )
-                calls = [node for node in found if program.value(getattr(node, "func", None)).only(Foreign)]
-                is_placing = not program.index.placing.isdisjoint(
-                    [*branch(parent, True), *branch(parent, False)]
-                )
+                code = [*branch(parent, True), *branch(parent, False)]
+                found = list(device_branches.uses_cuda(program, code))
+                calls = [use for use in found if program.value(getattr(use, "func", None)).only(Foreign)]
+                is_placing = not program.index.placing.isdisjoint(code)
                 return len(calls) < len(found) or (is_placing and not calls)
             if device_branches.is_message(program, parent) or getattr(parent, "arg", None) == "pin_memory":
                 return False
@@ -166,39 +165,31 @@ class Availability:
         )
 
     def _asks(self, test: ast.expr, depth: int = _DEEPEST) -> bool:
-        """Whether the test looks at the hardware, or at where something is."""
+        """Whether the test looks at the hardware or at a device, also through calls and variables."""
         program = self._program
         for node in ast.walk(test):
             if self._asks_directly(node):
                 return True
+            if not depth:
+                continue
             returns = (
-                statement
-                for callee in program.callees(node)
-                for statement in callee.file.all(ast.Return)
-                if program.scope(statement) is callee
+                found for callee in program.callees(node) for found in callee.file.own(ast.Return, callee)
             )
-            if depth and any(
-                statement.value and self.asks(statement.value, depth - 1) for statement in returns
-            ):
-                return True
-            is_variable = isinstance(node, ast.Name | ast.Attribute) and not isinstance(
-                program.file(test).parents[node], ast.Attribute
-            )
-            if depth and is_variable and isinstance(node, ast.expr) and _may_be_truth(program, node):
-                if any(self.asks(source, depth - 1) for source in assigned(program, node)):
-                    return True
+            sources = [found.value for found in returns if found.value]
+            if isinstance(node, ast.Name | ast.Attribute) and _may_be_truth(program, node):
                 flags = program.value(node).each(Flag)
                 if flags and all(flag.checked for flag in flags):
                     return True
+                sources += assigned(program, node)
+            if any(self.asks(source, depth - 1) for source in sources):
+                return True
         return False
 
     def _asks_directly(self, node: ast.AST) -> bool:
         program = self._program
         if isinstance(node, ast.Compare):
             sides = (part for side in (node.left, *node.comparators) for part in ast.walk(side))
-            return any(
-                isinstance(other, ast.Constant) and program.value(other).only(Device) for other in sides
-            )
+            return any(isinstance(part, ast.Constant) and program.value(part).only(Device) for part in sides)
         if isinstance(node, ast.Attribute) and node.attr in _PLACEMENT:
             return True
         if isinstance(node, ast.Call) and node.args and getattr(node.func, "attr", "") == "startswith":
@@ -209,7 +200,8 @@ class Availability:
 def _may_be_truth(program: Program, node: ast.expr) -> bool:
     """A tensor or a model is not a check just because a check went into making it."""
     held = program.value(node)
-    return not held.tensor and not held.sequences and not held.only(Device)
+    is_owner = isinstance(program.parent(node), ast.Attribute)
+    return not is_owner and not held.tensor and not held.sequences and not held.only(Device)
 
 
 def is_switch(test: ast.expr) -> bool:

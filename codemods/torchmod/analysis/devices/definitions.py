@@ -31,11 +31,9 @@ class Definitions:
         self._program, self._order = program, order
         self._opening = cache(self._find_opening)
         self._selections: list[ast.expr] = [
-            node for file in program.files for node in file.all(ast.Constant) if node.value == _VISIBLE
+            node for node in program.all(ast.Constant) if node.value == _VISIBLE
         ]
-        self._selections += [
-            k.value for file in program.files for k in file.all(ast.keyword) if k.arg == _VISIBLE
-        ]
+        self._selections += [keyword.value for keyword in program.all(ast.keyword) if keyword.arg == _VISIBLE]
         self._forks = any(
             "multiprocessing" in name and name.endswith((".Process", ".Pool"))
             for name in program.evidence.foreign_calls
@@ -101,8 +99,8 @@ class Definitions:
         body = _body(scope)
         assert not isinstance(scope.node, ast.Lambda)
         documented = ast.get_docstring(scope.node, clean=False) is not None
-        found = body[:documented]
-        for statement in body[documented:]:
+        found = body[:1] if documented else []
+        for statement in body[len(found) :]:
             if _is_preamble(statement):
                 found.append(statement)
             elif (
@@ -138,7 +136,7 @@ def _body(scope: Scope) -> list[ast.stmt]:
 def _is_preamble(statement: ast.stmt) -> bool:
     """An import, a `global`, or a `try` around imports."""
     if isinstance(statement, ast.Try):
-        return all(isinstance(other, ast.Import | ast.ImportFrom) for other in statement.body)
+        return all(isinstance(inner, ast.Import | ast.ImportFrom) for inner in statement.body)
     return isinstance(statement, ast.Import | ast.ImportFrom | ast.Global)
 
 

@@ -68,38 +68,37 @@ class Flags:
 
     @cached_property
     def _unchecked(self) -> "dict[ast.AST, _Guard]":
-        program, found = self._program, {}
-        for file in (file for file in program.files if "cuda" in file.source.text):
-            every: list[Choice] = [*file.all(ast.If), *file.all(ast.IfExp)]
-            for choice in (branch for branch in every if _may_use_cuda(program, branch)):
-                side = self._availability.cuda_side(choice)
-                if (
-                    side is None
-                    or self._availability.asks(choice.test)
-                    or self._availability.is_checked(choice)
-                ):
-                    continue
-                uses = device_branches.uses_cuda(program, device_branches.side(program, choice, side))
-                needy = [use for use in uses if not _is_harmless(program, use)]
-                beyond = any(program.value(use).only(Device) or _callee(program, use) for use in needy)
-                found[choice] = _Guard(side, bool(needy), beyond)
-        return dict(found.items())
+        """The choices between CUDA and the CPU that never ask whether there is a GPU."""
+        program, availability = self._program, self._availability
+        found: dict[ast.AST, _Guard] = {}
+        choices: list[Choice] = []
+        for file in program.files:
+            if "cuda" in file.source.text:
+                choices += [*file.all(ast.If), *file.all(ast.IfExp)]
+        for choice in choices:
+            side = availability.cuda_side(choice) if _may_use_cuda(program, choice) else None
+            if side is None or availability.asks(choice.test) or availability.is_checked(choice):
+                continue
+            uses = device_branches.uses_cuda(program, device_branches.side(program, choice, side))
+            needy = [use for use in uses if not _is_harmless(program, use)]
+            beyond = any(program.value(use).only(Device) or _callee(program, use) for use in needy)
+            found[choice] = _Guard(side, bool(needy), beyond)
+        return found
 
     def _assignments(self) -> Iterator[Check]:
         program = self._program
         for statement in program.all(ast.Assign):
             target, new = statement.targets[0], statement.value
-            is_test = isinstance(new, ast.UnaryOp | ast.Compare | ast.BoolOp) or _callee(program, new) == [
-                "len"
-            ]
-            if not (is_test or getattr(new, "value", None) is True) or len(statement.targets) > 1:
+            is_test = isinstance(new, ast.UnaryOp | ast.Compare | ast.BoolOp)
+            is_truth = is_test or getattr(new, "value", None) is True or _callee(program, new) == ["len"]
+            if not is_truth or len(statement.targets) > 1:
                 continue
             if not (path := dotted(target)) or not by_default(program, new):
                 continue
-            guards = self._guards(readers(program, target), {target})
-            sources = list(assigned(program, target)) if guards else []
-            if guards and not any(map(self._availability.is_checked, sources)):
-                yield Check(new, path, None, guards, len(sources) == 1)
+            if guards := self._guards(readers(program, target), {target}):
+                sources = list(assigned(program, target))
+                if not any(map(self._availability.is_checked, sources)):
+                    yield Check(new, path, None, guards, len(sources) == 1)
 
     def _options(self) -> Iterator[Check]:
         program = self._program
@@ -108,17 +107,17 @@ class Flags:
             reads = [read for read in reads if option(program, read) in (added, None)]
             own = [read for read in reads if option(program, read)]
             is_on = own and not program.stores_of(name) and by_default(program, own[0])
-            guards = self._guards(reads, set()) if is_on else None
+            if not is_on or not (guards := self._guards(reads, set())):
+                continue
             parsed = [
                 assign
-                for file in (program.files if guards else ())
-                for assign in file.all(ast.Assign)
+                for assign in program.all(ast.Assign)
                 if program.value(assign.value).atoms == {Object(NAMESPACE, parser)}
                 and isinstance(assign.value, ast.Call)
                 and dotted(assign.targets[0])
             ]
             first = [assign for assign in parsed if method_call(assign.value, "parse_args")] or parsed
-            if guards and len(first) == 1:
+            if len(first) == 1:
                 yield Check(added, f"{dotted(first[0].targets[0])}.{name}", first[0], guards, True)
 
     def _guards(self, reads: list[ast.expr], seen: set[ast.AST]) -> frozenset[Choice] | None:
@@ -130,13 +129,11 @@ class Flags:
             targets: list[ast.AST] = []
             if isinstance(user, Choice) and part is user.test:
                 is_for_cuda = self._availability.cuda_side(user) is not None
-                if not (
-                    is_for_cuda
-                    or device_branches.only_reports(program, user)
-                    or self._availability.asks(part)
-                ):
+                is_harmless = is_for_cuda or device_branches.only_reports(program, user)
+                if not is_harmless and not self._availability.asks(part):
                     return None
-                guards.update([user] if user in self._unchecked and self._unchecked[user].needs_gpu else [])
+                if user in self._unchecked and self._unchecked[user].needs_gpu:
+                    guards.add(user)
             elif isinstance(user, ast.Assign) and all(map(dotted, user.targets)):
                 targets = [*user.targets]
             elif getattr(user, "arg", None) == "pin_memory":
@@ -145,7 +142,7 @@ class Flags:
                 targets = [*program.parameters_for(part)]
                 if not targets:
                     return None
-            pending += [node for target in targets if target not in seen for node in readers(program, target)]
+            pending += [read for target in targets if target not in seen for read in readers(program, target)]
             seen.update(targets)
         # A call such as `synchronize()` does not show that the switch is about the device; a move does.
         is_proved = any(device_branches.places(program, [choice]) for choice in guards)
@@ -162,20 +159,10 @@ class _Guard:
 
 def _user(parents: dict[ast.AST, ast.AST], read: ast.expr) -> tuple[ast.AST, ast.expr]:
     """What uses the truth value that the read is part of, and that value."""
-    while True:
-        parent = parents[read]
-        is_truth_test = isinstance(parent, ast.Compare) and ast.unparse(parent.comparators[0]) in (
-            "True",
-            "False",
-        )
-        if not (
-            isinstance(parent, ast.BoolOp)
-            or isinstance(getattr(parent, "op", None), ast.Not)
-            or is_truth_test
-        ):
-            return parent, read
-        assert isinstance(parent, ast.expr)
-        read = parent
+    match parent := parents[read]:
+        case ast.BoolOp() | ast.UnaryOp(op=ast.Not()) | ast.Compare(comparators=[ast.Constant(bool()), *_]):
+            return _user(parents, parent)
+    return parent, read
 
 
 def _may_use_cuda(program: Program, choice: Choice) -> bool:

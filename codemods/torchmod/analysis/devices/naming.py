@@ -6,6 +6,7 @@ from itertools import chain, count
 
 from torchmod.analysis.domain.fast_records import memo
 from torchmod.analysis.graphs.reachability import Reachable
+from torchmod.analysis.graphs.search import reached_from
 from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import File, Scope, is_public
 from torchmod.analysis.torch_api import VARIABLE
@@ -13,25 +14,17 @@ from .definitions import Definition
 
 
 def star_importers(file: File) -> list[File]:
-    found, seen = [file], {file}
-    for node in found:
-        found += [other for other in dict.fromkeys(node.star_importers) if other not in seen]
-        seen.update(node.star_importers)
-    return found[1:]
+    return reached_from([file], lambda source: source.star_importers)[1:]
 
 
 @memo
 def _clashes(name: str) -> tuple[Reachable[File, bool], Reachable[File, bool]]:
-    """Along star imports: whether a file or its takers mention the name, and whether its sources bind it."""
-    return (
-        Reachable(lambda file: ([True] * _mentions(file, name), file.star_importers)),
-        Reachable(
-            lambda file: (
-                [True] * (name in file.scope.bindings),
-                [s for s in file.stars if isinstance(s, File)],
-            )
-        ),
-    )
+    """Along star imports: whether each importer mentions the name, and whether each source binds it."""
+
+    def binds(file: File) -> tuple[list[bool], list[File]]:
+        return [name in file.scope.bindings], [source for source in file.stars if isinstance(source, File)]
+
+    return Reachable(lambda file: ([_mentions(file, name)], file.star_importers)), Reachable(binds)
 
 
 @memo
@@ -48,10 +41,11 @@ def is_free(name: str, scope: Scope, users: Iterable[Scope]) -> bool:
     if any(name in outer.bindings or name in outer.transient or name in outer.declared for outer in between):
         return False
     if scope.is_function:
-        inside = (outer for outer in file.scopes.values() if scope in outer.outward())
-        return not any(name in outer.reads and scope not in outer.owner(name).outward() for outer in inside)
-    is_mentioned, is_bound = _clashes(name)
-    return not (is_bound(file) or (is_mentioned(file) if is_public(file, name) else _mentions(file, name)))
+        inside = (inner for inner in file.scopes.values() if scope in inner.outward())
+        return not any(name in inner.reads and scope not in inner.owner(name).outward() for inner in inside)
+    mentioned, bound = _clashes(name)
+    is_mentioned = any(mentioned(file)) if is_public(file, name) else _mentions(file, name)
+    return not is_mentioned and not any(bound(file))
 
 
 def name_definitions(users: Mapping[Definition, set[Scope]]) -> dict[Definition, str]:

@@ -19,7 +19,7 @@ from .literals import find_device_arguments, find_literals
 
 
 @dataclass(frozen=True)
-class Choice:
+class ChosenDevice:
     device: str | Definition
     key: str
     """The `Switch.key` of when it is CUDA."""
@@ -40,7 +40,7 @@ class Devices:
         self.order = ExecutionOrder(program)
         self.definitions = Definitions(program, self.order)
 
-    def at(self, node: ast.AST, wanted: Switch | None = None) -> Choice:
+    def at(self, node: ast.AST, wanted: Switch | None = None) -> ChosenDevice:
         """A device that is CUDA at least whenever `wanted` is on, and by default when there is no switch.
 
         Following a switch that is off by default would take to the CPU what ran on the GPU.
@@ -86,9 +86,9 @@ class Devices:
         """When a value that holds the chosen device is CUDA."""
         return found[0] if (found := self._describe(held)) else None
 
-    def _use(self, node: ast.AST, definition: Definition, key: str) -> Choice:
+    def _use(self, node: ast.AST, definition: Definition, key: str) -> ChosenDevice:
         self.users[definition].add(self._program.scope(node))
-        return Choice(definition, key)
+        return ChosenDevice(definition, key)
 
     def _describe(self, held: Value) -> tuple[str, bool] | None:
         atoms = held.only(Device)
@@ -104,10 +104,10 @@ class Devices:
         keys = {(switch.key, bool(switch.flag.default)) if switch else None for switch in found}
         return keys.pop() if len(keys) == 1 else None
 
-    def _existing(self, node: ast.AST) -> Iterator[tuple[Choice, bool]]:
+    def _existing(self, node: ast.AST) -> Iterator[tuple[ChosenDevice, bool]]:
         for name, held in self.visible(node):
             if found := self._describe(held):
-                yield Choice(name, found[0]), found[1]
+                yield ChosenDevice(name, found[0]), found[1]
 
     def visible(self, node: ast.AST) -> Iterator[tuple[str, Value]]:
         """The names and attributes that surely hold a device by the time the node runs."""
@@ -116,16 +116,15 @@ class Devices:
         for name in self._program.device_variables(scope):
             if name not in hidden and (held := self._program.variable(name, node)).only(Device):
                 yield name, held
-        for outer in scope.outward():
-            for name, held in self._variables(outer) if outer is not scope else ():
+        for outer in list(scope.outward())[1:]:
+            for name, held in self._variables(outer):
                 is_seen = scope.owner(name) is outer and name not in hidden
                 if is_seen and self._is_set(node, outer, name, outer.bindings[name]):
                     yield name, held
         if scope.cls and scope.positional and scope.name != "__init__":
             own = scope.positional[0].arg
             value = self._program.variable(own, node)
-            for instance in value.ordered[:1] if value.only(Object) else ():
-                assert isinstance(instance, Object)
+            if value.only(Object) and isinstance(instance := value.ordered[0], Object):
                 found = self._attributes.get(instance.cls)
                 if found and not self.order.during_construction(scope):
                     yield from ((f"{own}.{name}", held) for name, held in found)
@@ -141,7 +140,7 @@ class Devices:
         always = (
             name
             for name, stores in program.index.always_assigned.items()
-            if any(s.name == "__init__" for s in stores)
+            if any(scope.name == "__init__" for scope in stores)
         )
         ranks: dict[Hashable, int] = {name: rank for rank, name in enumerate(always)}
         cells = [(cls, name, held) for cls, name, held in program.attributes() if name in ranks]
@@ -156,16 +155,12 @@ class Devices:
         if name in owner.shared or isinstance(bindings[0], ast.arg):
             return name not in owner.shared
         file, binding = owner.file, max(bindings, key=start)
-        around = [
-            file.statement(binding),
-            *(p for p, _ in file.enclosing(binding) if isinstance(p, ast.stmt)),
-        ]
+        last = file.statement(binding)
         # Two bindings are the branches of one choice; a single one under an `if` may be skipped.
-        last = (
-            [statement for statement in around if not is_main_guard(statement)][-1]
-            if len(bindings) > 1
-            else around[0]
-        )
+        if len(bindings) > 1:
+            for parent, _ in file.enclosing(binding):
+                if isinstance(parent, ast.stmt) and not is_main_guard(parent):
+                    last = parent
         return self.order.precedes(last, node)
 
     def _find_guards(self, file: File) -> list[Switch]:

@@ -8,6 +8,7 @@ from torchmod.analysis.conditions.execution_order import ExecutionOrder
 from torchmod.analysis.conditions.guards import is_under_no_grad
 from torchmod.analysis.domain.atoms import Unknown
 from torchmod.analysis.graphs.reachability import Reachable
+from torchmod.analysis.graphs.search import reached_from
 from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import dotted, end, method_call, start
 from torchmod.analysis.torch_api import DATA_LOADER, MOVE_METHODS
@@ -39,6 +40,12 @@ def _base(node: ast.expr) -> str | None:
 
 
 class Aliasing:
+    """After `y = x.cuda()`, `y.add_(1)` leaves `x` alone. After `y = x.to("cpu")` it does not.
+
+    Storage is named by the expression that allocated it. A *link* is a move, a `Variable` or a parameter,
+    which may share the storage of its argument. `_up` follows links to that argument, `_down` away from it.
+    """
+
     def __init__(self, program: Program, order: ExecutionOrder) -> None:
         self._program, self._order = program, order
         self._evidence = program.evidence
@@ -93,20 +100,19 @@ class Aliasing:
 
     def is_used_as_leaf(self, node: ast.expr) -> bool:
         """Whether an optimizer gets this very tensor, or its `.grad` is read."""
-        return any(map(self._leaf_uses, self._storage(node)))
+        return any(True in self._leaf_uses(storage) for storage in self._storage(node))
 
     def is_written_as_result(self, node: ast.expr) -> bool:
         """Whether the tensor is changed in place in a way that autograd refuses for a leaf."""
-        return any(map(self._result_writes, self._storage(node)))
+        return any(True in self._result_writes(storage) for storage in self._storage(node))
 
     def _through_calls(self, holds: Callable[[ast.AST], bool]) -> Reachable[ast.AST, bool]:
         """Whether something holds of a storage, or of a parameter that it is passed on to."""
-        return Reachable(
-            lambda link: (
-                [True] * holds(link),
-                [node for node in self._sharers[link] if isinstance(node, ast.arg)],
-            )
-        )
+
+        def expand(link: ast.AST) -> tuple[list[bool], list[ast.AST]]:
+            return [holds(link)], [sharer for sharer in self._sharers[link] if isinstance(sharer, ast.arg)]
+
+        return Reachable(expand)
 
     def _is_written_as_result(self, storage: ast.AST) -> bool:
         writes = {change for change, how in self._changes([storage]) if how == "write"} - self._exempt
@@ -166,31 +172,13 @@ class Aliasing:
         return tensor.storage if tensor else frozenset()
 
     def _up(self, storage: Iterable[ast.AST], keep: Keep) -> list[ast.AST]:
-        found = dict.fromkeys(storage)
-        pending = list(found)
-        while pending:
-            link = pending.pop()
-            new = (
-                [node for node in self._evidence.shares.get(link, ()) if node not in found]
-                if keep(link)
-                else []
-            )
-            found |= dict.fromkeys(new)
-            pending += new
-        return list(found)
+        return reached_from(storage, lambda link: self._evidence.shares.get(link, ()) if keep(link) else ())
 
     def _down(self, storage: Iterable[ast.AST], keep: Keep, avoid: ast.AST | None = None) -> list[ast.AST]:
-        found = dict.fromkeys(storage)
-        pending = list(found)
-        while pending:
-            new = [
-                node
-                for node in self._sharers[pending.pop()]
-                if node not in found and node is not avoid and keep(node)
-            ]
-            found |= dict.fromkeys(new)
-            pending += new
-        return list(found)
+        def links_to(source: ast.AST) -> list[ast.AST]:
+            return [link for link in self._sharers[source] if link is not avoid and keep(link)]
+
+        return reached_from(storage, links_to)
 
     def _changes(self, storage: Iterable[ast.AST]) -> list[tuple[ast.AST, str]]:
         return [change for source in storage for change in self._evidence.changes.get(source, ())]

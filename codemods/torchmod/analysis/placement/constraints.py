@@ -1,14 +1,22 @@
-"""Pairs of values that must share a device, followed from each function up to its callers."""
+"""Pairs of values that must share a device, followed from each function up to its callers.
+
+    def add(a, b):
+        return a + b                   # a must be where b is
+    add(torch.ones(3), gpu_tensor)     # so here torch.ones(3) must be where gpu_tensor is
+
+Each pair is listed twice, with either value as the `subject`.
+"""
 
 import ast
 from collections.abc import Iterator
 from itertools import permutations
+from operator import attrgetter
 
 from torchmod.analysis.conditions.guards import depends_on_caller
 from torchmod.analysis.domain.atoms import Unknown
 from torchmod.analysis.domain.evidence import Invocation, Operand
-from torchmod.analysis.domain.fast_records import memo, record, replace
-from torchmod.analysis.domain.origins import Fixed, Given, Made, Moved
+from torchmod.analysis.domain.fast_records import record, replace
+from torchmod.analysis.domain.origins import Fixed, Given, Moved
 from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import Scope
 from .locations import Placement, Terms
@@ -16,7 +24,7 @@ from .locations import Placement, Terms
 
 @record
 class DeviceConstraint:
-    """`subject`, which is at `own`, meets `partner`, which is at `other`."""
+    """The operation at `node` uses `subject`, which is at `own`, with `partner`, which is at `other`."""
 
     node: ast.AST
     scope: Scope
@@ -25,32 +33,26 @@ class DeviceConstraint:
     partner: Operand
     other: Terms
     root: "DeviceConstraint | None" = None
-    """For a call, the operation inside the callee where the two really meet."""
+    """For a call, the operation inside the callee that really uses the two."""
 
     @property
-    def sites(self) -> list[ast.expr]:
-        return _sites(self.own)
-
-
-@memo
-def _sites(terms: Terms) -> list[ast.expr]:
-    return [term.node for term in terms if type(term) is Made]
+    def is_strict(self) -> bool:
+        """Neither side is an index or a 0-dim tensor, which may stay on the CPU."""
+        return not (self.subject.lenient or self.partner.lenient)
 
 
 def find_constraints(program: Program, placement: Placement) -> list[DeviceConstraint]:
     pending: list[DeviceConstraint] = []
     for combination in program.evidence.combinations.values():
-        placed = [(operand, placement.of(operand, combination.scope)) for operand in combination.operands]
+        node, scope = combination.node, combination.scope
+        placed = [(operand, placement.of(operand, scope)) for operand in combination.operands]
         for (subject, own), (partner, other) in permutations(dict.fromkeys(placed), 2):
             if own and other and not (combination.fallback and _may_be_on_gpu(other)):
-                pending.append(
-                    DeviceConstraint(combination.node, combination.scope, subject, own, partner, other)
-                )
+                pending.append(DeviceConstraint(node, scope, subject, own, partner, other))
     lifted: set[object] = set()
     for constraint in pending:
-        for parameter in sorted(
-            (t.parameter for t in constraint.own if isinstance(t, Given)), key=lambda p: p.arg
-        ):
+        parameters = [term.parameter for term in constraint.own if isinstance(term, Given)]
+        for parameter in sorted(parameters, key=attrgetter("arg")):
             subject, partner = constraint.subject, constraint.partner
             key = (parameter, constraint.other, subject.lenient, subject.written, partner.lenient)
             if key not in lifted:
@@ -60,7 +62,7 @@ def find_constraints(program: Program, placement: Placement) -> list[DeviceConst
 
 
 def _may_be_on_gpu(terms: Terms) -> bool:
-    """A branch that runs instead of CUDA meets such a value while it is still on the host."""
+    """In a branch that runs instead of CUDA, such a value is still on the CPU."""
     return any(isinstance(term, Moved | Given) for term in terms)
 
 
@@ -77,18 +79,16 @@ def _in_callers(
         subject = _argument(program, call, parameter, constraint.subject)
         own = placement.of(subject, call.caller)
         passed = [
-            _argument(program, call, t.parameter, constraint.partner)
-            for t in constraint.other
-            if isinstance(t, Given) and t.parameter is not parameter
+            _argument(program, call, term.parameter, constraint.partner)
+            for term in constraint.other
+            if isinstance(term, Given) and term.parameter is not parameter
         ]
         other = settled.union(*(placement.of(operand, call.caller) for operand in passed))
-        partner = (
-            passed[0] if len(passed) == len(constraint.other) == 1 else replace(constraint.partner, node=None)
-        )
+        is_one_argument = len(passed) == len(constraint.other) == 1
+        partner = passed[0] if is_one_argument else replace(constraint.partner, node=None)
         if own and other and not (call.fallback and _may_be_on_gpu(other)):
-            yield DeviceConstraint(
-                call.node, call.caller, subject, own, partner, other, constraint.root or constraint
-            )
+            root = constraint.root or constraint
+            yield DeviceConstraint(call.node, call.caller, subject, own, partner, other, root)
 
 
 def _argument(program: Program, call: Invocation, parameter: ast.arg, role: Operand) -> Operand:

@@ -1,4 +1,7 @@
-"""Finds, at a given place, an expression for the device that some other value is on."""
+"""Finds, at a given place, an expression for the device that some other value is on.
+
+In `forward(self, x)` that may be `x.device` or `self.fc.weight.device`; in a script it is `device`.
+"""
 
 import ast
 from collections.abc import Iterator
@@ -11,7 +14,7 @@ from torchmod.analysis.devices.definitions import Definition
 from torchmod.analysis.devices.selection import Devices
 from torchmod.analysis.domain.atoms import Device, Object, TensorType, Unknown
 from torchmod.analysis.domain.fast_records import memo
-from torchmod.analysis.domain.origins import AS_BUILT, Fixed, Given, Made, Moved, Origins
+from torchmod.analysis.domain.origins import AS_BUILT, Given, Made, Moved, Origins
 from torchmod.analysis.domain.values import NOTHING, Value
 from torchmod.analysis.inference import Program
 from torchmod.analysis.program.coexecution import run_together
@@ -66,16 +69,13 @@ class DeviceFinder:
         return next(tensors, None) or self._own_layer(node, scope, wider)
 
     def _always_at(self, parameter: ast.arg, targets: Terms) -> bool:
-        passed = self._placement.passed(parameter)
+        placement = self._placement
+        passed = placement.passed(parameter)
         if not passed or not all(passed):
             return False
-        # A program has one accelerator, whichever of its moves put a value there.
-        ground = self._placement.ground(targets) - {Fixed.FOLLOWS}
-        own = self._placement.ground({Given(parameter)}) - {Fixed.FOLLOWS}
-        is_sure = all(
-            isinstance(t, Moved) and not guards.depends_on_caller(self._program, t.node) for t in ground | own
-        )
-        return all(terms <= targets for terms in passed) or bool(ground and own and is_sure)
+        # A program has one GPU, whichever of its moves put a value there.
+        is_moved = placement.is_always_moved(targets) and placement.is_always_moved({Given(parameter)})
+        return is_moved or all(terms <= targets for terms in passed)
 
     def _tensors(self, node: ast.expr, scope: Scope, targets: Terms) -> Iterator[DeviceExpression]:
         mentioned = {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
@@ -119,7 +119,7 @@ class DeviceFinder:
             return DeviceExpression(f"{own.arg}.weight.device", origins)
         classes = program.classes.instances[scope.cls] or {scope.cls}
         bases = (base for base in program.classes.mro(scope.cls) if isinstance(base, Scope))
-        stores = [other for cls in bases for other in program.index.initialised.get(cls, ())]
+        stores = [store for cls in bases for store in program.index.initialised.get(cls, ())]
         used = {part.attr for part in ast.walk(scope.node) if isinstance(part, ast.Attribute)}
         found = []
         for statement, name in stores:
@@ -147,10 +147,7 @@ class DeviceFinder:
 
     def _chosen(self, node: ast.expr, targets: Terms) -> DeviceExpression | None:
         """The device by its name, if every target was put there by a move that means the same device."""
-        ground = self._placement.ground(targets) - {Fixed.FOLLOWS}
-        moves = sorted((term.node for term in ground if isinstance(term, Moved)), key=start)
-        if not moves or len(moves) < len(ground):
-            return None
+        moves = self._placement.only_moves(targets)
         devices = {self._same_device(node, move) for move in moves}
         device = devices.pop() if len(devices) == 1 else None
         return DeviceExpression(device, frozenset(map(Moved, moves))) if device else None
@@ -174,9 +171,9 @@ class DeviceFinder:
             if method_call(move, "type") and move.args
             else values.get(move.func, NOTHING)
         )
-        places = [
-            legacy.node for legacy in named.each(TensorType) if legacy.cuda and len(named.atoms) > 1
-        ] or [move]
+        places = [kind.node for kind in named.each(TensorType) if kind.cuda and len(named.atoms) > 1] or [
+            move
+        ]
         wanted = cuda_switches.guarding(program, places[0])
         # Under any other test, a `.cuda()` happens at times that cannot be told from here.
         is_hidden = cuda_switches.is_under_test(program, places[0]) or guards.earlier_returns(program, move)

@@ -1,15 +1,27 @@
-"""Works out, from the recorded origins, where each value is."""
+"""Works out, from the origins that the interpreter recorded, where each value is.
+
+    def scale(x):
+        return x * 2
+    a = scale(torch.ones(3))
+    b = scale(torch.ones(3).cuda())
+
+A value's *terms* are its origins with operations and calls worked out. Those of `x * 2` are `Given(x)`,
+those of `a` are `Made(<torch.ones(3)>)`, and those of `b` are `Moved(<...cuda()>)`. So one helper can
+serve CPU and GPU callers. *Ground* terms have no `Given`: each is replaced by what all callers pass, which
+for `x * 2` is both the `Made` and the `Moved`.
+"""
 
 import ast
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
+from torchmod.analysis.conditions.guards import depends_on_caller
 from torchmod.analysis.domain.evidence import Combination, Invocation, Operand
 from torchmod.analysis.domain.fast_records import memo
 from torchmod.analysis.domain.origins import Combined, Fixed, Given, Made, Moved, Origin, Origins, Returned
 from torchmod.analysis.graphs.reachability import Reachable
 from torchmod.analysis.inference import Program
-from torchmod.analysis.program.scopes import Scope
+from torchmod.analysis.program.scopes import Scope, start
 
 Term = Fixed | Made | Moved | Given
 Terms = frozenset[Term]
@@ -18,7 +30,7 @@ _STRENGTHS: dict[type, int] = {Made: 0, Given: 3, Moved: 4}
 
 
 def _strength(term: Term) -> int:
-    """When two operands meet, the result is where the stronger one is."""
+    """The result of an operation is where its strongest operand is: fixes move the others there."""
     return _STRENGTHS.get(type(term), 2 if term is Fixed.UNKNOWN else 1)
 
 
@@ -35,6 +47,16 @@ def _at_least(terms: Terms, floor: int) -> Terms:
 @memo
 def is_on_gpu(ground: Terms) -> bool:
     return Fixed.FOLLOWS in ground or any(isinstance(term, Moved) for term in ground)
+
+
+def is_cpu(term: Term) -> bool:
+    return isinstance(term, Made) or term is Fixed.CPU
+
+
+@memo
+def sites_in(terms: Terms) -> list[ast.expr]:
+    """The expressions that made those of the tensors that are on the CPU by default."""
+    return [term.node for term in terms if type(term) is Made]
 
 
 class Placement:
@@ -56,15 +78,11 @@ class Placement:
         self._terms: dict[tuple[Origins, Scope], Terms] = {}
         self._grounds: dict[Terms, Terms] = {}
         self._solve()
-        # A module that a helper takes back to the host is no longer where its caller put it.
+        # A module that a helper takes back to the CPU is no longer where its caller put it.
         self._moved_to_cpu: Terms = _EMPTY
-        given = [
-            term
-            for origins in evidence.moved_to_cpu.values()
-            for term in self._resolve(origins)
-            if isinstance(term, Given)
-        ]
-        self._moved_to_cpu = frozenset(term for term in self.ground(given) if isinstance(term, Moved))
+        sources = _EMPTY.union(*map(self._resolve, evidence.moved_to_cpu.values()))
+        given = self.ground(term for term in sources if isinstance(term, Given))
+        self._moved_to_cpu = frozenset(term for term in given if isinstance(term, Moved))
         self._argument = Reachable(self._from_callers)
         self._passed.clear()
         self._grounds.clear()
@@ -77,7 +95,8 @@ class Placement:
 
     def _find_terms(self, origins: Origins, scope: Scope) -> Terms:
         found = self._after_moves(self._resolve(origins))
-        foreign = [t for t in found if isinstance(t, Given) and self._program.scope(t.parameter) is not scope]
+        given = (term for term in found if isinstance(term, Given))
+        foreign = [term for term in given if self._program.scope(term.parameter) is not scope]
         if not foreign:
             return found
         passed = self._after_moves(self.ground(foreign))
@@ -95,9 +114,24 @@ class Placement:
     def ground(self, terms: Iterable[Term]) -> Terms:
         """The same places, with every parameter replaced by what its callers pass."""
         if (known := self._grounds.get(terms := frozenset(terms))) is None:
-            parts = (self._argument(t.parameter) if isinstance(t, Given) else {t} for t in terms)
+            parts = (self._argument(term.parameter) if isinstance(term, Given) else {term} for term in terms)
             known = self._grounds[terms] = _EMPTY.union(*parts)
         return known
+
+    def causes(self, terms: Iterable[Term]) -> Terms:
+        """The ground terms, leaving out that a module's input is wherever the module is run."""
+        return self.ground(terms) - {Fixed.FOLLOWS}
+
+    def only_moves(self, terms: Iterable[Term]) -> list[ast.expr]:
+        """The moves that put a value there, in the order of the source; none if anything else may have."""
+        causes = self.causes(terms)
+        moves = [term.node for term in causes if isinstance(term, Moved)]
+        return sorted(moves, key=start) if len(moves) == len(causes) else []
+
+    def is_always_moved(self, terms: Iterable[Term]) -> bool:
+        """Whether a value there is on the chosen device in every call that the program makes."""
+        moves = self.only_moves(terms)
+        return bool(moves) and not any(depends_on_caller(self._program, move) for move in moves)
 
     def may_be_on_gpu(self, terms: Terms) -> bool:
         return is_on_gpu(self.ground(terms))
@@ -107,7 +141,7 @@ class Placement:
         if parameter not in self._passed:
             calls = self._program.calls_of(self._program.scope(parameter))
             self._passed[parameter] = [
-                self._after_moves(self._resolve(self._given(c, parameter))) for c in calls
+                self._after_moves(self._resolve(self._given(call, parameter))) for call in calls
             ]
         return self._passed[parameter]
 
@@ -122,7 +156,7 @@ class Placement:
         if function.name == "forward" and function.cls and self._program.classes.layer(function.cls):
             found.append(Fixed.FOLLOWS)
         elif function in self._evidence.open_functions:
-            # A new module is on the host, and so is what a loader hands to a transform.
+            # A new module is on the CPU, and so is what a loader hands to a transform.
             on_cpu = function.name == "__init__" and parameter in function.positional[:1]
             on_cpu |= function.name == "__call__" and not (
                 function.cls and self._program.classes.layer(function.cls)
@@ -193,7 +227,7 @@ class Placement:
             invocation = self._evidence.invocations[origin.call, origin.function]
             parts = [
                 self._evidence.results[origin],
-                *(self._given(invocation, p) for p in invocation.arguments),
+                *(self._given(invocation, parameter) for parameter in invocation.arguments),
             ]
         elif isinstance(origin, Made):
             parts = [self._settled[origin.node]]

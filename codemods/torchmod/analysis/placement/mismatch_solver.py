@@ -1,7 +1,23 @@
-"""Decides how each host tensor that meets a device tensor gets there.
+"""Finds the CPU tensors that are used with GPU tensors, and decides how each gets to the GPU.
 
-A tensor is made on the right device if nothing needs it on the host, and is otherwise moved where it
-meets the other. Each fix may leave a neighbour behind, so this repeats until no new one is needed.
+    def forward(self, x):            # x is wherever the module is
+        a = torch.zeros(3)
+        b = torch.ones(3)
+        print(a + b)                 # fine today: both are on the CPU
+        return x * a
+
+In the first round `x * a` is a mismatch, so `a` is to be made with `device=x.device`. Placement is then
+worked out again as if that fix were made. Now `a + b` is a mismatch, and the second round fixes `b`. The
+third finds nothing, so a second `apply` will not either. The two fixes form a group, since one alone
+would break `a + b`.
+
+For each tensor, the first of these that is possible is chosen:
+
+1. Make it on the GPU, if nothing needs it on the CPU (`Mismatches.sites` and `casts`).
+2. Register it as a buffer, if `__init__` keeps it for other methods (`buffers`).
+3. Move it with `.to()` where it is used (`operands`).
+
+A *site* is an expression that makes a CPU tensor. `locations` explains *terms* and *ground*.
 """
 
 import ast
@@ -11,7 +27,6 @@ from dataclasses import dataclass, field
 
 from torchmod.analysis import torch_api
 from torchmod.analysis.conditions.cuda_switches import conditions
-from torchmod.analysis.conditions.guards import depends_on_caller
 from torchmod.analysis.devices.selection import Devices
 from torchmod.analysis.domain.atoms import Object
 from torchmod.analysis.domain.fast_records import memo
@@ -23,28 +38,30 @@ from .aliasing import Aliasing
 from .buffers import as_buffer
 from .constraints import DeviceConstraint, find_constraints
 from .device_expressions import DeviceExpression, DeviceFinder
-from .locations import Placement, Term, Terms, is_on_gpu
+from .locations import Placement, Term, Terms, is_cpu, is_on_gpu, sites_in
 
 
 @dataclass
 class Mismatches:
     placement: Placement
     constraints: list[DeviceConstraint]
+    """Both are those of the program once all the fixes below are made."""
     sites: dict[ast.expr, DeviceExpression] = field(default_factory=dict)
-    """Where to make a tensor."""
+    """The tensors to make on another device."""
     casts: set[ast.expr] = field(default_factory=set)
-    """Casts to a host type whose result is to stay where their receiver is."""
+    """Casts such as `x.type(torch.FloatTensor)` whose result is to stay where `x` is."""
     operands: dict[ast.expr, DeviceExpression] = field(default_factory=dict)
-    """Where to move an operand."""
+    """The operands to move."""
     buffers: dict[ast.Assign, ast.expr] = field(default_factory=dict)
     """The assignments that are to register a buffer, each with a site that makes the tensor."""
     unfixable: set[ast.expr] = field(default_factory=set)
-    """Sites that meet a device tensor, and for which no fix was found."""
+    """Sites whose tensor is used with a GPU tensor, and for which no fix was found."""
     causes: dict[ast.expr, DeviceConstraint] = field(default_factory=dict)
     """For each site and operand above, an operation that needs it on the GPU."""
     rebinds: set[ast.expr] = field(default_factory=set)
     """The discarded moves whose result can be kept without upsetting what follows."""
     groups: UnionFind[ast.AST] = field(default_factory=UnionFind)
+    """Which of these fixes depend on each other."""
 
 
 @memo
@@ -52,191 +69,160 @@ def _is_given(terms: Terms) -> bool:
     return all(isinstance(term, Given) for term in terms)
 
 
-class _Solver:
+class Solver:
     def __init__(
         self, program: Program, devices: Devices, aliasing: Aliasing, editable: Collection[File]
     ) -> None:
-        self.program, self.devices, self.aliasing, self.editable = (
-            program,
-            devices,
-            aliasing,
-            editable,
-        )
-        self.evidence = self.program.evidence
+        self.program, self.evidence = program, program.evidence
+        self.devices, self.aliasing, self.editable = devices, aliasing, editable
         self.settled: dict[ast.expr, Origins] = {}
+        """Where the tensor of each site will be once it has its fix."""
         self.moved: dict[ast.expr, Origins] = {}
-        self._beside: defaultdict[tuple[Scope, Term], set[tuple[Terms, Terms]]] = defaultdict(set)
-        """Both sides of each strict meeting with an argument, by its scope and one place of the first."""
+        """The same for each operand."""
         self._by_site: defaultdict[ast.expr, list[DeviceConstraint]] = defaultdict(list)
-        placement = Placement(self.program, {}, {})
-        moves = (move for move in self.evidence.move_sources if any(conditions(self.program, move)))
-        sources = (
-            placement.terms(self.evidence.move_sources[move], self.program.scope(move)) for move in moves
-        )
-        self._guarded = {term.node for terms in sources for term in terms if isinstance(term, Made)}
-        self.result = Mismatches(placement, find_constraints(self.program, placement))
+        self._with_arguments: defaultdict[tuple[Scope, Term], set[tuple[Terms, Terms]]] = defaultdict(set)
+        """Both sides of each strict constraint with an argument, by its scope and one term of the first."""
+        placement = Placement(program, {}, {})
+        self._moved_conditionally: set[Term] = set()
+        for move, source in self.evidence.move_sources.items():
+            if any(conditions(program, move)):
+                self._moved_conditionally |= placement.terms(source, program.scope(move))
+        self.result = Mismatches(placement, find_constraints(program, placement))
 
     def solve(self) -> Mismatches:
         result = self.result
         original = result.constraints
-        for node in self.evidence.discarded:
-            if self._can_rebind(node):
-                result.rebinds.add(node)
-            self.settled[node] = (
-                self.evidence.discarded if node in result.rebinds else self.evidence.move_sources
-            )[node]
-            result.groups.join(*bare_calls(self.program.file(node).statement(node)))
-        changed = bool(self.settled) or self._settle_round()
+        for move, destination in self.evidence.discarded.items():
+            if self._can_rebind(move):
+                result.rebinds.add(move)
+            self.settled[move] = destination if move in result.rebinds else self.evidence.move_sources[move]
+            result.groups.join(*bare_calls(self.program.file(move).statement(move)))
+        changed = bool(self.settled) or self._fix_one_round()
         while changed:
             result.placement = Placement(self.program, self.settled, self.moved)
             result.constraints = find_constraints(self.program, result.placement)
-            changed = self._settle_round()
-        fixed = result.sites.keys() | result.casts | result.rebinds | result.unfixable
-        fixed |= set(result.buffers.values())
-        for constraint in original:
-            both = [
-                term.node
-                for term in constraint.own | constraint.other
-                if isinstance(term, Made) and term.node in fixed
-            ]
-            if both:
-                both.sort(key=self.program.position)
-                result.groups.join(
-                    *both, *([constraint.subject.node] if constraint.subject.node in result.operands else [])
-                )
+            changed = self._fix_one_round()
+        self._group(original)
         return result
 
+    def _group(self, constraints: list[DeviceConstraint]) -> None:
+        """Tensors that the original program uses together must go to the GPU together."""
+        result = self.result
+        fixed = {*result.sites, *result.casts, *result.rebinds, *result.unfixable, *result.buffers.values()}
+        for constraint in constraints:
+            sites = (site for site in sites_in(constraint.own | constraint.other) if site in fixed)
+            members = sorted(sites, key=self.program.position)
+            if members and constraint.subject.node in result.operands:
+                members.append(constraint.subject.node)
+            if members:
+                result.groups.join(*members)
+
     def _can_rebind(self, move: ast.expr) -> bool:
+        """Whether the code after a bare `x.cuda()` or `x.cpu()` still works if that becomes an assignment."""
         placement = self.result.placement
-        scope = self.program.scope(move)
-        to_cpu = self.evidence.discarded[move] == ON_CPU
-        source = placement.ground(placement.terms(self.evidence.move_sources[move], scope)) - {Fixed.FOLLOWS}
-        if not to_cpu and source and all(isinstance(term, Moved) for term in source):
+        uses = [use for use in self.result.constraints if Made(move) in use.own and not use.partner.lenient]
+        partners = placement.causes(term for use in uses for term in use.other)
+        if self.evidence.discarded[move] == ON_CPU:
+            return all(map(is_cpu, partners))
+        if placement.only_moves(placement.terms(self.evidence.move_sources[move], self.program.scope(move))):
             return True
-        partners = [c for c in self.result.constraints if Made(move) in c.own and not c.partner.lenient]
-        places = placement.ground(term for constraint in partners for term in constraint.other) - {
-            Fixed.FOLLOWS
-        }
-        welcome = (
-            (lambda term: isinstance(term, Made) or term is Fixed.CPU)
-            if to_cpu
-            else (lambda term: isinstance(term, Made | Moved))
-        )
-        return all(map(welcome, places)) and not any(
-            self._stays_on_cpu(c.other) for c in partners if not to_cpu
-        )
+        can_follow = all(isinstance(term, Made | Moved) for term in partners)
+        return can_follow and not any(self._stays_on_cpu(use.other) for use in uses)
 
     def _stays_on_cpu(self, terms: Terms) -> bool:
-        """Whether a value there is one that stays on the host, or may."""
-        ground = self.result.placement.ground(terms)
-        if Fixed.CPU in ground or terms == {Fixed.UNKNOWN}:
+        """Whether a value there is one that stays on the CPU, or may."""
+        if Fixed.CPU in self.result.placement.ground(terms) or terms == {Fixed.UNKNOWN}:
             return True
-        return not self._is_off_cpu(terms) and not all(isinstance(term, Made) for term in terms)
+        return not self._may_leave_cpu(terms) and not all(isinstance(term, Made) for term in terms)
 
-    def _is_off_cpu(self, terms: Terms) -> bool:
+    def _may_leave_cpu(self, terms: Terms) -> bool:
+        """Whether a value there may be on the GPU, or is an argument from an unknown caller."""
         placement = self.result.placement
-        ground = placement.ground(terms)
         given = placement.ground(term for term in terms if isinstance(term, Given))
-        return Fixed.CPU not in terms and (is_on_gpu(ground) or Fixed.UNKNOWN in given)
+        return Fixed.CPU not in terms and (placement.may_be_on_gpu(terms) or Fixed.UNKNOWN in given)
 
-    def _is_near(self, terms: Terms) -> bool:
-        return _is_given(terms) and self._is_off_cpu(terms)
+    def _is_gpu_argument(self, terms: Terms) -> bool:
+        return _is_given(terms) and self._may_leave_cpu(terms)
 
-    def _settle_round(self) -> bool:
-        """Fixes the tensors that are stray now, and says whether there were any to fix."""
-        result = self.result
-        finder = DeviceFinder(self.program, self.devices, result.placement)
-        self._beside.clear()
-        self._by_site.clear()
-        for constraint in result.constraints:
-            if not (constraint.partner.lenient or constraint.subject.lenient) and _is_given(constraint.other):
-                self._beside[constraint.scope, next(iter(constraint.own))].add(
-                    (constraint.own, constraint.other)
-                )
-            for site in constraint.sites:
-                self._by_site[site].append(constraint)
-        found = (
-            (site, [c for c in self._by_site[site] if self._is_mismatch(site, c)])
-            for site in sorted(self._by_site, key=lambda site: (start(site), self.program.position(site)))
-        )
-        mismatches = {site: conflicts for site, conflicts in found if conflicts}
+    def _fix_one_round(self) -> bool:
+        """Fixes the mismatches that there are now, and says whether it fixed any."""
+        finder = DeviceFinder(self.program, self.devices, self.result.placement)
+        mismatches = self._find_mismatches()
         before = len(self.settled) + len(self.moved)
         for site, conflicts in mismatches.items():
             if self._can_make_elsewhere(site, conflicts):
                 self._make_elsewhere(finder, site, conflicts)
             else:
                 self._make_buffer(site, conflicts)
-        # Operands come last: a site that has no anchor yet may get one from a neighbour's fix.
+        # Operands come last: a site that has no device to name yet may get one from a neighbour's fix.
         if len(self.settled) + len(self.moved) == before:
-            result.unfixable.clear()
-            for site, constraint in (
-                (site, constraint) for site, conflicts in mismatches.items() for constraint in conflicts
-            ):
-                is_needed = is_on_gpu(result.placement.ground(constraint.other))
-                if (
-                    is_needed
-                    and not self._move_operand(finder, site, constraint)
-                    and self._is_sure(constraint.other)
-                ):
-                    result.unfixable.add(site)
-                    result.causes[site] = constraint
+            self.result.unfixable.clear()
+            for site, conflicts in mismatches.items():
+                self._move_operands(finder, site, conflicts)
         return len(self.settled) + len(self.moved) > before
 
-    def _is_mismatch(self, site: ast.expr, constraint: DeviceConstraint) -> bool:
-        inside = constraint.root.subject.node if constraint.root else None
-        shared = Made(site) in constraint.other and is_on_gpu(constraint.own)
-        # `if x.is_cuda: h = h.to(x.device)` has already seen to it.
-        shared |= site in self._guarded and len(constraint.own) > len(constraint.sites)
-        if constraint.subject.lenient or shared or Fixed.UNKNOWN in constraint.own or inside in self.moved:
+    def _find_mismatches(self) -> dict[ast.expr, list[DeviceConstraint]]:
+        """For each site, in the order of the source, the constraints that its tensor breaks."""
+        self._with_arguments.clear()
+        self._by_site.clear()
+        for use in self.result.constraints:
+            if use.is_strict and _is_given(use.other):
+                self._with_arguments[use.scope, next(iter(use.own))].add((use.own, use.other))
+            for site in sites_in(use.own):
+                self._by_site[site].append(use)
+        found = {}
+        for site in sorted(self._by_site, key=lambda site: (start(site), self.program.position(site))):
+            if conflicts := [use for use in self._by_site[site] if self._is_mismatch(site, use)]:
+                found[site] = conflicts
+        return found
+
+    def _is_mismatch(self, site: ast.expr, use: DeviceConstraint) -> bool:
+        if (
+            use.subject.lenient
+            or Fixed.UNKNOWN in use.own
+            or (use.root and use.root.subject.node in self.moved)
+        ):
             return False
-        if self.devices.order.is_within(self.program.scope(site), constraint.scope):
-            return self._is_off_cpu(constraint.other)
-        # It came in from a caller inside a container, and may meet there what another caller passed.
-        return self._is_sure(constraint.other)
+        if Made(site) in use.other and is_on_gpu(use.own):
+            return False
+        # `if x.is_cuda: h = h.to(x.device)` has already seen to it.
+        if Made(site) in self._moved_conditionally and len(use.own) > len(sites_in(use.own)):
+            return False
+        if self.devices.order.is_within(self.program.scope(site), use.scope):
+            return self._may_leave_cpu(use.other)
+        # It came in from a caller inside a container, and its partner may be from another caller.
+        return self.result.placement.is_always_moved(use.other)
 
     def _can_make_elsewhere(self, site: ast.expr, conflicts: list[DeviceConstraint]) -> bool:
-        scope = self.program.scope(site)
+        scope, classes = self.program.scope(site), self.program.classes
         if self.evidence.sites[site] in ("other", "discarded") or scope.file not in self.editable:
             return False
-        if any(outer.cls and self.program.classes.is_dataset(outer.cls) for outer in scope.outward()):
+        if any(outer.cls and classes.is_dataset(outer.cls) for outer in scope.outward()):
             return False
-        elsewhere = [constraint for constraint in conflicts if constraint.scope is not scope]
-        if scope.name == "__init__" and scope.cls and self.program.classes.layer(scope.cls) and elsewhere:
+        # A module has not been moved yet when its `__init__` runs.
+        is_used_later = any(use.scope is not scope for use in conflicts)
+        if scope.name == "__init__" and scope.cls and classes.layer(scope.cls) and is_used_later:
             return False
         return not self.aliasing.writes_through(site)
 
     def _make_elsewhere(
         self, finder: DeviceFinder, site: ast.expr, conflicts: list[DeviceConstraint]
     ) -> None:
-        scope = self.program.scope(site)
-        cpu_uses = [
-            constraint
-            for constraint in self._by_site[site]
-            if not constraint.partner.lenient and self._stays_on_cpu(constraint.other)
-        ]
-        # Callers that need the result on the host pass host arguments, or the meeting would fail for them.
-        relative = [
-            constraint
-            for constraint in conflicts
-            if constraint.scope is scope and _is_given(constraint.other)
-        ]
-        if cpu_uses and (not relative or any(constraint.scope is scope for constraint in cpu_uses)):
-            return
+        scope, uses = self.program.scope(site), self._by_site[site]
+        cpu_uses = [use for use in uses if not use.partner.lenient and self._stays_on_cpu(use.other)]
+        if cpu_uses:
+            # A caller that needs the result on the CPU passes CPU arguments, so the tensor can follow those.
+            conflicts = [use for use in conflicts if use.scope is scope and _is_given(use.other)]
+            if not conflicts or any(use.scope is scope for use in cpu_uses):
+                return
         targets: Terms = frozenset(
-            t
-            for constraint in (relative if cpu_uses else conflicts)
-            for t in constraint.other
-            if not isinstance(t, Made)
+            term for use in conflicts for term in use.other if not isinstance(term, Made)
         )
-        # What fills the tensor is where it should be, and so is a parameter that a target was moved to meet.
-        filled = (
-            constraint
-            for constraint in self._by_site[site]
-            if constraint.scope is scope and constraint.subject.lenient
-        )
-        fills = (constraint.other for constraint in filled if self._is_near(constraint.other))
-        beside = (other for term in targets for own, other in self._beside[scope, term] if own <= targets)
-        targets = targets.union(*fills, *filter(self._is_near, beside))
+        # What fills the tensor is where it should be, and so is an argument that a target is used with.
+        related = [use.other for use in uses if use.scope is scope and use.subject.lenient]
+        for term in targets:
+            related += [other for own, other in self._with_arguments[scope, term] if own <= targets]
+        targets = targets.union(*filter(self._is_gpu_argument, related))
         if self.evidence.sites[site] == "cast" and (source := self._source_in_place(site, targets)):
             self.result.casts.add(site)
             self.settled[site] = frozenset(source)
@@ -246,87 +232,65 @@ class _Solver:
 
     def _make_buffer(self, site: ast.expr, conflicts: list[DeviceConstraint]) -> None:
         scope = self.program.scope(site)
-        later = [
-            constraint
-            for constraint in self._by_site[site]
-            if constraint.scope is not scope and not constraint.partner.lenient
-        ]
-        if scope.file not in self.editable or any(
-            self._stays_on_cpu(constraint.other) for constraint in later
-        ):
+        later = [use for use in self._by_site[site] if use.scope is not scope and not use.partner.lenient]
+        if scope.file not in self.editable or any(self._stays_on_cpu(use.other) for use in later):
             return
         if found := as_buffer(self.program, self.result.placement, self.aliasing, site, conflicts):
-            self.result.buffers[found[0]], self.settled[site] = site, found[1]
+            statement, self.settled[site] = found
+            self.result.buffers[statement] = site
 
     def _source_in_place(self, cast: ast.expr, targets: Terms) -> Terms | None:
-        """Where the receiver of a host cast is, if the result can simply stay there."""
+        """Where the receiver of a cast to a CPU type is, if the result can simply stay there."""
         placement = self.result.placement
         source = placement.terms(self.evidence.move_sources[cast], self.program.scope(cast))
-        ground = placement.ground(source)
         is_placed = all(isinstance(term, Given | Moved) for term in source)
-        follows = is_on_gpu(ground) and not any(
-            isinstance(term, Made) or term is Fixed.CPU for term in ground
-        )
+        follows = placement.may_be_on_gpu(source) and not any(map(is_cpu, placement.ground(source)))
         return source if is_placed and (follows or not source.isdisjoint(targets)) else None
 
-    def _move_operand(self, finder: DeviceFinder, site: ast.expr, constraint: DeviceConstraint) -> bool:
-        """At the call if the callee has no use for the host tensor, and otherwise inside it."""
-        if len(constraint.sites) < len(constraint.own) or any(
-            isinstance(term, Made) for term in constraint.other
+    def _move_operands(self, finder: DeviceFinder, site: ast.expr, conflicts: list[DeviceConstraint]) -> None:
+        placement = self.result.placement
+        for use in conflicts:
+            if not placement.may_be_on_gpu(use.other):
+                continue
+            place = self._place_to_move(site, use)
+            if not (place and self._move_operand(finder, place)) and placement.is_always_moved(use.other):
+                self.result.unfixable.add(site)
+                self.result.causes.setdefault(site, use)
+
+    def _place_to_move(self, site: ast.expr, use: DeviceConstraint) -> DeviceConstraint | None:
+        """At the call if the callee has no use for the CPU tensor, and otherwise inside the callee."""
+        if len(sites_in(use.own)) < len(use.own) or sites_in(use.other):
+            return None
+        here = (other for other in self._by_site[site] if other.node is use.node)
+        partners = (other.other for other in here if other.subject.node is use.subject.node)
+        if not use.root or not any(map(self._stays_on_cpu, partners)):
+            return use
+        is_plain = len(use.root.own) == 1 and use.root.own.isdisjoint(use.root.other)
+        return use.root if is_plain and self.result.placement.is_always_moved(use.other) else None
+
+    def _move_operand(self, finder: DeviceFinder, use: DeviceConstraint) -> bool:
+        node = use.subject.node
+        if node in self.moved:
+            return True
+        if (
+            not node
+            or use.subject.written
+            or use.subject.kind != "tensor"
+            or use.scope.file not in self.editable
         ):
             return False
-        same = (
-            c
-            for c in self._by_site[site]
-            if c.node is constraint.node and c.subject.node is constraint.subject.node
-        )
-        places = [constraint]
-        if (root := constraint.root) and any(self._stays_on_cpu(other.other) for other in same):
-            is_plain = len(root.own) == 1 and root.own.isdisjoint(root.other)
-            places = [root] if is_plain and self._is_sure(constraint.other) else []
-        for place in places:
-            node, subject = place.subject.node, place.subject
-            if node in self.moved:
-                return True
-            if (
-                not node
-                or subject.written
-                or subject.kind != "tensor"
-                or place.scope.file not in self.editable
-            ):
-                continue
-            partner = place.partner.node if place.partner.kind == "tensor" else None
-            if destination := finder.find(node, place.other, partner) or self._model_device(place):
-                self.result.operands[node], self.moved[node] = destination, destination.origins
-                self.result.causes[node] = place
-                return True
-        return False
+        partner = use.partner.node if use.partner.kind == "tensor" else None
+        if destination := finder.find(node, use.other, partner) or self._model_device(use):
+            self.result.operands[node], self.moved[node] = destination, destination.origins
+            self.result.causes[node] = use
+        return destination is not None
 
-    def _is_sure(self, terms: Terms) -> bool:
-        """Whether a value there is on the chosen device in every call that the program makes."""
-        ground = self.result.placement.ground(terms) - {Fixed.FOLLOWS}
-        moves = [term.node for term in ground if isinstance(term, Moved)]
-        return 0 < len(moves) == len(ground) and not any(
-            depends_on_caller(self.program, move) for move in moves
-        )
-
-    def _model_device(self, constraint: DeviceConstraint) -> DeviceExpression | None:
+    def _model_device(self, use: DeviceConstraint) -> DeviceExpression | None:
         """The device of the model that is being called."""
-        callee = constraint.node.func if isinstance(constraint.node, ast.Call) else None
-        if constraint.partner.kind != "module" or not callee or not (path := dotted(callee)):
+        callee = use.node.func if isinstance(use.node, ast.Call) else None
+        if use.partner.kind != "module" or not callee or not (path := dotted(callee)):
             return None
-        models = self.evidence.value(callee).only(Object)
-        has_weights = models and all(
-            self.program.classes.layer(instance.cls) not in (None, *torch_api.LOSSES) for instance in models
-        )
-        return (
-            DeviceExpression(f"next({path}.parameters()).device", frozenset(constraint.other))
-            if has_weights
-            else None
-        )
-
-
-def solve_mismatches(
-    program: Program, devices: Devices, aliasing: Aliasing, editable: Collection[File]
-) -> Mismatches:
-    return _Solver(program, devices, aliasing, editable).solve()
+        layers = {self.program.classes.layer(model.cls) for model in self.program.value(callee).only(Object)}
+        if not layers or not layers.isdisjoint({None, *torch_api.LOSSES}):
+            return None
+        return DeviceExpression(f"next({path}.parameters()).device", frozenset(use.other))

@@ -10,7 +10,7 @@ from torchmod.analysis.conditions.cuda_switches import Switch
 from torchmod.analysis.devices.definitions import Definition
 from torchmod.analysis.devices.selection import Devices
 from torchmod.analysis.domain.atoms import Class, Foreign, Object, Package, Plain, TensorType, Unknown
-from torchmod.analysis.domain.origins import ANYWHERE, NOWHERE, Fixed, Given, Made, Moved
+from torchmod.analysis.domain.origins import ANYWHERE, NOWHERE, Fixed, Given, Moved
 from torchmod.analysis.domain.values import NOTHING
 from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import Scope, dotted, end, method_call, start
@@ -19,7 +19,7 @@ from .aliasing import Aliasing
 from .constraints import DeviceConstraint
 from .device_expressions import DeviceFinder
 from .leaves import makes_leaf
-from .locations import Terms
+from .locations import Terms, is_cpu
 from .mismatch_solver import Mismatches
 
 
@@ -54,7 +54,7 @@ class Moves:
         return call in self._program.evidence.move_sources
 
     def device(self, move: ast.Call) -> str | Definition:
-        """The device of what the value will meet, and otherwise the program's."""
+        """The device of what the value will be used with, and otherwise the program's."""
         scope = self._program.scope(move)
         own = scope.self_parameter
         # Lightning decides the device, and has moved the module by the time that it calls a hook.
@@ -84,11 +84,11 @@ class Moves:
 
         Where no name follows that switch, the result may be its test, to be asked again.
         """
-        if all(legacy.cuda for legacy in types):
+        if all(kind.cuda for kind in types):
             return self.device(use)
-        if met := self._of_partner(use):
-            return met
-        found = [cuda_switches.guarding(self._program, legacy.node) for legacy in types if legacy.cuda]
+        if partner := self._of_partner(use):
+            return partner
+        found = [cuda_switches.guarding(self._program, kind.node) for kind in types if kind.cuda]
         keys = {switch and switch.key for switch in found}
         if len(keys) == 1 and found[0] and (choice := self._devices.at(use, found[0])).key == found[0].key:
             return choice.device
@@ -100,7 +100,7 @@ class Moves:
     def _local_test(self, use: ast.Call, types: list[TensorType]) -> ast.expr | None:
         """The variable that picked the type in this very function, if it still has the value that it had."""
         program, scope = self._program, self._program.scope(use)
-        on_cuda = [legacy.node for legacy in types if legacy.cuda]
+        on_cuda = [kind.node for kind in types if kind.cuda]
         if len(on_cuda) != 1 or not scope.is_function or program.scope(on_cuda[0]) is not scope:
             return None
         around = set(cuda_switches.conditions(program, on_cuda[0])) - set(
@@ -121,11 +121,11 @@ class Moves:
         return self._placement.terms(self._values.get(node, NOTHING).origins, self._program.scope(node))
 
     def is_on_cpu(self, node: ast.expr) -> bool:
-        ground = self._placement.ground(self.where(node)) - {Fixed.FOLLOWS}
-        return bool(ground) and all(isinstance(term, Made) or term is Fixed.CPU for term in ground)
+        causes = self._placement.causes(self.where(node))
+        return bool(causes) and all(map(is_cpu, causes))
 
     def needs_copy(self, move: ast.Call, receiver: ast.expr) -> bool:
-        """`.cuda()` copies a host tensor, but on the CPU `.to(device)` returns that very tensor."""
+        """`.cuda()` copies a CPU tensor, but on the CPU `.to(device)` returns that very tensor."""
         held = self._values.get(receiver, NOTHING)
         is_new_leaf = isinstance(receiver, ast.Call) and makes_leaf(self._program, receiver)
         if is_new_leaf and self._aliasing.is_written_as_result(move):
@@ -236,17 +236,13 @@ class Moves:
                 return destination.device
         targets: set[Given] = set()
         for constraint in self._constraints[move]:
-            if (
-                constraint.scope is scope
-                and not constraint.partner.lenient
-                and not constraint.subject.lenient
-            ):
+            if constraint.scope is scope and constraint.is_strict:
                 targets.update(term for term in constraint.other if isinstance(term, Given))
         source = self._placement.terms(self._program.evidence.move_sources.get(move, NOWHERE), scope)
         if any(isinstance(term, Given) for term in source):
             # An input that has to be moved is no reason to trust that the other inputs were.
             targets = {term for term in targets if term.parameter is scope.self_parameter}
-        # Only a module's own weights, and tensors that callers keep on the device, say where CUDA is.
+        # Only a module's own weights, and tensors that callers keep on the GPU, say where CUDA is.
         ground = self._placement.ground(targets) - {Fixed.FOLLOWS, Fixed.UNKNOWN}
         if not targets or not all(isinstance(term, Moved) for term in ground):
             return None

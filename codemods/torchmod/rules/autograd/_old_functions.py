@@ -29,8 +29,10 @@ def old_functions(facts: Facts) -> dict[Scope, OldFunction]:
         if "forward" in scope.bindings
         and torch_api.AUTOGRAD_FUNCTIONS.intersection(facts.classes.foreign_bases(scope))
     }
+    if not classes:
+        return {}
     holders: Holders = {}
-    for node, held in facts.evidence.values.items() if classes else ():
+    for node, held in facts.evidence.values.items():
         for atom in held.atoms:
             cls = atom.cls if type(atom) is Object else atom.scope if type(atom) is Class else None
             if cls and cls in classes and isinstance(node, ast.expr):

@@ -27,6 +27,10 @@ def mark(facts: Facts, node: ast.AST) -> ast.expr | None:
     return None
 
 
+def _is_variable(facts: Facts, node: ast.AST) -> bool:
+    return isinstance(node, ast.Call) and facts.value(node.func).present.is_foreign(*torch_api.VARIABLES)
+
+
 def is_off(flag: ast.expr) -> bool:
     return isinstance(flag, ast.Constant) and not flag.value
 
@@ -73,7 +77,10 @@ def has_graph(facts: Facts, node: ast.expr) -> bool:
 
 
 class Taint:
-    """Follows the marked values through statements, in the order in which they are written."""
+    """Follows the marked values through statements, in the order in which they are written.
+
+    After `x = Variable(t, volatile=True)` and `y = model(x)`, `paths` is `{"x", "y"}`.
+    """
 
     def __init__(self, facts: Facts, marks: set[ast.AST]) -> None:
         self._facts, self._marks = facts, marks
@@ -87,7 +94,7 @@ class Taint:
         """Whether the statement computes something from a marked value."""
         self._builds = False
         # A second pass carries what a loop's last lines mark back to its first.
-        for _ in range(1 + hasattr(statement, "body")):
+        for _ in range(2 if hasattr(statement, "body") else 1):
             self._statement(statement, is_sure=True)
         return self._builds
 
@@ -100,12 +107,14 @@ class Taint:
             for target in node.targets:
                 targets, values = getattr(target, "elts", ()), getattr(node.value, "elts", ())
                 pairs = zip(targets, values, strict=True) if len(targets) == len(values) > 0 else None
-                for other, value in pairs or [(target, node.value)]:
-                    self._bind(other, value in self.nodes, is_sure)
+                for part, value in pairs or [(target, node.value)]:
+                    self._bind(part, value in self.nodes, is_sure)
         elif isinstance(node, ast.AugAssign | ast.For):
             source = node.value if isinstance(node, ast.AugAssign) else node.iter
             self._bind(node.target, self._expression(source), False)
-        for child in ast.iter_child_nodes(node) if not isinstance(node, ast.Assign | ast.AugAssign) else ():
+        if isinstance(node, ast.Assign | ast.AugAssign):
+            return
+        for child in ast.iter_child_nodes(node):
             if not isinstance(child, ast.expr):
                 self._statement(child, is_sure=False)
             elif self._expression(child):
@@ -129,30 +138,24 @@ class Taint:
             if self._expression(generator.iter):
                 self._bind(generator.target, True, False)
         children = (
-            getattr(part, "value", part) if isinstance(part, ast.keyword) else part
-            for part in ast.iter_child_nodes(node)
+            part.value if isinstance(part, ast.keyword) else part for part in ast.iter_child_nodes(node)
         )
-        inside = [self._expression(other) for other in children if isinstance(other, ast.expr)]
+        inside = [self._expression(child) for child in children if isinstance(child, ast.expr)]
         is_marked = any(inside) or dotted(node) in self.paths
-        if isinstance(node, ast.Call) and facts.evidence.value(node.func).present.is_foreign(
-            *torch_api.VARIABLES
-        ):
+        if _is_variable(facts, node):
             is_marked = node in self._marks and not is_off(mark(facts, node) or node)
         elif isinstance(node, ast.Attribute) and node.attr in _PLAIN_RESULTS:
             is_marked = False
         elif isinstance(node, ast.Call) and is_marked:
-            self.backwards += [node] if is_backward(facts, node) or _may_train(facts, node) else []
+            if is_backward(facts, node) or _may_train(facts, node):
+                self.backwards.append(node)
             if holder := method_call(node, "append", "extend", "insert", "add"):
-                self._bind(holder, not facts.evidence.value(holder).is_tensor, False)
-            names = [atom.name for atom in facts.evidence.value(node.func).only(Foreign)]
-            is_marked = not any(name.startswith(("builtins.", "math.")) for name in names) or has_graph(
-                facts, node
-            )
-            self._builds |= (
-                is_marked
-                and not method_call(node, *torch_api.MOVE_METHODS)
-                and (has_graph(facts, node) or bool(facts.callees(node)))
-            )
+                self._bind(holder, not facts.value(holder).is_tensor, False)
+            names = [function.name for function in facts.value(node.func).only(Foreign)]
+            if any(name.startswith(("builtins.", "math.")) for name in names):
+                is_marked = has_graph(facts, node)
+            if is_marked and not method_call(node, *torch_api.MOVE_METHODS):
+                self._builds |= has_graph(facts, node) or bool(facts.callees(node))
         elif isinstance(node, ast.BinOp) and is_marked:
             self._builds |= has_graph(facts, node)
         if is_marked:

@@ -9,6 +9,7 @@ from itertools import groupby
 from torchmod.analysis import torch_api
 from torchmod.analysis.domain.atoms import Foreign
 from torchmod.analysis.facts import Facts
+from torchmod.analysis.graphs.search import reached_from
 from torchmod.analysis.program.scopes import Scope, end, method_call, start
 from ._taint import Taint, has_graph, is_backward, is_off, mark
 
@@ -58,7 +59,7 @@ class Volatility:
             if not hasattr(statement, "body")
             or (
                 isinstance(statement, ast.If)
-                and all(any(self._marks(s)) for s in (statement.body, statement.orelse))
+                and all(any(self._marks(side)) for side in (statement.body, statement.orelse))
             )
         ]
         extent = Extent(sorted(self._marks(own), key=start))
@@ -102,13 +103,10 @@ class Volatility:
                 return True
             if self._call_trains(node):
                 return True
-            result = (
-                node.value if isinstance(node, ast.Assign | ast.AugAssign | ast.Return | ast.Expr) else None
-            )
-            for part in getattr(result, "elts", [result]) if is_careful and result else ():
-                is_own = part not in taint.nodes and _computes(facts, part)
-                if is_own and not isinstance(node, ast.Expr) and has_graph(facts, part):
-                    return True
+            if is_careful and isinstance(node, ast.Assign | ast.AugAssign | ast.Return) and node.value:
+                for part in getattr(node.value, "elts", [node.value]):
+                    if part not in taint.nodes and _computes(facts, part) and has_graph(facts, part):
+                        return True
         return False
 
     def _is_unless(self, node: ast.AST, flag: ast.expr) -> bool:
@@ -117,10 +115,8 @@ class Volatility:
         while isinstance(flag, ast.UnaryOp) and isinstance(flag.op, ast.Not):
             flag, wanted = flag.operand, not wanted
         tests = {(ast.dump(test), truth) for test, truth in self._facts.conditions(node)}
-        return (ast.dump(flag), wanted) in tests or (
-            ast.dump(ast.UnaryOp(ast.Not(), flag)),
-            not wanted,
-        ) in tests
+        negated = ast.UnaryOp(ast.Not(), flag)
+        return (ast.dump(flag), wanted) in tests or (ast.dump(negated), not wanted) in tests
 
     def _is_read_after(self, block: list[ast.stmt], path: str) -> bool:
         """Whether the variable is read outside the block before it is assigned again."""
@@ -146,19 +142,18 @@ class Volatility:
 
     def _scope_trains(self, scope: Scope) -> bool:
         """Whether it, or something that it calls, runs a backward pass."""
-        facts, found = self._facts, [scope]
-        for outer in found:
-            calls = outer.file.calls(outer)
-            if any(is_backward(facts, call) for call in calls):
-                return True
-            found += dict.fromkeys(f for call in calls for f in facts.callees(call) if f not in found)
-        return False
+
+        def callees(caller: Scope) -> list[Scope]:
+            return [callee for call in caller.file.calls(caller) for callee in self._facts.callees(call)]
+
+        calls = (call for reached in reached_from([scope], callees) for call in reached.file.calls(reached))
+        return any(is_backward(self._facts, call) for call in calls)
 
     def _callers(self, scope: Scope) -> list[Scope]:
-        found = [scope]
-        for outer in found:
-            found += dict.fromkeys(c.caller for c in self._facts.calls_of(outer) if c.caller not in found)
-        return found[1:]
+        """Direct and indirect ones."""
+        return reached_from([scope], lambda callee: [call.caller for call in self._facts.calls_of(callee)])[
+            1:
+        ]
 
 
 def _computes(facts: Facts, node: ast.expr) -> bool:
@@ -166,7 +161,9 @@ def _computes(facts: Facts, node: ast.expr) -> bool:
     for part in ast.walk(node):
         if isinstance(part, ast.Call):
             names = [atom.name for atom in facts.value(part.func).only(Foreign)]
-            is_plain = names and all(n in torch_api.VARIABLES or not n.startswith("torch.") for n in names)
+            is_plain = names and all(
+                name in torch_api.VARIABLES or not name.startswith("torch.") for name in names
+            )
             if not is_plain and not method_call(part, *torch_api.MOVE_METHODS) and has_graph(facts, part):
                 return True
         elif isinstance(part, ast.BinOp) and has_graph(facts, part):

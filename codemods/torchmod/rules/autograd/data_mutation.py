@@ -27,6 +27,7 @@ from ._taint import is_backward
 _MESSAGE = "this reshapes a temporary, and no longer the tensor itself"
 _EFFECT = "A change of shape through `.data`, which did nothing any more, takes effect again."
 _RESHAPES = torch_api.RESHAPES - {"detach_"}
+_NO_FIX = ((), False)
 _VIEWS = ("squeeze_", "unsqueeze_", "t_", "transpose_")
 
 
@@ -58,6 +59,7 @@ def _in_place_calls(node: ast.expr) -> Iterator[ast.Call]:
 def _edits(
     statement: ast.Expr, calls: list[ast.Call], data: ast.Attribute, facts: Facts
 ) -> tuple[tuple[Edit, ...], bool]:
+    """The edits of the fix, and whether it is safe."""
     tensor, held = data.value, facts.value(data.value)
     brings_graph = any(
         facts.value(arg).grad and not method_call(call, *_RESHAPES) for call in calls for arg in call.args
@@ -69,19 +71,17 @@ def _edits(
             return (Replace(data, (tensor,)),), not _may_be_in_graph(statement, tensor, facts)
         return (Rebind(statement, (data,)),), True
     if is_trained or len(calls) > 1 or not method_call(calls[0], *_VIEWS):
-        is_leaf = is_trained or not held.grad
-        return ((Rebind(statement, (data,)),) if dotted(data) else ()), is_leaf
+        return ((Rebind(statement, (data,)),), is_trained or not held.grad) if dotted(data) else _NO_FIX
     assert isinstance(calls[0].func, ast.Attribute)
     view: tuple[Edit, ...] = (Replace(data, (tensor,)), EditCall(calls[0], method=calls[0].func.attr[:-1]))
     safe = held.is_tensor and not facts.aliasing.has_other_holder(tensor)
     if isinstance(tensor, ast.Name):
-        return (
-            (*view, Rebind(statement, (tensor,))) if tensor.id in facts.scope(tensor).bindings else ()
-        ), safe
+        is_own = tensor.id in facts.scope(tensor).bindings
+        return ((*view, Rebind(statement, (tensor,))), safe) if is_own else _NO_FIX
     if not isinstance(tensor, ast.Subscript) or facts.value(tensor.value).only(Container):
         return (*view, Rebind(statement, (tensor,))), False
     rebuilt = _in_tuple(calls[0], tensor, facts)
-    return ((*view, rebuilt, Rebind(statement, (tensor.value,))) if rebuilt else ()), False
+    return ((*view, rebuilt, Rebind(statement, (tensor.value,))), False) if rebuilt else _NO_FIX
 
 
 def _may_be_in_graph(statement: ast.Expr, tensor: ast.expr, facts: Facts) -> bool:
@@ -124,37 +124,29 @@ def _in_tuple(call: ast.Call, item: ast.Subscript, facts: Facts) -> Replace | No
         or index not in range(count := len(tuples[0].items))
     ):
         return None
-    parts: Code = tuple(p for i in range(count) for p in (", ", call if i == index else f"{name.id}[{i}]"))
+    parts: Code = ()
+    for position in range(count):
+        parts += (", ", call if position == index else f"{name.id}[{position}]")
     return Replace(call, ("(", *parts[1:], ",)" if count == 1 else ")"))
 
 
 def _regrown(statement: ast.Assign, facts: Facts) -> Iterator[Fault]:
     """`x.data = torch.cat([x.data, ...])` on the result of a computation."""
-    match statement:
-        case ast.Assign(
-            [ast.Attribute(ast.Name() as name, "data")],
-            ast.Call(args=[ast.List() | ast.Tuple() as parts, *_]),
+    match statement.targets, statement.value:
+        case [ast.Attribute(ast.Name() as name, "data")], ast.Call(
+            args=[ast.List(parts) | ast.Tuple(parts), *_]
         ):
-            own = [
-                part
-                for part in parts.elts
-                if isinstance(part, ast.Attribute) and dotted(part) == f"{name.id}.data"
-            ]
-            is_computed = (
-                facts.value(name).is_tensor and facts.value(name).grad and not facts.aliasing.is_trained(name)
-            )
-            if (
-                own
-                and is_computed
-                and facts.callee(statement.value) == "torch.cat"
-                and not _is_parameter(name, facts)
-            ):
-                edits: tuple[Edit, ...] = (
-                    Restate(statement, (f"{name.id} = ",), ()),
-                    *(Replace(attribute, (attribute.value,)) for attribute in own),
-                )
+            path, held = f"{name.id}.data", facts.value(name)
+            own = [part for part in parts if isinstance(part, ast.Attribute) and dotted(part) == path]
+            if not (own and held.is_tensor and held.grad and facts.callee(statement.value) == "torch.cat"):
+                return
+            if not facts.aliasing.is_trained(name) and not _is_parameter(name, facts):
+                edits: list[Edit] = [Restate(statement, (f"{name.id} = ",), ())]
+                edits += [Replace(part, (part.value,)) for part in own]
                 message = "`backward()` now refuses a tensor whose shape was changed through `.data`"
-                yield Fault(statement.value, message, Fix(edits, safe=False, repairs=True, effect=_EFFECT))
+                yield Fault(
+                    statement.value, message, Fix(tuple(edits), safe=False, repairs=True, effect=_EFFECT)
+                )
 
 
 def _is_parameter(node: ast.expr, facts: Facts) -> bool:

@@ -28,20 +28,21 @@ _MESSAGE = "an autograd function in the old style raises when it is called"
 
 @rule(among=lambda facts: facts.nodes(ast.ClassDef, ast.Call) if facts.derived(old_functions) else ())
 def legacy_function(node: ast.ClassDef | ast.Call, facts: Facts) -> Iterator[Fault]:
-    named = [cls.scope for cls in facts.value(node.func).only(Class)] if isinstance(node, ast.Call) else []
-    classes = [facts.file(node).scopes[node]] if isinstance(node, ast.ClassDef) else named
-    if len(classes) != 1 or not (found := facts.derived(old_functions).get(classes[0])):
-        return
-    group = classes[0].node
-    if found.obstacle:
-        yield from [Fault(node, f"{_MESSAGE}; {found.obstacle}")] if node is group else []
-    elif isinstance(node, ast.Call):
-        yield Fault(node, _MESSAGE, Fix((Replace(node, (node.func, ".apply")),), group=group, repairs=True))
-    elif found.methods:
-        edits = [edit for method in found.methods for edit in _static(method)]
-        edits += [Remove(found.initialiser)] if found.initialiser else []
-        witness = found.methods[0].node.body[-1]  # type: ignore[index]
-        yield Fault(node, _MESSAGE, Fix(tuple(edits), group=group, repairs=True), witness=witness)
+    old = facts.derived(old_functions)
+    if isinstance(node, ast.Call):
+        classes = facts.value(node.func).only(Class)
+        if len(classes) == 1 and (found := old.get(classes[0].scope)) and not found.obstacle:
+            edit = Replace(node, (node.func, ".apply"))
+            yield Fault(node, _MESSAGE, Fix((edit,), group=classes[0].scope.node, repairs=True))
+    elif found := old.get(facts.file(node).scopes[node]):
+        if found.obstacle:
+            yield Fault(node, f"{_MESSAGE}; {found.obstacle}")
+        elif found.methods:
+            edits = [edit for method in found.methods for edit in _static(method)]
+            if found.initialiser:
+                edits.append(Remove(found.initialiser))
+            witness = found.methods[0].node.body[-1]  # type: ignore[index]
+            yield Fault(node, _MESSAGE, Fix(tuple(edits), group=node, repairs=True), witness=witness)
 
 
 def _static(method: Scope) -> Iterator[Edit]:

@@ -21,7 +21,7 @@ from torchmod.analysis.program.scopes import argument, method_call
 from torchmod.fixes import Code, Edit, EditCall, Fault, Fix, Replace, Torch, append
 from torchmod.rules.registry import rule
 
-_MESSAGE = "on CUDA this move gives a copy that is not trained"
+_MESSAGE = "on the GPU this move gives a copy that is not trained"
 _EFFECT = (
     "A parameter that was lost on the GPU is now registered: it can be trained, and adds a key to "
     "state_dict(). Load an older GPU checkpoint with load_state_dict(state, strict=False)."

@@ -9,7 +9,7 @@ type(h) == Variable                            # isinstance(h, torch.Tensor)
 
 Today `Variable(x)` cuts the graph. It becomes plain `x` only where `x` provably carries no gradient
 (a new tensor, a loader's batch), and neither side is reshaped in place or given a gradient while
-the other lives. Anywhere else it becomes `x.detach()`, which is exact. `x = Variable(x)` goes
+the other is still in use. Anywhere else it becomes `x.detach()`, which is exact. `x = Variable(x)` goes
 altogether, and so does the import once nothing uses it.
 
 `type(h) == Variable` has been false since PyTorch 0.4, so its fix changes which branch runs.
@@ -70,9 +70,8 @@ def variable(node: ast.Name | ast.Attribute | ast.alias, facts: Facts) -> Iterat
 
 
 def _call(call: ast.Call, facts: Facts) -> Fault:
-    data, flag, volatile = (
-        argument(call, *node) for node in [(0, "data"), (1, "requires_grad"), (2, "volatile")]
-    )
+    data, flag = argument(call, 0, "data"), argument(call, 1, "requires_grad")
+    volatile = argument(call, 2, "volatile")
     known = len(call.args) + len(call.keywords) == sum(given is not None for given in (data, flag, volatile))
     if data is None or not known or unpacks(call) or not facts.value(data).as_tensor():
         return Fault(call, f"{_NEEDLESS}; use the tensor itself, with `.detach()` if it may carry a gradient")

@@ -32,7 +32,9 @@ def describe(facts: Facts, load: ast.Call) -> Loaded:
         for instance in saved
         if isinstance(instance.cls, Scope) and not facts.classes.layer(instance.cls)
     ]
-    is_plain = bool(own) and len(own) == len(saved) and all(".cuda" not in c.file.source.text for c in own)
+    is_plain = (
+        bool(own) and len(own) == len(saved) and all(".cuda" not in cls.file.source.text for cls in own)
+    )
     in_dataset = any(
         outer.cls and facts.classes.is_dataset(outer.cls) for outer in facts.scope(load).outward()
     )
@@ -56,7 +58,7 @@ def _uses(facts: Facts, node: ast.expr, seen: set[ast.AST]) -> list[ast.expr]:
     targets = [part for target in parent.targets for part in getattr(target, "elts", [target])]
     names = [target for target in targets if isinstance(target, ast.Name)]
     later = [use for name in names for read in facts.readers(name) for use in _uses(facts, read, seen)]
-    return later + [node] * (len(names) < len(targets))
+    return later if len(names) == len(targets) else [*later, node]
 
 
 def _is_run(facts: Facts, use: ast.expr) -> bool:
@@ -81,13 +83,10 @@ def _is_copied(facts: Facts, state: ast.expr) -> bool:
 def _saved(facts: Facts, load: ast.Call) -> list[Value]:
     """What the program saves under the very expression that this call loads from."""
     source = argument(load, 0, "f")
-    saves = (
-        call for call in facts.evidence.foreign_calls.get("torch.save", ()) if isinstance(call, ast.Call)
-    )
     return [
-        facts.value(argument(call, 0, "obj"))
-        for call in saves
-        if source and (target := argument(call, 1, "f")) and ast.dump(target) == ast.dump(source)
+        facts.value(argument(save, 0, "obj"))
+        for save in facts.calls_into("torch.save")
+        if source and (target := argument(save, 1, "f")) and ast.dump(target) == ast.dump(source)
     ]
 
 

@@ -3,7 +3,7 @@
 ```python
 model.cuda()                 # model.to(device)
 y = y.cuda(async=True)       # y = y.to(device, non_blocking=True)
-mask = mask.cuda()           # mask = mask.to(x.device), where it then meets x
+mask = mask.cuda()           # mask = mask.to(x.device), if it is then used with x
 ```
 
 `async=`, a syntax error since Python 3.7, is renamed in `copy_` and `type` too.
@@ -12,7 +12,7 @@ An `if args.cuda:` that holds nothing but moves goes, and the device is defined 
 Any other guard stays. A GPU index is kept for machines that have a GPU.
 
 On the CPU `.to(device)` returns the same tensor where `.cuda()` made a copy, so the fix adds
-`copy=True` if one side is changed in place while the other lives.
+`copy=True` if one of the two is changed in place while the other is still in use.
 
 A class with a `cuda()` of its own is left alone: it may have no `to()`, and `to()` would bypass
 it. The fix is unsafe where an instance of such a class may be the receiver, and where a GPU index
@@ -38,6 +38,7 @@ from torchmod.fixes import (
     Text,
     Torch,
     Unguard,
+    quoted,
 )
 from torchmod.rules.registry import rule
 from torchmod.sources.masking import MASKED_ASYNC
@@ -72,7 +73,7 @@ def _obstacle(call: ast.Call, receiver: ast.expr, facts: Facts) -> str | None:
 def _moved(call: ast.Call, receiver: ast.expr, facts: Facts) -> Fault:
     index, blocking = argument(call, 0, "device", "device_id"), argument(call, 1)
     guard = facts.moves.guard(call)
-    device, is_exact = ((guard.device,), True) if guard else _device(call, index, facts)
+    device, doubt = ((guard.device,), None) if guard else _device(call, index, facts)
     keywords: list[tuple[str, Code]] = [("non_blocking", (blocking,))] if blocking else []
     if not guard and facts.moves.needs_copy(call, receiver):
         keywords.append(("copy", ("True",)))
@@ -83,7 +84,7 @@ def _moved(call: ast.Call, receiver: ast.expr, facts: Facts) -> Fault:
     around = guard.node if guard else None
     if around:
         edits.append(Unguard(around) if isinstance(around, ast.If) else Replace(around, (around.body,)))
-    doubt = _doubt(call, receiver, facts) if is_exact else "its argument may not be a number"
+    doubt = doubt or _doubt(call, receiver, facts)
     covers = (index,) if index and facts.callee(index) == "torch.cuda.current_device" else ()
     lost = facts.lost_leaf(call)
     group = around or (lost.copy if lost else None)
@@ -97,7 +98,7 @@ def _doubt(call: ast.Call, receiver: ast.expr, facts: Facts) -> str | None:
     tensor, targets = facts.value(receiver).tensor, getattr(facts.parent(call), "targets", ())
     is_stored = any(isinstance(target, ast.Attribute) for target in targets)
     if tensor and "parameter" in tensor.roles and is_stored and not facts.lost_leaf(call):
-        return "on CUDA the result is no longer a `Parameter`, so move the data first, or just the module"
+        return "on the GPU the result is no longer a `Parameter`, so move the data first, or just the module"
     return None
 
 
@@ -108,26 +109,27 @@ def _async(call: ast.Call) -> Fault:
     return Fault(call, f"{message}; rename the argument, as torch did to `non_blocking`")
 
 
-def _device(call: ast.Call, index: ast.expr | None, facts: Facts) -> tuple[Code, bool]:
-    """The argument for `.to()`, and whether it surely means what the argument of `.cuda()` did."""
+def _device(call: ast.Call, index: ast.expr | None, facts: Facts) -> tuple[Code, str | None]:
+    """The argument for `.to()`, and why it may not mean what the argument of `.cuda()` did."""
     held = facts.value(index)
     numbers = [const.value for const in held.only(Const)] if isinstance(index, ast.Constant) else []
     if index is None or numbers == [None] or (numbers == [0] and not facts.devices.is_selected):
-        return (facts.moves.device(call),), True
+        return (facts.moves.device(call),), None
     if numbers and isinstance(numbers[0], int):
-        return (facts.devices.numbered(call, numbers[0]),), True
+        return (facts.devices.numbered(call, numbers[0]),), None
     if tensor := method_call(index, "get_device"):
-        return (tensor, ".device"), True
+        return (tensor, ".device"), None
     if facts.callee(index) == "torch.cuda.current_device":
-        return (facts.moves.device(call),), True
+        return (facts.moves.device(call),), None
     if (held.only(DeviceOf) and isinstance(index, ast.Attribute)) or facts.devices.key(held):
-        return (index,), True
+        return (index,), None
     tests = (part for test, _ in facts.conditions(call) for part in ast.walk(test))
     is_tested = any(
         isinstance(test, ast.Compare) and ast.dump(test.left) == ast.dump(index) for test in tests
     )
     if held.is_a(Plain.INT) or is_tested or not held.without(*held.each(Device), *held.each(DeviceOf)):
-        return (index, *OR_CPU), True
+        return (index, *OR_CPU), None
     kind: Code = (Text("cuda"),) if facts.target == "cuda" else (Gpu(), ".type")
     numbered = (Torch("device"), "(", *kind, ", ", index, ")")
-    return (*numbered, *OR_CPU), held.present.is_a(Plain.INT)
+    doubt = f"{quoted(index, 'its argument')} may be None or a device, rather than a GPU's number"
+    return (*numbered, *OR_CPU), None if held.present.is_a(Plain.INT) else doubt

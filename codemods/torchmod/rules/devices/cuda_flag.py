@@ -1,4 +1,4 @@
-"""A switch that turns CUDA on by default has to ask whether CUDA is there.
+"""A switch that turns CUDA on by default has to ask whether there is a GPU.
 
 ```python
 use_cuda = True                   # use_cuda = torch.cuda.is_available()
@@ -24,7 +24,7 @@ from torchmod.analysis.facts import Facts
 from torchmod.fixes import Available, Change, Code, Edit, Fault, Fix, Insert, Remove, Replace
 from torchmod.rules.registry import rule
 
-_MESSAGE = "this turns CUDA on even where there is none"
+_MESSAGE = "this turns CUDA on even on a machine without a GPU"
 _EXITS = ("sys.exit", "builtins.exit", "builtins.quit", "os._exit")
 
 
@@ -43,17 +43,13 @@ def cuda_flag(node: ast.expr | ast.If | ast.Assert, facts: Facts) -> Iterator[Fa
         yield Fault(node.test, _MESSAGE, Fix((Replace(node.test, code),), may_change=Change.CPU_FALLBACK))
     elif isinstance(node, ast.Attribute) and _is_never_called(node, facts):
         # A test that decides anything but the device would take another branch on the CPU.
-        choice = next(
-            (parent for parent in facts.file(node).ancestors(node) if isinstance(parent, ast.If | ast.IfExp)),
-            None,
-        )
+        around = facts.file(node).ancestors(node)
+        choice = next((parent for parent in around if isinstance(parent, ast.If | ast.IfExp)), None)
         safe = choice is not None and facts.availability.cuda_side(choice) is not None
         fix = Fix((Replace(node, (Available(),)),), safe=safe, may_change=Change.CPU_FALLBACK)
         yield Fault(node, "`is_available` is not called, so this is always true", fix)
     elif isinstance(node, ast.Call) and facts.availability.widens(node):
-        yield Fault(
-            node, "this asks for CUDA, not for any accelerator", Fix((Replace(node, (Available(),)),))
-        )
+        yield Fault(node, "this asks for CUDA, not for any GPU", Fix((Replace(node, (Available(),)),)))
     elif isinstance(node, ast.If | ast.Assert) and (fault := _refusal(node, facts)):
         yield fault
 
@@ -77,18 +73,15 @@ def _refusal(statement: ast.If | ast.Assert, facts: Facts) -> Fault | None:
         return None
     if not facts.availability.stops_everything(statement):
         return None
+    removal = Fault(statement, message, Fix((Remove(statement),), safe=False), witness=test)
     if isinstance(statement, ast.Assert):
-        return (
-            None
-            if is_negated
-            else Fault(statement, message, Fix((Remove(statement),), safe=False), witness=test)
-        )
+        return None if is_negated else removal
     without, other = (statement.body, statement.orelse) if is_negated else (statement.orelse, statement.body)
     if not without or not _stops(without, facts):
         return None
     if other:
         return Fault(statement, f"{message}; let that branch go on with the CPU")
-    return Fault(statement, message, Fix((Remove(statement),), safe=False), witness=test)
+    return removal
 
 
 def _stops(block: list[ast.stmt], facts: Facts) -> bool:

@@ -1,9 +1,9 @@
-"""A device that is spelled `"cuda"` whatever the machine has fails without a GPU.
+"""A hard-coded `"cuda"` fails on a machine without a GPU.
 
 ```python
 device = torch.device("cuda:0")   # device = torch.device("cuda:0" if torch.cuda.is_available() else "cpu")
 x.to("cuda")                      # x.to(device)
-torch.ones(n, device="cuda")      # torch.ones(n, device=x.device), where it meets x
+torch.ones(n, device="cuda")      # torch.ones(n, device=x.device), if it is used with x
 x.to(y.get_device())              # x.to(y.device)
 ```
 
@@ -39,7 +39,7 @@ from torchmod.fixes import (
 )
 from torchmod.rules.registry import rule
 
-_MESSAGE = "this device does not exist without a GPU"
+_MESSAGE = "this names a GPU, and fails on a machine without one"
 
 
 @rule(among=lambda facts: [*facts.devices.literals, *facts.devices.arguments])
@@ -51,7 +51,7 @@ def cuda_literal(node: ast.Constant | ast.Call, facts: Facts) -> Iterator[Fault]
 
 
 def _index(call: ast.Call, facts: Facts) -> Iterator[Fault]:
-    """A bare number is a GPU's, and a host tensor's `get_device()` is -1."""
+    """A bare number is a GPU's, and a CPU tensor's `get_device()` is -1."""
     given = facts.devices.arguments[call]
     is_torch = (
         facts.callee(call).startswith("torch.")
@@ -74,7 +74,9 @@ def _string(literal: ast.Constant, uses: list[ast.expr], facts: Facts) -> Iterat
         if facts.target != "cuda" and not facts.availability.is_for_cuda_alone(literal):
             code = _for_target(name, facts)
             fix = Fix((Replace(name, code),)) if code != (name,) else None
-            yield Fault(name, "this names CUDA; use `torch.accelerator.current_accelerator()`", fix)
+            yield Fault(
+                name, "this names CUDA, not any GPU; use `torch.accelerator.current_accelerator()`", fix
+            )
     elif not isinstance(facts.parent(name), ast.List | ast.Tuple | ast.Set):
         yield _fault(name, uses, facts)
 
@@ -110,7 +112,8 @@ def _fault(name: ast.expr, uses: list[ast.expr], facts: Facts) -> Fault:
     edits = [Replace(name, (*named, " if ", *check, " else ", Text("cpu")))]
     if built and not is_plain:
         edits = [append(built, " if ", *check, " else ", Torch("device"), "(", Text("cpu"), ")")]
-        edits += [Replace(name, named)] if named != (name,) else []
+        if named != (name,):
+            edits.append(Replace(name, named))
     doubt = _doubt(name, facts)
     fix = Fix(tuple(edits), safe=not doubt, may_change=Change.CPU_FALLBACK)
     return Fault(name, f"{_MESSAGE}; {doubt}" if doubt else _MESSAGE, fix)

@@ -61,7 +61,7 @@ def cuda_runtime(call: ast.Call, facts: Facts) -> Iterator[Fault]:
 
 
 def _takes_cpu(call: ast.Call, name: str, facts: Facts) -> bool:
-    """A negative index selects nothing, and that is what a host tensor's `get_device()` gives."""
+    """A negative index selects nothing, and that is what a CPU tensor's `get_device()` gives."""
     given = argument(call, 0, "device")
     if name not in ("device", "set_device") or given is None:
         return False

@@ -23,7 +23,7 @@ from torchmod.analysis.program.scopes import bare_calls, method_call, start
 from torchmod.fixes import Fault, Fix, Rebind
 from torchmod.rules.registry import rule
 
-_MESSAGE = "the moved copy is thrown away"
+_MESSAGE = "this returns a moved copy, which is thrown away"
 
 
 @rule(ast.Expr)
@@ -92,7 +92,7 @@ def _may_be_batch(receiver: ast.expr, facts: Facts) -> bool:
 def _obstacle(move: ast.expr, receiver: ast.expr, facts: Facts) -> str | None:
     tensor, scope = facts.value(receiver).tensor, facts.scope(move)
     if (tensor and "parameter" in tensor.roles) or facts.aliasing.is_trained(receiver):
-        return "a moved copy is not trained, so make the tensor on the device or move its module"
+        return "a moved copy is not trained, so make the tensor with `device=` or move its module"
     if isinstance(receiver, ast.Attribute) and facts.value(receiver.value).only(Object):
         is_property = any(
             facts.classes.definer(instance.cls, receiver.attr)

@@ -1,4 +1,4 @@
-"""numpy reads host memory only, so it cannot take a tensor that is on CUDA.
+"""numpy works on the CPU only, so it cannot take a tensor that is on the GPU.
 
 ```python
 scores.numpy()                        # scores.cpu().numpy()
@@ -8,7 +8,7 @@ pack_padded_sequence(x, lengths)      # pack_padded_sequence(x, lengths.cpu())
 ```
 
 pandas, SciPy, scikit-learn's metrics and pyplot count as numpy. The rule fires only for a tensor that the
-program puts on a device, or that follows a module. On the host `.cpu()` does nothing.
+program puts on the GPU, or that is wherever its module is. On the CPU, `.cpu()` does nothing.
 
 There is no fix for an array that is only there to be written to, nor for a container that also holds other
 things.

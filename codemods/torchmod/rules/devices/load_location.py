@@ -5,8 +5,8 @@ model.load_state_dict(torch.load(path))   # ... torch.load(path, map_location="c
 state = torch.load(path)   # torch.load(path, map_location=None if torch.cuda.is_available() else "cpu")
 ```
 
-What goes only into `load_state_dict` is loaded on the host, and copied from there. Anything else loads
-just as it did where there is a GPU, so saved host data, such as a generator's state, stays on the host.
+What goes only into `load_state_dict` is loaded on the CPU, and copied from there. Anything else loads
+just as it did where there is a GPU, so saved CPU data, such as a generator's state, stays on the CPU.
 A data set's own files are left alone.
 
 Since torch 2.6 a whole model or another object loads only with `weights_only=False`, which runs code from

@@ -1,18 +1,18 @@
-"""A tensor made on the host meets one on the device, which fails on CUDA only.
+"""A CPU tensor is used with a GPU tensor, which raises, but only on a machine with a GPU.
 
 ```python
 h0 = torch.zeros(1, n, k)    # h0 = torch.zeros(1, n, k, device=x.device)
 loss = criterion(out, y)     # loss = criterion(out, y.to(device)), for a loader's y
 ```
 
-The rule fires on the meeting, not on the factory: most host tensors are right as they are, and so
-are 0-dim operands and indices into a device tensor.
+The rule fires only where the two are used together: most CPU tensors are right as they are, and so are
+0-dim operands and indices into a GPU tensor.
 
-The tensor is made on the right device when nothing needs it on the host. Data sets, loaders,
-numpy, pack lengths and unknown code do, and then it is moved where it meets the other.
+The tensor is made on the GPU if nothing needs it on the CPU. Data sets, loaders, numpy, the lengths of a
+packed sequence and unknown code do need it there, and then it is moved where it is used.
 
-Moving one tensor can leave its neighbours behind, so their fixes form one group, and are unsafe
-if one of them is missing.
+Moving one tensor can leave behind others that it is used with. So their fixes form one group, and are
+unsafe if one of them is missing.
 """
 
 import ast

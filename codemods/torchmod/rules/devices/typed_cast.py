@@ -1,12 +1,12 @@
-"""`.type(torch.cuda.FloatTensor)` needs a GPU, and `.type(torch.FloatTensor)` moves to the host.
+"""`.type(torch.cuda.FloatTensor)` needs a GPU, and `.type(torch.FloatTensor)` moves to the CPU.
 
 ```python
 x.type(torch.cuda.FloatTensor)         # x.to(device, torch.float32)
 (w > 0).type(torch.FloatTensor) * w    # (w > 0).float() * w
 ```
 
-Aliases and the types' names as strings count too. A cast to a host type is changed only where its
-result meets device tensors, because it is also a way to move to the host on purpose.
+Aliases and the types' names as strings count too. A cast to a CPU type is changed only where its
+result is used with GPU tensors, because it is also a way to move to the CPU on purpose.
 
 There is no fix for an alias whose switch cannot be followed, or that may be one of several dtypes.
 """
@@ -22,6 +22,7 @@ from torchmod.analysis.program.scopes import argument, method_call
 from torchmod.fixes import NON_BLOCKING, Code, EditCall, Fault, Fix, Torch, device_code
 from torchmod.rules.registry import rule
 
+_TO_CPU = "this cast also moves the tensor to the CPU, but it may be needed on the GPU"
 _METHODS = {dtype: method for method, dtype in torch_api.CASTS.items()}
 
 
@@ -31,16 +32,12 @@ def typed_cast(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     if not receiver or not named or not facts.moves.is_move(call):
         return
     types = tensor_types(facts.value(named), named)
-    on_cuda = any(legacy.cuda for legacy in types or facts.value(named).each(TensorType))
+    on_cuda = any(kind.cuda for kind in types or facts.value(named).each(TensorType))
     destination, stays = facts.mismatches.sites.get(call), call in facts.mismatches.casts
     if not (on_cuda or destination or stays):
         return
-    message = (
-        "this cast needs a GPU"
-        if on_cuda
-        else "this cast also moves to the host, away from what the result meets"
-    )
-    dtypes = {torch_api.TENSOR_TYPES[legacy.name] for legacy in types}
+    message = "this cast needs a GPU" if on_cuda else _TO_CPU
+    dtypes = {torch_api.TENSOR_TYPES[kind.name] for kind in types}
     device = (
         destination.device
         if destination

@@ -1,7 +1,7 @@
-"""`torch.FloatTensor(...)` is tied to the host, and `torch.cuda.FloatTensor(...)` to CUDA.
+"""`torch.FloatTensor(...)` is tied to the CPU, and `torch.cuda.FloatTensor(...)` to the GPU.
 
 ```python
-torch.FloatTensor(n, k)                # torch.zeros(n, k, device=x.device), where it meets x
+torch.FloatTensor(n, k)                # torch.zeros(n, k, device=x.device), if it is used with x
 torch.cuda.FloatTensor(n).fill_(1)     # torch.ones(n, device=device)
 torch.cuda.LongTensor([1, 2])          # torch.tensor([1, 2], dtype=torch.long, device=device)
 ```
@@ -10,10 +10,10 @@ This covers every dtype, `torch.Tensor`, and aliases such as
 `Tensor = torch.cuda.FloatTensor if cuda else torch.FloatTensor`, which go once nothing uses them.
 
 An int or a `torch.Size` is a shape; a list, a tuple or an array is data. Where the source cannot
-tell which, the host constructor stays and `.to(device)` follows it. Memory that was uninitialised
+tell which, the CPU constructor stays and `.to(device)` follows it. Memory that was uninitialised
 becomes zeros. A random fill stays on the generator that it had.
 
-A host tensor that stays on the host is left as it is. There is no fix for an alias whose switch
+A CPU tensor that stays on the CPU is left as it is. There is no fix for an alias whose switch
 cannot be followed.
 """
 
@@ -41,19 +41,21 @@ from torchmod.fixes import (
 from torchmod.rules.registry import rule
 from ._default_types import cuda_defaults
 
+_ON_CPU = "this makes its tensor on the CPU, but it may be needed on the GPU"
+
 
 @rule(ast.Call)
 def typed_constructor(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     callee = facts.value(call.func).present
     types = tensor_types(callee, call) if callee.each(TensorType) else []
     if not types and not callee.is_foreign("torch.Tensor"):
-        if any(legacy.cuda for legacy in callee.each(TensorType)):
+        if any(kind.cuda for kind in callee.each(TensorType)):
             yield Fault(
                 call, "this may be a CUDA tensor type; use a factory such as `torch.zeros` with `device=`"
             )
         return
     by_default = not types and facts.derived(cuda_defaults)
-    on_cuda = any(legacy.cuda for legacy in types) or bool(by_default)
+    on_cuda = any(kind.cuda for kind in types) or bool(by_default)
     filled = _fill(call, facts)
     move = _move(filled or call, facts) if not on_cuda and _kind(call, facts) else None
     given = argument(call, None, "device")
@@ -71,10 +73,8 @@ def typed_constructor(call: ast.Call, facts: Facts) -> Iterator[Fault]:
         device = (destination.device,)
     else:
         return
-    message = (
-        "this constructor needs a GPU" if on_cuda else "this constructor makes its tensor on the host only"
-    )
-    names = {legacy.name for legacy in types} or {"Tensor"}
+    message = "this constructor needs a GPU" if on_cuda else _ON_CPU
+    names = {kind.name for kind in types} or {"Tensor"}
     group = by_default[0] if by_default else facts.mismatches.groups.find(call)
     if device is None or len(names) > 1 or any(keyword.arg != "device" for keyword in call.keywords):
         yield Fault(
@@ -84,7 +84,8 @@ def typed_constructor(call: ast.Call, facts: Facts) -> Iterator[Fault]:
         )
         return
     edits = _edits(call, names.pop(), device, filled, on_cuda, facts)
-    edits += [Replace(move, (filled or call,))] if move else []
+    if move:
+        edits.append(Replace(move, (filled or call,)))
     fix = Fix(tuple(edits), group=group, covers=(move,) if move else (), on_device=True)
     yield Fault(move or filled or call, message, fix)
 
@@ -136,7 +137,8 @@ def _edits(
         return [cpu, append(call, ".to(", *device, ")")]
     if name == "Tensor" and facts.index.sets_default_dtype:
         dtype = (Torch("get_default_dtype"), "()")
-    typed, placed = ("dtype", dtype), [("device", device)] if device else []
+    typed = ("dtype", dtype)
+    placed = [("device", device)] if device else []
     if kind == "data":
         return [EditCall(call, function=(Torch("tensor"),), drop=drop, keywords=(typed, *placed))]
     is_default = name == "Tensor" or (name == "FloatTensor" and not facts.index.sets_default_dtype)
@@ -174,9 +176,7 @@ def _shape(call: ast.Call, facts: Facts) -> Code:
             return (only,)
         case [only]:
             return ("(", only, ",)")
-    parts = [
-        part
-        for arg in call.args
-        for part in (", ", *(("*", arg.value) if isinstance(arg, ast.Starred) else (arg,)))
-    ]
+    parts: Code = ()
+    for size in call.args:
+        parts += (", ", "*", size.value) if isinstance(size, ast.Starred) else (", ", size)
     return ("(", *parts[1:], ")") if parts else ("(0,)",)

@@ -59,9 +59,7 @@ def _uses(facts: Facts) -> Iterator[tuple[ast.expr, bool]]:
     """Each place for a mask, and whether a tensor of another dtype means something else there."""
     operations = [f"{name}{suffix}" for name in torch_api.MASK_ARGUMENT for suffix in ("", "_")]
     functions = facts.calls_into(*(f"torch.{name}" for name in torch_api.MASK_ARGUMENT))
-    for call in dict.fromkeys(
-        [*facts.index.calls_named(*operations), *functions, *facts.index.calls_with(*_KEYWORDS)]
-    ):
+    for call in {*facts.index.calls_named(*operations), *functions, *facts.index.calls_with(*_KEYWORDS)}:
         names = [atom.name for atom in facts.value(call.func).only(Foreign)]
         name = names[0].removeprefix("torch.") if names else getattr(call.func, "attr", "")
         position = torch_api.MASK_ARGUMENT.get(name.removesuffix("_"))
@@ -69,7 +67,8 @@ def _uses(facts: Facts) -> Iterator[tuple[ast.expr, bool]]:
             given = argument(call, position if names else max(position - 1, 0), "mask", "condition")
             # With nothing to choose between, `where` gives the indices of whatever is not zero.
             is_search = name == "where" and len(call.args) + len(call.keywords) < 2
-            yield from [(given, False)] if given and not is_search else []
+            if given and not is_search:
+                yield given, False
         elif not facts.callees(call):
             yield from ((keyword.value, True) for keyword in call.keywords if keyword.arg in _KEYWORDS)
     for node in facts.all(ast.Subscript):

@@ -19,27 +19,24 @@ class Casts:
 def find_casts(facts: Facts) -> Casts:
     evidence = facts.evidence
     casts = Casts()
+    if evidence.other_precision or facts.index.sets_default_dtype:
+        return casts
     uses = [
-        (use, [d for d in use.dtypes if isinstance(d, Float64) and d.entry])
+        (use, [dtype for dtype in use.dtypes if isinstance(dtype, Float64) and dtype.entry])
         for use in evidence.float_uses.values()
     ]
     # A float64 target only widens its loss, so it is cast just in a program that has to change anyway.
-    if (
-        evidence.other_precision
-        or facts.index.sets_default_dtype
-        or not any(use.crashes and wide for use, wide in uses)
-    ):
+    if not any(use.crashes and doubles for use, doubles in uses):
         return casts
-    for use, wide in uses:
+    for use, doubles in uses:
         # The first stands for the group, which it shares with a move of the same expression.
-        entries = sorted((dtype.entry for dtype in wide if dtype.entry), key=facts.position)
-        if all(dtype not in evidence.exact_dtypes for dtype in wide) and all(
-            facts.file(e) in facts.editable for e in entries
-        ):
+        entries = sorted((dtype.entry for dtype in doubles if dtype.entry), key=facts.position)
+        is_editable = all(facts.file(entry) in facts.editable for entry in entries)
+        if is_editable and evidence.exact_dtypes.isdisjoint(doubles):
             casts.nodes.update(entries)
             if entries:
                 casts.groups.join(*entries)
-        elif len(wide) < len(use.dtypes):
+        elif len(doubles) < len(use.dtypes):
             continue  # Only some of what arrives here is float64, and the source does not say when.
         elif use.node:
             casts.nodes.add(use.node)

@@ -68,7 +68,7 @@ def _containers(
         return None
     return [
         (container, f"Module{container.kind.capitalize()}"),
-        *(pair for node in inner for pair in node or ()),
+        *(pair for pairs in inner for pair in pairs or ()),
     ]
 
 
@@ -127,7 +127,7 @@ def _doubts(facts: Facts, hidden: UnregisteredLayers, found: list[tuple[Containe
     if not classes.isdisjoint(evidence.walked) or any(
         facts.classes.layer(cls) in torch_api.COLLECTIONS for cls in classes
     ):
-        yield "the program goes through this module's children, and would meet the new one"
+        yield "the program goes through this module's children, and would get the new container too"
     if any(
         dotted(arg) == scope.positional[0].arg
         for node in sites
@@ -136,7 +136,7 @@ def _doubts(facts: Facts, hidden: UnregisteredLayers, found: list[tuple[Containe
     ):
         yield "the layers are given their parent, which would then own itself"
     if _is_fed_from_cpu(facts, hidden):
-        yield "their input stays on the host, so they may be meant to"
+        yield "their input stays on the CPU, so they may be meant to stay there too"
     for container, name in found:
         if name == "ParameterDict":
             yield "nn.ParameterDict sorts the keys that it starts with"
@@ -146,53 +146,40 @@ def _doubts(facts: Facts, hidden: UnregisteredLayers, found: list[tuple[Containe
 
 def _is_fed_from_cpu(facts: Facts, hidden: UnregisteredLayers) -> bool:
     """Whether a module that is moved calls these layers on tensors that are not."""
-    values, sites = facts.evidence.values, {member.site for member in hidden.members}
+    sites = {member.site for member in hidden.members}
     file, placement = hidden.store.scope.file, facts.mismatches.placement
     name = hidden.store.target.attr
     for call in (call for site in sites for call in facts.calls_on(site)):
         scope = facts.scope(call)
-        if scope.file is file and call.args and scope.cls and scope.positional and _loads(scope, name):
-            fed = placement.ground(placement.terms(values.get(call.args[0], NOTHING).origins, scope))
-            is_cpu = any(isinstance(term, Made) or term is Fixed.CPU for term in fed)
+        if scope.file is file and call.args and scope.cls and scope.positional and _loads(facts, scope, name):
+            fed = placement.ground(placement.terms(facts.value(call.args[0]).origins, scope))
             owner = placement.ground({Given(scope.positional[0])})
-            if (
-                is_cpu
-                and not any(isinstance(t, Moved) for t in fed)
-                and any(isinstance(t, Moved) for t in owner)
-            ):
+            is_on_cpu = Fixed.CPU in fed or Made in map(type, fed)
+            if is_on_cpu and Moved not in map(type, fed) and Moved in map(type, owner):
                 return True
     return False
 
 
-def _loads(scope: Scope, name: str) -> bool:
-    return any(
-        isinstance(part, ast.Attribute)
-        and part.attr == name
-        and isinstance(part.ctx, ast.Load)
-        and scope.file.scope_of[part] is scope
-        for part in ast.walk(scope.node)
-    )
+def _loads(facts: Facts, scope: Scope, name: str) -> bool:
+    return any(facts.scope(node) is scope for node in facts.index.loads_of(name))
 
 
 def _has_plain_keys(facts: Facts, container: Container) -> bool:
-    values, site = facts.evidence.values, container.site
+    site = container.site
     if facts.keys(container).only(Const):
         return True
     stores = (
         subscript for subscript in facts.file(site).all(ast.Subscript) if isinstance(subscript.ctx, ast.Store)
     )
-    keys = [
-        subscript.slice for subscript in stores if container in values.get(subscript.value, NOTHING).atoms
-    ]
-    keys += [site.key] if isinstance(site, ast.DictComp) else []
-    return bool(keys) and all(
-        values.get(key, NOTHING).is_a(Plain.TEXT) and _is_label(facts, key) for key in keys
-    )
+    keys = [subscript.slice for subscript in stores if container in facts.value(subscript.value).atoms]
+    if isinstance(site, ast.DictComp):
+        keys.append(site.key)
+    return bool(keys) and all(facts.value(key).is_a(Plain.TEXT) and _is_label(facts, key) for key in keys)
 
 
 def _is_label(facts: Facts, node: ast.expr) -> bool:
     """Whether a string is made of integers and of text without a dot, as in `"layer%d" % i`."""
-    held = facts.evidence.value(node)
+    held = facts.value(node)
     if held.is_a(Plain.INT) or (
         held.only(Const) and not any("." in str(const.value) for const in held.each(Const))
     ):

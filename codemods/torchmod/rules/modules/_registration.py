@@ -9,6 +9,7 @@ from torchmod.analysis.domain.atoms import Container, Object, Tuple
 from torchmod.analysis.domain.evidence import AttributeStore
 from torchmod.analysis.domain.values import Value
 from torchmod.analysis.facts import Facts
+from torchmod.analysis.graphs.search import reached_from
 from torchmod.analysis.program.scopes import Scope, dotted
 
 _MODAL = torch_api.words("Dropout Dropout1d Dropout2d Dropout3d AlphaDropout")
@@ -66,7 +67,6 @@ def is_among(facts: Facts, member: Member, sites: set[ast.AST | None]) -> bool:
     """Whether the member was built at one of these sites, or may have been."""
     if member.site is None or isinstance(member.site, ast.arg):
         return True
-    found = [member.site]
-    for node in found:
-        found += [inner for inner in facts.evidence.renamed.get(node, ()) if inner not in found]
-    return not sites.isdisjoint(found)
+    return not sites.isdisjoint(
+        reached_from([member.site], lambda site: facts.evidence.renamed.get(site, ()))
+    )

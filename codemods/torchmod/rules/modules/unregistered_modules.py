@@ -38,7 +38,7 @@ _EFFECT = (
 def unregistered_modules(target: ast.Attribute, facts: Facts) -> Iterator[Fault]:
     hidden = facts.derived(find_unregistered)[target]
     members = "parameters" if all(member.is_parameter for member in hidden.members) else "layers"
-    message = f"`{target.attr}` hides its {members} from the module"
+    message = f"the {members} in `{target.attr}` are not moved, trained or saved with their module"
     found = plan_conversion(facts, hidden)
     if found.obstacle:
         yield Fault(hidden.node, f"{message}, and {found.obstacle}; register each with `setattr`")
@@ -49,7 +49,7 @@ def unregistered_modules(target: ast.Attribute, facts: Facts) -> Iterator[Fault]
         for other, cls in found.containers
     )
     fix = Fix(edits, safe=not found.doubt, group=node, on_device=True, repairs=True, effect=_EFFECT)
-    yield Fault(node, f"{message}, though {found.doubt}" if found.doubt else message, fix)
+    yield Fault(node, f"{message}; check this one, as {found.doubt}" if found.doubt else message, fix)
 
 
 def _is_empty(node: ast.expr) -> bool:

@@ -1,14 +1,14 @@
-"""A tensor in a plain attribute stays on the host when its module moves.
+"""A tensor in a plain attribute stays on the CPU when its module moves to the GPU.
 
 ```python
 self.table = torch.eye(n)    # self.register_buffer("table", torch.eye(n), persistent=False)
 ```
 
-The rule fires where a tensor that `__init__` makes meets device tensors in another method. The buffer
-is not persistent, so the keys of `state_dict()` stay as they are.
+The rule fires where a tensor that `__init__` makes is used with GPU tensors in another method. The
+buffer is not persistent, so the keys of `state_dict()` stay as they are.
 
-An attribute that is trained, assigned again or also used on the host is not registered, nor is one of
-a module that is never moved or may be cast. There `stray-tensor` moves it where it meets the other.
+An attribute that is trained, assigned again or also used on the CPU is not registered, nor is one of
+a module that is never moved or may be cast. There `stray-tensor` moves it where it is used.
 """
 
 import ast
@@ -28,4 +28,4 @@ def unregistered_tensor(statement: ast.Assign, facts: Facts) -> Iterator[Fault]:
             statement, (target.value, ".register_buffer(", Text(target.attr), ", "), (", persistent=False)",)
         )
         fix = Fix((edit,), group=facts.mismatches.groups.find(site))
-        yield Fault(statement.value, f"`{target.attr}` does not move with its module", fix)
+        yield Fault(statement.value, f"`{target.attr}` stays on the CPU when its module moves", fix)

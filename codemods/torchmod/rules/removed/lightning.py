@@ -15,12 +15,13 @@ name is taken, nor for the outputs of several loaders.
 
 import ast
 from collections.abc import Iterator
+from dataclasses import replace
 
 from torchmod.analysis.domain.atoms import Object
 from torchmod.analysis.facts import Facts
-from torchmod.analysis.program.scopes import Scope, argument, dotted, method_call
+from torchmod.analysis.program.scopes import Scope, dotted, method_call
 from torchmod.analysis.torch_api import LIGHTNING_TRAINERS
-from torchmod.fixes import HAS_CUDA, Code, Edit, EditCall, EditDef, Fault, Fix, Insert, Replace, Text
+from torchmod.fixes import HAS_CUDA, Code, Edit, EditCall, EditDef, Fault, Fix, Insert, Replace, Text, append
 from torchmod.rules.registry import rule
 from ._lightning_api import EPOCH_HOOKS, REMOVED, RENAMED
 
@@ -54,43 +55,31 @@ def _is_new_layer(move: ast.Call, layer: ast.expr, facts: Facts) -> bool:
     if any(facts.value(call.func).each(Object) for call in scope.file.calls(scope)):
         return False
     owners = [dotted(getattr(target, "value", target)) for target in getattr(statement, "targets", ())]
-    modules = facts.value(layer).only(Object)
-    return (
-        owners == [scope.positional[0].arg]
-        and bool(modules)
-        and all(facts.classes.layer(m.cls) for m in modules)
-    )
+    layers = [facts.classes.layer(module.cls) for module in facts.value(layer).only(Object)]
+    return owners == [scope.positional[0].arg] and bool(layers) and all(layers)
 
 
 def _trainer(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     given = {keyword.arg: keyword.value for keyword in call.keywords if keyword.arg}
-    renamed = tuple((old, new) for old, new in RENAMED.items() if old in given and new not in given)
-    gone = [name for name in given if name in REMOVED]
-    gpus = argument(call, None, "gpus")
-    keywords = _hardware(gpus) if gpus and not given.keys() & {"accelerator", "devices"} else None
-    gone += ["gpus"] if gpus and not keywords else []
-    if renamed or keywords:
-        edit = EditCall(
-            call, drop=(gpus,) if gpus and keywords else (), keywords=keywords or (), rename=renamed
-        )
-        names = ", ".join(f"`{name}`" for name in [*(["gpus"] if keywords else []), *dict(renamed)])
+    renamed = {old: new for old, new in RENAMED.items() if old in given and new not in given}
+    gone = {name: REMOVED[name] for name in given if name in REMOVED}
+    edit, fixed = EditCall(call, rename=tuple(renamed.items())), list(renamed)
+    if gpus := given.get("gpus"):
+        if given.keys().isdisjoint({"accelerator", "devices"}) and (keywords := _hardware(gpus)):
+            edit, fixed = replace(edit, drop=(gpus,), keywords=keywords), ["gpus", *fixed]
+        else:
+            gone["gpus"] = "use `accelerator` and `devices`"
+    if fixed:
+        names = ", ".join(f"`{name}`" for name in fixed)
         yield Fault(call, f"`Trainer` no longer takes {names}", Fix((edit,), repairs=True))
-    accelerator = given.get("accelerator")
-    if (
-        accelerator
-        and getattr(accelerator, "value", None) in ("gpu", "cuda")
-        and not facts.availability.is_conditional(call)
-    ):
-        devices = given.get("devices")
+    accelerator, devices = given.get("accelerator"), given.get("devices")
+    is_gpu = getattr(accelerator, "value", None) in ("gpu", "cuda")
+    if accelerator and is_gpu and not facts.availability.is_conditional(call):
         edits = [Replace(accelerator, (Text("auto"),))]
-        edits += (
-            [Replace(devices, (devices, " if ", *HAS_CUDA, " else 1"))]
-            if devices and ast.unparse(devices) != "1"
-            else []
-        )
+        if devices and ast.unparse(devices) != "1":
+            edits.append(append(devices, " if ", *HAS_CUDA, " else 1"))
         yield Fault(accelerator, "this accelerator does not exist without a GPU", Fix(tuple(edits)))
-    for name in gone:
-        advice = REMOVED.get(name, "use `accelerator` and `devices`")
+    for name, advice in gone.items():
         yield Fault(given[name], f"`Trainer` no longer takes `{name}`; {advice}")
 
 
@@ -117,7 +106,7 @@ def _hook(node: ast.FunctionDef, hook: Scope, facts: Facts) -> Fault:
     new, message = f"on_{stage}_epoch_end", f"Lightning refuses a module that has `{node.name}`"
     outputs = hook.positional[1].arg if len(hook.positional) == 2 else None
     is_read = outputs in hook.reads or outputs in hook.captured
-    needed = [new, *([f"on_{stage}_epoch_start", f"on_{stage}_batch_end"] if is_read else [])]
+    needed = [new, f"on_{stage}_epoch_start", f"on_{stage}_batch_end"] if is_read else [new]
     is_called = bool(facts.index.loads_of(node.name))
     classes = facts.classes.mro(hook.cls) if hook.cls else []
     is_taken = any(
@@ -143,13 +132,11 @@ def _hook(node: ast.FunctionDef, hook: Scope, facts: Facts) -> Fault:
             "\tif outputs is not None:",
             f"\t\t{kept}.append(outputs)",
         )
-        first = node.body[ast.get_docstring(node) is not None]
+        first = node.body[0] if ast.get_docstring(node) is None else node.body[1]
         edits += [
-            Insert(node, tuple((name,) for name in lines), gap=True),
+            Insert(node, tuple((line,) for line in lines), gap=True),
             Insert(first, ((f"{outputs} = {kept}",),)),
         ]
-    returns = any(
-        statement.value and facts.scope(statement) is hook for statement in hook.file.all(ast.Return)
-    )
+    returns = any(statement.value for statement in hook.file.own(ast.Return, hook))
     fix = Fix(tuple(edits), repairs=True, effect=_RETURNED if returns else None)
     return Fault(node, message, fix, witness=node.body[-1])
