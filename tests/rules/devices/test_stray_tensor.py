@@ -1,4 +1,5 @@
 import pytest
+import torchmod
 from migrating import module
 
 NET = "net = nn.Linear(2, 2).cuda()\n"
@@ -139,3 +140,19 @@ def test_a_host_scalar_is_no_guide_to_the_device(workspace, run_main):
         print(clip(torch.ones(1).cuda(), torch.scalar_tensor(3)).tolist())
     """
     assert workspace.prints(run_main, code) == "[2.0, 3.0]\n"
+
+
+@pytest.mark.parametrize(
+    ("forward", "message"),
+    [
+        ("h0 = torch.ones(3)\nreturn x + h0", "`h0` is on the CPU, but `x` (line 9) may be on the GPU"),
+        ("return self.fc(torch.ones(3))", "this tensor is on the CPU, but `self.fc` (line 8) may be on the GPU"),
+        (
+            "return x.relu() + torch.ones(3)",
+            "this tensor is on the CPU, but what it is used with (line 8) may be on the GPU",
+        ),
+    ],
+)
+def test_the_message_names_both_tensors(workspace, forward, message):
+    workspace.write(main="import torch\nimport torch.nn as nn\n" + module("self.fc = nn.Linear(3, 3)", forward))
+    assert [finding.message for finding in torchmod.check_paths(workspace.root).findings] == [message]

@@ -15,9 +15,7 @@ _PLAIN_RESULTS = torch_api.words("data shape size dim numel item tolist numpy de
 
 def mark(facts: Facts, node: ast.AST) -> ast.expr | None:
     """The flag of a `Variable(x, volatile=flag)` or an `x.volatile = flag`."""
-    if isinstance(node, ast.Call) and facts.evidence.value(node.func).present.is_foreign(
-        *torch_api.VARIABLES
-    ):
+    if isinstance(node, ast.Call) and _is_variable(facts, node):
         return argument(node, 2, "volatile")
     if isinstance(node, ast.Assign) and len(node.targets) == 1:
         target = node.targets[0]
