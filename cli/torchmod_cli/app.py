@@ -1,6 +1,7 @@
 """The commands put together."""
 
 import sys
+from importlib import metadata
 from typing import Annotated
 
 import typer
@@ -26,9 +27,7 @@ app.command()(rules)
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        say(sys.stdout, f"torchmod {version('torchmod')}")
+        say(sys.stdout, f"torchmod {metadata.version('torchmod')}")
         raise typer.Exit
 
 

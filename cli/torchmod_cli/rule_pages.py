@@ -30,17 +30,14 @@ def print_rule(name: str) -> None:
 def reference() -> str:
     """The text of docs/rules.md."""
     rules = all_rules()
-    rows = [f"| [`{rule.name}`](#{rule.name}) | {_cell(rule.summary)} |\n" for rule in rules]
+    summaries = {rule.name: rule.summary.replace("|", "\\|") for rule in rules}
+    rows = [f"| [`{name}`](#{name}) | {summary} |\n" for name, summary in summaries.items()]
     return "\n".join([_INTRODUCTION + "".join(rows), *(_page(rule.name, level=2) for rule in rules)])
 
 
 def _page(name: str, *, level: int) -> str:
     (rule,) = choose([name], ())
     return f"{'#' * level} {rule.name}\n\n{rule.summary}\n\n{rule.doc}\n"
-
-
-def _cell(text: str) -> str:
-    return text.replace("|", "\\|")
 
 
 _INTRODUCTION = """\

@@ -47,12 +47,12 @@ class Compared:
 
 def compare_with_baseline(report: Report, selection: Selection, file: Path) -> Compared:
     """An entry excuses one finding. Raises `TorchmodError` if the file is not a baseline."""
-    root, unused = _root(file, selection), _read(file)
+    root, unused = _root(file, selection), _entries(_content(file), file)
     new = [(finding, _entry(finding, root)) for finding in report.findings]
     # A statement may move to another function, but of two alike, the one where it was is the known one.
     keys: list[Callable[[Entry], Hashable]] = [
-        lambda each: (each.path, each.rule, _unformatted(each.code), each.scope),
-        lambda each: (each.path, each.rule, _unformatted(each.code)),
+        lambda entry: (entry.path, entry.rule, _unformatted(entry.code), entry.scope),
+        lambda entry: (entry.path, entry.rule, _unformatted(entry.code)),
     ]
     for key in keys:
         shared = Counter(map(key, unused)) & Counter(key(entry) for _, entry in new)
@@ -75,10 +75,12 @@ def write_baseline(report: Report, selection: Selection, file: Path) -> None:
             if not _OURS.match(data.removeprefix(codecs.BOM_UTF8)):
                 raise TorchmodError(f"{file} is not a baseline, so it is not replaced") from None
     was_checked = _was_checked(report, selection, root)
-    entries = [*(e for e in old if not was_checked(e)), *(_entry(each, root) for each in report.findings)]
+    entries = [entry for entry in old if not was_checked(entry)]
+    entries += [_entry(finding, root) for finding in report.findings]
     lines = ",\n".join(json.dumps(asdict(entry)) for entry in sorted(entries))
+    closing = "\n]}\n" if entries else "]}\n"
     try:
-        replace_file(file, (_OPENING + lines + "\n" * bool(lines) + "]}\n").encode())
+        replace_file(file, (_OPENING + lines + closing).encode())
     except OSError as error:
         raise TorchmodError(f"cannot write the baseline {file}: {error.strerror}") from None
 
@@ -113,7 +115,8 @@ def _entry(finding: Finding, root: Path) -> Entry:
     path = Path(os.path.relpath(finding.path, root)).as_posix()
     code, end = "", 0
     for word, start in _words(finding.excerpt.statement):
-        code, end = code + " " * (start > end) + word, start + len(word)
+        code += f" {word}" if start > end else word
+        end = start + len(word)
     return Entry(path, finding.excerpt.scope, re.sub(r"\r\n?", "\n", code), finding.rule)
 
 
@@ -145,16 +148,12 @@ def _content(file: Path) -> bytes:
         raise TorchmodError(f"cannot read the baseline {file}: {error.strerror}") from None
 
 
-def _read(file: Path) -> list[Entry]:
-    return _entries(_content(file), file)
-
-
 def _entries(data: bytes, file: Path) -> list[Entry]:
     try:
         document = json.loads(data)
         if (version := document["version"]) > _VERSION and document["tool"] == "torchmod":
             raise TorchmodError(f"{file} is a baseline of version {version}; upgrade torchmod to read it")
-        entries = [Entry(*(each[key.name] for key in fields(Entry))) for each in document["findings"]]
+        entries = [Entry(*(row[key.name] for key in fields(Entry))) for row in document["findings"]]
         if document["tool"] == "torchmod" and all(isinstance(v, str) for e in entries for v in astuple(e)):
             return entries
     except (ValueError, LookupError, TypeError, RecursionError):

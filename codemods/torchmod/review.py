@@ -73,7 +73,10 @@ class Review:
 
     def undo(self) -> bool:
         """Takes back the last answer, for all the groups that it settled. False if there is none."""
-        return len(self._steps) > 1 and bool(self._steps.pop())
+        if len(self._steps) == 1:
+            return False
+        self._steps.pop()
+        return True
 
     def _record(self, groups: Iterable[Group], answer: Answer) -> None:
         answers = {**self._steps[-1], **dict.fromkeys(groups, answer)}

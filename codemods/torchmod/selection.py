@@ -2,12 +2,11 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from functools import cache
 from pathlib import Path
 
 from .errors import TorchmodError
 from .rules.registry import Rule, choose
-from .settings import TARGETS, settings_for
+from .settings import TARGETS, Settings, settings_for
 from .sources.cpp_files import CPP_SUFFIXES, is_cpp, mentions_torch
 from .sources.discovery import discover
 from .sources.gitignore import anchored, excludes, matches
@@ -36,7 +35,7 @@ class Selection:
         self._select, self._ignore = None if select is None else names(select), names(ignore)
         choose(self._select, self._ignore)
         self._target = target
-        self._start_caches()
+        self._settings_by_folder: dict[Path, Settings] = {}
         self.contents = contents or {}
         patterns = names(exclude)
         found = discover([paths] if isinstance(paths, str | os.PathLike) else paths, patterns)
@@ -48,22 +47,17 @@ class Selection:
         """Empty unless one of them mentions torch."""
         self.errors = tuple(error for error in found.errors if not self._is_excluded(error.path))
 
-    def _start_caches(self) -> None:
-        self._settings, self._anchored = cache(settings_for), cache(anchored)
-
-    def __getstate__(self) -> dict[str, object]:
-        """A worker gets it without the caches, which cannot be pickled."""
-        return {name: each for name, each in vars(self).items() if name not in ("_settings", "_anchored")}
-
-    def __setstate__(self, state: dict[str, object]) -> None:
-        vars(self).update(state)
-        self._start_caches()
+    def _settings(self, folder: Path) -> Settings:
+        if folder not in self._settings_by_folder:
+            self._settings_by_folder[folder] = settings_for(folder)
+        return self._settings_by_folder[folder]
 
     def rules(self, path: Path) -> tuple[Rule, ...]:
         settings = self._settings(path.parent)
         ignored = [*self._ignore, *(settings.ignore if self._select is None else ())]
         for pattern, rules in settings.per_file_ignores.items():
-            ignored += rules if matches(path, self._anchored((pattern,), settings.folder)) else ()
+            if matches(path, anchored((pattern,), settings.folder)):
+                ignored += rules
         return choose(settings.select if self._select is None else self._select, ignored)
 
     def leaves_out(self, rule: str) -> bool:
@@ -75,7 +69,7 @@ class Selection:
 
     def _is_excluded(self, path: Path) -> bool:
         settings = self._settings(path.parent)
-        return matches(path, self._anchored(settings.exclude, settings.folder))
+        return matches(path, anchored(settings.exclude, settings.folder))
 
 
 def names(given: Iterable[str]) -> tuple[str, ...]:

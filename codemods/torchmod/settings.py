@@ -1,6 +1,7 @@
 """Reads `torchmod.toml`, or `[tool.torchmod]` in `pyproject.toml`."""
 
 import os
+import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -51,8 +52,6 @@ def settings_for(folder: Path) -> Settings:
 def _table(path: Path) -> dict[str, Any] | None:
     if not os.path.isfile(path):
         return None
-    import tomllib
-
     is_shared = path.name == "pyproject.toml"
     try:
         data = path.read_bytes()
@@ -96,7 +95,7 @@ def _expect(is_right: bool, value: Any, wanted: str) -> Any:
 
 def _texts(value: object) -> tuple[str, ...]:
     texts = [value] if isinstance(value, str) else value
-    is_right = isinstance(texts, list) and all(isinstance(each, str) for each in texts)
+    is_right = isinstance(texts, list) and all(isinstance(text, str) for text in texts)
     return tuple(_expect(is_right, texts, "a list of strings"))
 
 

@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -23,6 +24,8 @@ from torchmod_cli.terminal.signals import unwinding_on_signals
 from . import options, verify_options
 from .reviewing import print_outcome, review_patch
 from .running import require_torch, verify_with_progress
+
+_NOT_WITH_STDIN = "cannot be used with -, which reads code from stdin and prints it"
 
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the diff and write nothing.")]
 Interactive = Annotated[
@@ -63,13 +66,10 @@ def apply(
     paths, is_json = paths or ["."], output is options.Format.json
     if not verify:
         flags = {"--run": run, "--cuda": cuda, "--steps": steps, "--timeout": timeout, "--python": python}
-        for flag, value in {**flags, "--synthetic-data": synthetic_data or None}.items():
-            if value is not None:
-                raise TorchmodError(f"{flag} needs --verify")
+        _refuse({**flags, "--synthetic-data": synthetic_data or None}, "needs --verify")
     if "-" in paths:
-        _check_piped_use(
-            {"--interactive": interactive, "--verify": verify, "--format json": is_json and not dry_run}
-        )
+        modes = {"--interactive": interactive, "--verify": verify, "--format json": is_json and not dry_run}
+        _refuse({flag: True for flag in modes if modes[flag]}, _NOT_WITH_STDIN)
     selection = options.selection_of(paths, select, ignore, exclude, target, stdin_filename)
     if verify:
         require_torch(python, paths)
@@ -113,9 +113,8 @@ def apply(
         if base and patch.changed:
             print_diff(patch, base)
             say(sys.stderr)
-        print_summary(
-            patch, dry_run=dry_run, verification=verification, declined=review.declined if review else ()
-        )
+        declined = review.declined if review else ()
+        print_summary(patch, dry_run=dry_run, verification=verification, declined=declined)
         if review:
             print_outcome(review, patch, dry_run=dry_run, verified=verify)
         if errors or patch.notes:
@@ -131,10 +130,11 @@ def apply(
         raise typer.Exit(2 if errors else 1)
 
 
-def _check_piped_use(flags: dict[str, bool]) -> None:
-    for flag, is_given in flags.items():
-        if is_given:
-            raise TorchmodError(f"{flag} cannot be used with -, which reads code from stdin and prints it")
+def _refuse(flags: Mapping[str, object], why: str) -> None:
+    """A flag whose value is None was not given."""
+    for flag, value in flags.items():
+        if value is not None:
+            raise TorchmodError(f"{flag} {why}")
 
 
 def _print_code(patch: Patch, original: bytes) -> None:
@@ -146,12 +146,7 @@ def _print_code(patch: Patch, original: bytes) -> None:
 def _print_document(
     patch: Patch, verification: Verification | None, errors: tuple[FileError, ...], base: Path | None
 ) -> None:
-    print_json(
-        {
-            **patch_json(patch),
-            **errors_json(errors),
-            **notes_json(patch.notes),
-            "diff": diff_bytes(patch, base).decode(errors="surrogateescape") if base else None,
-            "verification": verification_json(verification) if verification else None,
-        }
-    )
+    document = patch_json(patch) | errors_json(errors) | notes_json(patch.notes)
+    document["diff"] = diff_bytes(patch, base).decode(errors="surrogateescape") if base else None
+    document["verification"] = verification_json(verification) if verification else None
+    print_json(document)

@@ -3,6 +3,7 @@
 import os
 import sys
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -36,23 +37,12 @@ Paths = Annotated[
         metavar="PATH", help="Files or folders, or - for standard input. [default: .]", show_default=False
     ),
 ]
+_rules_option = partial(typer.Option, metavar="RULES", autocompletion=complete_rule)
 Select = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--select",
-        metavar="RULES",
-        help="Use only these rules, comma-separated or repeated.",
-        autocompletion=complete_rule,
-    ),
+    list[str] | None, _rules_option("--select", help="Use only these rules, comma-separated or repeated.")
 ]
 Ignore = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--ignore",
-        metavar="RULES",
-        help="Leave out these rules, comma-separated or repeated.",
-        autocompletion=complete_rule,
-    ),
+    list[str] | None, _rules_option("--ignore", help="Leave out these rules, comma-separated or repeated.")
 ]
 Exclude = Annotated[
     list[str] | None,

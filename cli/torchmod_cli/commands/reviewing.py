@@ -22,6 +22,7 @@ _KEYS = {
     "q": "write what was accepted, and stop",
     "?": "show this help",
 }
+_NOT_RUN_ALONE = "The verdicts were for all the fixes together. What you kept was not run alone."
 _WORDS = {"yes": "y", "no": "n", "all": "a", "undo": "u", "quit": "q", "help": "?"}
 _VERDICTS = {
     "verified": ("green", "it ran, and CPU and CUDA both match the original"),
@@ -54,16 +55,12 @@ def print_outcome(review: Review, patch: Patch, *, dry_run: bool, verified: bool
     """What the summary of the rewrites does not say. `patch` is what reached the disk."""
     if patch.silenced:
         verb = "Would silence" if dry_run else "Silenced"
-        opening = "//" if all(is_cpp(each.finding.path) for each in patch.silenced) else "#"
+        opening = "//" if all(is_cpp(rewrite.finding.path) for rewrite in patch.silenced) else "#"
         say(sys.stderr)
         say(sys.stderr, f"{verb} {count(len(patch.quieted), 'finding')} with `{opening} torchmod: ignore`.")
     if verified and 0 < len(review.answered("accept")) < len(review.groups):
         say(sys.stderr)
-        say(
-            sys.stderr,
-            "The verdicts were for all the fixes together. What you kept was not run alone.",
-            hang=0,
-        )
+        say(sys.stderr, _NOT_RUN_ALONE, hang=0)
 
 
 def _print_offer(stream: TextIO, review: Review, verification: Verification | None) -> None:
@@ -132,7 +129,7 @@ def _act(stream: TextIO, review: Review, key: str) -> bool:
             if not review.undo():
                 say(stream, "There is nothing to undo.")
         case _:
-            for each, meaning in _KEYS.items():
-                say(stream, (each, "bold"), f"  {meaning}", indent=2, hang=3)
+            for letter, meaning in _KEYS.items():
+                say(stream, (letter, "bold"), f"  {meaning}", indent=2, hang=3)
             say(stream, "Files are written at the end. Ctrl-C stops and writes nothing.", indent=2, hang=0)
     return len(review.open) != before

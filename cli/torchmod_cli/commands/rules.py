@@ -7,15 +7,12 @@ import typer
 from torchmod_cli.rule_pages import print_rule, print_rule_list
 from .options import complete_rule
 
+RuleName = Annotated[
+    str | None, typer.Argument(metavar="NAME", help="The rule to explain.", autocompletion=complete_rule)
+]
 
-def rules(
-    name: Annotated[
-        str | None,
-        typer.Argument(
-            metavar="NAME", help="The rule to explain.", show_default=False, autocompletion=complete_rule
-        ),
-    ] = None,
-) -> None:
+
+def rules(name: RuleName = None) -> None:
     """List the rules, or explain one."""
     if name is None:
         print_rule_list()

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
-from itertools import accumulate
+from itertools import product
 from typing import TextIO
 
 from torchmod.review import Change
@@ -69,13 +69,11 @@ def _pairs(old: list[str], were: range, new: list[str], are: range) -> Iterator[
     if len(were) == len(are):
         yield from zip(were, are, strict=True)
         return
-    likeness = {
-        (was, now): SequenceMatcher(
-            None, _WORD.findall(old[was].strip()), _WORD.findall(new[now].strip())
-        ).ratio()
-        for was in were
-        for now in are
-    }
+    old_words = {was: _WORD.findall(old[was].strip()) for was in were}
+    new_words = {now: _WORD.findall(new[now].strip()) for now in are}
+    likeness = {}
+    for was, now in product(were, are):
+        likeness[was, now] = SequenceMatcher(None, old_words[was], new_words[now]).ratio()
     chosen: list[tuple[int, int]] = []
     for was, now in sorted(likeness, key=lambda pair: -likeness[pair]):
         if likeness[was, now] >= _ALIKE and all((was - a) * (now - b) > 0 for a, b in chosen):
@@ -85,15 +83,11 @@ def _pairs(old: list[str], were: range, new: list[str], are: range) -> Iterator[
 
 def _changed_words(old: str, new: str) -> tuple[set[int], set[int]]:
     """The offsets of the characters in them. A change of indent speaks for itself."""
-    words = [_WORD.findall(line.lstrip()) for line in (old, new)]
-    was, now = (
-        list(accumulate(map(len, each), initial=len(line) - len(line.lstrip())))
-        for line, each in zip((old, new), words, strict=True)
-    )
-    changes = [
-        each for each in SequenceMatcher(None, words[0], words[1], False).get_opcodes() if each[0] != "equal"
-    ]
-    return (
-        {at for _, first, last, _, _ in changes for at in range(was[first], was[last])},
-        {at for _, _, _, first, last in changes for at in range(now[first], now[last])},
-    )
+    old_words, new_words = (list(_WORD.finditer(line, len(line) - len(line.lstrip()))) for line in (old, new))
+    matcher = SequenceMatcher(None, [word[0] for word in old_words], [word[0] for word in new_words], False)
+    removed, added = set[int](), set[int]()
+    for tag, first, last, start, end in matcher.get_opcodes():
+        if tag != "equal":
+            removed.update(at for word in old_words[first:last] for at in range(*word.span()))
+            added.update(at for word in new_words[start:end] for at in range(*word.span()))
+    return removed, added

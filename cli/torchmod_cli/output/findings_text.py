@@ -58,13 +58,11 @@ def headline(report: Report, known: int) -> str:
 
 
 def print_totals(report: Report, known: int, gone: int) -> None:
+    style = "green" if report.file_count and not report.errors else "yellow"
     if report.findings:
         say(sys.stderr)
-    is_clean = report.file_count and not report.errors
-    say(
-        sys.stderr,
-        (headline(report, known), "bold" if report.findings else "green" if is_clean else "yellow"),
-    )
+        style = "bold"
+    say(sys.stderr, (headline(report, known), style))
     fixes = Counter(finding.fix for finding in report.findings)
     for number, advice in (
         (fixes["safe"], "with a safe fix, which `torchmod apply` makes"),
@@ -74,23 +72,13 @@ def print_totals(report: Report, known: int, gone: int) -> None:
         if number:
             say(sys.stderr, f"{number} {advice}", indent=2)
     if gone:
-        were = "is" if gone == 1 else "are"
-        say(
-            sys.stderr,
-            f"{count(gone, 'finding')} of the baseline {were} gone; --write-baseline brings it up to date.",
-        )
+        fixed = f"{count(gone, 'finding')} of the baseline {'is' if gone == 1 else 'are'} gone"
+        say(sys.stderr, f"{fixed}; --write-baseline brings it up to date.")
 
 
 def print_finding(stream: TextIO, finding: Finding, *, tag: Part | None = None, indent: int = 0) -> None:
-    say(
-        stream,
-        (f"{place(finding)}:{finding.column}:", "bold"),
-        (f" {finding.rule}:", "cyan"),
-        f" {finding.message}",
-        tag or FIX_TAGS[finding.fix],
-        indent=indent,
-        hang=4,
-    )
+    where, rule = (f"{place(finding)}:{finding.column}:", "bold"), (f" {finding.rule}:", "cyan")
+    say(stream, where, rule, f" {finding.message}", tag or FIX_TAGS[finding.fix], indent=indent, hang=4)
 
 
 def print_errors(errors: Iterable[FileError]) -> None:

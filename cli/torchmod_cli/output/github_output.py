@@ -11,13 +11,8 @@ from .findings_text import FIX_TAGS, place
 def print_github(report: Report) -> None:
     for finding in report.findings:
         message = f"{place(finding)}:{finding.column}: {finding.rule}: {finding.message}"
-        _command(
-            "error",
-            finding.path,
-            f"torchmod ({finding.rule})",
-            _region(finding),
-            message + FIX_TAGS[finding.fix][0],
-        )
+        message += FIX_TAGS[finding.fix][0]
+        _command("error", finding.path, f"torchmod ({finding.rule})", _region(finding), message)
     for error in report.errors:
         _remark("error", error)
     for note in report.notes:
@@ -30,12 +25,8 @@ def _region(finding: Finding) -> dict[str, int]:
         return {"line": excerpt.file_line}
     if excerpt.end_line != finding.line:  # GitHub takes columns only within one line.
         return {"line": finding.line, "endLine": excerpt.end_line}
-    return {
-        "line": finding.line,
-        "col": finding.column,
-        "endLine": finding.line,
-        "endColumn": excerpt.end_column,
-    }
+    line = finding.line
+    return {"line": line, "col": finding.column, "endLine": line, "endColumn": excerpt.end_column}
 
 
 def _remark(level: str, remark: FileError | Note) -> None:

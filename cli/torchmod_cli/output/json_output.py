@@ -25,12 +25,8 @@ def report_json(report: Report) -> Json:
 
 
 def patch_json(patch: Patch) -> Json:
-    return {
-        "rewrites": [
-            {**finding_json(rewrite.finding), "effect": rewrite.effect} for rewrite in patch.rewrites
-        ],
-        "findings": [finding_json(finding) for finding in patch.left],
-    }
+    rewrites = [{**finding_json(rewrite.finding), "effect": rewrite.effect} for rewrite in patch.rewrites]
+    return {"rewrites": rewrites, "findings": [finding_json(finding) for finding in patch.left]}
 
 
 def errors_json(errors: Iterable[FileError]) -> Json:

@@ -7,6 +7,7 @@ from torchmod import Report
 from torchmod_cli.terminal.console import printable, write
 from .findings_text import headline, place
 
+_MARKUP = re.compile(r"[\\`*_\[\]<>&|~$!@#]|(?<=\w):(?=//)")
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
 
 
@@ -14,9 +15,11 @@ def print_markdown(report: Report, known: int) -> None:
     lines = ["## torchmod", "", headline(report, known)]
     if report.findings:
         lines += ["", "| Place | Rule | Finding | Fix |", "|---|---|---|---|"]
-    for each in report.findings:
-        where = _code(f"{place(each)}:{each.column}")
-        lines.append(f"| {where} | {each.rule} | {_sentence(each.message)} | {each.fix or 'by hand'} |")
+    for finding in report.findings:
+        where = _code(f"{place(finding)}:{finding.column}")
+        lines.append(
+            f"| {where} | {finding.rule} | {_sentence(finding.message)} | {finding.fix or 'by hand'} |"
+        )
     for title, remarks in (("Errors", report.errors), ("Notes", report.notes)):
         if remarks:
             lines += ["", f"### {title}", ""]
@@ -36,8 +39,4 @@ def _code(text: str) -> str:
 
 
 def _text(text: str) -> str:
-    return re.sub(
-        r"[\\`*_\[\]<>&|~$!@#]|(?<=\w):(?=//)",
-        lambda m: _ENTITIES.get(m[0], f"&#{ord(m[0])};"),
-        printable(text),
-    )
+    return _MARKUP.sub(lambda sign: _ENTITIES.get(sign[0], f"&#{ord(sign[0])};"), printable(text))

@@ -32,15 +32,12 @@ def print_sarif(report: Report, patch: Patch) -> None:
         }
         for rule in all_rules()
     ]
-    notifications = [
-        *(_notification("error", error) for error in report.errors),
-        *(_notification("note", note) for note in report.notes),
-    ]
+    notifications = [_notification("error", error) for error in report.errors]
+    notifications += [_notification("note", note) for note in report.notes]
+    invocation = {"executionSuccessful": not report.errors, "toolExecutionNotifications": notifications}
     run = {
         "tool": {"driver": {"name": "torchmod", "version": version("torchmod"), "rules": rules}},
-        "invocations": [
-            {"executionSuccessful": not report.errors, "toolExecutionNotifications": notifications}
-        ],
+        "invocations": [invocation],
         "columnKind": "unicodeCodePoints",
         "newlineSequences": ["\r\n", "\n", "\r"],
         "results": [_result(finding, rewrites.get(finding), patch) for finding in report.findings],
@@ -52,11 +49,7 @@ def _result(finding: Finding, rewrite: Rewrite | None, patch: Patch) -> Json:
     excerpt = finding.excerpt
     region = {"startLine": excerpt.file_line}
     if not finding.cell:
-        region |= {
-            "startColumn": finding.column,
-            "endLine": excerpt.end_line,
-            "endColumn": excerpt.end_column,
-        }
+        region.update(startColumn=finding.column, endLine=excerpt.end_line, endColumn=excerpt.end_column)
     cell = f"cell {finding.cell}, line {finding.line}: " if finding.cell else ""
     result: Json = {
         "ruleId": finding.rule,
@@ -79,17 +72,21 @@ def _result(finding: Finding, rewrite: Rewrite | None, patch: Patch) -> Json:
 
 def _replacements(file: FilePatch) -> Iterator[Json]:
     source = file.source
-    before, after = (Lines(data.decode(source.encoding)) for data in (source.data, source.encode(file.text)))
-    old, new = (
-        [each.text[a:b] for a, b in pairwise([*each.starts, len(each.text)])] for each in (before, after)
-    )
+    old = _lines(source.data.decode(source.encoding))
+    new = _lines(source.encode(file.text).decode(source.encoding))
+
+    def position(index: int) -> tuple[int, int]:
+        return (index + 1, 1) if index < len(old) else (index, len(old[-1]) + 1)
+
     for tag, first, last, start, end in SequenceMatcher(None, old, new).get_opcodes():
         if tag != "equal":
-            (line, column), (end_line, end_column) = (
-                (at + 1, 1) if at < len(old) else (at, len(old[-1]) + 1) for at in (first, last)
-            )
+            (line, column), (end_line, end_column) = position(first), position(last)
             region = {"startLine": line, "startColumn": column, "endLine": end_line, "endColumn": end_column}
             yield {"deletedRegion": region, "insertedContent": {"text": "".join(new[start:end])}}
+
+
+def _lines(text: str) -> list[str]:
+    return [text[start:end] for start, end in pairwise([*Lines(text).starts, len(text)])]
 
 
 def _notification(level: str, remark: FileError | Note) -> Json:

@@ -6,8 +6,10 @@ from collections.abc import Collection
 
 from torchmod import Finding, Patch, Verification
 from torchmod.sources.cpp_files import is_cpp
-from torchmod_cli.terminal.console import count, say
+from torchmod_cli.terminal.console import Part, count, say
 from .findings_text import place, print_finding
+
+_UNPROVEN = "An unsafe fix is likely right, but the source does not prove it."
 
 
 def print_summary(
@@ -60,24 +62,30 @@ def _print_left(patch: Patch, verification: Verification | None, declined: Colle
     say(sys.stderr, (f"{count(len(left), 'finding')} left:", "bold yellow"))
     verdicts = verification.verdicts.items() if verification else ()
     failed = {rewrite.finding for rewrite, verdict in verdicts if verdict == "failed"}
+    unsafe = []
     for finding in left:
-        tag = " [fix failed]" if finding in failed else " [fix withheld]" if finding.fix == "safe" else None
-        shown = " [skipped]" if finding in declined else (tag, "red") if tag else None
-        print_finding(sys.stderr, finding, tag=shown, indent=2)
-    if unsafe := [
-        each for each in left if each.fix == "unsafe" and each not in failed and each not in declined
-    ]:
-        advice = (
+        tag: Part | None = None
+        if finding in declined:
+            tag = " [skipped]"
+        elif finding in failed:
+            tag = (" [fix failed]", "red")
+        elif finding.fix == "safe":
+            tag = (" [fix withheld]", "red")
+        elif finding.fix == "unsafe":
+            unsafe.append(finding)
+        print_finding(sys.stderr, finding, tag=tag, indent=2)
+    if unsafe:
+        say(sys.stderr)
+        say(sys.stderr, _advice_on(unsafe, verification), hang=0)
+
+
+def _advice_on(unsafe: list[Finding], verification: Verification | None) -> str:
+    if all(is_cpp(finding.path) for finding in unsafe):
+        return f"{_UNPROVEN} Review each with -i, or make all with --unsafe-fixes."
+    if verification:
+        return (
             "An unsafe fix is made only when a run confirms it. For one that was not run, "
             "add a --run that reaches it, or pass --unsafe-fixes."
-            if verification
-            else "An unsafe fix is likely right, but the source does not prove it. Make those that a run "
-            'confirms with --verify --run "SCRIPT", or all of them with --unsafe-fixes.'
         )
-        if all(is_cpp(each.path) for each in unsafe):
-            advice = (
-                "An unsafe fix is likely right, but the source does not prove it. Review each "
-                "with -i, or make all with --unsafe-fixes."
-            )
-        say(sys.stderr)
-        say(sys.stderr, advice, hang=0)
+    confirm = 'Make those that a run confirms with --verify --run "SCRIPT"'
+    return f"{_UNPROVEN} {confirm}, or all of them with --unsafe-fixes."

@@ -8,6 +8,8 @@ import time
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
 
+import typer
+
 # An arrow key sends ESC [ A, which must not be read as three answers.
 _KEY = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|O.|[^\x1b])?|\S", re.DOTALL)
 _END_OF_INPUT = ("\x04", "\x1a")
@@ -23,8 +25,6 @@ def answers(known: Container[str]) -> Iterator[Iterator[str]]:
     elif not sys.stdin.isatty():
         yield (line.decode("utf-8-sig", "replace").strip() for line in sys.stdin.buffer)
     elif sys.platform == "win32":
-        import typer
-
         yield _keys(iter(typer.getchar, ""), known)
     else:
         import termios

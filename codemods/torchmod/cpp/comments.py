@@ -4,19 +4,19 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from torchmod.rewrite.draft import Splice
+from torchmod.rewrite.draft import Splice, insert
 from torchmod.sources.suppressions import Suppression, read_directive
-from .faults import insert
 from .parsing.syntax import File, Node
 
 _DIRECTIVE = re.compile(r"(?://|/\*)\s*torchmod\s*:\s*(.*?)\s*(?:\*/|(?=//)|$)", re.DOTALL)
+_SIMPLE = ("declaration", "field_initializer", "expression_statement", "return_statement")
 
 
 def find_suppressions(file: File) -> Iterator[Suppression]:
     """A comment covers the statement that it is in or after; on a line of its own, the one below."""
     text, lines = file.source.text, file.source.lines
     for start, end in file.masked.comments:
-        line = lines.position(start)[0]
+        line = lines.line_at(start)
         before = file.code[lines.start(line) : start]
         for directive in _DIRECTIVE.finditer(text[start:end]):
             if before.strip():
@@ -33,7 +33,7 @@ def ignore_comments(wanted: Iterable[tuple[Node, str]]) -> Iterator[Splice]:
     """A comment that silences each rule, at the end of the line on which its node starts."""
     rules: defaultdict[tuple[File, int], set[str]] = defaultdict(set)
     for node, rule in wanted:
-        rules[node.file, node.file.source.lines.position(node.start)[0]].add(rule)
+        rules[node.file, node.span.line].add(rule)
     for (file, line), names in rules.items():
         lines = file.source.lines
         end = lines.start(line) + len(lines.line(line).rstrip().removesuffix("\\").rstrip())
@@ -50,9 +50,6 @@ def _covered(file: File, offset: int) -> range:
     """The lines of a simple statement or of an entry in an initialiser list; of a larger one, that line."""
     node, lines = file.at(offset, offset + 1), file.source.lines
     whole = node.inside("field_initializer") or node.statement
-    is_simple = whole.kind.endswith(
-        ("declaration", "field_initializer", "expression_statement", "return_statement")
-    )
-    if not is_simple or any(whole.find("compound_statement", "field_declaration_list")):
-        return range(lines.position(offset)[0], lines.position(offset)[0] + 1)
-    return range(lines.position(whole.start)[0], lines.position(whole.end - 1)[0] + 1)
+    if not whole.kind.endswith(_SIMPLE) or any(whole.find("compound_statement", "field_declaration_list")):
+        return range(lines.line_at(offset), lines.line_at(offset) + 1)
+    return range(lines.line_at(whole.start), lines.line_at(whole.end - 1) + 1)

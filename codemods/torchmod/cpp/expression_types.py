@@ -64,7 +64,7 @@ class Types:
         """Whether it is a `torch::nn::Module` itself, as opposed to a holder of one."""
         name = type_.name
         names = self._names.foreign_bases(name) if isinstance(name, Node) else {name}
-        return any(each in (libtorch.MODULE, libtorch.CLONEABLE) or Type(each).layer for each in names)
+        return any(name in (libtorch.MODULE, libtorch.CLONEABLE) or Type(name).layer for name in names)
 
     def is_layer(self, type_: Type) -> bool:
         """A module, or what points to one."""
@@ -116,7 +116,9 @@ class Types:
                 return first.const_if(second.is_const) if first.name == second.name else UNKNOWN
             case "binary_expression" if node.code_of("operator") in ("+", "-", "*", "/"):
                 sides = {self.of(side).name for side in node.children}
-                return Type(TENSOR) if TENSOR in sides else Type("number") if sides == {"number"} else UNKNOWN
+                if TENSOR in sides:
+                    return Type(TENSOR)
+                return Type("number") if sides == {"number"} else UNKNOWN
         return UNKNOWN
 
     def spelled(self, node: Node | None) -> Type:
@@ -131,7 +133,7 @@ class Types:
         last = node
         while last.kind == "qualified_identifier" and (inner := last.field("name")):
             last = inner
-        arguments = each.children if (each := last.field("arguments")) else []
+        arguments = last.children_of("arguments")
         return self._meant(self._names.resolve(node), self.spelled(arguments[0]) if arguments else None)
 
     def _meant(self, meaning: Meaning, item: Type | None = None) -> Type:
@@ -163,9 +165,10 @@ class Types:
             found = self.spelled(spelled)
         if declared.is_parameter and not found.name:
             # The type of a data loader is too long to spell, so it is a parameter of a template.
-            given = {self.of(each) for each in self._names.arguments(declared)}
-            is_loader = len(given) == 1 and all(LOADER in (each.name, each.pointee.name) for each in given)
-            found = given.pop() if is_loader else found
+            given = {self.of(argument) for argument in self._names.arguments(declared)}
+            passed = given.pop() if len(given) == 1 else UNKNOWN
+            if LOADER in (passed.name, passed.pointee.name):
+                found = passed
         found = found.const_if(owner.has("const") or owner.has("constexpr"))
         for wrapper in filter(None, map(_WRAPPERS.get, reversed(wrappers))):
             found = Type(wrapper, found)
@@ -237,10 +240,10 @@ class Types:
         return receiver.element if name in ("at", "front", "back") else UNKNOWN
 
     def _agreed(self, overloads: tuple[Declared, ...]) -> Type:
-        results = {self.declared(each) if each.kind == "function" else UNKNOWN for each in overloads}
+        results = {self.declared(found) if found.kind == "function" else UNKNOWN for found in overloads}
         return results.pop() if len(results) == 1 else UNKNOWN
 
 
 def _is_in_const_method(node: Node) -> bool:
     declarator = node.function.field("declarator") if node.function else None
-    return bool(declarator and any(each.has("const") for each in declarator.find("function_declarator")))
+    return bool(declarator and any(inner.has("const") for inner in declarator.find("function_declarator")))

@@ -10,7 +10,7 @@ from .kernels import kernel_doubt
 from .names import Names
 from .parsing.declarations import Declared, declared_by, name_of
 from .parsing.project import Project
-from .parsing.syntax import Call, Node, enclosing_calls, is_macro, last_name, method_on, whole_name
+from .parsing.syntax import Call, Node, is_macro, last_name, method_on, whole_name
 
 
 class Facts:
@@ -24,7 +24,7 @@ class Facts:
 
     def is_in_macro(self, node: Node) -> bool:
         """A macro may test it, print it, expect it to throw, or hold a kernel."""
-        names = (call.name for call in enclosing_calls(node) if not call.receiver)
+        names = (call.name for call in node.enclosing_calls() if not call.receiver)
         return any(is_macro(name) or self.project.macro(name, node.file) is not None for name in names)
 
     def places(self, variable: Declared) -> list[Node]:
@@ -34,8 +34,9 @@ class Facts:
     def parameters(self, call: Call, argument: Node) -> list[Declared]:
         """What the argument is called in each function that the call may reach."""
         index = call.arguments.index(argument)
-        lists = [next(each.find("parameter_list")).children for each in self.definitions(call)]
-        return [declared for each in lists if index < len(each) for declared in declared_by(each[index])]
+        lists = [next(function.find("parameter_list")).children for function in self.definitions(call)]
+        at_index = (listed[index] for listed in lists if index < len(listed))
+        return [declared for parameter in at_index for declared in declared_by(parameter)]
 
     def _definitions(self, call: Call) -> list[Node]:
         """The functions of the project that a call may reach. There are none if one of them is not found."""
@@ -44,13 +45,15 @@ class Facts:
             cls, name = self.types.of(call.function).pointee.name, "forward"
         members = self.names.member(cls, name) if isinstance(cls, Node) else ()
         meaning = members if cls or call.receiver else self.names.unaliased(self.names.resolve(call.function))
-        declared = [] if isinstance(meaning, str) else [each for each in meaning if each.kind == "function"]
-        homes = dict.fromkeys(each.name.file for each in declared)
-        functions = (each.function for home in homes for each in self.project.mentions(name, home))
+        if isinstance(meaning, str):
+            return []
+        declared = [found for found in meaning if found.kind == "function"]
+        homes = dict.fromkeys(function.name.file for function in declared)
+        functions = (mention.function for home in homes for mention in self.project.mentions(name, home))
         classes = self.names.lineage(cls) if isinstance(cls, Node) else []
-        named = (each for each in dict.fromkeys(functions) if each and name_of(each) == name)
-        found = [each for each in named if not classes or self.names.owner(each) in classes]
-        prototypes = [each for each in declared if each.owner.kind != "function_definition"]
+        named = (function for function in dict.fromkeys(functions) if function and name_of(function) == name)
+        found = [function for function in named if not classes or self.names.owner(function) in classes]
+        prototypes = [function for function in declared if function.owner.kind != "function_definition"]
         return found if len(found) >= len(prototypes) else []
 
     def _uses(self, variable: Declared) -> Iterator[Node]:
@@ -64,7 +67,7 @@ class Facts:
         scope = variable.owner.function if variable.is_local else None
         # A template in a header that it includes may name a member too.
         files = [file] if scope else dict.fromkeys([*self.project.users(file), *self.project.visible(file)])
-        for mention in (each for other in files for each in other.mentions(word, scope)):
+        for mention in (mention for other in files for mention in other.mentions(word, scope)):
             use = whole_name(mention)
             if mention == variable.name or (variable.is_local and use != mention):
                 continue

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
 from torchmod.findings import FixSafety
-from torchmod.rewrite.draft import Splice
+from torchmod.rewrite.draft import Splice, insert
 from .parsing.syntax import Node
 
 GARBLED = "the code around it cannot be parsed, as happens with macros"
@@ -31,19 +31,17 @@ class Fault:
             return None
         return "safe" if self.is_safe else "unsafe"
 
-    def doubted(self, doubt: str | None) -> "Fault":
+    def unsafe_if(self, doubt: str | None) -> "Fault":
+        """Given a reason to doubt a safe fix, makes it unsafe and says why."""
         if not doubt or self.safety != "safe":
             return self
         return replace(self, message=f"{self.message}; {doubt}", is_safe=False)
 
-    def blocked(self, obstacle: str | None) -> "Fault":
+    def unfixed_if(self, obstacle: str | None) -> "Fault":
+        """Given an obstacle, drops the fix and says why."""
         if not obstacle:
             return self
         return replace(self, message=f"{self.message}; not fixed, because {obstacle}", edits=(), include=None)
-
-
-def insert(offset: int, text: str) -> Splice:
-    return Splice(offset, offset, text)
 
 
 def wrap(start: int, end: int, before: str, after: str) -> tuple[Splice, ...]:

@@ -18,11 +18,11 @@ _HINT = re.compile(rb"cuda|CUDA|cublas|cudnn|nccl|THC/|\.cuh|<<<|__global__|NvIn
 
 def is_native(file: File) -> bool:
     """Whether the file is written for CUDA, and does not build or run without it."""
-    has_header = any(_HEADER.match(each.name) for each in file.masked.includes)
+    has_header = any(_HEADER.match(include.name) for include in file.masked.includes)
     return has_header or file.path.suffix in CUDA_SUFFIXES or bool(_NATIVE.search(file.code))
 
 
 def kernel_doubt(project: Project) -> str | None:
     files = (project.read(path) for path in project.paths if _HINT.search(project.data(path)))
-    names = (each.path.name for each in files if isinstance(each, File) and is_native(each))
+    names = (file.path.name for file in files if isinstance(file, File) and is_native(file))
     return next((f"{name} uses CUDA directly, and may need this on the GPU" for name in names), None)

@@ -11,7 +11,7 @@ def _sized(words: str) -> frozenset[str]:
 
 ROOTS = {"torch": "torch", "at": "torch", "c10": "torch", "std": "std"}
 TENSOR, DEVICE, DEVICE_TYPE = "torch::Tensor", "torch::Device", "torch::DeviceType"
-OPTIONS = "torch::TensorOptions"
+DEVICES, OPTIONS = (DEVICE, DEVICE_TYPE), "torch::TensorOptions"
 MODULE, CLONEABLE, HOLDER = "torch::nn::Module", "torch::nn::Cloneable", "torch::nn::ModuleHolder"
 SHARED, UNIQUE, VECTOR = "std::shared_ptr", "std::unique_ptr", "std::vector"
 SCRIPT, EXAMPLE, LOADER = "torch::jit::Module", "torch::data::Example", "torch::data::make_data_loader"
@@ -42,7 +42,7 @@ STATELESS_LAYERS = _sized("MaxPool AvgPool AdaptiveAvgPool AdaptiveMaxPool Refle
 FACTORIES = _names(
     "arange empty eye from_blob full linspace normal ones rand randint randn randperm tensor zeros"
 )
-"""Without a device among their arguments, these make a tensor on the host."""
+"""Without a device among their arguments, these make a tensor on the CPU."""
 FUNCTIONS = FACTORIES | _names(
     "abs argmax cat clamp dropout empty_like exp flatten full_like log log_softmax matmul max_pool2d mean mm "
     "mse_loss nll_loss ones_like rand_like randn_like relu sigmoid softmax sqrt stack sum tanh zeros_like"

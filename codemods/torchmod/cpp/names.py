@@ -7,7 +7,7 @@ from functools import cache
 from .libtorch import KNOWN, ROOTS, SYNONYMS
 from .parsing.declarations import Declared, declared_in, declared_name, key_of, name_of
 from .parsing.project import Project
-from .parsing.syntax import CLASSES, Call, File, Node, name_parts
+from .parsing.syntax import CLASSES, Call, File, Node, breadth_first, name_parts
 
 Meaning = str | tuple[Declared, ...]
 """The full name of a namespace or of something in a library, or declarations. None of them is unknown."""
@@ -47,8 +47,8 @@ class Names:
         return meaning if isinstance(meaning, str) else ""
 
     def member(self, cls: Node, name: str) -> tuple[Declared, ...]:
-        for each in self.lineage(cls):
-            if found := self.members(each).get(name):
+        for base in self.lineage(cls):
+            if found := self.members(base).get(name):
                 return found
         return ()
 
@@ -57,33 +57,30 @@ class Names:
 
     def lineage(self, cls: Node) -> list[Node]:
         """The class, and the classes of the project that it derives from."""
-        found = [cls]
-        for each in found:
-            found += [base for base in self.bases(each) if isinstance(base, Node) and base not in found]
-        return found
+        return breadth_first(cls, lambda own: [base for base in self.bases(own) if isinstance(base, Node)])
 
     def foreign_bases(self, cls: Node) -> set[str]:
         """The other classes that it derives from. An empty string is one that is not known."""
-        return {base for each in self.lineage(cls) for base in self.bases(each) if isinstance(base, str)}
+        return {base for own in self.lineage(cls) for base in self.bases(own) if isinstance(base, str)}
 
     def arguments(self, parameter: Declared) -> list[Node]:
         """What the calls that were found pass for it."""
         function, index = parameter.owner.function, parameter.owner.parent.children.index(parameter.owner)
         calls = self.calls(function) if function and not parameter.owner.inside("compound_statement") else []
-        return [each.arguments[index] for each in calls if index < len(each.arguments)]
+        return [call.arguments[index] for call in calls if index < len(call.arguments)]
 
     def _calls(self, function: Node) -> list[Call]:
         """By name: any class may be the receiver of a method."""
         word, is_method = name_of(function), bool(self.owner(function))
-        homes = [each for each in self.project.visible(function.file) if word and word in each.code]
+        homes = [header for header in self.project.visible(function.file) if word and word in header.code]
         files = dict.fromkeys(user for home in homes for user in self.project.users(home))
-        found = (each for file in files for each in file.calls(word))
-        return [each for each in found if (is_method if each.receiver else not self.library(each.function))]
+        found = (call for file in files for call in file.calls(word))
+        return [call for call in found if (is_method if call.receiver else not self.library(call.function))]
 
     def _bases(self, cls: Node) -> list[Node | str]:
         clause = cls.child("base_class_clause")
-        named = [each for each in clause.children if each.kind != "access_specifier"] if clause else []
-        return [self._class(each) or self.library(each) for each in named]
+        named = [base for base in clause.children if base.kind != "access_specifier"] if clause else []
+        return [self._class(base) or self.library(base) for base in named]
 
     def _owner(self, function: Node) -> Node | None:
         """The class of a method, wherever it is defined."""
@@ -108,9 +105,9 @@ class Names:
                     return found
                 continue
             declared = self.scope(scope)
-            if found := tuple(each for each in declared.get(name, ()) if each.name.start <= at.start):
+            if found := tuple(local for local in declared.get(name, ()) if local.name.start <= at.start):
                 return found
-            directives += [each for each in declared.get("", ()) if each.owner.end <= at.start]
+            directives += [directive for directive in declared.get("", ()) if directive.owner.end <= at.start]
             if scope.kind == "function_definition" and (cls := self.owner(scope)):
                 home = cls
                 if found := self._in_class(cls, name):
@@ -118,21 +115,19 @@ class Names:
         path = _namespace_of(home)
         for depth in range(len(path), -1, -1):
             namespace = "::".join(path[:depth])
-            directives += [
-                each
-                for each in self._declared(namespace, "", at.file)
-                if each.owner.file is not at.file or each.owner.end <= at.start
-            ]
+            for directive in self._declared(namespace, "", at.file):
+                if directive.owner.file is not at.file or directive.owner.end <= at.start:
+                    directives.append(directive)
             if meaning := self._in_namespace(namespace, name, at.file):
                 return meaning
-        used = filter(None, (self.library(each.name) for each in directives))
-        return next(filter(None, (self._in_namespace(each, name, at.file) for each in used)), ())
+        used = filter(None, (self.library(directive.name) for directive in directives))
+        return next(filter(None, (self._in_namespace(namespace, name, at.file) for namespace in used)), ())
 
     def _in_class(self, cls: Node, name: str) -> tuple[Declared, ...]:
         """In a class its own name is the class, and not a constructor."""
-        for each in self.lineage(cls):
-            if (own := each.field("name")) and own.code == name:
-                return (Declared("class", own, each),)
+        for base in self.lineage(cls):
+            if (own := base.field("name")) and own.code == name:
+                return (Declared("class", own, base),)
         return self.member(cls, name)
 
     def _qualified(self, outer: Meaning, name: str, file: File) -> Meaning:
@@ -148,18 +143,18 @@ class Names:
         full = f"{namespace}::{name}" if namespace else name
         if full in KNOWN:
             return SYNONYMS.get(full, full)
-        if any(full in self._namespaces(each) for each in self._having(name, file)):
+        if any(full in self._namespaces(header) for header in self._having(name, file)):
             return full
         return self._declared(namespace, name, file)
 
     def _declared(self, namespace: str, name: str, file: File) -> tuple[Declared, ...]:
         files = self._having(name or "using", file)
-        bodies = [body for each in files for body in self._namespaces(each).get(namespace, ())]
+        bodies = [body for header in files for body in self._namespaces(header).get(namespace, ())]
         return tuple(declared for body in bodies for declared in self.scope(body).get(name, ()))
 
     def _having(self, word: str, file: File) -> Iterator[File]:
         """The others need not be parsed."""
-        return (each for each in self.project.visible(file) if word in each.code)
+        return (header for header in self.project.visible(file) if word in header.code)
 
 
 def only(meaning: Meaning) -> Declared | None:
@@ -167,7 +162,7 @@ def only(meaning: Meaning) -> Declared | None:
     if isinstance(meaning, str) or not meaning:
         return None
     first = meaning[0]
-    is_repeated = first.kind == "alias" and all(each.owner.code == first.owner.code for each in meaning)
+    is_repeated = first.kind == "alias" and all(other.owner.code == first.owner.code for other in meaning)
     return first if len(meaning) == 1 or is_repeated else None
 
 
@@ -191,6 +186,6 @@ def _namespaces(file: File) -> Mapping[str, list[Node]]:
 
 
 def _namespace_of(node: Node) -> list[str]:
-    names = [each.code_of("name") for each in node.outward() if each.kind == "namespace_definition"]
+    names = [outer.code_of("name") for outer in node.outward() if outer.kind == "namespace_definition"]
     path = [part for name in reversed(names) if name for part in name_parts(name)]
     return [ROOTS.get(part, part) for part in path[:1]] + path[1:]

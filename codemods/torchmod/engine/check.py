@@ -41,15 +41,17 @@ def check(selection: Selection, *, jobs: int = 1, progress: Progress = silent) -
 
 
 class _Checker:
+    """Checks one part at a time, and frees the earlier ones before they add up to `kept` bytes of source."""
+
     def __init__(self, selection: Selection, layout: Layout | None, kept: int) -> None:
         self._selection, self._layout, self._kept = selection, layout, kept
-        self._held = 0
+        self._unfreed = 0
 
     def __call__(self, part: Part, progress: Progress) -> Report:
-        if self._held and self._held + part.size > self._kept:
+        if self._unfreed and self._unfreed + part.size > self._kept:
             free_analysed_programs()
-            self._held = 0
-        self._held += part.size
+            self._unfreed = 0
+        self._unfreed += part.size
         self._layout = self._layout or Layout(self._selection.contents)
         results, _ = run_rules(self._selection, self._layout, part, {}, progress)
         return results.report()

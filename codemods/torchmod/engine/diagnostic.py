@@ -8,7 +8,6 @@ from typing import Any, Generic, Self, TypeVar
 
 from torchmod.errors import FileError
 from torchmod.findings import Finding, Note, Report
-from torchmod.rewrite.draft import EditError
 from torchmod.rewrite.patch import Rewrite
 
 
@@ -30,15 +29,17 @@ class Diagnostic(ABC):
     def rewrite(self, group_number: int) -> Rewrite:
         """Its fix, as a patch lists it."""
 
-    def is_cause_of(self, error: EditError) -> bool:
-        """Whether its fix may be why its file could not be written."""
-        return self.finding.fix is not None
+    def edits_node(self, node: object) -> bool:
+        """Whether its fix changes this node, which an `EditError` has named."""
+        return False
 
     def unsafe(self, why: str) -> Self:
         message = f"{self.finding.message}; {why}"
         return replace(self, finding=replace(self.finding, message=message, fix="unsafe"))
 
-    def unfixed(self, why: str) -> Self:
+    def unfixed_if(self, why: str | None) -> Self:
+        if not (why and self.finding.fix):
+            return self
         message = f"{self.finding.message}; not fixed, because {why}"
         return replace(self, finding=replace(self.finding, message=message, fix=None))
 

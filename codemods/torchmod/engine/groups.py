@@ -19,21 +19,18 @@ def settle_groups(diagnostics: Sequence[D], is_wanted: Callable[[D], bool]) -> l
     `b` is not wanted, so it is dropped and the fix for `a` becomes unsafe. That is why `diagnostics` has
     to hold what every rule found, selected or not.
     """
-    incomplete = {
-        member.group for member in diagnostics if member.finding.fix != "safe" or not is_wanted(member)
-    }
+    ready = {member for member in diagnostics if member.finding.fix == "safe" and is_wanted(member)}
+    incomplete = {member.group for member in diagnostics if member not in ready}
     settled = []
     for diagnostic in filter(is_wanted, diagnostics):
-        if diagnostic.finding.fix == "safe" and diagnostic.group in incomplete:
+        if diagnostic in ready and diagnostic.group in incomplete:
             diagnostic = diagnostic.unsafe(_INCOMPLETE)
         settled.append(diagnostic)
     return settled
 
 
-def withhold_groups(diagnostics: Sequence[D], is_blocked: Callable[[D], bool], why: str) -> list[D]:
-    """Takes the fixes, even unsafe ones, from each group in which one fix is blocked."""
-    blocked = {member.group for member in diagnostics if member.finding.fix and is_blocked(member)}
-    return [
-        member.unfixed(why) if member.finding.fix and member.group in blocked else member
-        for member in diagnostics
-    ]
+def withhold_groups(diagnostics: Sequence[D], obstacle_to: Callable[[D], str | None]) -> list[D]:
+    """Where one fix has an obstacle, its whole group loses its fixes, even as unsafe ones, and says why."""
+    fixable = (member for member in diagnostics if member.finding.fix)
+    obstacles = {member.group: why for member in fixable if (why := obstacle_to(member))}
+    return [member.unfixed_if(obstacles.get(member.group)) for member in diagnostics]

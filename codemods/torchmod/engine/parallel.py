@@ -17,7 +17,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _POLL_SECONDS = 0.1
-_own: dict[str, Any] = {}
+_worker_state: dict[str, Any] = {}
 """What a worker was started with."""
 
 
@@ -49,8 +49,8 @@ def share(
 def _start(run: object, done: object) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    _own.update(run=run, done=done, room=deep_stack_without_gc())
-    _own["room"].__enter__()
+    _worker_state.update(run=run, done=done, limits=deep_stack_without_gc())
+    _worker_state["limits"].__enter__()  # It lasts as long as the worker.
 
 
 def _end_with_parent() -> None:
@@ -60,4 +60,4 @@ def _end_with_parent() -> None:
 
 
 def _work(index: int, task: object) -> Any:
-    return _own["run"](task, lambda share: _own["done"].__setitem__(index, share))
+    return _worker_state["run"](task, lambda share: _worker_state["done"].__setitem__(index, share))

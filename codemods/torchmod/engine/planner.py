@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Generic
 
@@ -13,8 +13,9 @@ from torchmod.rewrite.draft import EditError
 from torchmod.rewrite.patch import FilePatch, Patch, Rewrite
 from torchmod.sources.source import Source, Span
 from torchmod.sources.suppressions import Suppression
-from .diagnostic import D, RuleResults
+from .diagnostic import D, Diagnostic, RuleResults
 from .gc_and_stack import deep_stack_without_gc
+from .groups import withhold_groups
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ def make_patch(
         for path, error in failures.items():
             if error.node is None:
                 errors.append(FileError(path, f"left unchanged, because {error}"))
-        diagnostics = _without_failed_groups(diagnostics, failures)
+        diagnostics = withhold_groups(diagnostics, partial(_obstacle, failures))
         planner = _Planner(diagnostics, write_file, unsafe_fixes, first_group)
     return Patch(
         tuple(planner.rewrites),
@@ -81,14 +82,9 @@ def make_patch(
     )
 
 
-def _without_failed_groups(diagnostics: list[D], failures: Mapping[Path, EditError]) -> list[D]:
-    reasons = {}
-    for diagnostic in diagnostics:
-        if (error := failures.get(diagnostic.finding.path)) and diagnostic.is_cause_of(error):
-            reasons[diagnostic.group] = str(error)
-    return [
-        member.unfixed(reasons[member.group]) if member.group in reasons else member for member in diagnostics
-    ]
+def _obstacle(failures: Mapping[Path, EditError], diagnostic: Diagnostic) -> str | None:
+    error = failures.get(diagnostic.finding.path)
+    return str(error) if error and (error.node is None or diagnostic.edits_node(error.node)) else None
 
 
 class _Planner(Generic[D]):
@@ -98,11 +94,12 @@ class _Planner(Generic[D]):
     def __init__(
         self, diagnostics: Sequence[D], write_file: FileWriter[D], unsafe_fixes: bool, first_group: int
     ) -> None:
-        self._diagnostics, self._write_file = diagnostics, write_file
-        self._file_patch = cache(self._render_file)
+        self._write_file, self._file_patch = write_file, cache(self._render_file)
+        self._in_file: defaultdict[Path, list[D]] = defaultdict(list)
         self._planned: defaultdict[Path, dict[Rewrite, D]] = defaultdict(dict)
         numbers: dict[Hashable, int] = {}
         for diagnostic in diagnostics:
+            self._in_file[diagnostic.finding.path].append(diagnostic)
             if diagnostic.finding.fix == "safe" or (diagnostic.finding.fix and unsafe_fixes):
                 number = numbers.setdefault(diagnostic.group, first_group + len(numbers))
                 self._planned[diagnostic.finding.path][diagnostic.rewrite(number)] = diagnostic
@@ -133,11 +130,7 @@ class _Planner(Generic[D]):
         to_silence = [planned[rewrite] for rewrite in planned if rewrite in silenced]
         # What a silenced fix covers would be reported next time, so it is silenced too.
         to_silence += [other for cover in to_silence for other in cover.covered if other.finding.path == path]
-        unfixed = []
-        if to_silence:
-            unfixed = [
-                other for other in self._diagnostics if other.finding.path == path and other not in to_fix
-            ]
+        unfixed = [other for other in self._in_file[path] if other not in to_fix] if to_silence else []
         written = self._write_file(FileRequest(list(planned.values()), to_fix, to_silence, unfixed))
         now_ignored = tuple(
             diagnostic.finding

@@ -13,11 +13,9 @@ def realign(old: str, new: str) -> list[tuple[int, int, str]]:
     starts = [0, *(match.end() for match in LINE_END.finditer(new))]
     changes: list[tuple[int, int, str]] = []
     for number, brackets in before.items():
-        line = new_lines[number - 1]
+        old_line, line = old_lines[number - 1], new_lines[number - 1]
         indent = len(line) - len(line.lstrip(" "))
-        if indent != brackets[-1] or indent != len(old_lines[number - 1]) - len(
-            old_lines[number - 1].lstrip(" ")
-        ):
+        if indent != brackets[-1] or indent != len(old_line) - len(old_line.lstrip(" ")):
             continue
         # A line may hold the bracket for the next, so each is measured after those above have moved.
         column = (continuations("\n".join(new_lines)) if changes else after).get(number, [-1])[-1]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from torchmod.sources.notebooks.cells import same_cell
 from . import statements, tidying
-from .draft import Draft, EditError, Splice
+from .draft import Draft, EditError, Splice, insert
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Block:
 
 def indent_unit(draft: Draft) -> str:
     """One level of the file's indentation."""
-    bodies = (getattr(each, "body", None) for each in draft.tree.body)
+    bodies = (getattr(node, "body", None) for node in draft.tree.body)
     return next(filter(None, (statements.indent_of(draft, body[0]) for body in bodies if body)), "    ")
 
 
@@ -31,37 +31,27 @@ def enclose(draft: Draft, blocks: Sequence[Block]) -> Draft:
     pending: list[Splice] = []
     unit = indent_unit(draft) if blocks else ""
     for block in _merged(draft, blocks):
-        spread = list(_spread(draft, block))
-        if pending and (
-            spread or draft.lines.position(draft.marks[block.first][0])[0] <= _last_line(draft, pending)
-        ):
+        first_line = draft.lines.line_at(draft.marks[block.first][0])
+        if pending and (any(_spread(draft, block)) or first_line <= draft.lines.line_at(pending[-1].start)):
             draft, pending = draft.splice(pending), []
-            spread = list(_spread(draft, block))
-        draft = draft.splice(spread)
+        draft = draft.splice(_spread(draft, block))
         pending += _indented(draft, block, unit)
     return draft.splice(pending)
-
-
-def _last_line(draft: Draft, splices: Sequence[Splice]) -> int:
-    return draft.lines.position(splices[-1].start)[0]
 
 
 def _find(draft: Draft, marked: ast.stmt) -> tuple[ast.AST, list[ast.stmt], int]:
     """The statement that a mark stands for now: its holder, its block and its index there."""
     start, end = draft.marks[marked]
-    holder: ast.AST = draft.tree
     found = None
-    while True:
-        inside = (
-            (parent, block, index)
-            for parent, block in tidying.own_blocks(holder)
-            if (index := bisect_right(block, start, key=lambda each: draft.lines.range(each)[0]) - 1) >= 0
-            and end <= draft.lines.range(block[index])[1]
-        )
-        if not (inner := next(inside, None)):
-            assert found
-            return found
-        found, holder = inner, inner[1][inner[2]]
+    candidates = list(tidying.own_blocks(draft.tree))
+    while candidates:
+        holder, block = candidates.pop(0)
+        index = bisect_right(block, start, key=lambda node: draft.lines.range(node)[0]) - 1
+        if index >= 0 and end <= draft.lines.range(block[index])[1]:
+            found = holder, block, index
+            candidates = list(tidying.own_blocks(block[index]))
+    assert found
+    return found
 
 
 def _run(draft: Draft, block: Block) -> tuple[ast.AST, list[ast.stmt], int, int]:
@@ -74,7 +64,7 @@ def _run(draft: Draft, block: Block) -> tuple[ast.AST, list[ast.stmt], int, int]
 
 def _merged(draft: Draft, blocks: Sequence[Block]) -> list[Block]:
     merged: list[Block] = []
-    for block in sorted(blocks, key=lambda each: draft.marks[each.first]):
+    for block in sorted(blocks, key=lambda block: draft.marks[block.first]):
         if merged and merged[-1].header == block.header:
             _, before, _, last = _run(draft, merged[-1])
             _, siblings, first, _ = _run(draft, block)
@@ -88,7 +78,7 @@ def _merged(draft: Draft, blocks: Sequence[Block]) -> list[Block]:
 def _spread(draft: Draft, block: Block) -> Iterator[Splice]:
     """Gives the statements lines of their own, where they share one with a header or a neighbour."""
     holder, siblings, first, last = _run(draft, block)
-    newline = draft.newline(siblings[0].lineno)
+    newline = draft.lines.newline(siblings[0].lineno)
     indent = statements.indent_of(draft, siblings[0])
     starters = {first, last + 1}
     if indent is None:
@@ -96,9 +86,9 @@ def _spread(draft: Draft, block: Block) -> Iterator[Splice]:
         top = holder.pattern if isinstance(holder, ast.match_case) else holder
         indent = re.split(r"\S", draft.lines.line(top.lineno), maxsplit=1)[0] + indent_unit(draft)
         starters.add(0)
-    for each in (siblings[index] for index in sorted(starters) if index < len(siblings)):
-        if statements.indent_of(draft, each) is None:
-            start = draft.lines.range(each)[0]
+    for starter in (siblings[index] for index in sorted(starters) if index < len(siblings)):
+        if statements.indent_of(draft, starter) is None:
+            start = draft.lines.range(starter)[0]
             yield Splice(len(draft.text[:start].rstrip("; \t")), start, newline + indent)
 
 
@@ -116,10 +106,10 @@ def _indented(draft: Draft, block: Block, unit: str) -> Iterator[Splice]:
     floor = (siblings[first - 1].end_lineno or 0) if first else 0
     while top - 1 > floor and _is_comment_within(lines.line(top - 1), indent):
         top -= 1
-    yield Splice(lines.start(top), lines.start(top), f"{indent}{block.header}:{draft.newline(top)}")
+    yield insert(lines.start(top), f"{indent}{block.header}:{draft.lines.newline(top)}")
     quoted = statements.quoted_lines(run)
     for number in range(top, (run[-1].end_lineno or 0) + 1):
         line = lines.line(number)
         if number not in quoted and line.strip():
             at = lines.start(number) + (len(indent) if line.startswith(indent) else 0)
-            yield Splice(at, at, unit)
+            yield insert(at, unit)

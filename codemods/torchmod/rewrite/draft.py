@@ -8,9 +8,7 @@ from functools import cached_property
 from itertools import accumulate
 
 from torchmod.sources.reading import parse
-from torchmod.sources.source import LINE_END, Lines, Span
-
-Range = tuple[int, int]
+from torchmod.sources.source import Lines, Range, Span
 
 
 class EditError(Exception):
@@ -23,6 +21,8 @@ class EditError(Exception):
 
 @dataclass(frozen=True)
 class Splice:
+    """Puts `text` in place of the characters from `start` to `end`."""
+
     start: int
     end: int
     text: str = ""
@@ -30,8 +30,23 @@ class Splice:
     """Where marks that were inside the old text are in the new."""
 
 
+def insert(offset: int, text: str) -> Splice:
+    return Splice(offset, offset, text)
+
+
 @dataclass(frozen=True)
 class Draft:
+    """A text, and marks: ranges in it that follow their code through every splice.
+
+    That is how a rewrite is found again in the new text, for an ignore comment or a probe of verification:
+
+        draft = Draft("y = x.cuda()", {"call": (4, 12)})
+        draft = draft.splice([Splice(0, 1, "out"), Splice(6, 12, "to(device)")])
+        # draft.text is "out = x.to(device)", and draft.marks["call"] is (6, 18).
+
+    A draft never changes; `splice` gives a new one.
+    """
+
     text: str
     marks: Mapping[Hashable, Range]
     """A mark whose text is deleted is dropped."""
@@ -51,35 +66,29 @@ class Draft:
         """Where a mark is now; None if its text was deleted."""
         return self.lines.span(*self.marks[key]) if key in self.marks else None
 
-    def newline(self, line: int) -> str:
-        """The line end to use next to this line."""
-        found = LINE_END.search(self.lines.line(line)) or LINE_END.search(self.text)
-        return found.group() if found else "\n"
-
     def before(self, offset: int) -> str:
         """The text from the start of the offset's line."""
-        return self.text[self.lines.start(self.lines.position(offset)[0]) : offset]
+        return self.text[self.lines.start(self.lines.line_at(offset)) : offset]
 
     def splice(self, splices: Iterable[Splice]) -> "Draft":
         """Insertions at one place keep their order."""
-        ordered = sorted(splices, key=lambda each: (each.start, each.end))
+        ordered = sorted(splices, key=lambda splice: (splice.start, splice.end))
         if not ordered:
             return self
         pieces, done = [], 0
-        for each in ordered:
-            if each.start < done:
+        for splice in ordered:
+            if splice.start < done:
                 raise EditError("two fixes overlap")
-            pieces += [self.text[done : each.start], each.text]
-            done = each.end
-        shifts = [0, *accumulate(len(each.text) - (each.end - each.start) for each in ordered)]
-        starts, ends = [each.start for each in ordered], [each.end for each in ordered]
+            pieces += [self.text[done : splice.start], splice.text]
+            done = splice.end
+        shifts = [0, *accumulate(len(splice.text) - (splice.end - splice.start) for splice in ordered)]
+        starts, ends = [splice.start for splice in ordered], [splice.end for splice in ordered]
         marks: dict[Hashable, Range] = {}
         for key, (start, end) in self.marks.items():
             first, last = bisect_right(ends, start), bisect_left(starts, end)
             if not (first < len(ordered) and starts[first] <= start and end <= ends[first]):
                 marks[key] = (start + shifts[first], end + shifts[last])
-        for each, shift in zip(ordered, shifts, strict=False):
-            marks |= {
-                key: (each.start + shift + a, each.start + shift + b) for key, (a, b) in each.marks.items()
-            }
+        for splice, shift in zip(ordered, shifts, strict=False):
+            for key, (start, end) in splice.marks.items():
+                marks[key] = (splice.start + shift + start, splice.start + shift + end)
         return Draft("".join([*pieces, self.text[done:]]), marks)

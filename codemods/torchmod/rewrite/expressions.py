@@ -6,14 +6,14 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 import libcst as cst
-from libcst.metadata import CodeRange, MetadataWrapper, PositionProvider
+from libcst.metadata import CodePosition, MetadataWrapper, PositionProvider
 
 from torchmod.analysis.program.scopes import File, start
 from torchmod.fixes import Code, EditCall, Replace
 from torchmod.sources.masking import MASKED_ASYNC, mask
-from torchmod.sources.source import Lines
+from torchmod.sources.source import Lines, Range
 from . import tokens
-from .draft import EditError, Range
+from .draft import EditError
 from .spelling import Spelling
 
 _OPEN = "_("
@@ -51,8 +51,8 @@ def edit_expression(
     text = module.code[len(_OPEN) : -1]
     marks: dict[Hashable, Range] = {}
     for node in watched:
-        around = (each for each in (node, *file.ancestors(node)) if isinstance(each, ast.expr))
-        marks[node] = next(ranges[new] for each in around if (new := editor.result(each)) in ranges)
+        around = (outer for outer in (node, *file.ancestors(node)) if isinstance(outer, ast.expr))
+        marks[node] = next(ranges[new] for outer in around if (new := editor.result(outer)) and new in ranges)
     lost = Counter(tokens.comments(f"({old})")) - Counter(tokens.comments(f"({text})"))
     return Edited((first, last), text, marks, list(lost.elements()))
 
@@ -61,41 +61,35 @@ def _bounds(file: File, unit: ast.expr) -> Range:
     """The expression with the parentheses that are its own, which `ast` leaves out."""
     (first, last), parent = file.source.lines.range(unit), file.parents[unit]
     is_enclosed = file.source.text[first - 1 : first] == "(" and file.source.text[last : last + 1] == ")"
-    is_argument = isinstance(parent, ast.ClassDef) or (
-        isinstance(parent, ast.Call) and unit is not parent.func
-    )
+    is_argument = isinstance(parent, ast.ClassDef | ast.Call) and unit is not getattr(parent, "func", None)
     return (first - 1, last + 1) if is_enclosed and not is_argument else (first, last)
 
 
-def _ranges(module: cst.Module) -> dict[cst.CSTNode | None, Range]:
+def _ranges(module: cst.Module) -> dict[cst.CSTNode, Range]:
     """The offsets of every expression, without its own parentheses."""
     lines = Lines(module.code)
-    positions: Mapping[cst.CSTNode, CodeRange] = MetadataWrapper(module, unsafe_skip_copy=True).resolve(
-        PositionProvider
-    )
-    return {
-        node: (
-            lines.start(at.start.line) + at.start.column - len(_OPEN),
-            lines.start(at.end.line) + at.end.column - len(_OPEN),
-        )
-        for node, at in positions.items()
-        if isinstance(node, cst.BaseExpression)
-    }
+    positions = MetadataWrapper(module, unsafe_skip_copy=True).resolve(PositionProvider)
+
+    def offset(position: CodePosition) -> int:
+        return lines.start(position.line) + position.column - len(_OPEN)
+
+    expressions = (node for node in positions if isinstance(node, cst.BaseExpression))
+    return {node: (offset(positions[node].start), offset(positions[node].end)) for node in expressions}
 
 
 class _Editor(cst.CSTTransformer):
+    """Edits from the inside out, so in `Variable(x.cuda())` the outer fix sees `x.to(device)`."""
+
     def __init__(self, file: File, unit: ast.expr, edits: ExpressionEdits, spelling: Spelling) -> None:
         super().__init__()
-        self._file, self._unit, self._spelling = file, unit, spelling
+        self._file, self._spelling = file, spelling
         self._start, last = _bounds(file, unit)
         wrapped = mask(f"{_OPEN}{file.source.text[self._start : last]})")
         self._was_masked = MASKED_ASYNC not in file.source.code(unit)
-        _check_position(
-            wrapped, unit, in_f_string=any(isinstance(each, ast.JoinedStr) for each in file.ancestors(unit))
-        )
+        _check_position(wrapped, unit, file)
         self.module = cst.parse_module(wrapped)
         self._ranges = _ranges(self.module)
-        self._edits = {self._concrete(node): (node, found) for node, found in edits.items()}
+        self._edits = {self._concrete(node): found for node, found in edits.items()}
         self._built: dict[cst.CSTNode, cst.CSTNode] = {}
         self._became: dict[cst.CSTNode | None, cst.CSTNode] = {}
 
@@ -108,8 +102,8 @@ class _Editor(cst.CSTTransformer):
     def _concrete(self, node: ast.expr) -> cst.CSTNode:
         """The widest expression in the node's range: `ast` counts a tuple's parentheses, libcst may not."""
         first, last = (offset - self._start for offset in self._file.source.lines.range(node))
-        inside = [(b - a, each) for each, (a, b) in self._ranges.items() if each and first <= a and b <= last]
-        return max(inside, key=lambda pair: pair[0])[1]
+        widths = {inner: b - a for inner, (a, b) in self._ranges.items() if first <= a and b <= last}
+        return max(widths, key=widths.__getitem__)
 
     def on_visit(self, node: cst.CSTNode) -> bool:
         return node not in self._built
@@ -119,9 +113,7 @@ class _Editor(cst.CSTTransformer):
             new: cst.CSTNode = updated_node
             if isinstance(new, cst.Name) and new.value == MASKED_ASYNC and self._was_masked:
                 new = new.with_changes(value="async")
-            node, edits = self._edits.get(original_node, (self._unit, ()))
-            # The call is reshaped first, then replaced, and only then wrapped.
-            for edit in sorted(edits, key=lambda each: isinstance(each, Replace) and 1 + (node in each.code)):
+            for edit in sorted(self._edits.get(original_node, ()), key=_turn):
                 assert isinstance(new, cst.BaseExpression)
                 new = self._replace(edit, new) if isinstance(edit, Replace) else self._edit_call(edit, new)
             self._built[original_node] = new
@@ -160,29 +152,22 @@ class _Editor(cst.CSTTransformer):
             return self._parenthesised(new) if is_torn else new
         if current.lpar and not new.lpar:
             return self._changed(new, lpar=current.lpar, rpar=current.rpar)
-        return (
-            self._parenthesised(new)
-            if isinstance(current, (*_ATOMS, cst.BaseString)) and self._binds_tighter(edit.node, new)
-            else new
-        )
+        is_torn = isinstance(current, (*_ATOMS, cst.BaseString)) and self._binds_tighter(edit.node, new)
+        return self._parenthesised(new) if is_torn else new
 
     def _binds_tighter(self, node: ast.expr, new: cst.BaseExpression) -> bool:
         """Whether what surrounds the node would tear the new expression apart."""
         parent = self._file.parents[node]
-        is_head = node is getattr(parent, "func", None) or (
-            isinstance(parent, ast.Subscript) and node is parent.value
-        )
+        is_indexed = isinstance(parent, ast.Subscript) and node is parent.value
+        if is_indexed or node is getattr(parent, "func", None) or isinstance(parent, _TIGHT):
+            return True
         if isinstance(new, cst.BooleanOperation):
             is_or_in_and = isinstance(new.operator, cst.Or) and isinstance(parent, ast.BoolOp)
-            return is_head or is_or_in_and or isinstance(parent, (*_TIGHT, ast.Compare))
+            return is_or_in_and or isinstance(parent, ast.Compare)
         is_arithmetic = isinstance(new, cst.BinaryOperation) or (
             isinstance(new, cst.UnaryOperation) and not isinstance(new.operator, cst.Not)
         )
-        return (
-            is_head
-            or isinstance(parent, _TIGHT)
-            or (isinstance(parent, _TIGHTER_THAN_CHOICE) and not is_arithmetic)
-        )
+        return isinstance(parent, _TIGHTER_THAN_CHOICE) and not is_arithmetic
 
     def _edit_call(self, edit: EditCall, call: cst.BaseExpression) -> cst.BaseExpression:
         assert isinstance(call, cst.Call)
@@ -190,21 +175,14 @@ class _Editor(cst.CSTTransformer):
         # Arguments that an earlier edit of this call added come after the written ones.
         dropped = {index for index, node in enumerate(written) if node in edit.drop}
         renamed = dict(edit.rename)
-        kept = [
-            arg.with_changes(keyword=cst.Name(renamed[arg.keyword.value]), equal=_equals())
-            if arg.keyword and arg.keyword.value in renamed
-            else arg
-            for index, arg in enumerate(call.args)
-            if index not in dropped
-        ]
-        args = [
-            *(cst.Arg(self._build(code, edit.node, call)) for code in edit.first),
-            *kept,
-            *(
-                cst.Arg(self._build(code, edit.node, call), cst.Name(name), _equals())
-                for name, code in edit.keywords
-            ),
-        ]
+        args = [cst.Arg(self._build(code, edit.node, call)) for code in edit.first]
+        for index, arg in enumerate(call.args):
+            if arg.keyword and arg.keyword.value in renamed:
+                arg = arg.with_changes(keyword=cst.Name(renamed[arg.keyword.value]), equal=_equals())
+            if index not in dropped:
+                args.append(arg)
+        for name, code in edit.keywords:
+            args.append(cst.Arg(self._build(code, edit.node, call), cst.Name(name), _equals()))
         function = self._build(edit.function, edit.node, call) if edit.function else call.func
         if edit.method:
             function = function.with_changes(attr=cst.Name(edit.method))
@@ -218,6 +196,13 @@ class _Filler(cst.CSTTransformer):
 
     def leave_Name(self, original_node: cst.Name, updated_node: cst.Name) -> cst.BaseExpression:
         return self._holes.get(updated_node.value, updated_node)
+
+
+def _turn(edit: Replace | EditCall) -> int:
+    """A call is reshaped first, then replaced, and only then wrapped."""
+    if isinstance(edit, EditCall):
+        return 0
+    return 2 if edit.node in edit.code else 1
 
 
 def _would_tear(node: cst.BaseExpression, before: str, after: str) -> bool:
@@ -246,22 +231,22 @@ def _laid_out(args: list[cst.Arg], call: cst.Call) -> list[cst.Arg]:
     if isinstance(old.comma, cst.Comma) and isinstance(opening, cst.ParenthesizedWhitespace):
         # A trailing comma in a hanging call means one argument a line.
         separator = cst.Comma(whitespace_after=cst.ParenthesizedWhitespace(last_line=opening.last_line))
-    body = [
-        arg
-        if isinstance(arg.comma, cst.Comma) and arg.value is not old.value
-        else arg.with_changes(comma=separator, whitespace_after_arg=_NO_SPACE)
-        for arg in args[:-1]
-    ]
+    body = []
+    for arg in args[:-1]:
+        has_separator = isinstance(arg.comma, cst.Comma) and arg.value is not old.value
+        body.append(
+            arg if has_separator else arg.with_changes(comma=separator, whitespace_after_arg=_NO_SPACE)
+        )
     return [*body, args[-1].with_changes(comma=old.comma, whitespace_after_arg=old.whitespace_after_arg)]
 
 
-def _check_position(wrapped: str, unit: ast.expr, *, in_f_string: bool) -> None:
+def _check_position(wrapped: str, unit: ast.expr, file: File) -> None:
     """Before Python 3.12, `ast` misplaces some expressions inside f-strings."""
     try:
         call = ast.parse(wrapped, mode="eval").body
     except SyntaxError:
         call = None
-    if call is None and not in_f_string:
+    if call is None and not any(isinstance(outer, ast.JoinedStr) for outer in file.ancestors(unit)):
         raise EditError("it holds syntax that only Python 2 has", unit)
     if not isinstance(call, ast.Call) or len(call.args) != 1 or ast.dump(call.args[0]) != ast.dump(unit):
         raise EditError("its place in the f-string cannot be told", unit)

@@ -2,7 +2,7 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 from torchmod.analysis.devices import naming
@@ -18,7 +18,7 @@ from torchmod.sources.suppressions import first_suppression
 from . import statements, tidying, tokens
 from .alignment import realign
 from .blocks import Block, enclose
-from .draft import Draft, EditError, Range, Splice
+from .draft import Draft, EditError, Splice, insert
 from .expressions import edit_expression
 from .headers import header_splices, insertions
 from .spelling import Spelling
@@ -31,21 +31,29 @@ def rewrite_file(
     facts: Facts,
     names: Mapping[Definition, str],
 ) -> Draft:
-    """The new text, with a mark for each watched node that is still there. Raises `EditError`."""
+    """The new text, with a mark for each watched node that is still there. Raises `EditError`.
+
+    The text is spliced, never regenerated, so every other byte stays. There are four passes:
+
+        from torch.autograd import Variable       4. an import that nothing uses now is deleted
+        if use_cuda:                              3. guards are folded, blocks added and statements deleted
+            y = Variable(x.cuda()).add(a,         1. expressions are edited, and what they need is defined
+                                       b)         2. a continuation line moves with its bracket
+
+    Each pass parses the text of the one before, and finds its statements there by their marks.
+    """
     edits = list(dict.fromkeys(edits))
     changed = {_header(file, e.node) for e in edits if isinstance(e, Replace | EditCall | Rebind | Restate)}
     enclosed = [edit for edit in edits if isinstance(edit, Enclose)]
     marked = {*watched, *changed, *(edit.node for edit in edits if isinstance(edit, Remove | Unguard))}
-    marked.update(each for edit in enclosed for each in (edit.node, edit.last))
+    marked.update(node for edit in enclosed for node in (edit.node, edit.last))
     original = Draft(file.source.text, {node: file.source.lines.range(node) for node in marked})
     if not edits:
         return original
     spelling = Spelling(file, facts, names, {edit.node for edit in edits})
     inserted = list(insertions(file, original, edits, spelling))
-    splices = [
-        *_expression_splices(file, original, edits, spelling),
-        *header_splices(file, original, edits, spelling),
-    ]
+    splices = list(_expression_splices(file, original, edits, spelling))
+    splices += header_splices(file, original, edits, spelling)
     blocks = [Block(edit.node, edit.last, spelling.text(edit.header, edit.node)) for edit in enclosed]
     draft = original.splice([*inserted, *_additions(file, original, spelling), *splices])
     draft = enclose(draft.splice(_realigned(original, draft, changed)), blocks)
@@ -75,11 +83,8 @@ def _without_unused(file: File, draft: Draft, facts: Facts) -> Draft:
 def _deletable(draft: Draft, nodes: Sequence[ast.AST]) -> list[ast.AST]:
     """Left alone, an ignore comment would silence the next statement, and `%time` time nothing."""
     timed = timed_lines(draft.tree, draft.lines) if nodes and has_cells(draft.text) else ()
-    return [
-        each
-        for each in nodes
-        if start(each)[0] not in timed and not first_suppression(draft.text, start(each)[0])
-    ]
+    untimed = (node for node in nodes if start(node)[0] not in timed)
+    return [node for node in untimed if not first_suppression(draft.text, start(node)[0])]
 
 
 def _header(file: File, node: ast.AST) -> Located:
@@ -87,7 +92,7 @@ def _header(file: File, node: ast.AST) -> Located:
     statement = file.statement(node)
     if not hasattr(statement, "body"):
         return statement
-    return [each for each in (node, *file.ancestors(node)) if isinstance(each, ast.expr)][-1]
+    return [outer for outer in (node, *file.ancestors(node)) if isinstance(outer, ast.expr)][-1]
 
 
 def _expression_splices(file: File, draft: Draft, edits: list[Edit], spelling: Spelling) -> Iterator[Splice]:
@@ -96,27 +101,18 @@ def _expression_splices(file: File, draft: Draft, edits: list[Edit], spelling: S
         if isinstance(edit, Replace | EditCall):
             by_node[edit.node].append(edit)
     units: defaultdict[ast.expr, list[ast.expr]] = defaultdict(list)
-    for node in {*by_node, *(each for each in draft.marks if isinstance(each, ast.expr))}:
-        if around := [
-            each for each in (node, *file.ancestors(node)) if isinstance(each, ast.expr) and each in by_node
-        ]:
-            units[around[-1]].append(node)
+    for node in {*by_node, *(marked for marked in draft.marks if isinstance(marked, ast.expr))}:
+        around = [outer for outer in (node, *file.ancestors(node)) if isinstance(outer, ast.expr)]
+        if outermost := next((outer for outer in reversed(around) if outer in by_node), None):
+            units[outermost].append(node)
     for unit in sorted(units, key=start):
-        inside = units[unit]
-        edited = edit_expression(
-            file, unit, {node: by_node[node] for node in inside if node in by_node}, inside, spelling
-        )
-        first, last = edited.old
+        own_edits = {node: by_node[node] for node in units[unit] if node in by_node}
+        edited = edit_expression(file, unit, own_edits, units[unit], spelling)
+        (first, last), text, marks = edited.old, edited.text, edited.marks
         statement = file.statement(unit)
-        lead = ""
-        if _needs_brackets(edited.text) and not tokens.depth_after(
-            draft.text[draft.lines.range(statement)[0] : first]
-        ):
-            lead = "("
-        marks: dict[Hashable, Range] = {
-            key: (a + len(lead), b + len(lead)) for key, (a, b) in edited.marks.items()
-        }
-        text = f"({edited.text})" if lead else edited.text
+        before = draft.text[draft.lines.range(statement)[0] : first]
+        if _needs_brackets(text) and not tokens.depth_after(before):
+            text, marks = f"({text})", {key: (a + 1, b + 1) for key, (a, b) in marks.items()}
         if draft.marks.get(statement) == (first, last):
             marks[statement] = (0, len(text))
         if edited.comments:
@@ -136,29 +132,24 @@ def _needs_brackets(text: str) -> bool:
 
 
 def _comments_above(file: File, draft: Draft, statement: ast.stmt, comments: list[str]) -> Splice:
-    starters = (each for each in (statement, *file.ancestors(statement)) if isinstance(each, ast.stmt))
-    starter = next((each for each in starters if statements.indent_of(draft, each) is not None), statement)
+    starters = (outer for outer in (statement, *file.ancestors(statement)) if isinstance(outer, ast.stmt))
+    starter = next((outer for outer in starters if statements.indent_of(draft, outer) is not None), statement)
     at, indent = draft.lines.start(statements.first_line(starter)), statements.indent_of(draft, starter) or ""
-    return Splice(at, at, "".join(indent + each + draft.newline(starter.lineno) for each in comments))
+    return insert(at, "".join(indent + comment + draft.lines.newline(starter.lineno) for comment in comments))
 
 
 def _additions(file: File, draft: Draft, spelling: Spelling) -> Iterator[Splice]:
-    definitions = sorted(
-        (spelling.definition(each), index, each) for index, each in enumerate(spelling.definitions)
-    )
+    definitions = {definition: spelling.definition(definition) for definition in spelling.definitions}
     body = file.source.tree.body
     for code, place in sorted(spelling.imports.items()):
         yield _import(draft, body, code, place)
-    for code, _, definition in definitions:
+    for definition, code in sorted(definitions.items(), key=lambda item: item[1]):
         after, node = definition.after, definition.scope.node
-        if after is None:
+        if after is None and node is file.source.tree:
+            yield statements.insert_first(draft, code, apart=True)
+        elif after is None:
             assert not isinstance(node, ast.Lambda)
-            is_top = node is file.source.tree
-            yield (
-                statements.insert_first(draft, code, apart=True)
-                if is_top
-                else statements.insert_before(draft, node.body[0], code)
-            )
+            yield statements.insert_before(draft, node.body[0], code)
         elif is_timer(after, draft.lines):
             yield statements.insert_before(draft, after, code)
         elif is_sealed(after, draft.lines):
@@ -172,22 +163,11 @@ def _import(draft: Draft, body: list[ast.stmt], code: str, needed_by: tuple[int,
     """Beside the file's other torch imports, or else after its first imports."""
     leading: list[ast.stmt] = []
     for statement in body:
-        is_text = (
-            statement is body[0]
-            and isinstance(statement, ast.Expr)
-            and isinstance(statement.value, ast.Constant)
-        )
-        if not is_text and not isinstance(statement, ast.Import | ast.ImportFrom):
+        is_text = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+        if not (isinstance(statement, ast.Import | ast.ImportFrom) or (is_text and statement is body[0])):
             break
         leading.append(statement)
-    imports = [
-        each for each in body if isinstance(each, ast.Import | ast.ImportFrom) and start(each) < needed_by
-    ]
-    own = [
-        each
-        for each in imports
-        if (getattr(each, "module", None) or each.names[0].name).partition(".")[0] == "torch"
-    ]
+    own = [statement for statement in body if _imports_torch(statement) and start(statement) < needed_by]
     if own and code.startswith("import"):
         return statements.insert_before(draft, own[0], code)
     if anchor := (own or leading):
@@ -195,28 +175,34 @@ def _import(draft: Draft, body: list[ast.stmt], code: str, needed_by: tuple[int,
     return statements.insert_first(draft, code)
 
 
+def _imports_torch(statement: ast.stmt) -> bool:
+    if not isinstance(statement, ast.Import | ast.ImportFrom):
+        return False
+    return (getattr(statement, "module", None) or statement.names[0].name).partition(".")[0] == "torch"
+
+
 def _realigned(old: Draft, new: Draft, changed: Collection[ast.AST]) -> Iterator[Splice]:
     done: set[int] = set()
     for node in changed:
         if node in new.marks:
-            (a, b), (c, d) = old.marks[node], new.marks[node]
-            a, c = a - len(old.before(a)), c - len(new.before(c))
-            for first, last, indent in realign(old.text[a:b], new.text[c:d]):
-                if c + first not in done:
-                    done.add(c + first)
-                    yield Splice(c + first, c + last, indent)
+            (old_start, old_end), (new_start, new_end) = old.marks[node], new.marks[node]
+            old_start -= len(old.before(old_start))
+            new_start -= len(new.before(new_start))
+            for first, last, indent in realign(old.text[old_start:old_end], new.text[new_start:new_end]):
+                if new_start + first not in done:
+                    done.add(new_start + first)
+                    yield Splice(new_start + first, new_start + last, indent)
 
 
 def _edit_statements(draft: Draft, edits: list[Edit], changed: Collection[ast.AST]) -> Draft:
     """These come after the expressions, on the new text, because they shift the lines that those are on."""
     guards = {draft.marks[edit.node][0] for edit in edits if isinstance(edit, Unguard)}
-    found = [each for _, block in tidying.blocks(draft.tree) for each in block if isinstance(each, ast.If)]
-    draft = draft.splice(
-        s for each in found if draft.lines.range(each)[0] in guards for s in statements.unguard(draft, each)
-    )
+    found = [node for _, block in tidying.blocks(draft.tree) for node in block if isinstance(node, ast.If)]
+    folded = [guard for guard in found if draft.lines.range(guard)[0] in guards]
+    draft = draft.splice(splice for guard in folded for splice in statements.unguard(draft, guard))
     edited = {draft.marks[node][0] for node in changed if node in draft.marks}
     doomed = _deletable(draft, tidying.self_assignments(draft, edited))
     if removed := {(type(edit.node), draft.marks[edit.node]) for edit in edits if isinstance(edit, Remove)}:
-        nodes = (each for each in walk(draft.tree) if isinstance(each, ast.stmt | ast.alias))
-        doomed += [each for each in nodes if (type(each), draft.lines.range(each)) in removed]
+        nodes = (node for node in walk(draft.tree) if isinstance(node, ast.stmt | ast.alias))
+        doomed += [node for node in nodes if (type(node), draft.lines.range(node)) in removed]
     return tidying.remove(draft, doomed)

@@ -88,7 +88,7 @@ class Patch:
         return replace(self, rewrites=kept, files=self.render(frozenset(kept)), silenced=())
 
     def joined(self, cpp: "Patch") -> "Patch":
-        """This patch and one for C++ files, which has other group numbers."""
+        """This patch and one for C++ files, whose groups have other numbers."""
         return Patch(
             tuple(sorted(self.rewrites + cpp.rewrites, key=lambda rewrite: rewrite.finding.path)),
             self.files + cpp.files,

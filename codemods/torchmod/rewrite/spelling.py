@@ -13,6 +13,7 @@ from torchmod.analysis.program.scopes import File, Scope, end, is_public, start
 from torchmod.fixes import Available, Code, Gpu, Spelled, Text, Torch
 
 Position = tuple[int, int]
+_TORCH_ALIASES = ("pytorch", "_torch", "_pytorch")
 
 
 class Spelling:
@@ -53,7 +54,7 @@ class Spelling:
         tests = [definition.switch.replace("torch.cuda.is_available", check)] if definition.switch else []
         # Where this patch gives the switch its own check, the definition needs none.
         checks = self._facts.flags.checks_of(definition)
-        if not definition.checked and not (checks and all(each in self._edited for each in checks)):
+        if not definition.checked and not (checks and all(check in self._edited for check in checks)):
             tests.append(spell(Available()))
         choice = f"{spell(Gpu(definition.index))} if {' and '.join(tests)} else {spell(Text('cpu'))}"
         return f"{self._names[definition]} = {spell(Torch('device'))}({choice})"
@@ -61,25 +62,25 @@ class Spelling:
     def _spell(
         self, part: Torch | Text | Available | Gpu, at: ast.AST | None, scope: Scope, place: Position
     ) -> str:
-        around = set(self._file.ancestors(at)) if at else set()
+        around = list(self._file.ancestors(at)) if at else []
         target = self._facts.target
         match part:
             case Text():
-                return self._quoted(part.value, at)
+                return self._quoted(part.value, around)
             case Torch():
                 return self._torch(part.name, scope, place, around)
             case Available():
                 return self._torch(f"{target}.is_available", scope, place, around) + "()"
         if target == "cuda":
-            return self._quoted("cuda" if part.index is None else f"cuda:{part.index}", at)
+            return self._quoted("cuda" if part.index is None else f"cuda:{part.index}", around)
         # To torch a bare index is that device of the current accelerator.
         if part.index:
             return str(part.index)
         return self._torch("accelerator.current_accelerator", scope, place, around) + "()"
 
-    def _quoted(self, text: str, at: ast.AST | None = None) -> str:
+    def _quoted(self, text: str, around: list[ast.AST]) -> str:
         quote = self._quote
-        for parent in self._file.ancestors(at) if at else ():
+        for parent in around:
             if isinstance(parent, ast.JoinedStr):
                 quote = "'" if self._file.source.code(parent).endswith('"') else '"'
         return f"{quote}{text}{quote}"
@@ -88,15 +89,12 @@ class Spelling:
     def _quote(self) -> str:
         file = self._file
         strings = (node for node in file.all(ast.Constant) if isinstance(node.value, str))
-        endings = (
-            file.source.code(node)[-3:]
-            for node in strings
-            if not isinstance(file.parents[node], ast.JoinedStr)
-        )
-        counts = Counter(each[-1:] for each in endings if each not in ('"""', "'''"))
+        plain = (node for node in strings if not isinstance(file.parents[node], ast.JoinedStr))
+        endings = (file.source.code(node)[-3:] for node in plain)
+        counts = Counter(ending[-1:] for ending in endings if ending not in ('"""', "'''"))
         return "'" if counts["'"] > counts['"'] else '"'
 
-    def _torch(self, name: str, scope: Scope, place: Position, around: set[ast.AST]) -> str:
+    def _torch(self, name: str, scope: Scope, place: Position, around: list[ast.AST]) -> str:
         known = dict(self._imported(scope, place, around))
         full = f"torch.{name}"
         package, _, last = full.rpartition(".")
@@ -109,9 +107,7 @@ class Spelling:
         elif not self._is_taken("torch", scope):
             statement, spelled = "import torch", full
         else:
-            alias = next(
-                each for each in ("pytorch", "_torch", "_pytorch") if naming.is_free(each, top, [scope])
-            )
+            alias = next(alias for alias in _TORCH_ALIASES if naming.is_free(alias, top, [scope]))
             statement, spelled = f"import torch as {alias}", f"{alias}.{name}"
         self.imports[statement] = min(place, self.imports.get(statement, place))
         return spelled
@@ -119,29 +115,26 @@ class Spelling:
     def _is_taken(self, name: str, scope: Scope) -> bool:
         """Whether an import of this name at the top of the file would be hidden or overwritten."""
         owner = scope.owner(name)
-        return owner.parent is not None or not all(
-            isinstance(n, ast.alias) for n in owner.bindings.get(name, [])
-        )
+        is_only_imported = all(isinstance(node, ast.alias) for node in owner.bindings.get(name, []))
+        return owner.parent is not None or not is_only_imported
 
-    def _imported(self, scope: Scope, place: Position, around: set[ast.AST]) -> Iterator[tuple[str, str]]:
+    def _imported(self, scope: Scope, place: Position, around: list[ast.AST]) -> Iterator[tuple[str, str]]:
         """What the names that are imported by now stand for; a later pair overrides an earlier one."""
         file = self._file
-        for source in (each for each in file.stars if isinstance(each, File)):
+        for source in (star for star in file.stars if isinstance(star, File)):
             for name, foreign, _ in self._aliases(source.scope):
                 if name not in scope.owner(name).bindings and is_public(source, name):
                     yield foreign, name
         for outer in reversed(list(scope.outward())):
             for name, foreign, nodes in self._aliases(outer):
                 blocks = [file.parents[file.parents[node]] for node in nodes if start(node) < place]
-                is_sure = any(
-                    each in around or each is outer.node or isinstance(each, ast.Try) for each in blocks
-                )
+                running = {*around, outer.node}
+                is_sure = any(block in running or isinstance(block, ast.Try) for block in blocks)
                 if is_sure and scope.owner(name) is outer:
                     yield foreign, name
 
     def _find_aliases(self, scope: Scope) -> Iterator[tuple[str, str, list[ast.AST]]]:
         for name, nodes in scope.bindings.items():
-            if all(isinstance(node, ast.alias) for node in nodes):
-                meanings = {self._facts.value(node) for node in nodes}
-                for foreign in meanings.pop().only(Foreign) if len(meanings) == 1 else ():
-                    yield name, foreign.name, nodes
+            is_imported = all(isinstance(node, ast.alias) for node in nodes)
+            if is_imported and len(meanings := {self._facts.value(node) for node in nodes}) == 1:
+                yield from ((name, foreign.name, nodes) for foreign in meanings.pop().only(Foreign))

@@ -3,6 +3,7 @@
 import ast
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import TypeGuard
 
 from torchmod.analysis.program.scopes import File, dotted, walk
 from . import statements
@@ -34,56 +35,51 @@ def remove(draft: Draft, doomed: Collection[ast.AST]) -> Draft:
     splices: list[Splice] = []
     found = list(blocks(draft.tree))
     for holder, block in reversed(found):
-        for each in block:
-            if isinstance(each, ast.Import | ast.ImportFrom) and gone.issuperset(each.names):
-                gone.add(each)
-            is_elif = isinstance(holder, ast.If) and holder.col_offset == each.col_offset
-            if (
-                isinstance(each, ast.If)
-                and not is_elif
-                and gone.issuperset(each.body + each.orelse)
-                and _is_simple(each.test)
-            ):
-                gone.add(each)
+        for statement in block:
+            if isinstance(statement, ast.Import | ast.ImportFrom) and gone.issuperset(statement.names):
+                gone.add(statement)
+            is_elif = isinstance(holder, ast.If) and holder.col_offset == statement.col_offset
+            is_plain_if = isinstance(statement, ast.If) and not is_elif and _is_simple(statement.test)
+            if is_plain_if and all(gone.issuperset(inner) for _, inner in own_blocks(statement)):
+                gone.add(statement)
     for holder, block in found:
         if holder in gone:
             gone.update(block)
             continue
         if not gone.isdisjoint(block):
             splices += statements.remove(draft, block, gone)
-        for each in block:
-            if isinstance(each, ast.Import | ast.ImportFrom) and each not in gone:
-                splices += statements.remove_aliases(draft, each, gone)
+        for statement in block:
+            if isinstance(statement, ast.Import | ast.ImportFrom) and statement not in gone:
+                splices += statements.remove_aliases(draft, statement, gone)
     return draft.splice(statements.close_gaps(draft, splices))
 
 
 def self_assignments(draft: Draft, edited: Collection[int]) -> list[ast.stmt]:
     """The `x = x` statements that start at these offsets. In a class body, one copies an outer name."""
-    return [
-        each
-        for holder, block in blocks(draft.tree)
-        for each in block
-        if isinstance(each, ast.Assign)
-        and len(each.targets) == 1
-        and not isinstance(holder, ast.ClassDef)
-        and draft.lines.range(each)[0] in edited
-        and _is_simple(each.value)
-        and ast.unparse(each.targets[0]) == ast.unparse(each.value)
-    ]
+    changed = (node for node in _outside_class_bodies(draft.tree) if draft.lines.range(node)[0] in edited)
+    aliases = filter(_is_alias, changed)
+    return [alias for alias in aliases if ast.unparse(alias.targets[0]) == ast.unparse(alias.value)]
 
 
 def unused_bindings(file: File, draft: Draft, is_needed: Callable[[str], bool]) -> list[ast.AST]:
     """The imports and plain aliases of the names that the file used to read, and no longer does."""
     unused = {name for name in _reads(file.all(ast.Name)) - _reads(walk(draft.tree)) if not is_needed(name)}
     bindings: defaultdict[str, list[ast.AST]] = defaultdict(list)
-    for holder, block in blocks(draft.tree) if unused else ():
-        for each in block if not isinstance(holder, ast.ClassDef) else ():
-            if isinstance(each, ast.Import | ast.ImportFrom):
-                for alias in each.names:
-                    bindings[alias.asname or alias.name].append(alias)
-            elif isinstance(each, ast.Assign) and len(each.targets) == 1 and _is_simple(each.value):
-                bindings[dotted(each.targets[0]) or ""].append(each)
+    for statement in _outside_class_bodies(draft.tree):
+        if isinstance(statement, ast.Import | ast.ImportFrom):
+            for alias in statement.names:
+                bindings[alias.asname or alias.name].append(alias)
+        elif _is_alias(statement):
+            bindings[dotted(statement.targets[0]) or ""].append(statement)
     return [node for name in unused for node in bindings[name]]
+
+
+def _outside_class_bodies(tree: ast.AST) -> Iterator[ast.stmt]:
+    return (node for holder, block in blocks(tree) if not isinstance(holder, ast.ClassDef) for node in block)
+
+
+def _is_alias(statement: ast.stmt) -> TypeGuard[ast.Assign]:
+    return isinstance(statement, ast.Assign) and len(statement.targets) == 1 and _is_simple(statement.value)
 
 
 def _reads(nodes: Iterable[ast.AST]) -> set[str]:
@@ -92,9 +88,11 @@ def _reads(nodes: Iterable[ast.AST]) -> set[str]:
 
 def _is_simple(node: ast.expr) -> bool:
     """Whether evaluating it does nothing."""
-    for each in ast.walk(node) if not isinstance(node, ast.Lambda) else ():
-        if isinstance(each, ast.Call) and not (dotted(each.func) or "").endswith(_CHECKS):
+    if isinstance(node, ast.Lambda):
+        return True
+    for part in ast.walk(node):
+        if isinstance(part, ast.Call) and not (dotted(part.func) or "").endswith(_CHECKS):
             return False
-        if isinstance(each, ast.Await | ast.Yield | ast.YieldFrom | ast.NamedExpr | ast.Subscript):
+        if isinstance(part, ast.Await | ast.Yield | ast.YieldFrom | ast.NamedExpr | ast.Subscript):
             return False
     return True

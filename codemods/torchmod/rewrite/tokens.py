@@ -20,11 +20,9 @@ def tokens(text: str) -> Iterator[tokenize.TokenInfo]:
 
 
 def comments(text: str) -> list[str]:
-    return (
-        [token.string.rstrip() for token in tokens(text) if token.type == tokenize.COMMENT]
-        if "#" in text
-        else []
-    )
+    if "#" not in text:
+        return []
+    return [token.string.rstrip() for token in tokens(text) if token.type == tokenize.COMMENT]
 
 
 def loses_comments(old: str, new: str) -> bool:
@@ -41,7 +39,7 @@ def _rough_comments(text: str) -> Counter[str]:
 def depth_after(text: str) -> int:
     """How many brackets are still open at the end of a fragment."""
     operators = [token.string for token in tokens(text) if token.type == tokenize.OP]
-    return sum(each in "([{" for each in operators) - sum(each in ")]}" for each in operators)
+    return sum(operator in "([{" for operator in operators) - sum(operator in ")]}" for operator in operators)
 
 
 def continuations(text: str) -> dict[int, list[int]]:
@@ -55,12 +53,8 @@ def continuations(text: str) -> dict[int, list[int]]:
     for token in tokens(text):
         if previous and previous.type == tokenize.NL and opened and token.type != tokenize.NL:
             found[token.start[0]] = [column for _, column in opened]
-        if (
-            opened
-            and previous
-            and previous.end == opened[-1]
-            and token.type in (tokenize.NL, tokenize.COMMENT)
-        ):
+        ends_line = token.type in (tokenize.NL, tokenize.COMMENT)
+        if ends_line and opened and previous and previous.end == opened[-1]:
             opened[-1] = (token.start[0], -1)
         if token.type == tokenize.OP and token.string in "([{":
             opened.append(token.end)

@@ -35,9 +35,8 @@ def mentions_torch(path: Path, contents: Mapping[Path, bytes]) -> bool:
         return True
     if data.startswith(UTF_16):
         data = data.replace(b"\0", b"")
-    return any(word in data for word in _BARE) or (
-        any(word in data for word in _WORDS) and _TORCH.search(data) is not None
-    )
+    has_prefix = any(word in data for word in _WORDS) and _TORCH.search(data) is not None
+    return has_prefix or any(word in data for word in _BARE)
 
 
 def has_cpp_parser() -> bool:

@@ -61,7 +61,7 @@ def _with_cells(lines: list[bytes], notebook: Notebook) -> Iterator[bytes]:
     """Names the cell of each hunk's first change, in the place where git names a function."""
     for index, line in enumerate(lines):
         if hunk := re.match(rb"@@ -(\d+)", line):
-            context = sum(1 for _ in takewhile(lambda each: each.startswith(b" "), lines[index + 1 :]))
+            context = sum(1 for _ in takewhile(lambda later: later.startswith(b" "), lines[index + 1 :]))
             line = line[:-1] + b" cell %d\n" % notebook.cell_stored_on(int(hunk[1]) + context)
         yield line
 

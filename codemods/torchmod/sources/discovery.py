@@ -43,11 +43,9 @@ def discover(paths: Iterable[str | os.PathLike[str]], exclude: Iterable[str] = (
     by_target = {os.path.realpath(file): file for file in reversed(files)}
     errors = {item for item in found if isinstance(item, FileError)}
     unique = sorted(by_target.values())
-    return Discovery(
-        tuple(path for path in unique if not is_cpp(path)),
-        tuple(sorted(errors, key=lambda e: e.path)),
-        tuple(filter(is_cpp, unique)),
-    )
+    python = tuple(path for path in unique if not is_cpp(path))
+    cpp = tuple(path for path in unique if is_cpp(path))
+    return Discovery(python, tuple(sorted(errors, key=lambda error: error.path)), cpp)
 
 
 def _locate(given: str | os.PathLike[str]) -> Path:

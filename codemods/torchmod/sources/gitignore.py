@@ -4,15 +4,14 @@ import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+from pathspec import GitIgnoreSpec
 
 from torchmod.errors import TorchmodError
 
-if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
-
-Ignores = tuple[tuple[Path, "GitIgnoreSpec"], ...]
+Ignores = tuple[tuple[Path, GitIgnoreSpec], ...]
 """Sets of patterns, each with the folder that it is relative to. A later set outranks an earlier one."""
 
 
@@ -73,7 +72,8 @@ def excludes(patterns: Iterable[str], root: Path) -> Ignores:
     return ((root, _spec(inside)), (Path.cwd(), spec), (root, spec))
 
 
-def anchored(patterns: Iterable[str], folder: Path) -> Ignores:
+@lru_cache(maxsize=1024)
+def anchored(patterns: tuple[str, ...], folder: Path) -> Ignores:
     """Patterns that start from this folder."""
     lines = _from_here(patterns)
     return ((folder, _spec(lines)),) if lines else ()
@@ -97,9 +97,7 @@ def _read(base: Path, file: Path) -> Ignores:
     return ()
 
 
-def _spec(lines: Iterable[str]) -> "GitIgnoreSpec":
-    from pathspec import GitIgnoreSpec  # Slow to load, and many runs have no pattern.
-
+def _spec(lines: Iterable[str]) -> GitIgnoreSpec:
     patterns = [line for line in lines if line.strip(" /") and not line.startswith("#") and _is_pattern(line)]
     return GitIgnoreSpec.from_lines(map(_exact, patterns))
 
@@ -117,8 +115,6 @@ def _exact(line: str) -> str:
 
 
 def _is_pattern(line: str) -> bool:
-    from pathspec import GitIgnoreSpec
-
     try:
         GitIgnoreSpec.from_lines([line])
     except (ValueError, re.error):

@@ -37,7 +37,7 @@ class Parsed:
 def parse_code(text: str, *, python2: bool = True) -> Parsed:
     """The tree of the masked text. Raises `SyntaxError`, also for a tree too deep to recurse over."""
     if "\0" in text:
-        raise refusal("a NUL byte is not valid in Python", Lines(text).position(text.index("\0"))[0])
+        raise refusal("a NUL byte is not valid in Python", Lines(text).line_at(text.index("\0")))
     try:
         parsed = Parsed(_parse(text), False)
     except SyntaxError as error:
@@ -72,7 +72,7 @@ def _parse(text: str) -> ast.Module:
 
 def _has_f_string(text: str) -> bool:
     strings = (token[0] for _, line in logical_lines(text) for token in line if token.lastgroup == "string")
-    return any(re.match(r"[rR]?[fFtT]", each) for each in strings)
+    return any(re.match(r"[rR]?[fFtT]", string) for string in strings)
 
 
 def _may_be_newer(error: SyntaxError, text: str) -> bool:

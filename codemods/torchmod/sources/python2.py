@@ -27,11 +27,11 @@ def parse_python2(text: str, parse: Callable[[str], ast.Module]) -> ast.Module:
     masks = [(g[0].start(), "_" + blank(text[g[0].end() : g[-1].end()])) for g in unpacked]
     for _, code in lines:
         masks += [*_literals(code), *_bare_iterables(code)]
-        masks += [each for statement in _statements(code) for each in _statement(statement)]
+        masks += [mask for statement in _statements(code) for mask in _statement(statement)]
     masked = overwrite(text, masks)
     # Python 2 takes a tab for eight columns, and no mask of the same length can say so.
     indents = {start: text[start : code[0].start()] for start, code in lines}
-    tree = _parse_expanded(masked, {at: each for at, each in indents.items() if "\t" in each}, parse)
+    tree = _parse_expanded(masked, {at: indent for at, indent in indents.items() if "\t" in indent}, parse)
     _bind_unpacked(tree, unpacked, Lines(masked))
     return tree
 
@@ -85,7 +85,8 @@ def _statements(code: list[Token]) -> Iterator[list[Token]]:
     """The header, if the line has one, and each simple statement."""
     statement: list[Token] = []
     for token, depth in nesting(code):
-        if not depth and statement and token[0] in (";", ":" * (statement[0][0] in _COMPOUND)):
+        ends_header = token[0] == ":" and statement and statement[0][0] in _COMPOUND
+        if not depth and statement and (token[0] == ";" or ends_header):
             yield statement
             statement = []
         else:
@@ -126,7 +127,7 @@ def _tuple_parameters(code: list[Token]) -> Iterator[list[Token]]:
 def _bind_unpacked(tree: ast.Module, groups: list[list[Token]], lines: Lines) -> None:
     """Makes the names in a tuple parameter locals of unknown value, so that they hide outer ones."""
     by_position = {lines.position(group[0].start()): group for group in groups}
-    for node in ast.walk(tree) if groups else ():
+    for node in ast.walk(tree):
         if isinstance(node, ast.arguments):
             for parameter in node.args:
                 for token in by_position.get((parameter.lineno, parameter.col_offset), ()):
@@ -140,10 +141,10 @@ def _parse_expanded(text: str, indents: dict[int, str], parse: Callable[[str], a
     pieces, shifts, copied = [], {}, 0
     for start, indent in indents.items():
         pieces += [text[copied:start], indent.expandtabs()]
-        shifts[lines.position(start)[0]] = len(pieces[-1]) - len(indent)
+        shifts[lines.line_at(start)] = len(pieces[-1]) - len(indent)
         copied = start + len(indent)
     tree = parse("".join([*pieces, text[copied:]]))
-    for node in ast.walk(tree) if shifts else ():
+    for node in ast.walk(tree):
         place = vars(node)
         if "col_offset" in place:
             place["col_offset"] -= shifts.get(place["lineno"], 0)

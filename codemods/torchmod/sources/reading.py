@@ -27,13 +27,11 @@ def read_source(path: Path, data: bytes | None = None) -> Source | FileError:
             return FileError(path, "cannot be read: not a regular file")
         # JSON is a valid Python expression, so a notebook without its suffix would pass every check.
         is_notebook = path.suffix == ".ipynb" or (path.suffix != ".py" and _looks_like_json(path, data))
-        if problem := file_too_large(
-            path.stat().st_size if data is None else len(data), is_notebook=is_notebook
-        ):
+        size = path.stat().st_size if data is None else len(data)
+        if problem := file_too_large(size, is_notebook=is_notebook):
             return FileError(path, problem)
-        return (read_notebook if is_notebook else _read_python)(
-            path, path.read_bytes() if data is None else data
-        )
+        data = path.read_bytes() if data is None else data
+        return read_notebook(path, data) if is_notebook else _read_python(path, data)
     except OSError as error:
         return FileError(path, f"cannot be read: {error.strerror or error}")
     except MemoryError:

@@ -9,6 +9,8 @@ from pathlib import Path
 
 LINE_END = re.compile(r"\r\n?|\n")
 Located = ast.expr | ast.stmt | ast.alias
+Range = tuple[int, int]
+"""The offsets, in characters, of the start and the end of some text."""
 
 
 @dataclass(frozen=True, order=True)
@@ -21,7 +23,7 @@ class Span:
     end_column: int
 
     @classmethod
-    def of(cls, node: Located) -> "Span":
+    def of(cls, node: Located | ast.arg) -> "Span":
         return cls(node.lineno, node.col_offset, node.end_lineno or node.lineno, node.end_col_offset or 0)
 
 
@@ -40,12 +42,17 @@ class Lines:
         """A line with its line end."""
         return self.text[self.start(line) : self.start(line + 1)]
 
+    def newline(self, line: int) -> str:
+        """The line end to use next to this line."""
+        found = LINE_END.search(self.line(line)) or LINE_END.search(self.text)
+        return found.group() if found else "\n"
+
     def offset(self, line: int, column: int) -> int:
         start = self.start(line)
         head = self.text[start : start + column]
         return start + (column if head.isascii() else len(head.encode()[:column].decode(errors="ignore")))
 
-    def range(self, node: Located) -> tuple[int, int]:
+    def range(self, node: Located | ast.arg) -> Range:
         span = Span.of(node)
         return self.offset(span.line, span.column), self.offset(span.end_line, span.end_column)
 

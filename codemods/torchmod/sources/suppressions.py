@@ -40,7 +40,7 @@ def find_suppressions(text: str) -> Iterator[Suppression]:
         comments = [token for token in tokens if token.lastgroup == "comment"]
         pending += comments
         if code_tokens(tokens) or not comments or tokens[-1].end() == len(lines.text):
-            covered = range(lines.position(start)[0], lines.position(tokens[-1].start())[0] + 1)
+            covered = range(lines.line_at(start), lines.line_at(tokens[-1].start()) + 1)
             for comment in pending:
                 yield from _in_comment(comment, covered, lines)
             pending = []
@@ -48,11 +48,11 @@ def find_suppressions(text: str) -> Iterator[Suppression]:
 
 def first_suppression(text: str, line: int) -> int | None:
     """The line of the first ignore comment that covers the statement on this line."""
-    return next((each.line for each in find_suppressions(text) if line in (each.lines or ())), None)
+    return next((found.line for found in find_suppressions(text) if line in (found.lines or ())), None)
 
 
 def _in_comment(comment: Token, covered: range, lines: Lines) -> Iterator[Suppression]:
-    line = lines.position(comment.start())[0]
+    line = lines.line_at(comment.start())
     # On a line of its own, anything before the directive is prose or code that is commented out.
     if not lines.text[lines.start(line) : comment.start()].strip() and not _DIRECTIVE.match(comment[0]):
         return
@@ -80,13 +80,13 @@ def add_suppressions(text: str, wanted: Iterable[tuple[int, str]]) -> str:
     logical = list(logical_lines(python.text))
     rules: defaultdict[int, set[str]] = defaultdict(set)
     for line, rule in wanted:
-        rules[bisect_right(logical, python.start(line), key=lambda each: each[0]) - 1].add(rule)
+        rules[bisect_right(logical, python.start(line), key=lambda pair: pair[0]) - 1].add(rule)
     for index in sorted(rules, reverse=True):
         *_, last, end = logical[index][1]
-        number = python.position(end.start())[0]
+        number = python.line_at(end.start())
         old = lines.line(number).rstrip("\r\n")
-        own = re.search(rf"{_OPENING}ignore\s*\[([^\]]*)\]", last[0] * (last.lastgroup == "comment"))
-        if own:
+        own = re.search(rf"{_OPENING}ignore\s*\[([^\]]*)\]", last[0])
+        if own and last.lastgroup == "comment":
             names = sorted({*own[1].replace(",", " ").split(), *rules[index]})
             new = f"# torchmod: ignore[{', '.join(names)}]".join(old.rsplit(own[0], 1))
         else:

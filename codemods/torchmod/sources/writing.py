@@ -85,8 +85,8 @@ def _draft(path: Path, data: bytes, cleanup: ExitStack) -> Path:
         os.fsync(file.fileno())
     if status:
         # Only root may give a file away, but any member of its group may keep that.
-        for owner in ((-1, status.st_gid), (status.st_uid, -1)) if hasattr(os, "chown") else ():
-            with suppress(OSError):
+        for owner in ((-1, status.st_gid), (status.st_uid, -1)):
+            with suppress(OSError, AttributeError):  # Windows has no `chown`.
                 os.chown(draft, *owner)
         draft.chmod(stat.S_IMODE(status.st_mode))
     return draft

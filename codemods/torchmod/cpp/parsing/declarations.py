@@ -45,7 +45,7 @@ class Declared:
     def wrappers(self) -> list[str]:
         """The kinds of declarator around the name, such as `reference_declarator`."""
         outer = self.declarator
-        return [each.kind for each in self.name.outward() if outer and outer.holds(each)]
+        return [node.kind for node in self.name.outward() if outer and outer.holds(node)]
 
     @property
     def source(self) -> Node | None:
@@ -96,7 +96,7 @@ def declared_in(scope: Node) -> Iterator[Declared]:
             declarator = scope.field("declarator")
             if parameters := declarator and next(declarator.find("parameter_list"), None):
                 yield from _among(parameters)
-            for capture in each.children if (each := scope.field("captures")) else ():
+            for capture in scope.children_of("captures"):
                 if name := capture.field("left"):
                     yield Declared("opaque", name, capture)
         case "template_declaration":
@@ -117,7 +117,7 @@ def declared_by(node: Node) -> Iterator[Declared]:
     for index, declarator in enumerate(declarators):
         if not (name := declared_name(declarator)):
             names = next(declarator.find("structured_binding_declarator"), None)
-            yield from (Declared("opaque", each, node) for each in (names.children if names else ()))
+            yield from (Declared("opaque", bound, node) for bound in (names.children if names else ()))
             continue
         end = declarators[index + 1].start if index + 1 < len(declarators) else node.end
         value = declarator.field("value") or next((v for v in values if name.end <= v.start < end), None)

@@ -3,7 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
-Range = tuple[int, int]
+from torchmod.sources.masking import blank, overwrite
+from torchmod.sources.source import Range
 
 _LEXEME = re.compile(
     r"""
@@ -73,11 +74,11 @@ def mask(text: str, *, is_utf8: bool) -> Masked:
     plain = text if is_utf8 else re.sub(r"[\x80-\xff]\\", "__", text)
     plain = re.sub(r"\r(?!\n)", "\n", re.sub(r"[^\x01-\x7f]", "_", plain))
     lexemes = list(_LEXEME.finditer(plain))
-    comments = [each.span() for each in lexemes if each["comment"]]
-    strings = [each.span(kind) for each in lexemes for kind in ("raw", "string") if each[kind]]
-    masked = Masked(_blanked(plain, sorted(comments + strings)), comments)
+    comments = [lexeme.span() for lexeme in lexemes if lexeme["comment"]]
+    strings = [lexeme.span(kind) for lexeme in lexemes for kind in ("raw", "string") if lexeme[kind]]
+    masked = Masked(_blanked(plain, comments + strings), comments)
     _read_directives(masked, plain)
-    dead = sorted((each.start, each.end) for each in masked.branches if each.is_dead)
+    dead = [(branch.start, branch.end) for branch in masked.branches if branch.is_dead]
     masked.code = _blanked(masked.code, dead)
     return masked
 
@@ -109,10 +110,5 @@ def _is_include_guard(code: str, directives: list[re.Match[str]], index: int) ->
 
 
 def _blanked(text: str, ranges: list[Range]) -> str:
-    """The ranges are in order, and may be nested."""
-    pieces, done = [], 0
-    for start, end in ranges:
-        if start >= done:
-            pieces += [text[done:start], re.sub(r"[^\r\n]", " ", text[start:end])]
-            done = end
-    return "".join([*pieces, text[done:]])
+    """The ranges may be nested."""
+    return overwrite(text, ((start, blank(text[start:end])) for start, end in ranges))

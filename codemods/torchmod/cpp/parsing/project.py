@@ -14,7 +14,7 @@ from torchmod.sources.diffing import common_folder
 from torchmod.sources.discovery import discover
 from torchmod.sources.gitignore import repository_root
 from torchmod.sources.limits import file_too_large
-from .syntax import File, Node
+from .syntax import File, Node, breadth_first
 
 _INCLUDE = re.compile(rb'#[ \t]*include[ \t]*[<"]([^>"\r\n]+)')
 _LIBTORCH = re.compile(r"(?:torch|ATen|c10)/")
@@ -30,7 +30,7 @@ class Project:
         self._mentions_torch = cache(lambda path: mentions_torch(path, contents))
 
     def uses_torch(self, path: Path) -> bool:
-        return any(map(self._mentions_torch, self._closure(path)))
+        return any(map(self._mentions_torch, breadth_first(path, self._included)))
 
     @cached_property
     def paths(self) -> list[Path]:
@@ -39,8 +39,8 @@ class Project:
         roots = {repository_root(folder) for folder in folders}
         found = [*self._given, *discover(root for root in roots if root).cpp_files]
         if None in roots:
-            above = {each.parent for each in folders if each.name in ("src", "include")}
-            near = {each / name for each in folders | above for name in ("src", "include")}
+            above = {folder.parent for folder in folders if folder.name in ("src", "include")}
+            near = {folder / name for folder in folders | above for name in ("src", "include")}
             for folder in sorted({*folders, *near, common_folder(folders)}):
                 with suppress(OSError):
                     found += sorted(filter(is_cpp, folder.iterdir()))
@@ -48,14 +48,13 @@ class Project:
 
     def macro(self, name: str, file: File) -> str | None:
         """The body of a macro of the project."""
-        return next(
-            (each.masked.macros[name] for each in self.visible(file) if name in each.masked.macros), None
-        )
+        bodies = (visible.masked.macros.get(name) for visible in self.visible(file))
+        return next((body for body in bodies if body is not None), None)
 
     def declares(self, method: str, file: File) -> bool:
         """Whether the project seems to have a function of this name."""
         declaration = re.compile(rf"[\w&*]\s+{method}\s*\(|TORCH_ARG\s*\([^()]*\b{method}\b")
-        return any(declaration.search(each.code) for each in self.visible(file))
+        return any(declaration.search(visible.code) for visible in self.visible(file))
 
     def mentions(self, word: str, file: File) -> Iterator[Node]:
         """In this file and in those that include it."""
@@ -79,20 +78,14 @@ class Project:
 
     def _visible(self, file: File) -> list[File]:
         """The file, and the headers of the project that it includes, directly or not."""
-        return [each for each in map(self.read, self._closure(file.path)) if isinstance(each, File)]
+        return self._readable(breadth_first(file.path, self._included))
 
     def _users(self, file: File) -> list[File]:
         """The file, and those that include it, directly or not."""
-        found = [file.path]
-        for path in found:
-            found += [each for each in self._includers[path] if each not in found]
-        return [each for each in map(self.read, found) if isinstance(each, File)]
+        return self._readable(breadth_first(file.path, lambda header: self._includers[header]))
 
-    def _closure(self, path: Path) -> list[Path]:
-        found = [path]
-        for each in found:
-            found += [header for header in self._included(each) if header not in found]
-        return found
+    def _readable(self, paths: list[Path]) -> list[File]:
+        return [file for file in map(self.read, paths) if isinstance(file, File)]
 
     @cached_property
     def _includers(self) -> Mapping[Path, list[Path]]:

@@ -3,11 +3,12 @@
 import ast
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
+from typing import TypeVar
 
 import tree_sitter
 import tree_sitter_cpp
@@ -15,6 +16,7 @@ import tree_sitter_cpp
 from torchmod.sources.source import Source, Span
 from .masking import Branch, mask
 
+T = TypeVar("T")
 _LANGUAGE = tree_sitter.Language(tree_sitter_cpp.language())
 CLASSES = ("class_specifier", "struct_specifier")
 LOOPS = ("for_statement", "for_range_loop", "while_statement", "do_statement")
@@ -55,13 +57,13 @@ class File:
 
     def calls(self, *names: str) -> Iterator["Call"]:
         """Of functions and methods with these names."""
-        for node in (whole_name(each) for name in names for each in self.mentions(name)):
+        for node in (whole_name(mention) for name in names for mention in self.mentions(name)):
             if node.parent.field("function") == node and (call := call_of(node.parent)):
                 yield call
 
     def branches(self, offset: int) -> set[Branch]:
         """The branches of `#if`s that hold this place."""
-        return {each for each in self.masked.branches if each.start <= offset < each.end}
+        return {branch for branch in self.masked.branches if branch.start <= offset < branch.end}
 
 
 @dataclass(frozen=True)
@@ -106,26 +108,30 @@ class Node:
 
     @property
     def children(self) -> list["Node"]:
-        return [Node(self.file, each) for each in self.raw.named_children]
+        return [Node(self.file, raw) for raw in self.raw.named_children]
 
     def field(self, name: str) -> "Node | None":
         found = self.raw.child_by_field_name(name)
         return Node(self.file, found) if found else None
 
     def fields(self, name: str) -> list["Node"]:
-        return [Node(self.file, each) for each in self.raw.children_by_field_name(name)]
+        return [Node(self.file, raw) for raw in self.raw.children_by_field_name(name)]
 
     def code_of(self, name: str) -> str:
         found = self.field(name)
         return found.code if found else ""
 
+    def children_of(self, name: str) -> list["Node"]:
+        found = self.field(name)
+        return found.children if found else []
+
     def child(self, *kinds: str) -> "Node | None":
-        return next((each for each in self.children if each.kind in kinds), None)
+        return next((child for child in self.children if child.kind in kinds), None)
 
     def has(self, keyword: str) -> bool:
         """Whether it has this specifier or qualifier, such as `static` or `const`."""
         kinds = ("type_qualifier", "storage_class_specifier")
-        return any(each.kind in kinds and each.code == keyword for each in self.children)
+        return any(child.kind in kinds and child.code == keyword for child in self.children)
 
     @property
     def branches(self) -> set[Branch]:
@@ -141,7 +147,11 @@ class Node:
             yield (node := node.parent)
 
     def inside(self, *kinds: str) -> "Node | None":
-        return next((each for each in self.outward() if each.kind in kinds), None)
+        return next((outer for outer in self.outward() if outer.kind in kinds), None)
+
+    def enclosing_calls(self) -> Iterator["Call"]:
+        """Those that have it somewhere in their arguments."""
+        return filter(None, map(call_around, (self, *self.outward())))
 
     def find(self, *kinds: str) -> Iterator["Node"]:
         """Itself and its descendants of these kinds, in the order of the text."""
@@ -159,10 +169,10 @@ class Node:
     @cached_property
     def statement(self) -> "Node":
         """The simple statement or declaration that it is part of, or that part of a larger one's header."""
-        path = chain([self], self.outward())
-        return next(
-            (each for each in path if each.kind.endswith("_statement") or each.parent.kind in _OWNERS), self
-        )
+        for node in chain([self], self.outward()):
+            if node.kind.endswith("_statement") or node.parent.kind in _OWNERS:
+                return node
+        return self
 
     @property
     def is_garbled(self) -> bool:
@@ -209,11 +219,6 @@ def is_assigned(node: Node) -> bool:
     return node.parent.field("left") == node and node.parent.code_of("operator") == "="
 
 
-def enclosing_calls(node: Node) -> Iterator[Call]:
-    """Those that have it somewhere in their arguments."""
-    return filter(None, map(call_around, (node, *node.outward())))
-
-
 def whole_name(node: Node) -> Node:
     """`this->x`, `a.x` or `ns::x` for its `x`."""
     kinds = ("field_expression", "qualified_identifier")
@@ -242,6 +247,12 @@ def last_name(code: str) -> str:
 
 def is_macro(name: str) -> bool:
     """By its spelling. Layers such as `LSTM` are spelled alike, but have no underscore."""
-    return name in ("assert", "CHECK", "REQUIRE", "ASSERT") or bool(
-        re.fullmatch(r"[A-Z0-9]+_[A-Z0-9_]*", name)
-    )
+    return re.fullmatch(r"assert|CHECK|REQUIRE|ASSERT|[A-Z0-9]+_[A-Z0-9_]*", name) is not None
+
+
+def breadth_first(start: T, neighbours: Callable[[T], Iterable[T]]) -> list[T]:
+    """All that can be reached from `start`, nearest first."""
+    found = [start]
+    for item in found:
+        found += [neighbour for neighbour in neighbours(item) if neighbour not in found]
+    return found

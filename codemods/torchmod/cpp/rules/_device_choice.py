@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 from torchmod.cpp.facts import Facts
-from torchmod.cpp.faults import insert
 from torchmod.cpp.parsing.syntax import Node
-from torchmod.rewrite.draft import Draft, Splice
+from torchmod.rewrite.draft import Splice, insert
 
 _UMBRELLAS = {"torch/torch.h", "torch/all.h", "torch/extension.h"}
 _HEADERS = {*_UMBRELLAS, "torch/cuda.h"}
@@ -24,29 +23,27 @@ class Choice:
 
 def choice_at(node: Node, facts: Facts) -> Choice:
     file = node.file
-    seen = [(other, each) for other in facts.project.visible(file) for each in other.masked.includes]
-    headers = {each.name for _, each in seen}
+    seen = [(other, include) for other in facts.project.visible(file) for include in other.masked.includes]
+    headers = {include.name for _, include in seen}
     has_types = headers & {*_UMBRELLAS, "torch/script.h", "torch/types.h"} or "torch::Tensor" in file.code
     prefix = _root("torch" if has_types else "at", node, facts)
     if facts.target(file.path) == "accelerator":
         space = f"{_root('at', node, facts)}accelerator::"
         return Choice(f"{space}deviceCount() > 0", f"{space}getAccelerator(true).value()", prefix)
     test = f"{_root('torch', node, facts)}cuda::is_available()"
-    if any(each.name in _HEADERS and not other.branches(each.start) for other, each in seen):
+    if any(include.name in _HEADERS and not other.branches(include.start) for other, include in seen):
         return Choice(test, None, prefix)
     if "torch::" not in file.code and not any(name.startswith("torch/") for name in headers):
         return Choice(test, None, prefix, obstacle="the file uses only ATen; choose with `at::hasCUDA()`")
-    includes = [
-        each
-        for each in file.masked.includes
-        if each.end < node.start and not file.branches(each.start) and "{" not in file.code[: each.start]
-    ]
+    above = (include for include in file.masked.includes if include.end < node.start)
+    unconditional = (include for include in above if not file.branches(include.start))
+    includes = [include for include in unconditional if "{" not in file.code[: include.start]]
     if not includes:
         return Choice(test, None, prefix, obstacle="there is no place for `#include <torch/cuda.h>`")
-    last = ([each for each in includes if each.name.startswith("torch/")] or includes)[-1]
+    last = ([line for line in includes if line.name.startswith("torch/")] or includes)[-1]
     lines = file.source.lines
-    line = lines.position(last.end - 1)[0]
-    text = "#include <torch/cuda.h>" + Draft(lines.text, {}).newline(line)
+    line = lines.line_at(last.end - 1)
+    text = "#include <torch/cuda.h>" + lines.newline(line)
     return Choice(test, None, prefix, insert(lines.start(line + 1), text))
 
 

@@ -34,21 +34,21 @@ def conditions(node: Node) -> Iterator[Node]:
 
 def is_switched(node: Node, facts: Facts) -> bool:
     """Whether a setting, of whatever name, may decide that it runs. A counter or a tensor is none."""
-    return not all(_varies(each, facts) for each in conditions(node))
+    return not all(_varies(condition, facts) for condition in conditions(node))
 
 
 def _varies(condition: Node, facts: Facts) -> bool:
     variables = filter(None, map(facts.types.variable, condition.find("identifier")))
     return "%" in condition.code or any(
-        facts.types.declared(each).name == TENSOR
-        or any(use.parent.kind == "update_expression" and use.inside(*LOOPS) for use in facts.uses(each))
-        for each in variables
+        facts.types.declared(variable).name == TENSOR
+        or any(use.parent.kind == "update_expression" and use.inside(*LOOPS) for use in facts.uses(variable))
+        for variable in variables
     )
 
 
 def is_guarded(node: Node, facts: Facts, callers: tuple[Node, ...] = ()) -> bool:
     """Whether it is reached only after a test that is about devices."""
-    if node.branches or any(_is_about_devices(each, facts) for each in conditions(node)):
+    if node.branches or any(_is_about_devices(condition, facts) for condition in conditions(node)):
         return True
     inner = node
     for outer in node.outward():
@@ -70,13 +70,13 @@ def is_guarded(node: Node, facts: Facts, callers: tuple[Node, ...] = ()) -> bool
 
 @lru_cache(maxsize=16)
 def _guarded_from(block: Node, facts: Facts) -> int:
-    return next((each.end for each in block.children if _stops(each, facts)), block.end)
+    return next((statement.end for statement in block.children if _stops(statement, facts)), block.end)
 
 
 def _stops(statement: Node, facts: Facts) -> bool:
     """An early exit, an assertion, or a call of something that has one."""
     if statement.kind == "if_statement" and (condition := statement.field("condition")):
-        results = " ".join(each.code for each in statement.find("return_statement"))
+        results = " ".join(result.code for result in statement.find("return_statement"))
         is_about_devices = _is_about_devices(condition, facts) or re.search(r"\bk?CPU\b", results)
         return bool(_EXIT.search(statement.code) and is_about_devices)
     if statement.kind != "expression_statement" or not statement.children:
@@ -94,10 +94,8 @@ def _is_about_devices(node: Node, facts: Facts, words: re.Pattern[str] = ABOUT_D
     """Also through a variable or a function that holds the check."""
     if words.search(node.text if words is ABOUT_DEVICES else node.code):
         return True
-    named = (only(facts.names.resolve(each)) for each in node.find("identifier"))
-    sources = [each.owner if each.kind == "function" else each.value for each in named if each]
+    named = (only(facts.names.resolve(name)) for name in node.find("identifier"))
+    sources = [known.owner if known.kind == "function" else known.value for known in named if known]
     # What is made with a device that a check chose says nothing about that check.
-    tests = (
-        each for each in sources if each and (each.field("body") or not re.search(r"\bk?CPU\b", each.code))
-    )
-    return any(_CHECK.search(each.code) for each in tests)
+    checks = (source for source in sources if source and _CHECK.search(source.code))
+    return any(check.field("body") or not re.search(r"\bk?CPU\b", check.code) for check in checks)

@@ -19,9 +19,10 @@ def is_registered(value: Node, facts: Facts) -> bool:
         return True
     value = _unwrapped(value, facts)
     if call := call_of(value):
-        lambdas = [each.owner for each in [facts.types.variable(call.function)] if each]
-        return any(REGISTRATION.search(each.code) for each in facts.definitions(call) + lambdas)
-    return _meets_registration(value, facts)
+        variable = facts.types.variable(call.function)
+        lambdas = [variable.owner] if variable else []
+        return any(REGISTRATION.search(function.code) for function in facts.definitions(call) + lambdas)
+    return _is_ever_registered(value, facts)
 
 
 def may_be_empty(value: Node, held: Type, facts: Facts) -> bool:
@@ -36,7 +37,7 @@ def may_be_empty(value: Node, held: Type, facts: Facts) -> bool:
         variable = facts.types.variable(origin)
         is_own = variable and variable.is_local and not variable.is_parameter
         places = facts.places(variable) if variable and is_own else []
-    return not places or any(re.search(r"\bnullptr\b|\breturn\s*\{\s*\}", each.code) for each in places)
+    return not places or any(re.search(r"\bnullptr\b|\breturn\s*\{\s*\}", place.code) for place in places)
 
 
 def origin_doubt(value: Node, held: Type, facts: Facts) -> str | None:
@@ -51,9 +52,9 @@ def holds_another(value: Node, facts: Facts) -> str | None:
     for name in value.find("identifier", "field_expression"):
         if not (variable := facts.types.variable(name)) or method_on(name):
             continue
-        is_passed_twice = len([each for each in facts.uses(variable) if each.parent.kind in ARGUMENTS]) > 1
+        is_passed_twice = len([use for use in facts.uses(variable) if use.parent.kind in ARGUMENTS]) > 1
         is_given = not variable.is_local or variable.is_parameter or is_passed_twice
-        if _meets_registration(name, facts) or (is_given and facts.types.is_layer(facts.types.of(name))):
+        if _is_ever_registered(name, facts) or (is_given and facts.types.is_layer(facts.types.of(name))):
             return f"it holds `{name.code}`, which may be registered already"
     return "what it holds is registered already" if REGISTRATION.search(value.code) else None
 
@@ -84,15 +85,14 @@ def _unwrapped(value: Node, facts: Facts) -> Node:
         value = value.children[0]
 
 
-def _meets_registration(name: Node, facts: Facts) -> bool:
+def _is_ever_registered(name: Node, facts: Facts) -> bool:
     """A variable of unknown type may be a size, so it has to be the very thing that is registered."""
     if not (variable := facts.types.variable(name)):
         return False
     found = facts.types.declared(variable)
     if found.name:
         places = facts.places(variable) if facts.types.is_layer(found) else []
-        return any(REGISTRATION.search(each.code) for each in places)
+        return any(REGISTRATION.search(place.code) for place in places)
     calls = filter(None, map(call_around, facts.uses(variable)))
-    return bool(REGISTRATION.search(variable.owner.code)) or any(
-        REGISTRATION.match(each.name) for each in calls
-    )
+    is_passed = any(REGISTRATION.match(call.name) for call in calls)
+    return is_passed or bool(REGISTRATION.search(variable.owner.code))

@@ -9,7 +9,7 @@ from torchmod.cpp.parsing.declarations import Declared, declared_by
 from torchmod.cpp.parsing.syntax import ARGUMENTS, Node, call_around, call_of, is_assigned, method_on
 from ._layer_origins import holds_another, is_registered
 from ._modules import REGISTRATION, Module
-from ._moved_tensors import TO_HOST
+from ._moved_tensors import TO_CPU
 
 _HARMLESS = ("is_empty", "size", "empty", "reserve")
 _HANDING_OUT = ("shared_from_this", "modules", "named_modules", "children", "named_children", "ptr")
@@ -48,13 +48,13 @@ def usage_of(member: Declared, module: Module, facts: Facts) -> Usage:
             usage.stored.append(call.arguments[0] if len(call.arguments) == 1 else call.node.children[-1])
             usage.may_be_registered |= call.node.parent.kind != "expression_statement"
         elif parent.kind != "field_initializer":
-            _note(use, usage, is_list, facts)
-    values = [*usage.stored, *(each.children[-1] for each in usage.entries), *filter(None, [member.value])]
-    usage.may_be_registered |= any(is_registered(each, facts) for each in values)
+            _record_use(use, usage, is_list, facts)
+    values = [*usage.stored, *(entry.children[-1] for entry in usage.entries), *filter(None, [member.value])]
+    usage.may_be_registered |= any(is_registered(value, facts) for value in values)
     return usage
 
 
-def _note(use: Node, usage: Usage, is_list: bool, facts: Facts) -> None:
+def _record_use(use: Node, usage: Usage, is_list: bool, facts: Facts) -> None:
     if is_list and use.parent.kind == "subscript_expression":
         use, is_list = use.parent, False
     elif is_list and method_on(use) in ("at", "front", "back"):
@@ -62,7 +62,7 @@ def _note(use: Node, usage: Usage, is_list: bool, facts: Facts) -> None:
     parent, method, call = use.parent, method_on(use), call_around(use)
     is_called = method == "forward" or parent.field("function") == use
     is_inferring = use.function and "NoGradGuard" in use.function.code and is_called
-    is_pinned = method in MOVES and TO_HOST.search(parent.parent.code)
+    is_pinned = method in MOVES and TO_CPU.search(parent.parent.code)
     if is_inferring or is_pinned or re.search(r"\b(?:detach|copy_|set_data)\b", use.statement.code):
         usage.doubts.append("it may be kept from training, or from the device, on purpose")
     loop = parent.parent if parent.kind == "pointer_expression" else parent
@@ -92,13 +92,13 @@ def _doubts_about(access: Node, method: str, facts: Facts) -> list[str | None]:
     if access.parent.kind in ("assignment_expression", *ARGUMENTS) and "init" not in statement:
         return [f"its `{method}` may be shared or trained by hand"]
     call = call_of(access.parent) if method in _FILLING else None
-    return [holds_another(each, facts) for each in call.arguments] if call else []
+    return [holds_another(argument, facts) for argument in call.arguments] if call else []
 
 
 def _follow(aliases: list[Declared], usage: Usage, is_list: bool, facts: Facts) -> None:
     usage.may_be_registered |= not aliases
-    for alias in (each for each in aliases if each not in usage.aliases):
+    for alias in (alias for alias in aliases if alias not in usage.aliases):
         usage.aliases.add(alias)
         for use in facts.uses(alias):
             usage.may_be_registered |= bool(REGISTRATION.search(use.statement.code))
-            _note(use, usage, is_list, facts)
+            _record_use(use, usage, is_list, facts)

@@ -34,16 +34,17 @@ class Module:
 
     @cached_property
     def declared(self) -> list[Declared]:
-        return [each for overloads in self.facts.names.members(self.node).values() for each in overloads]
+        return [member for overloads in self.facts.names.members(self.node).values() for member in overloads]
 
     @property
     def fields(self) -> list[Declared]:
-        return [each for each in self.declared if each.kind == "variable" and not each.owner.has("static")]
+        variables = (member for member in self.declared if member.kind == "variable")
+        return [variable for variable in variables if not variable.owner.has("static")]
 
     @cached_property
     def methods(self) -> list[Node]:
         """The definitions that were found."""
-        found = [each.owner for each in self.declared if each.owner.kind == "function_definition"]
+        found = [member.owner for member in self.declared if member.owner.kind == "function_definition"]
         for mention in self.facts.project.mentions(self.name, self.node.file):
             function = mention.function
             if function and function not in found and self.facts.names.owner(function) == self.node:
@@ -54,14 +55,14 @@ class Module:
     def constructors(self) -> list[Node]:
         """Without a copy or a move that is left to the compiler: it takes the registrations along."""
         copy = rf"\b{self.name}\s*&[^()]*\)[^=]*=\s*default"
-        made = (each for each in self.methods if not re.search(rf"=\s*delete\s*;$|{copy}\s*;$", each.code))
-        return [each for each in made if name_of(each) == self.name]
+        named = (method for method in self.methods if name_of(method) == self.name)
+        return [method for method in named if not re.search(rf"=\s*delete\s*;$|{copy}\s*;$", method.code)]
 
     @cached_property
     def missing(self) -> set[str]:
         """The methods that are declared, and of which no definition was found."""
-        functions = (each for each in self.declared if each.kind == "function")
-        names = Counter(each.name.code for each in functions if not each.owner.field("default_value"))
+        functions = (member for member in self.declared if member.kind == "function")
+        names = Counter(member.name.code for member in functions if not member.owner.field("default_value"))
         undefined = names - Counter(map(name_of, self.methods))
         return {name for name in undefined if re.fullmatch(r"\w*[a-z]\w*|" + self.name, name)}
 
@@ -76,12 +77,14 @@ class Module:
     @cached_property
     def parts(self) -> list[Node]:
         """The classes of its family, and their methods that are defined outside them."""
-        outside = (method for each in self.family for method in each.methods if not each.node.holds(method))
-        return [*(each.node for each in self.family), *outside]
+        parts = [relative.node for relative in self.family]
+        for relative in self.family:
+            parts += [method for method in relative.methods if not relative.node.holds(method)]
+        return parts
 
     @property
     def is_cloneable(self) -> bool:
-        bases = {base for each in self.family for base in self.facts.names.foreign_bases(each.node)}
+        bases = {base for relative in self.family for base in self.facts.names.foreign_bases(relative.node)}
         return any(base == CLONEABLE or Type(base).layer for base in bases)
 
     @property
@@ -92,7 +95,7 @@ class Module:
     def bases_are_public(self) -> bool:
         """Otherwise other classes cannot treat it as a module."""
         for cls in self.facts.names.lineage(self.node):
-            clause = each.code if (each := cls.child("base_class_clause")) else "public"
+            clause = bases.code if (bases := cls.child("base_class_clause")) else "public"
             is_implied = cls.kind == "struct_specifier" or "public" in clause
             if not is_implied or re.search(r"\b(?:private|protected)\b", clause):
                 return False
@@ -102,27 +105,23 @@ class Module:
         """Whether no object runs both pieces of code."""
         if first.function != second.function:
             return self._start_objects(first.function, second.function)
-        common = next(each for each in first.outward() if each.holds(second))
+        common = next(outer for outer in first.outward() if outer.holds(second))
         return common.kind == "if_statement"
 
     def runs_once(self, method: Node) -> bool:
         """Whether only constructors call it, each of them once."""
-        classes = {"", *(each.node for each in self.family)}
-        calls = [
-            each.node
-            for each in self.facts.names.calls(method)
-            if (
-                self.facts.types.receiver(each.function).name in classes
-                if each.receiver
-                else any(part.holds(each.node) for part in self.parts)
-            )
-        ]
-        callers = {each.function for each in calls}
-        is_repeated = any(each.inside(*LOOPS, "lambda_expression") for each in calls)
+        classes = {"", *(relative.node for relative in self.family)}
+        calls = []
+        for call in self.facts.names.calls(method):
+            is_on_own = call.receiver and self.facts.types.receiver(call.function).name in classes
+            if is_on_own or (not call.receiver and any(part.holds(call.node) for part in self.parts)):
+                calls.append(call.node)
+        callers = {call.function for call in calls}
+        is_repeated = any(call.inside(*LOOPS, "lambda_expression") for call in calls)
         return 0 < len(callers) == len(calls) and self._start_objects(*callers) and not is_repeated
 
     def _start_objects(self, *functions: Node | None) -> bool:
-        return all(each in self.constructors and not self.delegates(each) for each in functions)
+        return all(function in self.constructors and not self.delegates(function) for function in functions)
 
     def delegates(self, constructor: Node | None) -> bool:
         entries = constructor.child("field_initializer_list") if constructor else None
@@ -133,7 +132,7 @@ class Module:
 
     def registers_name(self, name: str) -> bool:
         """Whether a string is, or starts, this name. It may be that of another submodule."""
-        strings = (each for part in self.parts for each in re.findall(r'"(\w+)"\s*(\+?)', part.text))
+        strings = (string for part in self.parts for string in re.findall(r'"(\w+)"\s*(\+?)', part.text))
         return any(name == text or (more and f"{name}_".startswith(text)) for text, more in strings)
 
 
@@ -146,7 +145,7 @@ def has_state(type_: Type, facts: Facts, seen: tuple[Node, ...] = ()) -> bool:
     module, inner = Module(type_.name, facts), (*seen, type_.name)
     if module.has(rf"{REGISTRATION.pattern}|\bis_training\b") or module.missing or module.has_unknown_base:
         return True
-    held = [facts.types.declared(field) for each in module.family for field in each.fields]
+    held = [facts.types.declared(field) for relative in module.family for field in relative.fields]
     bases = [Type(base) for base in facts.names.foreign_bases(type_.name) if base != MODULE]
-    layers = (each.pointee for each in held if facts.types.is_layer(each))
-    return any(has_state(each, facts, inner) for each in (*bases, *layers))
+    layers = (member.pointee for member in held if facts.types.is_layer(member))
+    return any(has_state(part, facts, inner) for part in (*bases, *layers))

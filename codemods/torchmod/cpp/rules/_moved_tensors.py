@@ -1,35 +1,37 @@
-"""Follows a moved tensor through expressions, variables and calls, to what it then meets."""
+"""Follows a moved tensor through expressions, variables and calls, to what it is then used with."""
 
 import re
 from collections.abc import Iterator
 
 from torchmod.cpp.expression_types import Type
 from torchmod.cpp.facts import Facts
-from torchmod.cpp.libtorch import (
-    APPENDS,
-    DEVICE,
-    DEVICE_TYPE,
-    FACTORIES,
-    LAYERS,
-    MOVES,
-    NUMBERS,
-    SCRIPT,
-    TENSOR,
-)
+from torchmod.cpp.libtorch import APPENDS, DEVICES, FACTORIES, LAYERS, MOVES, NUMBERS, SCRIPT, TENSOR
 from torchmod.cpp.parsing.declarations import Declared, declared_name
 from torchmod.cpp.parsing.syntax import Node, call_around, call_of, is_assigned, method_on
 from ._modules import REGISTRATION, has_state
 
-TO_HOST = re.compile(r"\bcpu\s*\(|\bto\s*\([\w\s:(]*CPU\b")
-_TO_DEVICE = re.compile(r'\bk?(?:CUDA|MPS|XPU)\b|\bgetAccelerator\b|[.>]\s*cuda\s*\(|"cuda[":]')
-_HOST_READ = re.compile(r"[.>]\s*(?:(?:accessor|\w*data_ptr)\b|data\s*<)|\bpack_padded_sequence\b")
+TO_CPU = re.compile(r"\bcpu\s*\(|\bto\s*\([\w\s:(]*CPU\b")
+_TO_GPU = re.compile(r'\bk?(?:CUDA|MPS|XPU)\b|\bgetAccelerator\b|[.>]\s*cuda\s*\(|"cuda[":]')
+_CPU_READ = re.compile(r"[.>]\s*(?:(?:accessor|\w*data_ptr)\b|data\s*<)|\bpack_padded_sequence\b")
 _CAST = re.compile(r"\bto\s*\([\w\s:]*\bk(?!CUDA|CPU|MPS|XPU)[A-Z]")
 _CPU = re.compile(r"[\w\s:({]*CPU[\s)}]*")
 _NAMES = ("identifier", "field_expression")
 _DEPTH = 40
 
 
-class Flow:
+class MovedTensor:
+    """What would follow if the result of a discarded move were kept.
+
+        x.to(device);                     // `move`; the fix makes it `x = x.to(device);`
+        auto h = torch::relu(x);          // `later` has this `x`, which leads to the uses of `h`
+        auto y = h + torch::ones({2});    // `torch::ones({2})` is a partner, and is on the CPU
+
+    Today this works, all on the CPU; with the fix the last line would fail. So the uses are followed through
+    variables, into called functions and out to callers, until the value is printed, measured or copied back.
+    Every other tensor or layer in those expressions is a partner, and `doubt` names the first that is not
+    shown to be where the move leads.
+    """
+
     def __init__(self, move: Node, later: list[Node], facts: Facts) -> None:
         self._move, self._facts = move, facts
         self.moves: set[Node] = set()
@@ -42,20 +44,21 @@ class Flow:
         self._reached: dict[Node, None] = {}
         pending, seen = list(later), set(later)
         for use in pending:
-            found = [each for each in self._follow(use) if each not in seen]
+            found = [reached for reached in self._follow(use) if reached not in seen]
             pending += found
             seen.update(found)
-        parts = (part for each in self._reached for part in each.find(*_NAMES, "call_expression"))
-        self._met = [each for each in dict.fromkeys(parts) if each not in seen and not _is_converted(each)]
+        parts = (part for whole in self._reached for part in whole.find(*_NAMES, "call_expression"))
+        others = (part for part in dict.fromkeys(parts) if part not in seen)
+        self._partners = [other for other in others if not _is_converted(other)]
 
     def doubt(self) -> str | None:
         """The code may work today because all of it stays where it is."""
-        wanted = self._place(self._move) or "device"
-        if wanted == "device" and any(_HOST_READ.search(each.code) for each in (*self._reached, *self._lost)):
+        wanted = self._place(self._move) or "gpu"
+        if wanted == "gpu" and any(_CPU_READ.search(node.code) for node in (*self._reached, *self._lost)):
             return "later code reads its memory, which has to be on the host"
-        for each in filter(self._has_place, self._met):
-            if self._place(each) != wanted:
-                return f"it then meets `{each.shown}`, which may be elsewhere"
+        for partner in filter(self._has_place, self._partners):
+            if self._place(partner) != wanted:
+                return f"it then meets `{partner.shown}`, which may be elsewhere"
         return None
 
     def _follow(self, node: Node) -> Iterator[Node]:
@@ -80,7 +83,7 @@ class Flow:
         if node.parent.kind == "for_range_loop" and function:
             self._lost.add(function)
         if node.kind == "return_statement" and function and function not in self._entered:
-            yield from (each.node for each in facts.names.calls(function))
+            yield from (call.node for call in facts.names.calls(function))
 
     def _after(self, name: Node, store: Node) -> list[Node]:
         """The uses that see what is stored in a variable, until that is copied back."""
@@ -92,18 +95,18 @@ class Flow:
         if self._followed.get((variable, function), store.end) < store.end:
             return []
         uses = self._facts.uses(variable)
-        later = [each for each in uses if each.function != function or each.start >= store.end]
+        later = [use for use in uses if use.function != function or use.start >= store.end]
         for step in filter(None, map(_step, later)):
-            if step.statement.parent == store.statement.parent and TO_HOST.search(step.code):
+            if step.statement.parent == store.statement.parent and TO_CPU.search(step.code):
                 self.moves.add(step)
-                return [each for each in later if each.function != function or each.start < step.end]
+                return [use for use in later if use.function != function or use.start < step.end]
         self._followed[variable, function] = store.end
         return later
 
     def _has_place(self, node: Node) -> bool:
         types = self._facts.types
         if not (variable := types.variable(node)):
-            return self._is_made(node) or (node.kind == "call_expression" and _ends_on_host(node))
+            return self._is_made(node) or (node.kind == "call_expression" and _ends_on_cpu(node))
         found = types.of(node)
         if not found.name:
             return any(map(is_discarded, self._facts.uses(variable)))
@@ -118,7 +121,7 @@ class Flow:
         return name.removeprefix("torch::") in FACTORIES or name.removeprefix("torch::nn::") in LAYERS
 
     def _place(self, value: Node, depth: int = 0) -> str:
-        """`host`, `device`, or nothing if the source does not tell."""
+        """`cpu`, `gpu`, or nothing if the source does not tell."""
         if value not in self._places and depth < _DEPTH:
             self._places[value] = ""  # What is defined by itself stays unknown.
             self._places[value] = self._find_place(value, depth + 1)
@@ -127,40 +130,41 @@ class Flow:
     def _find_place(self, value: Node, depth: int) -> str:
         types = self._facts.types
         if variable := types.variable(value):
-            return self._held(variable, value, depth)
-        if TO_HOST.search(value.code):
-            return "host"
-        if _TO_DEVICE.search(value.text) or REGISTRATION.search(value.code):
-            return "device"
-        names = [each for each in value.find(*_NAMES) if types.variable(each) and not _is_converted(each)]
-        places = {self._place(each, depth) for each in names if types.of(each).name != "number"}
+            return self._place_of_variable(variable, value, depth)
+        if TO_CPU.search(value.code):
+            return "cpu"
+        if _TO_GPU.search(value.text) or REGISTRATION.search(value.code):
+            return "gpu"
+        names = [name for name in value.find(*_NAMES) if types.variable(name) and not _is_converted(name)]
+        places = {self._place(name, depth) for name in names if types.of(name).name != "number"}
         if any(map(self._is_made, value.find("call_expression"))):
-            places.add("host")
-        return next((each for each in ("device", "host") if each in places), "")
+            places.add("cpu")
+        return next((place for place in ("gpu", "cpu") if place in places), "")
 
-    def _held(self, variable: Declared, use: Node, depth: int) -> str:
+    def _place_of_variable(self, variable: Declared, use: Node, depth: int) -> str:
         """By the last thing that moved it or was assigned to it."""
         facts = self._facts
         name, source = facts.types.declared(variable).name, variable.source
         steps = list(filter(None, map(_step, facts.uses(variable))))
-        if name in (DEVICE, DEVICE_TYPE):
-            return "host" if source and _CPU.fullmatch(source.code) and not steps else "device"
+        if name in DEVICES:
+            return "cpu" if source and _CPU.fullmatch(source.code) and not steps else "gpu"
         is_tensor = name == TENSOR
         is_part = variable.is_member and facts.types.is_module(Type(variable.owner.parent.parent))
-        registrations = (REGISTRATION.search(each.code) for each in facts.places(variable))
+        registrations = (REGISTRATION.search(place.code) for place in facts.places(variable))
         if is_part and (not is_tensor or any(registrations)):
-            return "device"
-        before = [each for each in steps if each.function != use.function or each.end <= use.start]
-        if last := max(before, key=lambda each: each.end, default=source):
+            return "gpu"
+        before = [step for step in steps if step.function != use.function or step.end <= use.start]
+        if last := max(before, key=lambda step: step.end, default=source):
             self.moves.add(last)
             block = last.statement.parent
             is_certain = last == source or block.holds(use) or block.holds(self._move)
             return self._place(last, depth) if is_certain or not is_tensor else ""
         given = facts.names.arguments(variable) if variable.is_parameter else []
-        places = {self._place(each, depth) for each in given}
+        places = {self._place(argument, depth) for argument in given}
         # A module that outside code hands over with a device is taken to be on it.
-        is_trusted = variable.is_parameter and not (places or is_tensor)
-        return "device" if is_trusted else places.pop() if len(places) == 1 else ""
+        if variable.is_parameter and not (places or is_tensor):
+            return "gpu"
+        return places.pop() if len(places) == 1 else ""
 
 
 def is_discarded(use: Node) -> bool:
@@ -174,15 +178,15 @@ def _step(use: Node) -> Node | None:
     return use.parent.parent if is_discarded(use) and not _CAST.search(use.parent.parent.code) else None
 
 
-def _ends_on_host(call: Node) -> bool:
+def _ends_on_cpu(call: Node) -> bool:
     method = call.children[0].field("field")
-    return bool(method and TO_HOST.match(call.file.code, method.start, call.end))
+    return bool(method and TO_CPU.match(call.file.code, method.start, call.end))
 
 
 def _ends_at(node: Node) -> bool:
     """Whether the value is printed, measured, overwritten or copied back."""
     method = method_on(node)
-    is_copied = method in MOVES and _ends_on_host(node.parent.parent)
+    is_copied = method in MOVES and _ends_on_cpu(node.parent.parent)
     is_printed = node.parent.code_of("operator") == "<<"
     return is_copied or is_printed or method in NUMBERS or is_assigned(node) or node.parent == node
 

@@ -5,25 +5,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from torchmod.cpp.facts import Facts
-from torchmod.cpp.faults import GARBLED, Fault, insert, wrap
+from torchmod.cpp.faults import GARBLED, Fault, wrap
 from torchmod.cpp.kernels import is_native
 from torchmod.cpp.libtorch import CUDA_CONSTANTS, DEVICE, DEVICE_TYPE, FUNCTIONS, OPTIONS, TENSOR
 from torchmod.cpp.parsing.declarations import Declared, declared_by
 from torchmod.cpp.parsing.masking import CUDA
-from torchmod.cpp.parsing.syntax import (
-    ARGUMENTS,
-    Call,
-    File,
-    Node,
-    call_around,
-    enclosing_calls,
-    is_assigned,
-    method_on,
-)
-from torchmod.rewrite.draft import Splice
+from torchmod.cpp.parsing.syntax import ARGUMENTS, Call, File, Node, call_around, is_assigned, method_on
+from torchmod.rewrite.draft import Splice, insert
 from ._device_choice import Choice, choice_at
 from ._guards import ABOUT_DEVICES, conditions, is_guarded, is_switched
-from ._moved_tensors import TO_HOST
+from ._moved_tensors import TO_CPU
 
 _PLACING = {"torch::load", "torch::jit::load", *(f"torch::{name}" for name in FUNCTIONS)}
 _CONSTANT_CONTEXTS = ("template_argument_list", "static_assert_declaration", "lambda_expression")
@@ -61,11 +52,12 @@ def cuda_literal(file: File, facts: Facts) -> Iterator[Fault]:
         garbled = GARBLED if node.is_garbled else None
         constant = _CONSTANT if node.function and node.function.has("constexpr") else None
         obstacle = garbled or constant or use.obstacle or choice.obstacle
-        yield fault.blocked(obstacle).doubted(use.doubt or facts.kernel_doubt() or _meant_for_gpu(node))
+        yield fault.unfixed_if(obstacle).unsafe_if(use.doubt or facts.kernel_doubt() or _meant_for_gpu(node))
 
 
 def _constants(file: File, facts: Facts) -> Iterator[tuple[Node, _Use]]:
-    for match in re.finditer(CUDA, file.code) if "CUDA" in file.code else ():
+    constants = re.finditer(CUDA, file.code) if "CUDA" in file.code else ()  # The search is slow.
+    for match in constants:
         node = file.at(*match.span())
         is_constant = (node.start, node.end) == match.span() and facts.names.library(node) in CUDA_CONSTANTS
         if is_constant and (use := _use(node, facts)):
@@ -80,7 +72,7 @@ def _constants(file: File, facts: Facts) -> Iterator[tuple[Node, _Use]]:
 
 
 def _methods(file: File, facts: Facts) -> Iterator[tuple[Node, _Use]]:
-    for call in (each for each in file.calls("cuda") if each.receiver and not each.arguments):
+    for call in (found for found in file.calls("cuda") if found.receiver and not found.arguments):
         node, name = call.function.children[-1], facts.types.receiver(call.function).name
         if name == TENSOR:
             yield node, _Use()
@@ -121,7 +113,7 @@ def _as_argument(call: Call, value: Node, facts: Facts) -> _Use | None:
         return _Use()
     if len(parameters := facts.parameters(call, value)) == 1:
         use = _as_variable(parameters[0], facts)
-        if use and not any(_meant_for_gpu(each) for each in facts.uses(parameters[0])):
+        if use and not any(_meant_for_gpu(site) for site in facts.uses(parameters[0])):
             return use
     is_own = call.receiver and isinstance(facts.types.receiver(call.function).name, Node)
     if is_own or (not call.receiver and not name and facts.names.resolve(call.function)):
@@ -130,7 +122,7 @@ def _as_argument(call: Call, value: Node, facts: Facts) -> _Use | None:
 
 
 def _as_options(call: Call, facts: Facts) -> _Use | None:
-    if any(each.name == "from_blob" for each in enclosing_calls(call.node)):
+    if any(outer.name == "from_blob" for outer in call.node.enclosing_calls()):
         return None
     is_known = not call.receiver or facts.types.of(call.receiver).name == OPTIONS
     doubt = None if is_known else "its receiver is not declared as `TensorOptions`"
@@ -156,7 +148,7 @@ def _as_variable(variable: Declared, facts: Facts) -> _Use | None:
         doubt = "it is given an index, which the CPU does not have"
     elif not variable.is_local:
         doubt = next(filter(None, map(_meant_for_gpu, uses)), None)
-        if any(_SETUP.search(each.code) for each in facts.project.users(owner.file)):
+        if any(_SETUP.search(user.code) for user in facts.project.users(owner.file)):
             doubt = "the check may run before the program has set CUDA up"
     return _Use(doubt, next(filter(None, map(_blob, {use.file for use in uses})), None))
 
@@ -184,9 +176,8 @@ def _needs_constant(use: Node) -> bool:
 
 def _blob(file: File) -> str | None:
     """The options of `from_blob` say where memory is, and do not put it there."""
-    if any(
-        not _DTYPE.fullmatch(each.code) for call in file.calls("from_blob") for each in call.arguments[2:]
-    ):
+    options = (argument for call in file.calls("from_blob") for argument in call.arguments[2:])
+    if not all(_DTYPE.fullmatch(option.code) for option in options):
         return "`from_blob` may use it to describe memory that is on the GPU"
     return None
 
@@ -197,7 +188,7 @@ def _initialised(value: Node, facts: Facts) -> Declared | None:
     if whole.parent.kind == "field_initializer":
         return facts.types.variable(whole.parent.children[0])
     owner = whole.parent.parent if whole.parent.kind == "init_declarator" else whole.parent
-    return next((each for each in declared_by(owner) if each.value == whole), None)
+    return next((variable for variable in declared_by(owner) if variable.value == whole), None)
 
 
 def _built_type(argument: Node, facts: Facts) -> str | Node:
@@ -222,7 +213,7 @@ def _meant_for_gpu(node: Node) -> str | None:
     is_borrowed = "from_blob" in function.code and not re.search(r"\b(?:clone|toType|div)\b", function.code)
     if is_borrowed and title != "main":
         return "on the CPU nothing is copied, so a tensor of `from_blob` may outlive its memory"
-    is_copied_back = TO_HOST.search(function.code)
+    is_copied_back = TO_CPU.search(function.code)
     if re.search(r"\b(?:\w*data_ptr|packed_accessor\d*)\b", function.code) and not is_copied_back:
         return "its function takes a raw pointer, which may have to be one to GPU memory"
     return None

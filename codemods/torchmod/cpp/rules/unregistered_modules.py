@@ -19,6 +19,7 @@ from ._modules import Module, classes_in, has_state
 
 _EMPTY = "it may be empty, and `register_module` then throws"
 _IN_RESET = "a `Cloneable` has to build and register its layers anew in `reset()`"
+_BY_VALUE = "only a holder or a `shared_ptr` can be registered"
 _ONE_BY_ONE = "each layer needs its own `register_module`"
 _EFFECT = (
     "Newly registered layers now move, train and are saved with their module; "
@@ -46,12 +47,12 @@ def unregistered_modules(file: File, facts: Facts) -> Iterator[Fault]:
 
 def _is_hidden(module: Module) -> bool:
     """Whether code that may register layers is out of sight: in a file that was not found, or in a macro."""
-    if any(each.name in each.missing for each in module.family):
+    if any(relative.name in relative.missing for relative in module.family):
         return True
-    called = {word for each in module.constructors for word in re.findall(r"\w+", each.code)}
+    called = {word for constructor in module.constructors for word in re.findall(r"\w+", constructor.code)}
     words = {(word, part.file) for part in module.parts for word in re.findall(r"\w+", part.code)}
-    macros = filter(None, (module.facts.project.macro(*each) for each in words))
-    return bool(called & module.missing) or any("register_module" in each for each in macros)
+    macros = filter(None, (module.facts.project.macro(*word) for word in words))
+    return bool(called & module.missing) or any("register_module" in body for body in macros)
 
 
 def _hands_over(constructor: Node, facts: Facts) -> bool:
@@ -63,28 +64,30 @@ def _hands_over(constructor: Node, facts: Facts) -> bool:
 
 class _Member:
     def __init__(self, member: Declared, declared: Type, held: Type, usage: Usage, module: Module) -> None:
-        self._member, self._held, self._usage, self._module = member, held, usage, module
+        self._member, self._type, self._usage, self._module = member, held, usage, module
         self._facts, self._name, self._is_list = module.facts, member.name.code, declared.name == VECTOR
         # In a template the base class may depend on a parameter, and its names then need `this->`.
-        self._register = "this->" * bool(module.node.inside("template_declaration")) + "register_module"
+        is_template = module.node.inside("template_declaration")
+        self._register = "this->register_module" if is_template else "register_module"
 
     def faults(self) -> Iterator[Fault]:
-        stored = [each for each in self._usage.stored if not is_null(each)]
-        if self._held.name not in (HOLDER, SHARED):
-            yield self._fault(self._member.name).blocked("only a holder or a `shared_ptr` can be registered")
+        stored = [value for value in self._usage.stored if not is_null(value)]
+        if self._type.name not in (HOLDER, SHARED):
+            yield self._fault(self._member.name).unfixed_if(_BY_VALUE)
             return
         if self._is_list and not stored:
             if self._usage.entries or self._member.value:
-                yield self._fault(self._member.name).blocked(_ONE_BY_ONE)
+                yield self._fault(self._member.name).unfixed_if(_ONE_BY_ONE)
             return
         faults = list(map(self._where_stored, stored) if stored else self._where_initialised())
         obstacle = self._obstacle()
         doubt = next(iter(self._usage.doubts), None) or (self._doubt() if faults else None)
-        yield from ((each.blocked(obstacle) if each.edits else each).doubted(doubt) for each in faults)
+        for fault in faults:
+            yield fault.unfixed_if(obstacle).unsafe_if(doubt) if fault.edits else fault
 
     def _fault(self, node: Node, *edits: Splice) -> Fault:
         missed = "`to(device)` and `parameters()` skip it"
-        if "Dropout" in self._held.pointee.layer:
+        if "Dropout" in self._type.pointee.layer:
             missed = "`eval()` does not switch it off"
         message = f"`{self._name}` is not registered, so {missed}"
         return Fault(node, message, edits, group=self._member, effect=_EFFECT, declaration=self._member.name)
@@ -96,11 +99,11 @@ class _Member:
             name = f'"{self._name}_" + std::to_string({self._target(value)}.size())'
         fault = self._fault(store, *wrap(value.start, value.end, f"{self._register}({name}, ", ")"))
         if not self._facts.types.is_layer(self._facts.types.of(value)):
-            return fault.blocked("the type of what it is given is not known")
-        if may_be_empty(value, self._held, self._facts):
-            return fault.blocked(_EMPTY)
-        doubt = origin_doubt(value, self._held, self._facts)
-        return fault.blocked(self._store_obstacle(value)).doubted(doubt)
+            return fault.unfixed_if("the type of what it is given is not known")
+        if may_be_empty(value, self._type, self._facts):
+            return fault.unfixed_if(_EMPTY)
+        doubt = origin_doubt(value, self._type, self._facts)
+        return fault.unfixed_if(self._store_obstacle(value)).unsafe_if(doubt)
 
     def _target(self, value: Node) -> str:
         """`layers` or `this->layers`, as it is spelled where the value is stored."""
@@ -124,11 +127,10 @@ class _Member:
             return _IN_RESET
         if function not in module.constructors and not self._module.runs_once(function):
             return f"`{name_of(function)}` may run twice, and a second registration throws"
-        starts = [self._start(each) for each in module.constructors] or [self._start(None)]
+        starts = [self._start(constructor) for constructor in module.constructors] or [self._start(None)]
         is_certain = module.constructors == [function] and not any(conditions(value))
-        if not is_certain and any(
-            each and re.search(r"\w", each.code) and not is_null(each) for each in starts
-        ):
+        has_value = any(start and re.search(r"\w", start.code) and not is_null(start) for start in starts)
+        if has_value and not is_certain:
             return "some paths keep the value that it starts with"
         return None
 
@@ -136,7 +138,7 @@ class _Member:
         """A layer that is built before the body of a constructor is registered in that body."""
         module = self._module
         if not module.constructors and self._is_built(self._start(None)):
-            yield self._fault(self._member.name).blocked("the class has no constructor to register it in")
+            yield self._fault(self._member.name).unfixed_if("the class has no constructor to register it in")
         for constructor in module.constructors:
             start = self._start(constructor)
             if module.delegates(constructor) or not self._is_built(start) or self._stays_empty(constructor):
@@ -145,17 +147,18 @@ class _Member:
             is_near = module.node.holds(constructor) and len(module.constructors) == 1
             node = entry or (self._member.name if is_near else constructor.field("declarator") or constructor)
             if not body or body.kind != "compound_statement":
-                yield self._fault(node).blocked("a constructor has no plain body to register it in")
+                yield self._fault(node).unfixed_if("a constructor has no plain body to register it in")
                 continue
-            is_shadowed = any(self._name in self._facts.names.scope(each) for each in (constructor, body))
-            edit = first_in(body, f'{self._register}("{self._name}", {"this->" * is_shadowed}{self._name});')
-            fault = self._fault(node, edit).blocked(self._start_obstacle(constructor, node, start, edit))
-            yield fault.doubted(origin_doubt(start, self._held, self._facts) if start else None)
+            is_shadowed = any(self._name in self._facts.names.scope(scope) for scope in (constructor, body))
+            layer = f"this->{self._name}" if is_shadowed else self._name
+            edit = first_in(body, f'{self._register}("{self._name}", {layer});')
+            fault = self._fault(node, edit).unfixed_if(self._start_obstacle(constructor, node, start, edit))
+            yield fault.unsafe_if(origin_doubt(start, self._type, self._facts) if start else None)
 
     def _stays_empty(self, constructor: Node) -> bool:
         """A container that nothing fills, or that only other constructors do."""
         start, others = self._start(constructor), self._module.constructors
-        if self._held.pointee.layer not in CONTAINERS or (start and re.search(r"\w", start.code)):
+        if self._type.pointee.layer not in CONTAINERS or (start and re.search(r"\w", start.code)):
             return False
         users = {use.function for use in self._facts.uses(self._member)}
         return not users or (constructor not in users and not users.isdisjoint(others))
@@ -165,7 +168,7 @@ class _Member:
             return GARBLED
         if self._module.is_cloneable:
             return _IN_RESET
-        if self._usage.stored or (start and may_be_empty(start, self._held, self._facts)):
+        if self._usage.stored or (start and may_be_empty(start, self._type, self._facts)):
             return _EMPTY
         here, declared = constructor.file.branches(edit.start), self._member.name.branches
         if node.branches != here or declared - self._module.node.branches - here:
@@ -173,7 +176,7 @@ class _Member:
         return None
 
     def _entry(self, constructor: Node | None) -> Node | None:
-        return next((each for each in self._usage.entries if constructor and constructor.holds(each)), None)
+        return next(filter(constructor.holds, self._usage.entries), None) if constructor else None
 
     def _start(self, constructor: Node | None) -> Node | None:
         """What it is initialised with. None stands for its default constructor."""
@@ -184,21 +187,21 @@ class _Member:
         if self._is_list or is_null(start):
             return False
         # A holder makes a module where a pointer stays empty.
-        return self._held.name == HOLDER or bool(start and (start.children or start.kind not in ARGUMENTS))
+        return self._type.name == HOLDER or bool(start and (start.children or start.kind not in ARGUMENTS))
 
     def _obstacle(self) -> str | None:
         module = self._module
         if module.node.inside("ERROR"):
             return GARBLED
-        layer = self._held.pointee.name
+        layer = self._type.pointee.name
         classes = [*self._facts.names.lineage(module.node)[1:], *([layer] if isinstance(layer, Node) else [])]
         if not all(Module(cls, self._facts).bases_are_public for cls in classes):
             return "a class that it needs does not derive publicly from `torch::nn::Module`"
-        signatures = " ".join(each.code_of("declarator") for each in module.constructors)
+        signatures = " ".join(constructor.code_of("declarator") for constructor in module.constructors)
         if re.search(rf"\b{module.name}\b[\w\s]*&", signatures):
             return "a copy of the module takes its registrations along, and a second one throws"
-        others = [field for each in module.family for field in each.fields if field != self._member]
-        if module.registers_name(self._name) or any(each.name.code == self._name for each in others):
+        others = [field for relative in module.family for field in relative.fields if field != self._member]
+        if module.registers_name(self._name) or any(other.name.code == self._name for other in others):
             return "its name may be taken by another submodule"
         return None
 
@@ -206,9 +209,9 @@ class _Member:
         module = self._module
         if module.has_unknown_base or module.missing - {"forward"}:
             return "part of its class is defined in a file that was not found"
-        if any(_hands_over(each, self._facts) for each in module.constructors):
+        if any(_hands_over(constructor, self._facts) for constructor in module.constructors):
             return "a constructor uses a macro or a function that may register it"
-        layer = self._held.pointee.name
+        layer = self._type.pointee.name
         if module.is_cloneable and isinstance(layer, Node) and not Module(layer, self._facts).is_cloneable:
             return "it is not `Cloneable`, so `clone()` would then throw"
         if module.has(r"\b(?:named_)?(?:children|modules)\s*\(|(?<![\w.>:])apply\s*\("):
@@ -221,5 +224,5 @@ class _Member:
         facts = self._facts
         calls = (call for file in facts.project.users(self._module.node.file) for call in file.calls(name))
         own = (call for call in calls if facts.names.library(call.function) == f"torch::{name}")
-        given = (facts.types.of(each) for call in own for each in call.arguments[:1])
-        return any(not each.name or facts.types.is_layer(each) for each in given)
+        given = (facts.types.of(argument) for call in own for argument in call.arguments[:1])
+        return any(not passed.name or facts.types.is_layer(passed) for passed in given)

@@ -9,7 +9,6 @@ from torchmod.engine.diagnostic import Diagnostic
 from torchmod.engine.excerpts import finding_at
 from torchmod.findings import FixSafety
 from torchmod.fixes import Edit, Fault
-from torchmod.rewrite.draft import EditError
 from torchmod.rewrite.patch import Rewrite
 from torchmod.sources.source import Located, Source, Span
 
@@ -34,15 +33,16 @@ class PythonDiagnostic(Diagnostic):
             self.finding, group_number, span, fix.on_device, fix.repairs, fix.effect, fix.may_change
         )
 
-    def is_cause_of(self, error: EditError) -> bool:
-        return super().is_cause_of(error) and any(error.node in (None, edit.node) for edit in self.edits)
+    def edits_node(self, node: object) -> bool:
+        return any(edit.node is node for edit in self.edits)
 
 
 def diagnose(rule: str, file: File, fault: Fault, facts: Facts) -> PythonDiagnostic:
     safety: FixSafety | None = None
-    group, edits = fault.group, fault.fix.edits if fault.fix else ()
     if fault.fix:
-        safety, group = "safe" if fault.fix.safe else "unsafe", fault.fix.group
+        safety = "safe" if fault.fix.safe else "unsafe"
+    group = (fault.fix.group if fault.fix else fault.group) or object()
+    edits = fault.fix.edits if fault.fix else ()
     scopes = [scope.name for scope in file.scope_of[fault.node].outward() if scope.name]
     finding = finding_at(
         file.source,
@@ -53,9 +53,7 @@ def diagnose(rule: str, file: File, fault: Fault, facts: Facts) -> PythonDiagnos
         statement=_without_body(file.source, file.statement(fault.node)),
         scope=".".join(reversed(scopes)),
     )
-    return PythonDiagnostic(
-        finding=finding, group=group or object(), file=file, fault=fault, facts=facts, edits=edits
-    )
+    return PythonDiagnostic(finding=finding, group=group, file=file, fault=fault, facts=facts, edits=edits)
 
 
 def _without_body(source: Source, statement: ast.stmt) -> str:

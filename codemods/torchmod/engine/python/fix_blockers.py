@@ -2,9 +2,9 @@
 
 import ast
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields, replace
-from itertools import groupby
+from itertools import groupby, product
 
 from torchmod.analysis.devices.definitions import Definition
 from torchmod.analysis.program.scopes import File, end, start
@@ -19,24 +19,20 @@ _NAME = re.compile(r"(?<![\w.])[^\W\d]\w*")
 
 def respect_cells(diagnostics: list[PythonDiagnostic]) -> list[PythonDiagnostic]:
     """Holds back the fixes that are right for a script, and wrong for a notebook."""
-    diagnostics = [_split_by_cell(diagnostic) for diagnostic in diagnostics]
-    diagnostics = _withhold(diagnostics, _tears_magic, "that would part a magic from the code that it runs")
-    return _withhold(
-        diagnostics, _outlives_reset, "a magic such as `%reset` deletes the names that the fix needs"
-    )
+    return withhold_groups([_split_by_cell(diagnostic) for diagnostic in diagnostics], _obstacle_in_cells)
 
 
-def _withhold(
-    diagnostics: list[PythonDiagnostic], is_blocked: Callable[[Edit, PythonDiagnostic], bool], why: str
-) -> list[PythonDiagnostic]:
-    return withhold_groups(
-        diagnostics, lambda found: any(is_blocked(edit, found) for edit in found.edits), why
-    )
+def _obstacle_in_cells(diagnostic: PythonDiagnostic) -> str | None:
+    if not isinstance(notebook := diagnostic.file.source, Notebook):
+        return None
+    if any(_tears_magic(edit, diagnostic.file, notebook.timed_lines) for edit in diagnostic.edits):
+        return "that would part a magic from the code that it runs"
+    if any(_outlives_reset(edit, diagnostic.file, notebook.resets) for edit in diagnostic.edits):
+        return "a magic such as `%reset` deletes the names that the fix needs"
+    return None
 
 
-def _tears_magic(edit: Edit, diagnostic: PythonDiagnostic) -> bool:
-    file = diagnostic.file
-    timed = file.source.timed_lines if isinstance(file.source, Notebook) else ()
+def _tears_magic(edit: Edit, file: File, timed: set[int]) -> bool:
     if isinstance(edit, Enclose):
         return edit.node.lineno in timed or edit.last.lineno in timed
     # In a function, `%time` assigns to a copy of the variables.
@@ -44,26 +40,26 @@ def _tears_magic(edit: Edit, diagnostic: PythonDiagnostic) -> bool:
     return (is_lost or isinstance(edit, Remove)) and edit.node.lineno in timed
 
 
-def _outlives_reset(edit: Edit, diagnostic: PythonDiagnostic) -> bool:
+def _outlives_reset(edit: Edit, file: File, resets: list[int]) -> bool:
     """Whether the edit is below a reset, and writes a name that may be bound only above it."""
-    file, line = diagnostic.file, edit.node.lineno
-    resets = file.source.resets if isinstance(file.source, Notebook) else ()
-    if not (reset := max((each for each in resets if each < line), default=0)):
+    line = edit.node.lineno
+    if not (reset := max((at for at in resets if at < line), default=0)):
         return False
-    for part in _parts(tuple(getattr(edit, each.name) for each in fields(edit))):
+    for part in _parts(tuple(getattr(edit, field.name) for field in fields(edit))):
         if isinstance(part, Definition | Torch | Available | Gpu):
             return True
-        for name in _NAME.findall(part) if isinstance(part, str) else ():
-            bound = [start(each)[0] for each in file.scope.bindings.get(name, ())]
-            if bound and min(bound) < reset and not any(reset < each < line for each in bound):
+        names = _NAME.findall(part) if isinstance(part, str) else []
+        for name in names:
+            bound = [start(binding)[0] for binding in file.scope.bindings.get(name, ())]
+            if bound and min(bound) < reset and not any(reset < at < line for at in bound):
                 return True
     return False
 
 
 def _parts(value: object) -> Iterator[object]:
     if isinstance(value, tuple):
-        for each in value:
-            yield from _parts(each)
+        for item in value:
+            yield from _parts(item)
     else:
         yield value
 
@@ -85,7 +81,7 @@ def _by_cell(edit: Edit, file: File) -> Iterator[Edit]:
         return
     block = file.block(edit.node)
     run = block[block.index(edit.node) : block.index(edit.last) + 1]
-    for _, statements in groupby(run, key=lambda each: file.source.locate(each.lineno)[0]):
+    for _, statements in groupby(run, key=lambda statement: file.source.locate(statement.lineno)[0]):
         inside = list(statements)
         yield replace(edit, node=inside[0], last=inside[-1])
 
@@ -95,16 +91,15 @@ def respect_ignore_comments(
 ) -> list[PythonDiagnostic]:
     """No fix deletes an ignored statement, or the guard that lets it run, or parts it from its comment."""
 
-    def undoes(edit: Edit, diagnostic: PythonDiagnostic) -> bool:
-        return any(_undoes(edit, diagnostic.finding.rule, comment) for comment in comments[diagnostic.file])
+    def obstacle_to(diagnostic: PythonDiagnostic) -> str | None:
+        pairs = list(product(diagnostic.edits, comments[diagnostic.file]))
+        if any(_undoes(edit, diagnostic.finding.rule, comment) for edit, comment in pairs):
+            return "that would delete or unguard a statement with an ignore comment"
+        if any(_splits(edit, diagnostic.file, comment.lines) for edit, comment in pairs):
+            return "that would split a line with an ignore comment"
+        return None
 
-    def splits(edit: Edit, diagnostic: PythonDiagnostic) -> bool:
-        return any(_splits(edit, diagnostic.file, comment.lines) for comment in comments[diagnostic.file])
-
-    diagnostics = _withhold(
-        diagnostics, undoes, "that would delete or unguard a statement with an ignore comment"
-    )
-    return _withhold(diagnostics, splits, "that would split a line with an ignore comment")
+    return withhold_groups(diagnostics, obstacle_to)
 
 
 def _undoes(edit: Edit, rule: str, suppression: Suppression) -> bool:
@@ -124,5 +119,5 @@ def _splits(edit: Edit, file: File, covered: range | None) -> bool:
     before = lines.text[lines.start(covered.start) : lines.range(edit.node)[0]]
     return (edit.node.lineno in covered and bool(before.strip())) or (
         end(edit.last)[0] in covered
-        and any(each.lineno in covered for each in block[block.index(edit.last) + 1 :])
+        and any(later.lineno in covered for later in block[block.index(edit.last) + 1 :])
     )

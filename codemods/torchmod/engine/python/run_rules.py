@@ -15,6 +15,7 @@ from torchmod.analysis.program.scopes import File
 from torchmod.engine.diagnostic import RuleResults, analysis_failed, source_order
 from torchmod.engine.groups import settle_groups
 from torchmod.engine.notes import notes_on
+from torchmod.findings import Note
 from torchmod.fixes import EditCall, Replace
 from torchmod.progress import Progress, stage
 from torchmod.rules.registry import all_rules
@@ -33,9 +34,9 @@ def run_rules(
     """Also gives the facts of each program. `observed` is what verification has seen in runs, if anything."""
     project = Project(part.given, layout, part.importers, stage(progress, 0, _READING))
     suppressions = {file: list(find_suppressions(file.source.text)) for file in project.given}
-    notes = [
-        note for file in project.given for note in notes_on(file.source, suppressions[file], comment_sign="#")
-    ]
+    notes: list[Note] = []
+    for file, comments in suppressions.items():
+        notes += notes_on(file.source, comments, comment_sign="#")
     selected = cache(lambda path: {rule.name for rule in selection.rules(path)})
 
     def is_wanted(diagnostic: PythonDiagnostic) -> bool:

@@ -73,9 +73,8 @@ def parse_cells(text: str, *, python2: bool = True) -> Parsed:
             block, *rest = tree.body
             assert isinstance(block, ast.If)
             tree.body = block.body + rest
-        reveal_commands(
-            tree, "\n" * cell.line + cell.code, [(a + cell.line, b + cell.line) for a, b in masked.commands]
-        )
+        commands = [(start + cell.line, end + cell.line) for start, end in masked.commands]
+        reveal_commands(tree, "\n" * cell.line + cell.code, commands)
         body += tree.body
         is_python2 |= parsed.is_python2
     return Parsed(ast.Module(body, []), is_python2)

@@ -76,15 +76,15 @@ def _is_python(line: str) -> bool:
         body = parse_code(line).tree.body
     except SyntaxError:
         return False
-    return not all(isinstance(each, ast.Expr) for each in body) or any(sign in line for sign in "([")
+    return not all(isinstance(node, ast.Expr) for node in body) or any(sign in line for sign in "([")
 
 
 def _assigned_value(code: str, start: int) -> int:
     """Where the value starts if this statement is an assignment, as in `files = !ls`."""
-    pairs = pairwise(nesting(logical_line(code, start)))
-    return next(
-        (value.start() for (token, depth), (value, _) in pairs if token[0] == "=" and not depth), start
-    )
+    for (token, depth), (following, _) in pairwise(nesting(logical_line(code, start))):
+        if token[0] == "=" and not depth:
+            return following.start()
+    return start
 
 
 def _masked(code: str, masks: list[tuple[int, str]], commands: list[tuple[int, int]]) -> MaskedCell:
@@ -101,16 +101,15 @@ def reveal_commands(tree: ast.Module, code: str, places: list[tuple[int, int]]) 
     lines = Lines(code)
     commands = {lines.position(start): (start, end) for start, end in places}
     for node in ast.walk(tree):
-        if isinstance(node, ast.Expr | ast.Assign) and (
-            found := commands.get((node.value.lineno, node.value.col_offset))
-        ):
+        if not isinstance(node, ast.Expr | ast.Assign):
+            continue
+        if found := commands.get((node.value.lineno, node.value.col_offset)):
             start, end = found
-            parts = [each.span() for each in _EXPANDED.finditer(code, start, end)]
-            names = [
-                _placed(ast.Name(name[0], ast.Load()), lines, *name.span())
-                for part in (parts if code[start] == "!" else [(start, end)])
-                for name in _NAME.finditer(code, *part)
-            ]
+            parts = [(start, end)]
+            if code[start] == "!":
+                parts = [expanded.span() for expanded in _EXPANDED.finditer(code, start, end)]
+            words = [word for part in parts for word in _NAME.finditer(code, *part)]
+            names = [_placed(ast.Name(word[0], ast.Load()), lines, *word.span()) for word in words]
             shell = _placed(ast.Name("get_ipython", ast.Load()), lines, start, start + 1)
             node.value = _placed(ast.Call(shell, names, []), lines, start, end)
             node.end_lineno, node.end_col_offset = lines.position(end)
@@ -139,7 +138,7 @@ def timed_lines(tree: ast.Module, lines: Lines) -> set[int]:
         if isinstance(node, ast.Expr):
             start = lines.range(node)[0]
             if is_timer(node, lines):
-                last = lines.position(logical_line(lines.text, start)[-1].start())[0]
+                last = lines.line_at(logical_line(lines.text, start)[-1].start())
                 timed.update(range(node.lineno, last + 1))
             elif is_sealed(node, lines) or lines.text.startswith("%time", start):
                 timed.update(range(node.lineno, (node.end_lineno or 0) + 1))

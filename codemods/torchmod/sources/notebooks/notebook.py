@@ -71,14 +71,10 @@ class Notebook(Source):
 
     def shows(self, statement: ast.stmt) -> bool:
         body = self.tree.body
-        return (
-            isinstance(statement, ast.Expr)
-            and statement in body
-            and all(
-                self.locate(each.lineno)[0] != self.locate(statement.lineno)[0]
-                for each in body[body.index(statement) + 1 :][:1]
-            )
-        )
+        if not isinstance(statement, ast.Expr) or statement not in body:
+            return False
+        cell = self.locate(statement.lineno)[0]
+        return statement is body[-1] or self.locate(body[body.index(statement) + 1].lineno)[0] != cell
 
     @cached_property
     def timed_lines(self) -> set[int]:
@@ -103,7 +99,7 @@ def _restored(code: str, old: Stored) -> str:
 def _locate(cells: list[Cell], stored: dict[int, Stored], line: int) -> tuple[int | None, int]:
     if not cells:
         return None, line
-    cell = cells[max(bisect_right(cells, line, key=lambda each: each.line) - 1, 0)]
+    cell = cells[max(bisect_right(cells, line, key=lambda cell: cell.line) - 1, 0)]
     return cell.number, line - cell.line + len(LINE_END.findall(stored[cell.number].magic))
 
 
@@ -122,7 +118,8 @@ def read_notebook(path: Path, data: bytes) -> Notebook | FileError:
         return FileError(path, str(error))
     if problem := code_too_large("\n".join(spelled.code for spelled in sources.values())):
         return FileError(path, problem)
-    stored, unread = {}, []
+    stored: dict[int, Stored] = {}
+    unread: tuple[int, ...] = ()
     for number, spelled in sources.items():
         code = spelled.code
         magics = PYTHON_MAGICS.match(code)
@@ -133,8 +130,9 @@ def read_notebook(path: Path, data: bytes) -> Notebook | FileError:
         else:
             stored[number] = Stored(spelled, head, body)
             commands = [body[start:end] for start, end in mask_cell(body + "\n").commands]
-            hidden = [each for each in commands if not _NO_CODE.fullmatch(each)]
-        unread += [number] * any(map(_LEGACY_CODE.search, hidden))
+            hidden = [command for command in commands if not _NO_CODE.fullmatch(command)]
+        if any(map(_LEGACY_CODE.search, hidden)):
+            unread += (number,)
     text = join_cells({number: cell.code for number, cell in stored.items()})
     cells = list(split_cells(text))
     if [cell.number for cell in cells] != list(stored):
@@ -144,16 +142,7 @@ def read_notebook(path: Path, data: bytes) -> Notebook | FileError:
     except SyntaxError as error:
         cell_number, line = _locate(cells, stored, error.lineno or 1)
         return FileError(path, explain(error, text), line, cell_number)
-    return Notebook(
-        path,
-        data,
-        "utf-8",
-        text,
-        parsed.tree,
-        parsed.is_python2,
-        stored=stored,
-        unread=tuple(unread),
-    )
+    return Notebook(path, data, "utf-8", text, parsed.tree, parsed.is_python2, stored=stored, unread=unread)
 
 
 def _not_json(error: json.JSONDecodeError) -> str:

@@ -28,8 +28,10 @@ class Spelled:
 
     def file_line(self, line: int) -> int:
         """The line of the file on which the string that holds this line of the cell starts."""
+        if not self.json.startswith("["):
+            return self.line
         found = 0
-        for item in _members(self.json, 0) if self.json.startswith("[") else ():
+        for item in _members(self.json, 0):
             if line < 1:
                 break
             found, line = item.start, line - json.loads(self.json[item]).count("\n")
@@ -38,10 +40,10 @@ class Spelled:
     def respell(self, code: str) -> bytes:
         """JSON for new code, in the same form and layout, and with the same escapes."""
         old = self.json
-        escapes = {json.loads(f'"{each}"'): each for each in _ESCAPE.findall(old)}
+        escapes = {json.loads(f'"{escape}"'): escape for escape in _ESCAPE.findall(old)}
 
         def spell(text: str) -> str:
-            spelled = (escapes.get(each) or json.dumps(each, ensure_ascii=False)[1:-1] for each in text)
+            spelled = (escapes.get(char) or json.dumps(char, ensure_ascii=False)[1:-1] for char in text)
             return f'"{"".join(spelled)}"'
 
         if not old.startswith("["):
@@ -56,16 +58,15 @@ class Spelled:
         lines = [code] if is_whole else _LINE.findall(code)
         if "" in written and code.endswith("\n"):  # Some editors end the list with an empty last line.
             lines.append("")
-        return (
-            opening + separator.join(written.get(line) or spell(line) for line in lines) + closing
-        ).encode()
+        strings = [written.get(line) or spell(line) for line in lines]
+        return (opening + separator.join(strings) + closing).encode()
 
 
 def byte_text(data: bytes) -> str:
     """One character a byte. JSON's structure is ASCII, so it parses the same, in a quarter of the memory."""
-    return (data.replace(codecs.BOM_UTF8, b"   ", 1) if data.startswith(codecs.BOM_UTF8) else data).decode(
-        "latin-1"
-    )
+    if data.startswith(codecs.BOM_UTF8):
+        data = data.replace(codecs.BOM_UTF8, b"   ", 1)
+    return data.decode("latin-1")
 
 
 def find_sources(document: str, numbers: list[int]) -> Iterator[Spelled]:
@@ -95,6 +96,6 @@ def _skip(document: str, at: int) -> int:
 
 def _field(document: str, start: int, key: str) -> slice:
     members = list(_members(document, start))
-    return {
-        json.loads(document[name]): value for name, value in zip(members[::2], members[1::2], strict=True)
-    }[key]
+    keys = [json.loads(document[name]) for name in members[::2]]
+    values: dict[str, slice] = dict(zip(keys, members[1::2], strict=True))
+    return values[key]
