@@ -48,5 +48,6 @@ def test_functions_are_registered_under_names_that_exist_and_are_canonical():
     ]
     assert len(names) > 50
     for name in names:
-        assert callable(pkgutil.resolve_name(name))
+        package, _, last = name.rpartition(".")
+        assert callable(getattr(pkgutil.resolve_name(package), last))
         assert torch_api.canonical(name) == name
