@@ -9,7 +9,8 @@ from types import SimpleNamespace
 from verify.planting import TRAINING, plant, write
 
 from torchmod.verify.execution.fixture_specs import parse_script
-from torchmod.verify.execution.runs import Runner, scratch_copy
+from torchmod.verify.execution.runs import Progress, Runner
+from torchmod.verify.execution.scratch_copy import scratch_copy
 from torchmod.verify.execution.server_client import ENTRY, runtime_command
 
 
@@ -26,8 +27,8 @@ def test_a_job_runs_in_a_process_of_its_own(tmp_path):
 
     write(tmp_path, TRAINING)
     patch = plant(tmp_path)
-    with scratch_copy(tmp_path) as mirror:
-        runner = Runner(SimpleNamespace(run=run), mirror, (), None, 60, lambda _: None)
+    with scratch_copy(tmp_path) as copy:
+        runner = Runner(SimpleNamespace(run=run), copy, (), None, 60, Progress())
         trace = runner.run(parse_script("main.py", tmp_path), patch, "reference", patch).trace
     assert trace.ending[:3] == ("finished", None, True)
     assert len(trace.channels["main", "parameters"]) == 4

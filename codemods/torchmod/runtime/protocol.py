@@ -177,5 +177,6 @@ class Recipe(NamedTuple):
     """The file and name of each of the user's classes of which an instance was called."""
 
 
-Remark = Sighting | Loaded | Doubted | Synthetic | Recipe
-Record = Event | Moved | Tolerated | Ending | Remark
+Remark = Moved | Tolerated | Sighting | Loaded | Doubted | Synthetic | Recipe
+"""What a run records besides the values that are compared."""
+Record = Event | Ending | Remark

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -11,31 +10,20 @@ from torchmod.errors import TorchmodError
 from torchmod.rewrite.patch import Patch
 from torchmod.runtime.prerequisites import NO_GPU
 from torchmod.sources.discovery import discover
-from .execution.fixture_specs import FixtureSpec, parse_script
-from .execution.runs import Runner, scratch_copy
+from .execution.fixture_specs import parse_script
+from .execution.runs import Progress, Runner
+from .execution.scratch_copy import scratch_copy
 from .execution.server_client import borrowed_server, find_python
 from .fixtures.fixtures_file import written_fixtures
 from .fixtures.models import discover_models
 from .report.advice import closing_notes
 from .results import Verification
-from .verdicts.approval import Settlement
+from .verdicts.approval import Approval
 from .verdicts.cpp_verdicts import with_unrun
 from .verdicts.replanning import added, replanned
 
 DEFAULT_STEPS = 50
 DEFAULT_TIMEOUT = 300.0
-
-
-class _Progress:
-    def __init__(self, tell: Callable[[str, int, int], None] | None) -> None:
-        self._tell, self._done, self._total = tell, 0, 0
-
-    def count(self, done: int, total: int) -> None:
-        self._done, self._total = done, total
-
-    def __call__(self, message: str) -> None:
-        if self._tell:
-            self._tell(message, self._done, self._total)
 
 
 def verify_patch(
@@ -71,40 +59,30 @@ def verify_patch(
     fixtures = list(dict.fromkeys(fixtures))
     written, written_classes = written_fixtures(root)
     executable = find_python(None if python is None else os.fspath(python))
-    tell = _Progress(progress)
     project = Project(patch.paths or discover([root]).files)
-    with borrowed_server(executable, _slow_imports(project)) as server, scratch_copy(root) as mirror:
+    with borrowed_server(executable, _slow_imports(project)) as server, scratch_copy(root) as copy:
         if cuda == "real" and not server.has_gpu:
             raise TorchmodError(NO_GPU)
         real = server.has_gpu and cuda != "emulated"
-        runner = Runner(server, mirror, patch.rewrites, steps, timeout, tell, real, synthetic_data)
-        models, skipped = (
-            ([], []) if fixtures else discover_models(runner, patch, project, written_classes, tell.count)
+        runner = Runner(
+            server, copy, patch.rewrites, steps, timeout, Progress(progress), real, synthetic_data
         )
+        models, skipped = ([], []) if fixtures else discover_models(runner, patch, project, written_classes)
         fixtures += [*written, *models]
-        settled = _settle(runner, fixtures, patch, unsafe_fixes, tell)
+        wider = replanned(runner, fixtures, patch)
+        approval = Approval(runner, fixtures, wider, unsafe_fixes=unsafe_fixes)
+        if wider is not patch and not added(approval.approved, patch):
+            # New fixes can draw proven ones into their groups: too high a price if none of them holds.
+            approval = Approval(runner, fixtures, patch, unsafe_fixes=unsafe_fixes)
     verification = Verification(
         "real" if real else "emulated",
-        (*map(settled.result, fixtures), *skipped),
-        settled.verdicts,
-        tuple(closing_notes(runner, project, settled, len(added(settled.approved, patch)))),
-        settled.approved,
-        settled.evidence,
+        (*map(approval.result, fixtures), *skipped),
+        approval.verdicts,
+        tuple(closing_notes(runner, project, approval, len(added(approval.approved, patch)))),
+        approval.approved,
+        approval.evidence,
     )
     return with_unrun(verification, cpp, unsafe_fixes=unsafe_fixes) if cpp else verification
-
-
-def _settle(
-    runner: Runner, fixtures: Sequence[FixtureSpec], patch: Patch, unsafe_fixes: bool, progress: _Progress
-) -> Settlement:
-    def settle(plan: Patch) -> Settlement:
-        probed = replace(runner, rewrites=plan.rewrites)
-        return Settlement(probed, fixtures, plan, unsafe_fixes=unsafe_fixes, done=progress.count)
-
-    wider = replanned(runner, fixtures, patch, progress.count)
-    settled = settle(wider)
-    # New fixes can draw proven ones into their groups, which is too high a price if none of them holds.
-    return settled if wider is patch or added(settled.approved, patch) else settle(patch)
 
 
 def _slow_imports(project: Project) -> tuple[str, ...]:

@@ -186,7 +186,7 @@ def test_a_rewrite_behind_a_switch_that_was_off(tmp_path):
     assert_passes(result, "not-run")
     assert result.notes == (
         "main.py placed nothing on CUDA, so it shows nothing about devices. Try its switch --cuda.",
-        "To reach the rewrite that was not run, the best try is to add:\n--run 'main.py --cuda'",
+        "To reach the rewrite that was not run, try adding:\n--run 'main.py --cuda'",
     )
 
 

@@ -26,7 +26,7 @@ def allowance_at(rewrite: Rewrite, patch: Patch, general: Allowance, *, tolerate
     return replace(
         general,
         at_rewrite=True,
-        to_host=(Change.TO_CPU in declared and tolerated) or loads,
+        to_cpu=(Change.TO_CPU in declared and tolerated) or loads,
         flags=Change.TRUTH in declared or falls_back or (rewrite.on_device and not general.on_cuda),
         falls_back=falls_back,
         to_device=Change.INDEX_TO_DEVICE in declared,
@@ -65,7 +65,7 @@ def _users(value: ast.AST, parents: dict[ast.AST, ast.AST]) -> Iterator[ast.AST]
     if isinstance(user, ast.Subscript) and user.value is value:
         yield from _users(user, parents)
     elif isinstance(user, ast.Assign):
-        for target in (part for each in user.targets for part in getattr(each, "elts", [each])):
+        for target in (part for whole in user.targets for part in getattr(whole, "elts", [whole])):
             if isinstance(target, ast.Name):
                 for read in _reads(target.id, user, parents):
                     yield from _users(read, parents)

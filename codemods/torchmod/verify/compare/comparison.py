@@ -3,14 +3,14 @@
 import os
 import re
 import sys
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
 from torchmod.rewrite.patch import Rewrite
-from torchmod.runtime.protocol import MAIN, Event, Leaf, Place
+from torchmod.runtime.protocol import MAIN, Event, Place, Tolerated
 from torchmod.verify.execution.probe_sites import code_of
 from torchmod.verify.execution.runs import Run
-from torchmod.verify.execution.traces import Channel, Events, probe_of
+from torchmod.verify.execution.traces import Channel, Events
 from .allowances import allowance_at
 from .logged_source import without_copies, without_held_copies
 from .messages import Noise, Strictness, first_unlike, is_text
@@ -40,103 +40,94 @@ class Difference:
     """The rewrite at which it shows."""
 
 
-@dataclass(frozen=True)
-class Comparison:
-    difference: Difference | None
-    matched: frozenset[Rewrite]
-    """The rewrites that ran on both sides, and gave the same values, not all of them NaN."""
-
-
-def compare(
-    reference: Run,
-    run: Run,
-    rewrites: Sequence[Rewrite],
-    *,
-    noise: Noise | None = None,
-    text: Strictness = "all",
-    no_grad: bool = False,
-) -> Comparison:
-    """With `no_grad`, a value that is no part of training may have lost its gradient."""
-    comparer = _Comparer(reference, run, rewrites, noise or {}, text, no_grad)
-    channels = sorted({*reference.trace.channels, *run.trace.channels})
-    differences = [found for channel in channels if (found := comparer.difference(channel))]
-    complete = reference.trace.complete and run.trace.complete
-    if complete and run.trace.ending.used_cuda and not reference.trace.ending.used_cuda:
-        description = "CUDA is used, where the original placed nothing on it"
-        differences.append(Difference((MAIN, "device"), _AT_THE_END, None, description))
-    # What goes wrong in a loader's worker comes before what the main process makes of it.
-    first = min(differences, key=lambda d: (d.channel[0] == MAIN, d.position), default=None)
-    return Comparison(first, frozenset(comparer.matched))
-
-
-def compare_first_values(
-    original: Run, run: Run, rewrites: Sequence[Rewrite], *, no_grad: bool = False
-) -> Difference | None:
+def compare_first_values(original: Run, run: Run, *, no_grad: bool = False) -> Difference | None:
     """Checks the fixes that the reference needed against what the original computed before it crashed."""
     firsts = {
-        key: events[:1] for key, events in original.trace.channels.items() if probe_of(key[1]) is not None
+        channel: events[:1] for channel, events in original.trace.channels.items() if run.rewrite_at(channel)
     }
-    start = replace(original, trace=replace(original.trace, channels=firsts))
-    return compare(start, run, rewrites, text="none", no_grad=no_grad).difference
+    return Comparison(original.with_channels(firsts), run, "none", no_grad=no_grad).difference
 
 
-def compare_parameters(original: Run, run: Run, rewrites: Sequence[Rewrite]) -> Difference | None:
-    """A fix that has something trained declares what follows, not another dtype, shape or lost gradient.
+def compare_parameters(original: Run, run: Run) -> Difference | None:
+    """A fix that makes a layer train may change what follows, but not its dtype, shape or `requires_grad`.
 
     The numbers may differ: registering one layer changes how many draws its model's initialisation takes.
     """
+    trained = {
+        channel
+        for channel, events in original.trace.channels.items()
+        if (rewrite := run.rewrite_at(channel)) and rewrite in run.patch.rewrites
+        if any(leaf.grad for leaf in events[0][1].leaves) and _makes_trainable(rewrite, run)
+    }
 
     def outlines(side: Run) -> Run:
-        channels = {
-            key: [(events[0][0], events[0][1]._replace(leaves=tuple(map(_outline, events[0][1].leaves))))]
-            for key, events in side.trace.channels.items()
-            if key in trained
-        }
-        return replace(side, trace=replace(side.trace, channels=channels))
+        channels = side.trace.channels
+        return side.with_channels(
+            {channel: _outline(channels[channel]) for channel in trained & set(channels)}
+        )
 
-    trained = {
-        key
-        for key, events in original.trace.channels.items()
-        if (probe := probe_of(key[1])) is not None and rewrites[probe] in run.patch.rewrites
-        if any(leaf.grad for leaf in events[0][1].leaves) and _has_trained(rewrites[probe], run)
-    }
-    found = compare(outlines(original), outlines(run), rewrites, text="none").difference
+    found = Comparison(outlines(original), outlines(run), "none").difference
     return found if found and found.rewrite else None
 
 
-def _has_trained(rewrite: Rewrite, run: Run) -> bool:
+def _makes_trainable(rewrite: Rewrite, run: Run) -> bool:
     before, after = code_of(rewrite, run.patch)
-    return (
-        bool(rewrite.effect and (_TRAINED.search(after) or "Parameter" in before))
-        and "volatile" not in before
+    about_parameters = _TRAINED.search(after) or "Parameter" in before
+    return bool(rewrite.effect and about_parameters and "volatile" not in before)
+
+
+def _outline(events: Events) -> Events:
+    """The first event, without the numbers and devices of its tensors."""
+    position, event = events[0]
+    leaves = tuple(
+        leaf._replace(numbers=(), nans=0, device="", blank=False) if leaf.kind == "tensor" else leaf
+        for leaf in event.leaves
     )
+    return [(position, event._replace(leaves=leaves))]
 
 
-def _outline(leaf: Leaf) -> Leaf:
-    return leaf._replace(numbers=(), nans=0, device="", blank=False) if leaf.kind == "tensor" else leaf
+@dataclass
+class Comparison:
+    """Where a run first differs from a reference run. It runs nothing itself.
 
+    A run records events on channels: "loss", "gradients", "printed", one for each rewrite, and so on. The
+    events of each channel are compared in order, and the mismatch that happened first is the `difference`:
 
-class _Comparer:
-    def __init__(
-        self,
-        reference: Run,
-        run: Run,
-        rewrites: Sequence[Rewrite],
-        noise: Noise,
-        text: Strictness,
-        no_grad: bool,
-    ) -> None:
-        self.reference, self.run, self.rewrites, self.noise, self.text = reference, run, rewrites, noise, text
+        channel      reference        run
+        rewrite 0    float32 (4, 3)   float64 (4, 3)   <- the difference
+        loss         0.31             0.35                 a later one, which follows from it
+    """
+
+    reference: Run
+    run: Run
+    text: Strictness = "all"
+    no_grad: bool = False
+    """A value that is no part of training may have lost its gradient."""
+    noise: Noise = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
         self.matched: set[Rewrite] = set()
-        self.real = run.device in ("real", "real-reference")
-        narrowing = any(self._narrows(channel) for channel in run.trace.channels)
+        """The rewrites that ran on both sides, and gave the same values, not all of them NaN."""
+        self.real = self.run.device in ("real", "real-reference")
+        narrowing = any(self._narrows(channel) for channel in self.run.trace.channels)
         tolerance = LOOSE if narrowing or self.real else EMULATED
-        on_cuda = run.device not in ("cpu", "cpu-reference")
-        self.allowance = Allowance(tolerance, on_cuda=on_cuda, narrowing=narrowing, no_grad=no_grad)
+        on_cuda = self.run.device not in ("cpu", "cpu-reference")
+        self.allowance = Allowance(tolerance, on_cuda=on_cuda, narrowing=narrowing, no_grad=self.no_grad)
+        # What goes wrong in a loader's worker comes before what the main process makes of it.
+        self.difference = min(
+            self._differences(), key=lambda d: (d.channel[0] == MAIN, d.position), default=None
+        )
 
-    def difference(self, channel: Channel) -> Difference | None:
+    def _differences(self) -> Iterator[Difference]:
+        old, new = self.reference.trace, self.run.trace
+        yield from filter(None, map(self._in_channel, sorted({*old.channels, *new.channels})))
+        if old.complete and new.complete and new.ending.used_cuda and not old.ending.used_cuda:
+            description = "CUDA is used, where the original placed nothing on it"
+            yield Difference((MAIN, "device"), _AT_THE_END, None, description)
+
+    def _in_channel(self, channel: Channel) -> Difference | None:
         old, new = self._events(self.reference, channel), self._events(self.run, channel)
-        if rewrite := self._rewrite(channel):
+        if rewrite := self.run.rewrite_at(channel):
             return self._at_rewrite(channel, rewrite, old, new)
         if is_text(channel):
             return self._in_text(channel, old, new)
@@ -171,12 +162,8 @@ class _Comparer:
         # A loader's workers fetch ahead, and are stopped wherever they have got to.
         return shorter.trace.complete and channel[0] == MAIN
 
-    def _rewrite(self, channel: Channel) -> Rewrite | None:
-        probe = probe_of(channel[1])
-        return None if probe is None else self.rewrites[probe]
-
     def _narrows(self, channel: Channel) -> bool:
-        rewrite = self._rewrite(channel)
+        rewrite = self.run.rewrite_at(channel)
         if rewrite is None or not (rewrite.repairs or rewrite.effect):
             return False
         pairs = zip(self._events(self.reference, channel), self._events(self.run, channel), strict=False)
@@ -186,7 +173,7 @@ class _Comparer:
         """A folded guard runs more often than before, so the shorter side need only recur in the longer."""
         if not old or not new:
             return None
-        tolerated = bool(self.reference.trace.tolerated)
+        tolerated = bool(self.reference.trace.all(Tolerated))
         allowance = allowance_at(rewrite, self.run.patch, self.allowance, tolerated=tolerated)
         stopped = channel[0] != MAIN or not (self.reference.trace.complete and self.run.trace.complete)
         found: Difference | None = None
@@ -205,7 +192,10 @@ class _Comparer:
             spare = (len(new) - j) - (len(old) - i)
             if spare == 0 or stopped:
                 break
-            i, j = (i + 1, j) if spare < 0 else (i, j + 1)
+            if spare < 0:  # Skip an event of the longer side.
+                i += 1
+            else:
+                j += 1
         return found
 
     def _in_text(self, channel: Channel, old: Events, new: Events) -> Difference | None:
@@ -214,14 +204,8 @@ class _Comparer:
         if self.text == "none" or self.real or (is_file and not (old and new)):
             return None
         subject = f"the file {os.path.basename(channel[1])}" if is_file else "the printed text"
-        before, after = first_unlike(
-            without_copies(old, self.reference.patch),
-            without_copies(new, self.run.patch),
-            self.noise.get(channel, {}),
-            self.allowance.tolerance,
-            across_devices=not self.allowance.on_cuda,
-            strictness=self.text,
-        )
+        old, new = without_copies(old, self.reference.patch), without_copies(new, self.run.patch)
+        before, after = first_unlike(old, new, self.noise.get(channel, {}), self.allowance, self.text)
         if before and after:
             description = f"{subject} differs: {after}, not {before}"
             return Difference(channel, after.position, after.event.place, description)

@@ -6,13 +6,15 @@ from typing import Literal
 
 from torchmod.runtime.protocol import Event
 from torchmod.verify.execution.traces import Channel, Events, Trace
-from .text import is_number, same_word, words, words_without_device
+from .text import is_number, same_text, words, words_without_device
+from .values import Allowance
 
 Strictness = Literal["all", "shared", "none"]
 """With `shared`, a message that only one side puts out is no difference."""
 
-Noise = Mapping[Channel, Mapping[int, frozenset[str] | None]]
-"""For a channel's n-th message, the words that change from run to run; None if it all does."""
+NoisyWords = Mapping[int, frozenset[str] | None]
+"""For the n-th message, the words that change from run to run; None if it all does."""
+Noise = Mapping[Channel, NoisyWords]
 
 
 @dataclass(frozen=True)
@@ -44,25 +46,19 @@ def find_noise(first: Trace, second: Trace) -> Noise:
 
 
 def first_unlike(
-    old: Events,
-    new: Events,
-    noise: Mapping[int, frozenset[str] | None],
-    tolerance: float,
-    *,
-    across_devices: bool,
-    strictness: Strictness,
+    old: Events, new: Events, noise: NoisyWords, allowance: Allowance, strictness: Strictness
 ) -> tuple[Message | None, Message | None]:
     """The first messages that differ. One is None if its side has run out; both, if the sides agree."""
     start = 0
     while start < min(len(old), len(new)) and _text(old[start][1]) == _text(new[start][1]):
         start += 1
-    expected, actual = (list(_messages(events, start, across_devices)) for events in (old, new))
+    expected, actual = (list(_messages(events, start, not allowance.on_cuda)) for events in (old, new))
     if strictness == "shared":
         shared = set(map(_wording, expected)) & set(map(_wording, actual))
         expected, actual = ([m for m in side if _wording(m) in shared] for side in (expected, actual))
     for before, after in zip(expected, actual, strict=False):
         noisy = noise.get(before.number, frozenset())
-        if noisy is not None and not _alike(before.words, after.words, noisy, tolerance):
+        if noisy is not None and not same_text(before.words, after.words, allowance.tolerance, noisy):
             return before, after
     if strictness == "shared" or len(expected) == len(actual):
         return None, None
@@ -76,12 +72,6 @@ def _messages(events: Events, start: int, across_devices: bool) -> Iterator[Mess
             kept = [word for word in kept if word not in ("True", "False")]
         if kept:
             yield Message(number, position, event, kept)
-
-
-def _alike(old: list[str], new: list[str], noisy: frozenset[str], tolerance: float) -> bool:
-    return len(old) == len(new) and all(
-        a in noisy or same_word(a, b, tolerance) for a, b in zip(old, new, strict=True)
-    )
 
 
 def _wording(message: Message) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _TOKEN = re.compile(rf"{_NUMBER}|\w+")
@@ -36,13 +36,12 @@ def words_without_device(text: str, about_device: bool) -> list[str]:
     return words(text)
 
 
-def same_text(expected: Sequence[str], actual: Sequence[str], tolerance: float) -> bool:
-    return len(expected) == len(actual) and all(
-        same_word(old, new, tolerance) for old, new in zip(expected, actual, strict=True)
-    )
+def same_text(old: Sequence[str], new: Sequence[str], tolerance: float, ignored: Container[str] = ()) -> bool:
+    pairs = zip(old, new, strict=True)
+    return len(old) == len(new) and all(a in ignored or _same_word(a, b, tolerance) for a, b in pairs)
 
 
-def same_word(old: str, new: str, tolerance: float) -> bool:
+def _same_word(old: str, new: str, tolerance: float) -> bool:
     if old == new:
         return True
     if not (is_number(old) and is_number(new)):

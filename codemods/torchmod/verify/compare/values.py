@@ -26,8 +26,8 @@ class Allowance:
     """The run has CUDA, so what was there in the reference must still be."""
     narrowing: bool = False
     """float64 may have become float32."""
-    to_host: bool = False
-    """A device tensor may have become a host tensor or an array."""
+    to_cpu: bool = False
+    """A GPU tensor may have become a CPU tensor or an array."""
     flags: bool = False
     """A truth value may have changed."""
     falls_back: bool = False
@@ -53,7 +53,8 @@ def mismatch(expected: Sequence[Leaf], actual: Sequence[Leaf], allowance: Allowa
     for old, new in zip(expected, actual, strict=True):
         if found := _leaf_mismatch(old, new, allowance, floor):
             name = old.path.strip(" .")
-            return f"{name}{' is ' if name else ''}{found[1]}, not {found[0]}"
+            was, now = found
+            return f"{name} is {now}, not {was}" if name else f"{now}, not {was}"
     return None
 
 
@@ -99,7 +100,7 @@ def _leaf_mismatch(old: Leaf, new: Leaf, allowance: Allowance, floor: float) -> 
     if allowance.on_cuda and old.device.startswith("cuda") and new.kind == "tensor":
         # Inside some of torch's own calls only "cuda" is known, with no index.
         moved = not old.device.startswith(new.device) and not new.device.startswith(old.device)
-        if moved and not (allowance.to_host and new.device == "cpu"):
+        if moved and not (allowance.to_cpu and new.device == "cpu"):
             return f"on {old.device}", f"on {new.device}"
     return None
 
@@ -108,8 +109,8 @@ def _is_other_name_of_device(old: Leaf, new: Leaf, allowance: Allowance) -> bool
     is_index = (old.kind, old.dtype) == ("number", "int")
     if (new.kind, new.text) == ("other", "device"):
         return is_index and allowance.to_device
-    is_host = (new.kind, new.text) == ("text", "cpu") or (new.dtype, new.numbers) == ("int", (-1,))
-    return allowance.falls_back and is_host and (is_index or old.kind == "text")
+    is_cpu = (new.kind, new.text) == ("text", "cpu") or (new.dtype, new.numbers) == ("int", (-1,))
+    return allowance.falls_back and is_cpu and (is_index or old.kind == "text")
 
 
 def _as_mask(leaf: Leaf) -> Leaf:
@@ -123,13 +124,10 @@ def _as_mask(leaf: Leaf) -> Leaf:
 def _converts(old: Leaf, new: Leaf, allowance: Allowance) -> bool:
     """A tensor of no dimension may become a number, and back; a device tensor may become an array."""
     if old.kind in _NUMERIC and new.kind in _NUMERIC:
-        return "number" in (old.kind, new.kind) or (new.kind == "array" and allowance.to_host)
+        return "number" in (old.kind, new.kind) or (new.kind == "array" and allowance.to_cpu)
     # `dtype = torch.cuda.FloatTensor` and `"cuda"` become objects of other kinds.
-    return (
-        allowance.at_rewrite
-        and {old.kind, new.kind} == {"text", "other"}
-        and not words(old.text if old.kind == "text" else new.text)
-    )
+    text = old.text if old.kind == "text" else new.text
+    return allowance.at_rewrite and {old.kind, new.kind} == {"text", "other"} and not words(text)
 
 
 def _same_dtype(old: Leaf, new: Leaf, allowance: Allowance) -> bool:
@@ -180,7 +178,9 @@ def _numbers(leaf: Leaf, other: Leaf) -> str:
     pairs = zip(leaf.numbers, other.numbers, strict=False)
     start = next((index for index, (a, b) in enumerate(pairs) if a != b), 0)
     shown = [f"{number:.7g}" for number in leaf.numbers[start : start + 4]]
-    return f"[{', '.join(['...'] * (start > 0) + shown + ['...'] * (start + 4 < len(leaf.numbers)))}]"
+    before = "..., " if start > 0 else ""
+    after = ", ..." if start + 4 < len(leaf.numbers) else ""
+    return f"[{before}{', '.join(shown)}{after}]"
 
 
 def _other_parts(expected: Sequence[Leaf], actual: Sequence[Leaf]) -> str:

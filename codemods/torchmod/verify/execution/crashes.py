@@ -11,7 +11,7 @@ from .runs import Run, Runner
 
 
 def describe_crash(runner: Runner, run: Run) -> str:
-    """The predicate of a sentence about the run."""
+    """The end of a sentence about the run, such as "crashed at train.py:12: NameError: ..."."""
     how, crash = run.trace.ending[:2]
     if crash is None:
         return f"did not finish within {runner.timeout:g} s (see --timeout and --steps)"
@@ -30,8 +30,8 @@ def last_words(run: Run) -> str:
 
 
 def caught_error(reference: Run, run: Run) -> Tolerated | None:
-    """An error of CUDA's that the script caught, and that the original meets as well."""
-    caught = run.trace.tolerated if run.trace.survived else ()
+    """An error of CUDA's that the script caught, and that the original raises as well."""
+    caught = run.trace.all(Tolerated) if run.trace.survived else ()
     return next((e for e in caught if was_tolerated(reference, run, e.place, e.message)), None)
 
 
@@ -81,7 +81,7 @@ def was_tolerated(reference: Run, run: Run, place: Place, message: str | None) -
     lines = set(original_lines(place, run.patch))
     return any(
         not lines.isdisjoint(original_lines(error.place, reference.patch))
-        for error in reference.trace.tolerated
+        for error in reference.trace.all(Tolerated)
         if message is None or error.message.split()[:2] == message.split()[:2]
     )
 

@@ -1,24 +1,23 @@
-"""Runs one script with any part of a patch on any device."""
+"""Runs one fixture with any part of a patch on any device."""
 
 import os
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
+from typing import TypeVar
 
 from torchmod.errors import TorchmodError
 from torchmod.rewrite.patch import Patch, Rewrite
-from torchmod.runtime.protocol import Device, Job, Loaded, Place
+from torchmod.runtime.protocol import Device, Job, Loaded, Moved, Place
 from torchmod.sources.reading import read_source
 from torchmod.sources.source import Source, Span
 from .fixture_specs import FixtureSpec
 from .probe_sites import extent, original_lines, probe_spans
-from .scratch_copy import Mirror, mirrored, remove
+from .scratch_copy import ScratchCopy, in_tree, remove
 from .server_client import Server, run_environment
-from .traces import Trace, read_trace
+from .traces import Channel, Events, Trace, probe_of, read_trace
 
 _LABELS: dict[Device, str] = {
     "reference": "reference run",
@@ -28,7 +27,12 @@ _LABELS: dict[Device, str] = {
     "emulated": "emulated cuda run",
     "real": "cuda run",
 }
-_TWINS: dict[Device, Device] = {"cpu": "cpu-reference", "emulated": "reference", "real": "real-reference"}
+_REFERENCES: dict[Device, Device] = {
+    "cpu": "cpu-reference",
+    "emulated": "reference",
+    "real": "real-reference",
+}
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -38,15 +42,60 @@ class Run:
     patch: Patch
     device: Device
     trace: Trace
+    probed: tuple[Rewrite, ...]
+    """The rewrite of each probe, by its number."""
 
     @property
     def label(self) -> str:
         return _LABELS[self.device]
 
     @property
-    def twin(self) -> Device:
-        """The device on which unfinished code can be compared with this run."""
-        return _TWINS.get(self.device, self.device)
+    def reference_device(self) -> Device:
+        """This run's device, made tolerant enough for code that is not rewritten, or only in part."""
+        return _REFERENCES.get(self.device, self.device)
+
+    @cached_property
+    def reached(self) -> set[Rewrite]:
+        """The rewrites whose code ran, in its old form or its new one."""
+        return set(filter(None, map(self.rewrite_at, self.trace.channels)))
+
+    def exercised(self, rewrite: Rewrite) -> bool:
+        """Whether its code ran and, if the rewrite is about devices, handled a value on the GPU."""
+        return rewrite in (self._on_gpu if rewrite.on_device else self.reached)
+
+    def rewrite_at(self, channel: Channel) -> Rewrite | None:
+        probe = probe_of(channel[1])
+        return None if probe is None else self.probed[probe]
+
+    def with_channels(self, channels: Mapping[Channel, Events]) -> "Run":
+        return replace(self, trace=replace(self.trace, channels=channels))
+
+    @cached_property
+    def _on_gpu(self) -> set[Rewrite | None]:
+        used_cuda = self.trace.ending.used_cuda
+        return {self.probed[moved.probe] for moved in self.trace.all(Moved)} | {
+            self.rewrite_at(channel)
+            for channel, events in self.trace.channels.items()
+            if any(used_cuda if event.cuda is None else event.cuda for _, event in events)
+        }
+
+
+@dataclass
+class Progress:
+    """Tells the caller of each run, with the number of fixtures done and their total."""
+
+    tell: Callable[[str, int, int], None] | None = None
+    done: int = 0
+    total: int = 0
+
+    def counting(self, items: Sequence[T]) -> Iterator[T]:
+        for done, item in enumerate(items):
+            self.done, self.total = done, len(items)
+            yield item
+
+    def say(self, message: str) -> None:
+        if self.tell:
+            self.tell(message, self.done, self.total)
 
 
 Questions = Mapping[Path, Sequence[tuple[int, Span]]]
@@ -54,15 +103,22 @@ Questions = Mapping[Path, Sequence[tuple[int, Span]]]
 
 @dataclass(frozen=True)
 class Runner:
-    """Every run gets a fresh scratch copy, at the same path so that paths in its output agree."""
+    """Makes every run of a verification, and remembers each, so that asking again costs nothing.
+
+        runner.run(fixture, patch.only(()), "reference", patch)   # the original, probed where `patch` edits
+        runner.run(fixture, patch, "cpu", patch)                  # the rewritten code, with no GPU
+
+    For each, it writes that code into the scratch copy, sends a `Job` to the server, and reads back the
+    `Trace`. The copy is fresh for every run but always at the same path, so that printed paths agree.
+    """
 
     server: Server
-    mirror: Mirror
+    copy: ScratchCopy
     rewrites: tuple[Rewrite, ...]
     """Every rewrite under verification. Its position here is the number of its probe."""
     steps: int | None
     timeout: float
-    progress: Callable[[str], None]
+    progress: Progress
     real: bool = False
     """A real GPU is to be used as well."""
     synthetic_data: bool = False
@@ -73,7 +129,7 @@ class Runner:
 
     @property
     def root(self) -> Path:
-        return self.mirror.root
+        return self.copy.root
 
     @cached_property
     def probes(self) -> dict[Rewrite, int]:
@@ -97,15 +153,17 @@ class Runner:
         for file in patch.files:
             path = self._in_tree(file.source.path)
             code[path] = file.text, job.probes[path], job.excused.get(path)
-        known = self._traces.setdefault(
-            (fixture.path, repr(job.task), device, attempt, repr(job.questions)), []
-        )
-        trace = next((trace for old, trace in known if self._holds_for(code, old, trace, fixture)), None)
-        if trace is None:
-            self.progress(f"{fixture.name}: {fixture.activity or _LABELS[device]}")
-            trace = self._record(job, fixture, patch)
-            known.append((code, trace))
-        return Run(patch, device, trace)
+        key = (fixture.path, repr(job.task), device, attempt, repr(job.questions))
+        known = self._traces.setdefault(key, [])
+        for old_code, trace in known:
+            # A script may read any file or start it in a subprocess, so then all of them must be the same.
+            paths = self._imported(trace) if fixture.only_imports else {*code, *old_code}
+            if all(code.get(path) == old_code.get(path) for path in paths):
+                return Run(patch, device, trace, self.rewrites)
+        self.progress.say(f"{fixture.name}: {fixture.activity or _LABELS[device]}")
+        trace = self._record(job, fixture, patch)
+        known.append((code, trace))
+        return Run(patch, device, trace, self.rewrites)
 
     def at(self, place: Place | None, patch: Patch) -> str:
         """Names a place in a run of `patch` as the user finds it on disk, for the middle of a sentence."""
@@ -117,17 +175,11 @@ class Runner:
             cell, line = notebook.locate(line)
         return f" at {os.path.relpath(path, self.root)}{f':cell {cell}' if cell else ''}:{line}"
 
-    def _holds_for(
-        self, new: dict[str, object], old: dict[str, object], trace: Trace, fixture: FixtureSpec
-    ) -> bool:
-        """A script may read code or start it in a subprocess. A discovered model can only import it."""
-        if not fixture.only_imports:
-            return new == old
-        loaded = (self._in_tree(Path(each.path)) for each in trace.all(Loaded))
-        return all(new.get(path) == old.get(path) for path in loaded)
+    def _imported(self, trace: Trace) -> set[str]:
+        return {self._in_tree(Path(file.path)) for file in trace.all(Loaded)}
 
     def _in_tree(self, path: Path) -> str:
-        return f"{self.mirror.tree}{self._real(path)}"
+        return f"{self.copy.tree}{self._real(path)}"
 
     @cached_property
     def _real(self) -> Callable[[Path], Path]:
@@ -136,9 +188,9 @@ class Runner:
     def _job(
         self, fixture: FixtureSpec, patch: Patch, device: Device, against: Patch, questions: Questions
     ) -> Job:
-        tree, project, scratch = self.mirror.tree, self.mirror.project, self.mirror.tree.parent
+        tree, project, scratch = self.copy.tree, self.copy.project, self.copy.tree.parent
         start = fixture.path.parent if fixture.notebook else self.root  # As in Jupyter.
-        cwd = str(mirrored(tree, start))
+        cwd = str(in_tree(tree, start))
         legacy = device.endswith("reference")
         rewritten = {file.source.path: file for file in against.files}
         probes, excused = {}, {}
@@ -175,15 +227,13 @@ class Runner:
         folders = [Path(job.records), Path(job.environment["TMPDIR"])]
         texts = {fixture.notebook: fixture.notebook.text} if fixture.notebook else {}
         texts |= {file.source: file.text for file in patch.files}
+        contents = {
+            self._real(file.path): file.runnable(text).encode(file.encoding) for file, text in texts.items()
+        }
         try:
             for folder in folders:
                 folder.mkdir()
-            self.mirror.prepare(
-                {
-                    self._real(each.path): each.runnable(text).encode(each.encoding)
-                    for each, text in texts.items()
-                }
-            )
+            self.copy.prepare(contents)
         except OSError as error:
             raise TorchmodError(f"cannot make a scratch copy of {job.project}: {error}") from None
         began = time.monotonic()
@@ -194,22 +244,9 @@ class Runner:
         return trace
 
 
-@contextmanager
-def scratch_copy(root: Path) -> Iterator[Mirror]:
-    folder = Path(tempfile.mkdtemp(prefix="torchmod-")).resolve()
-    try:
-        yield Mirror(folder / "tree", root)
-    finally:
-        try:
-            remove(folder)
-        except BaseException:  # A Ctrl-C in the middle of it.
-            remove(folder)
-            raise
-
-
 def _redirected(argument: str, project: Path, tree: Path) -> str:
     """`--out /project/runs` and `--out=/project/runs` mean the scratch copy's folder."""
     option, equals, value = argument.partition("=") if argument.startswith("-") else ("", "", argument)
     if os.path.isabs(value) and (path := Path(os.path.realpath(value))).is_relative_to(project):
-        return f"{option}{equals}{mirrored(tree, path)}{os.sep if value.endswith(os.sep) else ''}"
+        return f"{option}{equals}{in_tree(tree, path)}{os.sep if value.endswith(os.sep) else ''}"
     return argument

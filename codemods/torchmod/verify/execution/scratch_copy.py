@@ -3,8 +3,9 @@
 import contextlib
 import os
 import shutil
+import tempfile
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 
@@ -30,11 +31,12 @@ def project_of(root: Path) -> Path:
     return root
 
 
-def mirrored(tree: Path, path: Path) -> Path:
+def in_tree(tree: Path, path: Path) -> Path:
+    """Where the copy keeps an original path: `/a/b` is `<tree>/a/b`."""
     return Path(f"{tree}{path}")
 
 
-class Mirror:
+class ScratchCopy:
     """The scratch copy. It is built again only after a run that changed it: most runs of a model do not."""
 
     def __init__(self, tree: Path, root: Path) -> None:
@@ -44,11 +46,8 @@ class Mirror:
 
     def prepare(self, contents: Mapping[Path, bytes]) -> None:
         """Makes it a fresh copy of the project, in which these files have these contents."""
-        if (
-            not self._state
-            or self._state != _state(self.tree)
-            or not self._contents.keys() <= contents.keys()
-        ):
+        is_untouched = self._state and self._state == _state(self.tree)
+        if not (is_untouched and self._contents.keys() <= contents.keys()):
             remove(self.tree)
             _build(self.tree, self.project, self.root)
             self._contents = {}
@@ -56,13 +55,26 @@ class Mirror:
             return
         for path, data in contents.items():
             if self._contents.get(path) != data:
-                target = mirrored(self.tree, path)
+                target = in_tree(self.tree, path)
                 make_private(str(target), str(self.tree), content=False)
                 target.parent.mkdir(parents=True, exist_ok=True)
                 target.unlink(missing_ok=True)
                 target.write_bytes(data)
                 os.utime(target, (_LONG_AGO, _LONG_AGO))  # So that a write shows, however coarse the clock.
         self._contents, self._state = dict(contents), _state(self.tree)
+
+
+@contextlib.contextmanager
+def scratch_copy(root: Path) -> Iterator[ScratchCopy]:
+    folder = Path(tempfile.mkdtemp(prefix="torchmod-")).resolve()
+    try:
+        yield ScratchCopy(folder / "tree", root)
+    finally:
+        try:
+            remove(folder)
+        except BaseException:  # A Ctrl-C in the middle of it.
+            remove(folder)
+            raise
 
 
 def remove(folder: Path) -> None:
@@ -83,20 +95,21 @@ def _state(tree: Path) -> list[object]:
         for entry in _entries(pending.pop()):
             status = entry.stat(follow_symlinks=False)
             state.append((entry.path, status.st_mode, status.st_ino, status.st_size, status.st_mtime_ns))
-            pending += [Path(entry.path)] if entry.is_dir(follow_symlinks=False) else []
+            if entry.is_dir(follow_symlinks=False):
+                pending.append(Path(entry.path))
     return state
 
 
 def _build(tree: Path, project: Path, root: Path) -> None:
     """Copies what is small, and links what is large or lies beside the project."""
     copier = _Copier(tree, project)
-    # The folder being verified comes first, so that it is the last to be linked for want of budget.
+    # The folder being verified comes first, so that it is the last to be linked when the budget runs out.
     for folder in (root, *root.parents):
         if folder.is_relative_to(project):
             copier.copy(folder)
     for folder in project.parents[:LEVELS_AROUND]:
         for entry in _entries(folder)[:LARGE_FOLDER]:
-            if not os.path.lexists(link := mirrored(tree, Path(entry.path))):
+            if not os.path.lexists(link := in_tree(tree, Path(entry.path))):
                 link.symlink_to(entry.path)
 
 
@@ -106,19 +119,18 @@ class _Copier:
         self._bytes, self._entries = MAX_BYTES, MAX_ENTRIES
 
     def copy(self, top: Path) -> None:
-        mirrored(self._tree, top).mkdir(parents=True, exist_ok=True)
+        in_tree(self._tree, top).mkdir(parents=True, exist_ok=True)
         pending = deque([top])
         while pending:
             for entry in _entries(pending.popleft()):
                 path = Path(entry.path)
-                target = mirrored(self._tree, path)
+                target = in_tree(self._tree, path)
                 if entry.name in _CACHES or path == self._tree.parent or os.path.lexists(target):
                     continue
                 if entry.is_symlink():
                     real = Path(os.path.realpath(path))
-                    target.symlink_to(
-                        mirrored(self._tree, real) if real.is_relative_to(self._project) else real
-                    )
+                    is_inside = real.is_relative_to(self._project)
+                    target.symlink_to(in_tree(self._tree, real) if is_inside else real)
                 elif entry.is_dir() and self._affords_folder(path):
                     target.mkdir()
                     pending.append(path)

@@ -86,9 +86,8 @@ class Server:
 
     def run(self, job: Job) -> int | None:
         """The exit code of the job's process, or None if its time ran out."""
-        with (
-            self._closing_on_error()
-        ):  # That kills the job, before its scratch folder is taken from under it.
+        # Closing kills the job, before its scratch folder is taken from under it.
+        with self._closing_on_error():
             self._send(vars(job))
             code: int | None = self._reply()["code"]
         return code

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from torchmod.runtime import protocol
-from torchmod.runtime.protocol import MAIN, Crash, Ending, Event, Moved, Record, Remark, Tolerated
+from torchmod.runtime.protocol import MAIN, Crash, Ending, Event, Record, Remark, Tolerated
 
 R = TypeVar("R", bound=Remark)
 
@@ -23,15 +23,12 @@ Events = Sequence[tuple[int, Event]]
 
 @dataclass(frozen=True)
 class Trace:
+    """All that one run recorded: the values to compare, how it ended, and remarks on the way."""
+
     channels: Mapping[Channel, Events]
     ending: Ending
-    tolerated: tuple[Tolerated, ...]
-    reached: frozenset[int]
-    """The probes that ran."""
-    on_cuda: frozenset[int]
-    """The probes that handled a CUDA value."""
     seconds: float
-    remarks: tuple[Remark, ...] = ()
+    remarks: Sequence[Remark]
 
     def all(self, kind: type[R]) -> list[R]:
         return [remark for remark in self.remarks if isinstance(remark, kind)]
@@ -40,7 +37,7 @@ class Trace:
     def broken_rule(self) -> str | None:
         """What CUDA said, if a rule of its own is what the run crashed on."""
         place = self.ending.crash and self.ending.crash.place
-        return next((error.message for error in reversed(self.tolerated) if error.place == place), None)
+        return next((error.message for error in self.all(Tolerated)[::-1] if error.place == place), None)
 
     @property
     def error_text(self) -> str:
@@ -74,16 +71,12 @@ def probe_of(channel_name: str) -> int | None:
 
 def read_trace(folder: Path, exit_code: int | None, seconds: float) -> Trace:
     channels: dict[Channel, list[tuple[int, Event]]] = defaultdict(list)
-    tolerated, on_cuda, ending, child_crash = [], set(), None, None
+    ending = child_crash = None
     remarks: list[Remark] = []
     for file in sorted(folder.iterdir()):
         for position, record in enumerate(_records(file)):
             if isinstance(record, Event):
                 channels[file.name, record.channel].append((position, record))
-            elif isinstance(record, Moved):
-                on_cuda.add(record.probe)
-            elif isinstance(record, Tolerated):
-                tolerated.append(record)
             elif not isinstance(record, Ending):
                 remarks.append(record)
             elif record.how == "misloaded" or (file.name == MAIN and ending is None):
@@ -94,21 +87,7 @@ def read_trace(folder: Path, exit_code: int | None, seconds: float) -> Trace:
     if child_crash and ending.how != "misloaded":
         # Whatever became of the first process after that, even a hang, follows from it.
         ending = Ending("crashed", child_crash, ending.used_cuda)
-    reached = set()
-    for (_, name), events in channels.items():
-        if (probe := probe_of(name)) is not None:
-            reached.add(probe)
-            if any(ending.used_cuda if event.cuda is None else event.cuda for _, event in events):
-                on_cuda.add(probe)
-    return Trace(
-        dict(channels),
-        ending,
-        tuple(tolerated),
-        frozenset(reached),
-        frozenset(on_cuda),
-        seconds,
-        tuple(remarks),
-    )
+    return Trace(dict(channels), ending, seconds, remarks)
 
 
 def _sudden_ending(exit_code: int | None, channels: Mapping[Channel, Events]) -> Ending:

@@ -7,35 +7,32 @@ from collections.abc import Iterator
 from torchmod.analysis.program.project import Project
 from torchmod.verify.execution.fixture_specs import FIXTURES_FILE
 from torchmod.verify.execution.runs import Runner
-from torchmod.verify.verdicts.approval import Settlement
+from torchmod.verify.verdicts.approval import Approval
 from .next_run import next_run, uses_torchvision_data
 
 _NO_DATA = re.compile("FileNotFoundError|URLError|[Dd]ownload|not found")
 
 
-def closing_notes(runner: Runner, project: Project, settled: Settlement, repairs: int) -> Iterator[str]:
+def closing_notes(runner: Runner, project: Project, approval: Approval, repairs: int) -> Iterator[str]:
     """`repairs` is the number of approved rewrites that only the runs' evidence led to."""
-    yield from dict.fromkeys(note for trial in settled.trials.values() for note in trial.notes)
-    if not settled.trials:
+    yield from dict.fromkeys(note for trial in approval.trials.values() for note in trial.notes)
+    if not approval.trials:
         yield f"Nothing was run. Name a script with --run, or write a fixture in {FIXTURES_FILE}."
-    yield from _about_failures(runner, project, settled)
+    yield from _about_failures(runner, project, approval)
     if repairs:
         subject = "One fix follows" if repairs == 1 else f"{repairs} fixes follow"
         yield f"{subject} from what the runs saw, and not from the source alone."
-    yield from _about_withheld(settled)
-    missed = [rewrite for rewrite, verdict in settled.verdicts.items() if verdict == "not-run"]
-    tried = list(settled.trials)
-    if missed and (
-        best := next_run(project, runner.root, missed, tried, synthetic_data=runner.synthetic_data)
-    ):
+    yield from _about_withheld(approval)
+    missed = [rewrite for rewrite, verdict in approval.verdicts.items() if verdict == "not-run"]
+    if missed and (best := next_run(project, runner, missed, approval.trials)):
         share = f"{best.reach} of the {len(missed)}" if best.reach < len(missed) else "the"
         subject = f"{share} rewrites that were" if len(missed) > 1 else "the rewrite that was"
-        command = f"--run {shlex.quote(best.command)}{' --synthetic-data' * best.synthetic_data}"
-        yield f"To reach {subject} not run, the best try is to add:\n{command}"
+        option = " --synthetic-data" if best.synthetic_data else ""
+        yield f"To reach {subject} not run, try adding:\n--run {shlex.quote(best.command)}{option}"
 
 
-def _about_failures(runner: Runner, project: Project, settled: Settlement) -> Iterator[str]:
-    errors = [trial.error for fixture, trial in settled.trials.items() if fixture.command()]
+def _about_failures(runner: Runner, project: Project, approval: Approval) -> Iterator[str]:
+    errors = [trial.error for fixture, trial in approval.trials.items() if fixture.command()]
     if any("FileNotFoundError" in error for error in errors):
         alone = " No script sees what another has written." if len(errors) > 1 else ""
         yield f"Each run starts in a fresh copy of the folder that --run is relative to.{alone}"
@@ -46,17 +43,17 @@ def _about_failures(runner: Runner, project: Project, settled: Settlement) -> It
         yield "If the project has an environment of its own, name its interpreter with --python."
 
 
-def _about_withheld(settled: Settlement) -> Iterator[str]:
-    failed = len(settled.evidence)
+def _about_withheld(approval: Approval) -> Iterator[str]:
+    failed = len(approval.evidence)
     if failed:
         subject = "The rewrite that failed is" if failed == 1 else f"The {failed} rewrites that failed are"
-        rest = " The rest of the patch was run again." if settled.approved.rewrites else ""
+        rest = " The rest of the patch was run again." if approval.approved.rewrites else ""
         yield f"{subject} withheld.{rest}"
-    if settled.excused:
+    if approval.excused:
         yield (
             "The code that a failed rewrite would have replaced still crashes. So that the other rewrites "
             "could be verified, it was made to work as it once did."
         )
-    if doubtful := len(settled.planned.rewrites) - len(settled.approved.rewrites) - failed:
+    if doubtful := len(approval.planned.rewrites) - len(approval.approved.rewrites) - failed:
         subject = "An unsafe rewrite" if doubtful == 1 else f"{doubtful} unsafe rewrites"
         yield f"{subject} that no run confirmed {'is' if doubtful == 1 else 'are'} withheld."

@@ -7,13 +7,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 from torchmod.analysis.program.project import Project
 from torchmod.analysis.program.scopes import File, last_name
 from torchmod.rewrite.patch import Rewrite
 from torchmod.runtime.switches import is_cuda_switch
 from torchmod.verify.execution.fixture_specs import FIXTURES_FILE, FixtureSpec
+from torchmod.verify.execution.runs import Runner
 from torchmod.verify.fixtures.call_sites import options_of
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -28,12 +28,7 @@ class NextRun:
 
 
 def next_run(
-    project: Project,
-    root: Path,
-    missed: Collection[Rewrite],
-    tried: Sequence[FixtureSpec],
-    *,
-    synthetic_data: bool,
+    project: Project, runner: Runner, missed: Collection[Rewrite], tried: Collection[FixtureSpec]
 ) -> NextRun | None:
     """A script that has been run is proposed again only with something that it lacked."""
     lines = defaultdict(list)
@@ -42,7 +37,7 @@ def next_run(
     mentions = cache(_mentions)
     best = None
     for script in project.given:
-        if not _is_script(script) or not script.path.is_relative_to(root):
+        if not _is_script(script) or not script.path.is_relative_to(runner.root):
             continue
         files = _imported(project, script)
         if lines.keys().isdisjoint(file.path for file in files):
@@ -60,9 +55,11 @@ def next_run(
         arguments = list(_arguments(files, script))
         wants_data = any(map(uses_torchvision_data, files))
         switches = set(filter(is_cuda_switch, arguments))
-        is_old = any(old.path == script.path.resolve() and switches <= set(old.command()) for old in tried)
-        if reach > (best.reach if best else 0) and (not is_old or (wants_data and not synthetic_data)):
-            best = NextRun(shlex.join([os.path.relpath(script.path, root), *arguments]), wants_data, reach)
+        was_run = any(old.path == script.path.resolve() and switches <= set(old.command()) for old in tried)
+        lacked_data = wants_data and not runner.synthetic_data
+        if reach > (best.reach if best else 0) and (not was_run or lacked_data):
+            command = shlex.join([os.path.relpath(script.path, runner.root), *arguments])
+            best = NextRun(command, wants_data, reach)
     return best
 
 
@@ -91,13 +88,13 @@ def _is_main_guard(node: ast.stmt) -> bool:
 
 
 def _mentions(node: ast.AST) -> frozenset[str]:
-    return frozenset(last_name(each) for each in ast.walk(node) if isinstance(each, ast.Name | ast.Attribute))
+    return frozenset(last_name(part) for part in ast.walk(node) if isinstance(part, ast.Name | ast.Attribute))
 
 
 def _imported(project: Project, script: File) -> list[File]:
     files = [script]
     for file in files:
-        files += [each for each in dict.fromkeys(project.imported_by(file)) if each not in files]
+        files += [other for other in dict.fromkeys(project.imported_by(file)) if other not in files]
     return files
 
 
@@ -107,7 +104,10 @@ def _arguments(files: Sequence[File], script: File) -> Iterator[str]:
     for option in {option.attribute: option for option in options}.values():
         flag = option.flags[-1]
         if option.required:
-            yield from [flag] if flag.startswith("-") else []
+            if flag.startswith("-"):
+                yield flag
             yield option.attribute.upper()
         elif option.default == "False" and (switch := next(filter(is_cuda_switch, option.flags), None)):
-            yield from [switch] if option.is_flag else [switch, "True"]
+            yield switch
+            if not option.is_flag:
+                yield "True"

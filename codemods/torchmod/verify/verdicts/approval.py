@@ -1,44 +1,48 @@
-"""Sheds the rewrites that fail or stay unconfirmed, and runs what is left until it stands."""
+"""Drops the rewrites that fail or stay unconfirmed, and runs what is left until it stands."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from torchmod.rewrite.patch import Patch, Rewrite
 from torchmod.verify.execution.fixture_specs import FixtureSpec
 from torchmod.verify.execution.runs import Runner
 from torchmod.verify.results import Fixture, Verdict
-from .bisection import fewest_to_fail, groups_of, isolate, with_groups
-from .reference import fewest
+from .bisection import fewest_to_fail, isolate
+from .reference import fewest, groups_of, without_groups
 from .trial import Cause, Trial, try_patch
 
-_PASSES_WITHOUT = "it passes without the rewrites that failed"
 
+class Approval:
+    """Decides which rewrites may be written. Making one does all the runs that this takes.
 
-class Settlement:
-    """With `unsafe_fixes`, an unsafe fix stays unless it fails; otherwise only if a run confirms it."""
+    It works in rounds. Each tries every fixture with the rewrites that are still approved, and the first
+    round that takes nothing out is the last. Say the patch has safe rewrites A and B and an unsafe one, C:
 
-    def __init__(
-        self,
-        runner: Runner,
-        fixtures: Sequence[FixtureSpec],
-        patch: Patch,
-        *,
-        unsafe_fixes: bool,
-        done: Callable[[int, int], None],
-    ) -> None:
-        self._runner, self._fixtures, self._unsafe_fixes, self._done = runner, fixtures, unsafe_fixes, done
+        round 1   A B C   the loss differs, and bisection finds B: it fails, and is withheld
+        round 2   A C     every fixture passes, but no run reached C: it is withheld
+        round 3   A       every fixture passes: A is approved
+
+    With `unsafe_fixes`, C would have stayed: an unsafe fix is then withheld only if it fails.
+    """
+
+    def __init__(self, runner: Runner, fixtures: Sequence[FixtureSpec], patch: Patch, *, unsafe_fixes: bool):
+        self._runner = replace(runner, rewrites=patch.rewrites)
+        self._fixtures, self._unsafe_fixes = fixtures, unsafe_fixes
         self._unsafe = groups_of(rewrite for rewrite in patch.rewrites if rewrite.finding.fix == "unsafe")
         self.planned = self.approved = patch
         self.evidence: dict[Rewrite, str] = {}
+        """For each failed rewrite, what went wrong."""
         self.trials: dict[FixtureSpec, Trial] = {}
         """The last round, which ran exactly what is approved."""
         self.excused = False
         """Some verdicts come from runs that let the lines of failed rewrites work as they used to."""
         self._confirmed: dict[Rewrite, Verdict] = {}
         self._failures: dict[FixtureSpec, tuple[Fixture, set[int]]] = {}
-        self._setbacks: dict[FixtureSpec, Fixture] = {}
-        while not self._round():
-            pass
+        """For a fixture that the patch made fail: its first failure, and the groups withheld for it."""
+        self._with_unsafe_fixes: dict[FixtureSpec, Fixture] = {}
+        """For a fixture that did not pass: its result while the unconfirmed fixes were still in."""
+        while groups := self._round():
+            self.approved = without_groups(self.approved, groups)
 
     @property
     def verdicts(self) -> dict[Rewrite, Verdict]:
@@ -49,7 +53,7 @@ class Settlement:
 
     def result(self, fixture: FixtureSpec) -> Fixture:
         """A failure stays on the record, unless it was only that of unsafe fixes that nobody asked for."""
-        last = self._setbacks.get(fixture, self.trials[fixture].explained())
+        last = self._with_unsafe_fixes.get(fixture, self.trials[fixture].explained())
         if fixture not in self._failures:
             return last
         failure, groups = self._failures[fixture]
@@ -57,64 +61,60 @@ class Settlement:
             return failure
         if groups <= self._unsafe and not self._unsafe_fixes:
             return last
-        return replace(failure, reason=f"{failure.reason}\n{_PASSES_WITHOUT}")
+        return replace(failure, reason=f"{failure.reason}\nit passes without the rewrites that failed")
 
-    def _round(self) -> bool:
-        """Whether the approved patch stands. If not, something has been taken out of it."""
+    def _round(self) -> set[int]:
+        """Tries every fixture, and gives the groups to withhold: none if the approved patch stands."""
         confirmed: dict[Rewrite, Verdict] = {}
-        for number, fixture in enumerate(self._fixtures):
-            self._done(number, len(self._fixtures))
+        for fixture in self._runner.progress.counting(self._fixtures):
             trial = self.trials[fixture] = try_patch(self._runner, fixture, self.approved)
-            if culprits := self._culprits(fixture, trial):
-                return self._withhold(fixture, trial, culprits)
-            if self.evidence and trial.result.status == "failed":
-                # The line of a withheld fix crashes as it always did, which hides all that comes after it.
-                runner = replace(self._runner, excused=frozenset(self.evidence))
-                trial = try_patch(runner, fixture, self.approved)
-                if trial.blame and (culprits := isolate(runner, self.approved, trial.blame)):
-                    return self._withhold(fixture, trial, culprits)
-                self.excused |= bool(trial.confirmed)
-                blocked_by_missing_fix = trial.result.status == "passed" and self.trials[fixture].cause
-                if blocked_by_missing_fix:
-                    self.trials[fixture] = replace(self.trials[fixture], cause=Cause.MISSING_FIX)
-            confirmed |= {
-                r: verdict for r, verdict in trial.confirmed.items() if confirmed.get(r) != "repaired"
-            }
-        self._confirmed = {r: v for r, v in self._confirmed.items() if r not in self.approved.rewrites}
-        self._confirmed |= confirmed
+            culprits = self._culprits(fixture, trial)
+            if not culprits and self.evidence and trial.result.status == "failed":
+                trial, culprits = self._try_past_withheld_fixes(fixture)
+            if culprits:
+                self._record_failure(fixture, trial, culprits)
+                return culprits
+            for rewrite, verdict in trial.confirmed.items():
+                if confirmed.get(rewrite) != "repaired":
+                    confirmed[rewrite] = verdict
+        withheld = {r: verdict for r, verdict in self._confirmed.items() if r not in self.approved.rewrites}
+        self._confirmed = withheld | confirmed
         unconfirmed = groups_of(rewrite for rewrite in self.approved.rewrites if rewrite not in confirmed)
         if self._unsafe_fixes or not unconfirmed & self._unsafe:
-            return True
+            return set()
         for fixture, trial in self.trials.items():
-            if trial.result.status != "passed":
-                # It got further than it will without them.
-                self._setbacks.setdefault(fixture, trial.explained())
+            if trial.result.status != "passed":  # It got further than it will without them.
+                self._with_unsafe_fixes.setdefault(fixture, trial.explained())
         # Even a fix that never ran can matter: `async=` anywhere stops its file from loading.
-        self.approved = self._without(unconfirmed & self._unsafe)
-        return False
+        return unconfirmed & self._unsafe
+
+    def _try_past_withheld_fixes(self, fixture: FixtureSpec) -> tuple[Trial, set[int]]:
+        """The line of a withheld fix crashes as it always did, which hides all that comes after it."""
+        runner = replace(self._runner, excused=frozenset(self.evidence))
+        trial = try_patch(runner, fixture, self.approved)
+        self.excused |= bool(trial.confirmed)
+        blocked_by_missing_fix = trial.result.status == "passed" and self.trials[fixture].cause
+        if blocked_by_missing_fix:
+            self.trials[fixture] = replace(self.trials[fixture], cause=Cause.MISSING_FIX)
+        return trial, isolate(runner, self.approved, trial.blame) if trial.blame else set()
 
     def _culprits(self, fixture: FixtureSpec, trial: Trial) -> set[int]:
+        runner, patch = self._runner, self.approved
         if trial.blame:
-            arguments = self._runner, self.approved, trial.blame
-            return isolate(*arguments) or fewest_to_fail(*arguments)
+            return isolate(runner, patch, trial.blame) or fewest_to_fail(runner, patch, trial.blame)
         if trial.cause is not Cause.ORIGINAL_CODE:
             return set()
 
         # A crash that looks like the original's own is the patch's after all, if less of it passes.
-        def cures(groups: Sequence[int]) -> bool:
-            return try_patch(self._runner, fixture, self._without(set(groups))).result.status == "passed"
+        def passes_without(groups: Sequence[int]) -> bool:
+            return try_patch(runner, fixture, without_groups(patch, groups)).result.status == "passed"
 
         doubtful = sorted(self._unsafe & groups_of(trial.reached))
-        return set(fewest(doubtful, cures)) if doubtful and cures(doubtful) else set()
+        return set(fewest(doubtful, passes_without)) if doubtful and passes_without(doubtful) else set()
 
-    def _withhold(self, fixture: FixtureSpec, trial: Trial, groups: set[int]) -> bool:
+    def _record_failure(self, fixture: FixtureSpec, trial: Trial, groups: set[int]) -> None:
         for rewrite in self.approved.rewrites:
             if rewrite.group in groups:
                 self.evidence[rewrite] = f"{fixture.name}: {trial.result.reason}"
         first, before = self._failures.get(fixture, (trial.result, set()))
         self._failures[fixture] = first, before | groups
-        self.approved = self._without(groups)
-        return False
-
-    def _without(self, groups: set[int]) -> Patch:
-        return with_groups(self.approved, groups_of(self.approved.rewrites) - groups)

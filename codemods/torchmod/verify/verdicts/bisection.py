@@ -1,23 +1,20 @@
-"""Finds the groups of rewrites that cause a failure."""
+"""Finds the groups of rewrites that cause a failure, by running parts of the patch.
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+Say groups 1 to 8 are in the patch, and the third loss differs. Without groups 5 to 8 that loss still differs,
+so they are cleared. Without 3 and 4 it no longer does, so each is left out in turn, and so on until no group
+can go. Only the same failure counts: half a patch often fails in some other way.
+"""
 
-from torchmod.rewrite.patch import Patch, Rewrite
+from collections.abc import Callable, Iterable, Sequence
+
+from torchmod.rewrite.patch import Patch
 from torchmod.verify.compare.agreement import Agreement, NotDeterministic
 from torchmod.verify.compare.comparison import Difference
 from torchmod.verify.execution.crashes import same_crash, was_tolerated
 from torchmod.verify.execution.runs import Run, Runner
 from torchmod.verify.execution.traces import Channel
-from .reference import fewest, reached_groups
+from .reference import fewest, groups_of, reached_groups, with_groups
 from .trial import Blame, try_patch
-
-
-def groups_of(rewrites: Iterable[Rewrite]) -> set[int]:
-    return {rewrite.group for rewrite in rewrites}
-
-
-def with_groups(patch: Patch, groups: Collection[int]) -> Patch:
-    return patch.only(rewrite for rewrite in patch.rewrites if rewrite.group in groups)
 
 
 def isolate(runner: Runner, patch: Patch, blame: Blame) -> set[int]:
@@ -25,13 +22,14 @@ def isolate(runner: Runner, patch: Patch, blame: Blame) -> set[int]:
 
     A strict run of part of a patch says little: it stops at the first `.cuda()` that is still there.
     """
-    reproduces = _symptom(runner, patch, blame)
+    reproduces = _reproducer(runner, patch, blame)
     suspect = [blame.suspect.group] if blame.suspect else []
     if suspect and reproduces(suspect):
         return set(suspect)
     everything = sorted(groups_of(patch.rewrites))
-    likely = reached_groups(runner, blame.reference, blame.run)
-    return set((reproduces(everything) and fewest(everything, reproduces, likely)) or suspect)
+    if not reproduces(everything):
+        return set(suspect)
+    return set(fewest(everything, reproduces, reached_groups(blame.reference, blame.run)) or suspect)
 
 
 def fewest_to_fail(runner: Runner, patch: Patch, blame: Blame) -> set[int]:
@@ -44,11 +42,14 @@ def fewest_to_fail(runner: Runner, patch: Patch, blame: Blame) -> set[int]:
     return needed & groups_of(r for r in patch.rewrites if r.finding.fix == "unsafe") or needed
 
 
-def _symptom(runner: Runner, patch: Patch, blame: Blame) -> Callable[[Sequence[int]], bool]:
+def _reproducer(runner: Runner, patch: Patch, blame: Blame) -> Callable[[Sequence[int]], bool]:
+    """A test of whether adding these groups to the reference brings the failure about."""
     needed = groups_of(blame.reference.patch.rewrites)
 
     def run(groups: Iterable[int]) -> Run:
-        return runner.run(blame.fixture, with_groups(patch, {*needed, *groups}), blame.run.twin, patch)
+        return runner.run(
+            blame.fixture, with_groups(patch, {*needed, *groups}), blame.run.reference_device, patch
+        )
 
     def reproduces(groups: Sequence[int]) -> bool:
         base, tried = run(()), run(groups)

@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from torchmod.runtime.protocol import Synthetic
+from torchmod.runtime.protocol import Synthetic, Tolerated
 from torchmod.verify.compare.agreement import Agreement
 from torchmod.verify.execution.fixture_specs import FixtureSpec
 from torchmod.verify.execution.runs import Run, Runner
@@ -29,7 +29,7 @@ def run_notes(runner: Runner, fixture: FixtureSpec, cuda_run: Run, agreement: Ag
     if fixture.on_cpu and fixture.command():
         command = shlex.join(fixture.on_cpu.command())
         yield f"{name} asks for CUDA, so on the CPU it was run as {command}."
-    for error in cuda_run.trace.tolerated[:1]:
+    for error in cuda_run.trace.all(Tolerated)[:1]:
         at = runner.at(error.place, cuda_run.patch)
         yield f"{name} meets an error on CUDA{at}, and catches it: {error.message}"
     if agreement.noisy:

@@ -1,9 +1,9 @@
 """Chooses what a patch is compared with: the original, plus the fewest fixes that it cannot do without."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
-from torchmod.rewrite.patch import Patch
-from torchmod.verify.compare.comparison import compare
+from torchmod.rewrite.patch import Patch, Rewrite
+from torchmod.verify.compare.comparison import Comparison
 from torchmod.verify.execution.fixture_specs import FixtureSpec
 from torchmod.verify.execution.runs import Run, Runner
 
@@ -15,20 +15,19 @@ def choose_reference(runner: Runner, fixture: FixtureSpec, patch: Patch) -> Run:
     """
 
     def run(groups: Collection[int]) -> Run:
-        chosen = patch.only(rewrite for rewrite in patch.rewrites if rewrite.group in groups)
-        return runner.run(fixture, chosen, "reference", patch)
+        return runner.run(fixture, with_groups(patch, groups), "reference", patch)
 
     reference = run(())
     needed: list[int] = []
-    candidates = sorted({rewrite.group for rewrite in patch.rewrites if rewrite.repairs or rewrite.effect})
+    candidates = sorted(groups_of(rewrite for rewrite in patch.rewrites if rewrite.repairs or rewrite.effect))
     if reference.trace.ending.how == "crashed" and candidates:
         repaired = run(candidates)
         if not repaired.trace.survived:
             return max(repaired, reference, key=lambda tried: tried.trace.progress)
-        likely = reached_groups(runner, reference, repaired)
+        likely = reached_groups(reference, repaired)
         needed = fewest(candidates, lambda groups: run(groups).trace.survived, likely)
         reference = run(needed)
-    effects = sorted({rewrite.group for rewrite in patch.rewrites if rewrite.effect} - set(needed))
+    effects = sorted(groups_of(rewrite for rewrite in patch.rewrites if rewrite.effect) - set(needed))
     if not effects or not reference.trace.survived:
         return reference
     rewritten = runner.run(fixture, patch, "emulated", patch)
@@ -38,34 +37,45 @@ def choose_reference(runner: Runner, fixture: FixtureSpec, patch: Patch) -> Run:
 
     def agrees(groups: Collection[int]) -> bool:
         tried = run([*needed, *groups])
-        return tried.trace.survived and compare(tried, rewritten, runner.rewrites).difference is None
+        return tried.trace.survived and Comparison(tried, rewritten).difference is None
 
     if agrees(()):
         return reference
     if agrees(effects):
-        return run([*needed, *fewest(effects, agrees, reached_groups(runner, reference, rewritten))])
+        return run([*needed, *fewest(effects, agrees, reached_groups(reference, rewritten))])
     # Something else differs too, and is not to be hidden behind the differences that were declared.
     declared = run([*needed, *effects])
     return declared if declared.trace.survived else reference
 
 
-def reached_groups(runner: Runner, *runs: Run) -> set[int]:
-    return {runner.rewrites[probe].group for run in runs for probe in run.trace.reached}
+def groups_of(rewrites: Iterable[Rewrite]) -> set[int]:
+    return {rewrite.group for rewrite in rewrites}
+
+
+def reached_groups(*runs: Run) -> set[int]:
+    return groups_of(rewrite for run in runs for rewrite in run.reached)
+
+
+def with_groups(patch: Patch, groups: Collection[int]) -> Patch:
+    return patch.only(rewrite for rewrite in patch.rewrites if rewrite.group in groups)
+
+
+def without_groups(patch: Patch, groups: Collection[int]) -> Patch:
+    return patch.only(rewrite for rewrite in patch.rewrites if rewrite.group not in groups)
 
 
 def fewest(
     groups: Sequence[int], suffices: Callable[[Sequence[int]], bool], likely: Collection[int] = ()
 ) -> list[int]:
-    """Drops halves, then quarters and so on, since each try is a whole run and most groups are not needed.
+    """A part of `groups` that suffices, and from which no one group can be dropped.
 
-    All those that are not `likely` are the first to go.
+    `fewest([1, 2, 3, 4], lambda kept: 3 in kept)` is `[3]`. It drops halves, then quarters and so on, since
+    each try is a whole run and most groups are not needed. Those that are not `likely` are the first to go.
     """
     kept = list(groups)
-    chunks = (
-        [group for group in groups if group in likely],
-        [group for group in groups if group not in likely],
-    )
-    pending = [chunk for chunk in chunks if chunk]
+    probable = [group for group in groups if group in likely]
+    improbable = [group for group in groups if group not in likely]
+    pending = [chunk for chunk in (probable, improbable) if chunk]
     while pending:
         chunk = pending.pop()
         rest = [group for group in kept if group not in chunk]

@@ -13,33 +13,31 @@ from torchmod.runtime.protocol import Loaded, Sighting
 from torchmod.sources.source import Lines, Span
 from torchmod.verify.execution.fixture_specs import FixtureSpec
 from torchmod.verify.execution.runs import Runner
-from .reference import choose_reference
+from .reference import choose_reference, groups_of, without_groups
 from .trial import try_patch
 
 _ROUNDS = 4
 """A crash hides what comes after it, until a round has repaired it."""
 
 
-def replanned(
-    runner: Runner, fixtures: Sequence[FixtureSpec], patch: Patch, progress: Callable[[int, int], None]
-) -> Patch:
+def replanned(runner: Runner, fixtures: Sequence[FixtureSpec], patch: Patch) -> Patch:
     """The patch with the fixes that follow from what the runs saw; the patch itself if none does."""
+    if patch.replan is None:
+        return patch
     observed: dict[Place, frozenset[Seen]] = {}
     trusted: set[Place] = set()
     current = patch
-    for _ in range(_ROUNDS if patch.replan else 0):
-        assert patch.replan is not None
+    for _ in range(_ROUNDS):
         runner = replace(runner, rewrites=current.rewrites)
         before = dict(observed)
-        for number, fixture in enumerate(fixtures):
-            progress(number, len(fixtures))
+        for fixture in runner.progress.counting(fixtures):
             for place, seen in _observe(runner, fixture, current, patch.questions).items():
                 observed[place] = observed.get(place, frozenset()) | seen
                 if not fixture.is_guessed:
                     trusted.add(place)
         if observed == before:
             break
-        runner.progress("planning again with what the runs saw")
+        runner.progress.say("planning again with what the runs saw")
         new = _permitted(patch.replan(observed), patch, trusted)
         if not added(new, current):
             break
@@ -69,17 +67,16 @@ def _permitted(new: Patch, old: Patch, trusted: Collection[Place]) -> Patch:
             return finding is not None
         return not any(path == finding.path and span.line <= at.line <= span.end_line for path, at in trusted)
 
-    barred = {rewrite.group for rewrite in new.rewrites if is_barred(rewrite)}
-    return new.only(rewrite for rewrite in new.rewrites if rewrite.group not in barred)
+    return without_groups(new, groups_of(filter(is_barred, new.rewrites)))
 
 
 def _observe(
     runner: Runner, fixture: FixtureSpec, patch: Patch, questions: Callable[[], Collection[Place]]
 ) -> dict[Place, frozenset[Seen]]:
-    """Nothing, unless the fixture fails or meets a finding that has no fix."""
+    """Nothing, unless the fixture fails or loads a file with a finding that has no fix."""
     failed = try_patch(runner, fixture, patch).result.status == "failed"
     reference = choose_reference(runner, fixture, patch)
-    loaded = {Path(each.path) for each in reference.trace.all(Loaded)}
+    loaded = {Path(file.path) for file in reference.trace.all(Loaded)}
     has_unfixed = any(not finding.fix and finding.path.resolve() in loaded for finding in patch.findings)
     needs_answers = failed or (has_unfixed and not fixture.is_guessed)
     if not (needs_answers and fixture.can_inform_fixes()) or reference.trace.ending.how in (
@@ -104,9 +101,9 @@ def _observe(
     }
 
 
-def _is_firm(seen: Collection[Seen]) -> bool:
+def _is_firm(values: Collection[Seen]) -> bool:
     """Where a tensor is does not depend on a guess. That it has no dimension, or is a number, may."""
-    return all(each.kind == "module" or (each.kind == "tensor" and each.rank > 0) for each in seen)
+    return all(seen.kind == "module" or (seen.kind == "tensor" and seen.rank > 0) for seen in values)
 
 
 class _Shift:
@@ -114,7 +111,7 @@ class _Shift:
 
     def __init__(self, file: FilePatch) -> None:
         self._old, self._new = file.source.lines, Lines(file.text)
-        old, new = ([each.line(n + 1) for n in range(len(each.starts))] for each in (self._old, self._new))
+        old, new = ([text.line(n + 1) for n in range(len(text.starts))] for text in (self._old, self._new))
         self._blocks: list[tuple[int, int, int]] = []
         for change, i, i_end, j, j_end in SequenceMatcher(None, old, new, False).get_opcodes():
             start, new_start = self._old.start(i + 1), self._new.start(j + 1)
@@ -127,10 +124,8 @@ class _Shift:
 
     def span(self, span: Span) -> Span | None:
         """None unless its text is unchanged: the value of a changed expression says nothing of the old."""
-        start, end = (
-            self._old.offset(span.line, span.column),
-            self._old.offset(span.end_line, span.end_column),
-        )
+        start = self._old.offset(span.line, span.column)
+        end = self._old.offset(span.end_line, span.end_column)
         for old, new, size in self._blocks:
             if old <= start and end <= old + size:
                 return self._new.span(new + start - old, new + end - old)
