@@ -2,7 +2,7 @@
 
     python benchmarks/opinfo.py [NAME...]
 
-A false alarm is a sample that works on the plain CPU, and that the emulator refuses or leaves on the host.
+A false alarm is a sample that works on the plain CPU, and that the emulator refuses or leaves on the CPU.
 The samples are those that the database makes for CUDA; a few ask for what no CPU kernel has, and are
 counted apart. Exits with 1 on a false alarm. PyTorch's test helpers need the package `expecttest`.
 """
@@ -31,8 +31,8 @@ def load_emulator():
 def compute(op, sample) -> list[torch.Tensor]:
     """The results of one sample, after its gradients have been computed too."""
     result = op(sample.input, *sample.args, **sample.kwargs)
-    roots = [each for each in tensors(sample.output_process_fn_grad(result)) if each.requires_grad]
-    inputs = [each for each in tensors((sample.input, sample.args, sample.kwargs)) if each.requires_grad]
+    roots = [value for value in tensors(sample.output_process_fn_grad(result)) if value.requires_grad]
+    inputs = [value for value in tensors((sample.input, sample.args, sample.kwargs)) if value.requires_grad]
     if roots and inputs:
         seeds = [torch.ones_like(root) for root in roots]
         gradients = torch.autograd.grad(roots, inputs, seeds, allow_unused=True)
@@ -45,8 +45,8 @@ def tensors(value: object) -> list[torch.Tensor]:
     return [leaf for leaf in tree_leaves(value) if isinstance(leaf, torch.Tensor)]
 
 
-def belongs_on_host(op, sample) -> bool:
-    settings = [each for each in (*sample.args, *sample.kwargs.values()) if not torch.is_tensor(each)]
+def belongs_on_cpu(op, sample) -> bool:
+    settings = [value for value in (*sample.args, *sample.kwargs.values()) if not torch.is_tensor(value)]
     is_factory = op.is_factory_function and "device" not in sample.kwargs
     return is_factory or "cpu" in str(settings)
 
@@ -62,8 +62,8 @@ def judge(op, sample, emulator) -> tuple[str, str]:
             if repr(plain) == repr(error):
                 return "no kernel", repr(error)
         return "alarm", repr(error)
-    if any(not each.is_cuda for each in results) and not belongs_on_host(op, sample):
-        return "alarm", "a result is on the host"
+    if any(not value.is_cuda for value in results) and not belongs_on_cpu(op, sample):
+        return "alarm", "a result is on the CPU"
     return "right", ""
 
 

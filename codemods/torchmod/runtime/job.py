@@ -83,7 +83,7 @@ def _prepare(job: Job, name: str) -> tasks.Task:
     places, guard = Places(job.tree), Guard(job.tree, job.project)
     recorder = Recorder(job.records, places, Summariser(emulator, memory.is_blank), used_cuda, name)
     task = task_class(job, recorder, emulator, **task_fields)
-    hook_imports(job, recorder, task.adapt if task.adapts_code else None, probed=task.is_compared)
+    hook_imports(job, recorder, task.adapt, probed=task.is_compared)
     training.watch_saves(recorder)
     announce_native_writes()
     if task.is_compared:
@@ -109,7 +109,7 @@ def _choose(device: Device) -> Emulator | None:
         return None
     if device in ("real", "real-reference"):
         conditions.use_exact_gpu_kernels()
-        conditions.HostDraws().__enter__()
+        conditions.CpuDraws().__enter__()
         return None
     return emulate(strict=device == "emulated", count=0 if device == "cpu-reference" else 1)
 

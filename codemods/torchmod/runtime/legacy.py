@@ -48,7 +48,7 @@ class ScalarIndexing(ast.NodeTransformer):
 
 
 class WithoutCuda(ast.NodeTransformer):
-    """Within the spans, `x.cuda()` and `torch.cuda.FloatTensor` stay on the host."""
+    """Within the spans, `x.cuda()` and `torch.cuda.FloatTensor` stay on the CPU."""
 
     def __init__(self, spans: Sequence[Range]) -> None:
         self._spans = spans
@@ -62,9 +62,8 @@ class WithoutCuda(ast.NodeTransformer):
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
         self.generic_visit(node)
         owner = node.value
-        on_cuda = isinstance(owner, ast.Attribute) and owner.attr == "cuda"
-        if on_cuda and node.attr.endswith("Tensor") and self._covers(node):
-            assert isinstance(owner, ast.Attribute)
+        is_tensor_type = node.attr.endswith("Tensor") and self._covers(node)
+        if is_tensor_type and isinstance(owner, ast.Attribute) and owner.attr == "cuda":
             node.value = owner.value
         return node
 

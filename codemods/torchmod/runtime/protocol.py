@@ -7,7 +7,11 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 Device = Literal["reference", "cpu-reference", "real-reference", "cpu", "emulated", "real"]
-"""The first two emulate CUDA and tolerate mismatches; `cpu-reference` reports that there is no GPU."""
+"""Where a run computes. The last three are for rewritten code: no GPU, the strict emulator, a real GPU.
+
+The first three are for the code that it is compared with, and let PyTorch 0.3's idioms work. `reference` is
+the tolerant emulator, `cpu-reference` is the same but reports no GPU, and `real-reference` is a real GPU.
+"""
 
 TaskRequest = tuple[str, dict[str, Any]]
 """The name of a class in `tasks.py` and its fields, as in `("RunScript", {"args": ["--epochs", "1"]})`."""
@@ -16,6 +20,10 @@ Range = tuple[int, int, int, int]
 """Line, column, end line and end column, as `ast` counts them."""
 
 Kind = Literal["tensor", "array", "number", "flag", "text", "other"]
+
+HowEnded = Literal["finished", "steps", "full", "crashed", "timeout", "misloaded"]
+"""`steps`: it was stopped by `--steps`. `full`: it was stopped by the size of its records. `misloaded`: it
+imported a rewritten module from the original folder, and not from the scratch copy."""
 
 MAIN = "main"
 """The name of the first process's record file. A forked child appends its number to its parent's."""
@@ -96,7 +104,7 @@ class Event(NamedTuple):
 
 
 class Moved(NamedTuple):
-    """What this rewrite made on the host has since reached CUDA."""
+    """What this rewrite made on the CPU has since reached CUDA."""
 
     probe: int
 
@@ -150,7 +158,7 @@ class Crash(NamedTuple):
 class Ending(NamedTuple):
     """The last record of the first process, or of a child that crashed."""
 
-    how: Literal["finished", "steps", "full", "crashed", "timeout", "misloaded"]
+    how: HowEnded
     crash: Crash | None = None
     used_cuda: bool = False
     exited: bool = False

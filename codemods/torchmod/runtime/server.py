@@ -1,8 +1,7 @@
 """Imports torch once, then forks a process for each job: a run costs a tenth of a second, not two.
 
-It speaks JSON, a line for each message: a job, or a list of modules to import first.
- It never computes: after one parallel operation here, its
-children would hang.
+It speaks JSON, a line for each message: a job, or a list of modules to import first. It never
+computes: after one parallel operation here, its children would hang.
 """
 
 import contextlib

@@ -35,8 +35,6 @@ class Task:
     """Its values are recorded, to be compared with those of another run."""
     largest_tensor: ClassVar[int | None] = None
     """In bytes. Allocating a larger one raises `MemoryError`."""
-    adapts_code: ClassVar[bool] = False
-    """It overrides `adapt`, which is then called for every file of the user's, rewritten or not."""
 
     def adapt(self, tree: ast.Module, path: str) -> ast.Module:
         """The code to run for one of the user's files, whose probes are already in `tree`."""
@@ -59,8 +57,6 @@ class RunScript(Task):
 @dataclass
 class _ModelTask(Task):
     """It loads only the definitions in the user's modules, since importing one in full may start training."""
-
-    adapts_code = True
 
     def __post_init__(self) -> None:
         self.loader = Loader(self.job, self.recorder)

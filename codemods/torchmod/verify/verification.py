@@ -64,9 +64,8 @@ def verify_patch(
         if cuda == "real" and not server.has_gpu:
             raise TorchmodError(NO_GPU)
         real = server.has_gpu and cuda != "emulated"
-        runner = Runner(
-            server, copy, patch.rewrites, steps, timeout, Progress(progress), real, synthetic_data
-        )
+        tell = Progress(progress)
+        runner = Runner(server, copy, patch.rewrites, steps, timeout, tell, real, synthetic_data)
         models, skipped = ([], []) if fixtures else discover_models(runner, patch, project, written_classes)
         fixtures += [*written, *models]
         wider = replanned(runner, fixtures, patch)

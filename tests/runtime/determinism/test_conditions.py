@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from torchmod.runtime.determinism.conditions import HostDraws, ZeroedMemory
+from torchmod.runtime.determinism.conditions import CpuDraws, ZeroedMemory
 
 
 def draws(device):
@@ -24,7 +24,7 @@ def test_draws_for_a_device_follow_the_hosts_stream(device):
     ones = torch.ones(5, 7)
     expected = [torch.dropout(ones, 0.25, True), torch.empty(3).uniform_(), torch.randn(20), torch.rand(5, 7)]
     expected.append(ones.multinomial(2))
-    with HostDraws(device):
+    with CpuDraws(device):
         drawn = draws(device)
     assert {tensor.device.type for tensor in drawn} == {device}
     torch.testing.assert_close([tensor.cpu() for tensor in drawn], expected)

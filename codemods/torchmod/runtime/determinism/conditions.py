@@ -48,8 +48,8 @@ class ZeroedMemory(DispatchMode):
         return result
 
 
-class HostDraws(DispatchMode):
-    """Draws a real GPU's random numbers on the host, from the stream that the reference run uses."""
+class CpuDraws(DispatchMode):
+    """Draws a real GPU's random numbers on the CPU, from the stream that the reference run uses."""
 
     def __init__(self, device_type: str = "cuda") -> None:
         super().__init__()
@@ -73,7 +73,7 @@ class HostDraws(DispatchMode):
         return tree_map(send_back, result)
 
     def _home(self, func: Any, args: Any, kwargs: dict[str, Any]) -> torch.device | None:
-        """The GPU that this call draws on, if the host could draw in its place."""
+        """The GPU that this call draws on, if the CPU could draw in its place."""
         draws = torch.Tag.nondeterministic_seeded in getattr(func, "tags", ())
         if not draws or kwargs.get("generator") is not None:
             return None

@@ -1,7 +1,5 @@
 """CUDA's autocast, approximated by the CPU's in CUDA's dtype, plus the operations CUDA keeps in float32."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

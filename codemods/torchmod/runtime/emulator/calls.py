@@ -1,8 +1,5 @@
 """Gives an ordinary torch call a home device, runs it on the CPU, and places its new results there."""
 
-from __future__ import annotations
-
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +9,7 @@ from . import autocast, generators, transfers
 from .core import devices, internals, tags
 from .core.refusals import refuse
 from .core.scopes import run_at
-from .core.state import HOST
+from .core.state import CPU
 
 # Constructors that take their device from a tensor they are given, and may return that very tensor.
 _FROM_DATA = {"tensor", "as_tensor", "asarray"}
@@ -24,13 +21,14 @@ _IN_PLACE_OPERATORS = {"__setitem__"} | {
 
 def call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     name = getattr(function, "__name__", "")
-    if function in _constructors() or name.startswith("new_") or kwargs.get("device") is not None:
+    is_constructor = function in internals.device_constructors() or name.startswith("new_")
+    if is_constructor or kwargs.get("device") is not None:
         return _construct(function, name, args, kwargs)
     inputs = tags.tensors_in((*args, *kwargs.values()) if kwargs else args)
     places = [_device_of_input(tensor) for tensor in inputs]
-    home = (
-        next((device for device in places if device != HOST), HOST) if inputs else _home_without_inputs(name)
-    )
+    home = next((device for device in places if device != CPU), CPU)
+    if name == "normal" and not inputs:  # The one factory that torch leaves out of its list of constructors.
+        home = devices.default_type_device()
     if torch.is_grad_enabled() and len(set(places)) > 1:
         args, kwargs = _return_gradients(name, home, args, kwargs)
     result = _run(function, name, home, args, kwargs)
@@ -39,20 +37,10 @@ def call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, 
     return result
 
 
-@functools.cache
-def _constructors() -> frozenset[Any]:
-    return frozenset(internals.device_constructors())
-
-
 def _device_of_input(tensor: torch.Tensor) -> int:
     tag = tags.tag_of(tensor)
     # Tagged now, so that the dispatch mode does not mistake it for one of torch's temporaries.
-    return tags.settle(tensor, HOST) if tag is None else tag.device
-
-
-def _home_without_inputs(name: str) -> int:
-    # `torch.normal(0, 1, size)` is the one factory that torch leaves out of its list of constructors.
-    return devices.default_type_device() if name == "normal" else HOST
+    return tags.settle(tensor, CPU) if tag is None else tag.device
 
 
 def _run(
@@ -62,14 +50,14 @@ def _run(
         kwargs = {**kwargs, "generator": generators.checked(kwargs["generator"], home)}
     pinned = kwargs.get("pin_memory")
     if pinned:
-        if home != HOST:
+        if home != CPU:
             refuse("Only dense CPU tensors can be pinned")
         kwargs = {**kwargs, "pin_memory": False}
-    if home != HOST and autocast.is_on():
+    if home != CPU and autocast.is_on():
         result = run_at(home, autocast.call, function, name, args, kwargs)
     else:
         result = run_at(home, function, *args, **kwargs)
-    return tags.place(result, HOST, pinned=True) if pinned and home == HOST else result
+    return tags.place(result, CPU, pinned=True) if pinned and home == CPU else result
 
 
 def _construct(function: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -78,7 +66,7 @@ def _construct(function: Callable[..., Any], name: str, args: tuple[Any, ...], k
     places = [_device_of_input(tensor) for tensor in given]
     takes_data = name in _FROM_DATA or name.startswith("sparse_")
     named = kwargs.get("device")
-    if named is None and function in _constructors():
+    if named is None and function in internals.device_constructors():
         named = devices.default_device()
     if named is not None:
         home = devices.resolve(named)
@@ -92,21 +80,16 @@ def _construct(function: Callable[..., Any], name: str, args: tuple[Any, ...], k
     else:
         home = devices.default_type_device()
     if takes_data:
-        args = tuple(_moved(value, home) for value in args)
-        kwargs = {key: _moved(value, home) for key, value in kwargs.items()}
+        args, kwargs = transfers.move_arguments(args, kwargs, home)
     result = _run(function, name, home, args, kwargs)
     if not isinstance(result, torch.Tensor) or not (memory := tags.storages(result)):
         return result
     if any(tags.storages(tensor)[:1] == memory[:1] for tensor in given):
         return result
-    if home != HOST and not memory[0].resizable():
+    if home != CPU and not memory[0].resizable():
         # The result borrows an array's memory, which a CUDA tensor never does.
         result = run_at(home, result.detach().clone).requires_grad_(result.requires_grad)
-    return result if kwargs.get("pin_memory") and home == HOST else tags.place(result, home)
-
-
-def _moved(value: Any, device: int) -> Any:
-    return transfers.move(value, device) if isinstance(value, torch.Tensor) else value
+    return result if kwargs.get("pin_memory") and home == CPU else tags.place(result, home)
 
 
 def _return_gradients(
@@ -125,7 +108,5 @@ def _return_gradients(
             return transfers.with_gradient_returned(value)
         return value
 
-    return (
-        (*written, *aliased(args[len(written) :])),
-        {key: value if key == "out" else aliased(value) for key, value in kwargs.items()},
-    )
+    kwargs = {key: value if key == "out" else aliased(value) for key, value in kwargs.items()}
+    return (*written, *aliased(args[len(written) :])), kwargs

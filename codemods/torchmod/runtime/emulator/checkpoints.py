@@ -1,7 +1,5 @@
 """Saving, loading and copying go through storages. Files say `cuda:0`, as those from a real GPU do."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -12,7 +10,7 @@ from .core import devices, tags
 from .core.patching import replace
 from .core.refusals import refuse
 from .core.scopes import paused
-from .core.state import HOST, device_name, process, thread
+from .core.state import CPU, device_name, process, thread
 from .core.tags import Tag
 from .core.user_line import user_line
 
@@ -38,14 +36,15 @@ def install() -> None:
             return plain_to(storage, device=device, non_blocking=non_blocking)
         return storage if target == _device(storage) else copy(storage, Tag(target, user_line()))
 
+    def cuda(storage: Any, device: Any = None, non_blocking: bool = False) -> Any:
+        return to(storage, device=devices.resolve_cuda(device))
+
     replace(
         torch.UntypedStorage,
         clone=lambda storage: copy(storage, tags.storage_tag(storage)),
         to=to,
         cpu=lambda storage: to(storage, device="cpu"),
-        cuda=lambda storage, device=None, non_blocking=False: to(
-            storage, device=devices.resolve_cuda(device)
-        ),
+        cuda=cuda,
     )
 
 
@@ -61,12 +60,12 @@ def _script_loader(load: Callable[..., Any]) -> Callable[..., Any]:
 
 def _device(storage: Any) -> int:
     tag = tags.storage_tag(storage)
-    return HOST if tag is None else tag.device
+    return CPU if tag is None else tag.device
 
 
 def _location(storage: Any) -> str | None:
     device = _device(storage)
-    return None if device == HOST or thread.paused else device_name(device)
+    return None if device == CPU or thread.paused else device_name(device)
 
 
 def _restore(storage: Any, location: str) -> Any:

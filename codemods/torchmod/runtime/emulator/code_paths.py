@@ -1,7 +1,5 @@
 """Keeps torch on the code paths of a CPU run, where a CUDA tensor or a mode would send it down others."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +9,7 @@ import torch
 from . import calls
 from .core import internals, tags
 from .core.patching import replace
-from .core.state import HOST, process, thread, torch_device
+from .core.state import CPU, process, thread, torch_device
 
 
 def install() -> None:
@@ -30,15 +28,15 @@ def install() -> None:
 
 def _by_emulated_device(group: Callable[..., Any]) -> Callable[..., Any]:
     def group_by_device(lists: list[list[Any]], with_indices: bool = False) -> Any:
-        places = [HOST if tensor is None else tags.device_of(tensor) for tensor in lists[0]] if lists else []
-        if thread.paused or all(device == HOST for device in places):
+        places = [CPU if tensor is None else tags.device_of(tensor) for tensor in lists[0]] if lists else []
+        if thread.paused or all(device == CPU for device in places):
             return group(lists, with_indices)
         groups = {}
         for device in dict.fromkeys(places):
             chosen = [index for index, place in enumerate(places) if place == device]
             subset = [[tensors[index] for index in chosen] if tensors else [] for tensors in lists]
             for (seen, dtype), (members, indices) in group(subset, with_indices).items():
-                key = (seen if device == HOST else torch_device(device), dtype)
+                key = (seen if device == CPU else torch_device(device), dtype)
                 groups[key] = (members, [chosen[index] for index in indices])
         return groups
 

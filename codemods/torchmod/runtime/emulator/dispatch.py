@@ -1,7 +1,5 @@
 """The dispatch mode: checks every operator, forward and backward, and tags its results."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import itertools
@@ -13,11 +11,12 @@ from . import operators
 from .core import internals, tags
 from .core.internals import Signature
 from .core.refusals import refuse
-from .core.state import HOST, process, thread
+from .core.state import CPU, process, thread
 from .core.tags import Tag
 from .core.user_line import user_line
 from .operators import Operand
 
+_USED_AFTER_FORK = "CUDA error: initialization error (a CUDA tensor was used in a forked subprocess)"
 _signature = functools.cache(internals.signature)
 
 
@@ -39,41 +38,32 @@ class PlacementMode(internals.DispatchMode):
                     return internals.decompose(operator, args, kwargs)
                 finally:
                     internals.pop_dispatch_mode(None)
-            if process.in_bad_fork:
-                _refuse_inherited(operands)
+            if process.in_bad_fork and (inherited := [o.tag for o in operands if o.tag.device != CPU]):
+                refuse(_USED_AFTER_FORK, inherited[0])
             if operators.works_per_position(signature):
-                return _run_per_position(operator, signature, operands, args, kwargs)
-            return _run(operator, signature, operands, args, kwargs)
+                return _run_per_position(operator, operands, args, kwargs)
+            return _run(operator, operands, args, kwargs)
 
 
-def _run(
-    operator: Any,
-    signature: Signature,
-    operands: list[Operand],
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
-) -> Any:
+def _run(operator: Any, operands: list[Operand], args: Any, kwargs: dict[str, Any]) -> Any:
+    signature = _signature(operator)
     operators.check_kernel(signature, operands)
     tag, refused = _decide(signature, operands)
     result = operator(*args, **kwargs)
     if signature.name == "set_" and len(args) > 1:
         # The tensor now looks at other memory, which keeps its own device.
-        _tag_new([result], Tag(HOST, user_line()))
+        _tag_new([result], Tag(CPU, user_line()))
         return result
     if signature.name == "_pack_padded_sequence":
-        tags.place(result[1], HOST)
+        tags.place(result[1], CPU)
     _tag_written(signature, operands, tag, refused)
     _tag_new(tags.tensors_in(result if isinstance(result, tuple) else (result,)), tag)
     return result
 
 
-def _run_per_position(
-    operator: Any,
-    signature: Signature,
-    operands: list[Operand],
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
-) -> Any:
+def _run_per_position(operator: Any, operands: list[Operand], args: Any, kwargs: dict[str, Any]) -> Any:
+    """For `_foreach_add` and its kin, whose lists hold one independent call at each position."""
+    signature = _signature(operator)
     shared = [operand for operand in operands if operand.position is None]
     calls: dict[int, list[Operand]] = {}
     for operand in operands:
@@ -100,7 +90,7 @@ def _decide(signature: Signature, operands: list[Operand]) -> tuple[Tag, bool]:
 def _tag_from_nothing(signature: Signature) -> Tag:
     # `from_numpy` passes no function mode, so in a custom backward only its operator gives it away.
     if thread.home is None or (thread.in_engine and signature.name == "lift_fresh"):
-        return Tag(HOST, user_line())
+        return Tag(CPU, user_line())
     return Tag(thread.home, user_line(), soft=True)
 
 
@@ -122,7 +112,7 @@ def _operands(signature: Signature, args: tuple[Any, ...], kwargs: dict[str, Any
 def _tag_written(signature: Signature, operands: list[Operand], tag: Tag, refused: bool) -> None:
     for operand in operands:
         if operand.argument in signature.written:
-            kept = tag if operand.tag.soft or (refused and operand.tag.device == HOST) else operand.tag
+            kept = tag if operand.tag.soft or (refused and operand.tag.device == CPU) else operand.tag
             # Tagged again even if unchanged, since writing to a sparse tensor replaces its memory.
             for storage in tags.storages(operand.tensor):
                 tags.tag_storage(storage, kept)
@@ -136,13 +126,3 @@ def _tag_new(results: list[torch.Tensor], tag: Tag) -> None:
         for storage in tags.storages(result):
             if tags.storage_tag(storage) is None:
                 tags.tag_storage(storage, tag)
-
-
-def _refuse_inherited(operands: list[Operand]) -> None:
-    for operand in operands:
-        if operand.tag.device != HOST:
-            refuse(
-                "CUDA error: initialization error (a CUDA tensor was used in a forked subprocess)",
-                operand.tag,
-            )
-            return

@@ -4,8 +4,6 @@ Seeding or restoring CUDA's default generators does nothing on a machine without
 generators keep what they are given, and nothing draws from them.
 """
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 
@@ -14,12 +12,12 @@ import torch
 from .core import devices, tags
 from .core.patching import replace
 from .core.refusals import refuse
-from .core.state import HOST, process, thread, torch_device
+from .core.state import CPU, process, thread, torch_device
 
-_HostGenerator = torch.Generator
+_CpuGenerator = torch.Generator
 
 
-class CudaGenerator(_HostGenerator):
+class CudaGenerator(_CpuGenerator):
     index = 0
 
     @property
@@ -27,17 +25,17 @@ class CudaGenerator(_HostGenerator):
         return torch_device(self.index)
 
 
-class _AnyGenerator(type(_HostGenerator)):  # type: ignore[misc]
+class _AnyGenerator(type(_CpuGenerator)):  # type: ignore[misc]
     def __instancecheck__(cls, value: Any) -> bool:
-        return isinstance(value, _HostGenerator) if cls is Generator else type.__instancecheck__(cls, value)
+        return isinstance(value, _CpuGenerator) if cls is Generator else type.__instancecheck__(cls, value)
 
 
-class Generator(_HostGenerator, metaclass=_AnyGenerator):
+class Generator(_CpuGenerator, metaclass=_AnyGenerator):
     """Stands in for `torch.Generator`, whose constructor no mode sees."""
 
     def __new__(cls, device: Any = "cpu") -> Any:
         if devices.spelled(device).type != "cuda":
-            return _HostGenerator.__new__(_HostGenerator if cls is Generator else cls, device)  # type: ignore[call-arg]
+            return _CpuGenerator.__new__(_CpuGenerator if cls is Generator else cls, device)  # type: ignore[call-arg]
         generator = CudaGenerator()
         generator.index = devices.resolve_cuda(device)
         return generator
@@ -45,7 +43,7 @@ class Generator(_HostGenerator, metaclass=_AnyGenerator):
 
 def checked(generator: torch.Generator, home: int) -> torch.Generator | None:
     """The generator that a call on `home` draws from."""
-    expected = "cpu" if home == HOST else "cuda"
+    expected = "cpu" if home == CPU else "cuda"
     found = "cuda" if isinstance(generator, CudaGenerator) else "cpu"
     if found != expected:
         refuse(f"Expected a '{expected}' device type for generator but found '{found}'")
@@ -65,18 +63,18 @@ def install() -> None:
             generator.manual_seed(int(seed))
 
     def set_rng_state(new_state: torch.Tensor, device: Any = "cuda") -> None:
-        _require_host(new_state)
+        _require_cpu(new_state)
         # A state saved on a real GPU has another size, and there is nothing to restore from it.
         if new_state.numel() == torch.get_rng_state().numel():
             defaults[devices.resolve_cuda(device)].set_state(new_state)
 
     @functools.wraps(torch.set_rng_state)
-    def set_host_rng_state(new_state: torch.Tensor) -> None:
-        _require_host(new_state)
+    def set_cpu_rng_state(new_state: torch.Tensor) -> None:
+        _require_cpu(new_state)
         torch.default_generator.set_state(new_state)
 
     replace(torch, Generator=Generator)
-    replace(torch, torch.random, set_rng_state=set_host_rng_state)
+    replace(torch, torch.random, set_rng_state=set_cpu_rng_state)
     replace(torch.cuda, default_generators=defaults)
     replace(
         torch.cuda,
@@ -92,6 +90,6 @@ def install() -> None:
     )
 
 
-def _require_host(state: Any) -> None:
-    if isinstance(state, torch.Tensor) and tags.device_of(state) != HOST:
+def _require_cpu(state: Any) -> None:
+    if isinstance(state, torch.Tensor) and tags.device_of(state) != CPU:
         refuse("RNG state must be a torch.ByteTensor", tags.tag_of(state), TypeError)

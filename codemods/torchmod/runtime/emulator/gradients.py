@@ -1,7 +1,5 @@
 """The checks that autograd makes in C++: root gradients, custom backward results, hooks and `.grad`."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 from collections.abc import Callable, Sequence
@@ -14,7 +12,7 @@ from .core import internals, tags
 from .core.patching import replace
 from .core.refusals import refuse
 from .core.scopes import cuda_visible
-from .core.state import HOST, device_name, thread
+from .core.state import CPU, device_name, thread
 
 _GRAD: Any = inspect.getattr_static(torch.Tensor, "grad")
 
@@ -32,7 +30,7 @@ def _accepted(gradient: Any, device: int, what: str) -> Any:
     if not isinstance(gradient, torch.Tensor) or not tags.storages(gradient):
         return gradient
     tag = tags.tag_of(gradient)
-    found = tags.settle(gradient, device if tag and tag.soft else HOST)
+    found = tags.settle_beside(gradient, device)
     with internals.no_function_modes():
         if found != device and gradient.dim() > 0:
             refuse(f"{what} - expected device {device_name(device)} but got {device_name(found)}", tag)
@@ -46,10 +44,9 @@ def _checked_engine(run: Callable[..., Any]) -> Callable[..., Any]:
         checked = list(gradients)
         for index, (root, gradient) in enumerate(zip(roots, gradients, strict=False)):
             if isinstance(root, torch.Tensor):
-                checked[index] = _accepted(
-                    gradient, tags.device_of(root), f"invalid gradient at index {index}"
-                )
-        with cuda_visible(engine_home=max(map(tags.device_of, tags.tensors_in(roots)), default=HOST)):
+                what = f"invalid gradient at index {index}"
+                checked[index] = _accepted(gradient, tags.device_of(root), what)
+        with cuda_visible(engine_home=max(map(tags.device_of, tags.tensors_in(roots)), default=CPU)):
             results = run(roots, tuple(checked), *args, **kwargs)
         if results:  # of `autograd.grad`, whose inputs come after retain_graph and create_graph
             for wanted, result in zip(kwargs.get("inputs") or args[2], results, strict=True):
@@ -62,9 +59,8 @@ def _checked_engine(run: Callable[..., Any]) -> Callable[..., Any]:
 
 def _checked_apply(original: Any) -> Callable[..., Any]:
     def apply(cls: type, *args: Any, **kwargs: Any) -> Any:
-        places = [
-            tags.device_of(value) for value in (*args, *kwargs.values()) if isinstance(value, torch.Tensor)
-        ]
+        inputs = (*args, *kwargs.values())
+        places = [tags.device_of(value) for value in inputs if isinstance(value, torch.Tensor)]
         result = original.__get__(None, cls)(*args, **kwargs)
         if thread.paused:
             return result

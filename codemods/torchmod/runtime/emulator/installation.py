@@ -1,7 +1,5 @@
 """Turns the device on, in this thread, in later threads and across forks."""
 
-from __future__ import annotations
-
 import functools
 import os
 import threading
@@ -13,7 +11,7 @@ import torch
 from . import checkpoints, code_paths, generators, gradients, legacy_types, parallel, queries, streams
 from .core import internals, scopes, tags
 from .core.patching import replace
-from .core.state import HOST, Mismatch, process
+from .core.state import CPU, Mismatch, process
 from .dispatch import PlacementMode
 from .surface import SurfaceMode
 
@@ -37,7 +35,7 @@ class Emulator:
 
     def holds(self, tensor: torch.Tensor) -> bool:
         """Whether a tensor is on CUDA. Unlike `is_cuda`, this is right inside modes and while paused."""
-        return tags.device_of(tensor) != HOST
+        return tags.device_of(tensor) != CPU
 
     def paused(self) -> AbstractContextManager[None]:
         """Within this, on this thread, every tensor is a plain CPU tensor and nothing is checked."""

@@ -3,8 +3,6 @@
 No mode sees these constructors, so stand-ins take their names.
 """
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import pkgutil
@@ -18,25 +16,25 @@ from .core import devices, internals, tags
 from .core.patching import replace
 from .core.refusals import refuse
 from .core.scopes import run_at
-from .core.state import HOST, process, thread
+from .core.state import CPU, process, thread
 
 _KINDS = ("Float", "Double", "Half", "BFloat16", "Long", "Int", "Short", "Char", "Byte", "Bool")
 
 
 class TensorType(type):
-    host_type: Any
+    cpu_type: Any
     is_cuda: bool
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
-        return _construct(cls.host_type, devices.resolve_cuda() if cls.is_cuda else HOST, args, kwargs)
+        return _construct(cls.cpu_type, devices.resolve_cuda() if cls.is_cuda else CPU, args, kwargs)
 
     def __instancecheck__(cls, value: Any) -> bool:
-        return isinstance(value, cls.host_type) and cls.is_cuda == (
-            not thread.paused and tags.device_of(value) != HOST
-        )
+        if not isinstance(value, cls.cpu_type):
+            return False
+        return cls.is_cuda == (not thread.paused and tags.device_of(value) != CPU)
 
     def __getattr__(cls, name: str) -> Any:
-        return getattr(cls.host_type, name)
+        return getattr(cls.cpu_type, name)
 
     @property
     def __name__(cls) -> str:  # type: ignore[override]
@@ -44,11 +42,11 @@ class TensorType(type):
 
 
 def install() -> None:
-    for host, cuda in ((torch, torch.cuda), (torch.sparse, torch.cuda.sparse)):
+    for cpu, cuda in ((torch, torch.cuda), (torch.sparse, torch.cuda.sparse)):
         for name in (f"{kind}Tensor" for kind in _KINDS):
-            if host_type := getattr(host, name, None):
-                for module in (host, cuda):
-                    members = {"host_type": host_type, "is_cuda": module is cuda}
+            if cpu_type := getattr(cpu, name, None):
+                for module in (cpu, cuda):
+                    members = {"cpu_type": cpu_type, "is_cuda": module is cuda}
                     members |= {"__module__": module.__name__, "__qualname__": name}
                     # C++ knows a tensor type by this dotted name, so casts work where the mode is off.
                     setattr(module, name, TensorType(f"{module.__name__}.{name}", (), members))
@@ -75,8 +73,8 @@ def _tensor_constructor(original: Callable[..., torch.Tensor]) -> Callable[..., 
 def _default_type_setter(original: Callable[[Any], None]) -> Callable[[Any], None]:
     @functools.wraps(original)
     def set_default_tensor_type(t: Any, /) -> None:
-        host_type, is_cuda = _split(pkgutil.resolve_name(t) if isinstance(t, str) else t)
-        original(host_type)
+        cpu_type, is_cuda = _split(pkgutil.resolve_name(t) if isinstance(t, str) else t)
+        original(cpu_type)
         process.default_type_is_cuda = bool(is_cuda)
 
     return set_default_tensor_type
@@ -85,7 +83,7 @@ def _default_type_setter(original: Callable[[Any], None]) -> Callable[[Any], Non
 def _split(tensor_type: Any) -> tuple[Any, bool | None]:
     """The CPU's form of a type, and whether it names CUDA. None for a dtype, which names no device."""
     if isinstance(tensor_type, TensorType):
-        return tensor_type.host_type, tensor_type.is_cuda
+        return tensor_type.cpu_type, tensor_type.is_cuda
     if tensor_type is torch.Tensor or tensor_type == "torch.Tensor":
         return tensor_type, process.default_type_is_cuda
     if isinstance(tensor_type, str):
@@ -100,30 +98,28 @@ def _construct(
         plain: torch.Tensor = make(*args, **kwargs)
         return plain
     if kwargs.get("device") is not None and (named := devices.resolve(kwargs["device"])) is not None:
-        if (named == HOST) != (home == HOST):
+        if (named == CPU) != (home == CPU):
             refuse(
                 f"legacy constructor expects device type: {_kind(home)} "
                 f"but device type: {_kind(named)} was passed"
             )
-        home = home if named == HOST else named
+        home = home if named == CPU else named
         kwargs = {key: value for key, value in kwargs.items() if key != "device"}
     given = [value for value in args if isinstance(value, torch.Tensor)]
     for tensor in given:
-        device = tags.settle(tensor, HOST)
-        if (device == HOST) != (home == HOST):
+        device = tags.settle(tensor, CPU)
+        if (device == CPU) != (home == CPU):
             refuse(
                 f"expected TensorOptions(device={_kind(home)}) (got TensorOptions(device={_kind(device)}))",
                 tags.tag_of(tensor),
                 TypeError,
             )
-        home = home if device == HOST else device
+        home = home if device == CPU else device
     with internals.no_function_modes():
-        args = tuple(
-            transfers.move(value, home) if isinstance(value, torch.Tensor) else value for value in args
-        )
+        args, _ = transfers.move_arguments(args, {}, home)
         result: torch.Tensor = run_at(home, make, *args, **kwargs)
         memory = tags.storages(result)
-        if home != HOST and not given and memory and not memory[0].resizable():
+        if home != CPU and not given and memory and not memory[0].resizable():
             # The result borrows an array's memory, which a CUDA tensor never does.
             result = run_at(home, result.clone)
     tags.settle(result, home)
@@ -131,7 +127,7 @@ def _construct(
 
 
 def _kind(device: int) -> str:
-    return "cpu" if device == HOST else "cuda"
+    return "cpu" if device == CPU else "cuda"
 
 
 def new(tensor: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
@@ -142,9 +138,9 @@ def type_(tensor: torch.Tensor, dtype: Any = None, *args: Any, **kwargs: Any) ->
     device = tags.settle(tensor, tags.device_of(tensor))
     if dtype is None:
         name = torch.Tensor.type(tensor)
-        return name if device == HOST else name.replace("torch.", "torch.cuda.", 1)
-    host_type, is_cuda = _split(dtype)
-    converted = run_at(device, torch.Tensor.type, tensor, host_type, *args, **kwargs)
-    if is_cuda is None or is_cuda == (device != HOST):
+        return name if device == CPU else name.replace("torch.", "torch.cuda.", 1)
+    cpu_type, is_cuda = _split(dtype)
+    converted = run_at(device, torch.Tensor.type, tensor, cpu_type, *args, **kwargs)
+    if is_cuda is None or is_cuda == (device != CPU):
         return converted
-    return transfers.deliver(tensor, converted, devices.resolve_cuda() if is_cuda else HOST)
+    return transfers.deliver(tensor, converted, devices.resolve_cuda() if is_cuda else CPU)

@@ -1,7 +1,5 @@
 """CUDA's placement rules for single operators. By default, all operands must share a device."""
 
-from __future__ import annotations
-
 import functools
 import re
 from typing import NamedTuple
@@ -11,7 +9,7 @@ import torch
 from .core import internals
 from .core.internals import Signature
 from .core.refusals import mixed_devices, refuse
-from .core.state import HOST, device_name
+from .core.state import CPU, device_name
 from .core.tags import Tag
 
 
@@ -84,7 +82,7 @@ def check_kernel(operator: Signature, operands: list[Operand]) -> None:
     """Refuse what CUDA has no kernel for, even though the operands agree."""
     if operator.name == "_pack_padded_sequence":
         lengths = operands[1]
-        if lengths.tag.device != HOST and not lengths.tag.soft:
+        if lengths.tag.device != CPU and not lengths.tag.soft:
             refuse(
                 "'lengths' argument should be a 1D CPU int64 tensor, "
                 f"but got {lengths.tensor.dim()}D {device_name(lengths.tag.device)} Long tensor",
@@ -92,7 +90,7 @@ def check_kernel(operator: Signature, operands: list[Operand]) -> None:
             )
     elif kernel := _MATRIX_PRODUCTS.get(operator.name.rstrip("_")):
         first = operands[0]
-        if first.tensor.dtype in _INTEGERS and all(operand.tag.device != HOST for operand in operands):
+        if first.tensor.dtype in _INTEGERS and all(operand.tag.device != CPU for operand in operands):
             message = f"\"{kernel}\" not implemented for '{_INTEGERS[first.tensor.dtype]}'"
             refuse(message, first.tag, NotImplementedError)
 
@@ -106,7 +104,7 @@ def decide(operator: Signature, operands: list[Operand]) -> tuple[Tag | None, bo
         # A temporary that is filled from a tensor stands for that tensor from then on.
         sources = [o for o in firm if o.argument == "src"]
         return (sources[0].tag if sources else None), False
-    anchor = next((o for o in bound if o.tag.device != HOST), None)
+    anchor = next((o for o in bound if o.tag.device != CPU), None)
     if anchor is None:
         beside_temporary = len(firm) < len(operands) and all(o.tensor.dim() == 0 for o in bound)
         return (None if beside_temporary else bound[0].tag), False
@@ -118,12 +116,12 @@ def decide(operator: Signature, operands: list[Operand]) -> tuple[Tag | None, bo
 
 def _may_be_anywhere(name: str, operand: Operand, operands: list[Operand]) -> bool:
     if name in _INDEXING:
-        return operand.argument == "indices" and operand.tag.device == HOST
+        return operand.argument == "indices" and operand.tag.device == CPU
     if name in _ASSIGNING and operand.argument == "values":
         indices = [o.tensor for o in operands if o.argument == "indices"]
         is_masked_fill = len(indices) == 1 and indices[0].dtype in (torch.bool, torch.uint8)
-        one_host_value = operand.tensor.numel() == 1 and operand.tag.device == HOST
-        return operand.tensor.dim() == 0 or (is_masked_fill and one_host_value)
+        one_cpu_value = operand.tensor.numel() == 1 and operand.tag.device == CPU
+        return operand.tensor.dim() == 0 or (is_masked_fill and one_cpu_value)
     return operand.argument in _ANYWHERE.get(name, ())
 
 
@@ -133,7 +131,7 @@ def _not_excused(operator: Signature, strays: list[Operand]) -> list[Operand]:
     numbers = [
         index
         for index, stray in enumerate(strays)
-        if stray.tag.device == HOST and stray.tensor.dim() == 0 and stray.argument not in operator.written
+        if stray.tag.device == CPU and stray.tensor.dim() == 0 and stray.argument not in operator.written
     ]
     if name == "masked_fill":
         numbers = [index for index in numbers if strays[index].argument == "value"]

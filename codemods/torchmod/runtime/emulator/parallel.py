@@ -1,7 +1,5 @@
 """The copies between devices that `DataParallel` makes in C++. The rest of it is torch's own Python."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -58,8 +56,8 @@ def _scatter(
 
 
 def _gather(tensors: Sequence[torch.Tensor], dim: int = 0, destination: Any = None) -> torch.Tensor:
-    on_host = destination == -1 or str(destination) == "cpu"
-    return torch.cat([tensor.cpu() if on_host else _on(tensor, destination) for tensor in tensors], dim)
+    on_cpu = destination == -1 or str(destination) == "cpu"
+    return torch.cat([tensor.cpu() if on_cpu else _on(tensor, destination) for tensor in tensors], dim)
 
 
 def _broadcast(tensor: torch.Tensor, devices: Sequence[Any]) -> tuple[torch.Tensor, ...]:

@@ -1,7 +1,5 @@
 """What `torch.cuda`, `torch.accelerator` and the cuDNN flags say about the device."""
 
-from __future__ import annotations
-
 import contextlib
 from collections import defaultdict
 from collections.abc import Iterator
@@ -80,7 +78,8 @@ def _install_accelerator() -> None:
 
 def _install_memory() -> None:
     """Memory is not modelled: nothing is ever allocated, and all of it is free."""
-    for owners in ((torch.cuda, torch.cuda.memory), (torch.accelerator, torch.accelerator.memory)):
+    cuda, accelerator = (torch.cuda, torch.cuda.memory), (torch.accelerator, torch.accelerator.memory)
+    for owners in (cuda, accelerator):
         replace(
             *owners,
             memory_stats=lambda device=None: defaultdict(int),
@@ -88,14 +87,9 @@ def _install_memory() -> None:
             reset_peak_memory_stats=lambda device=None: _touch(device),
             reset_accumulated_memory_stats=lambda device=None: _touch(device),
         )
+    replace(*accelerator, get_memory_info=lambda device=None: _free_and_total(device))
     replace(
-        torch.accelerator,
-        torch.accelerator.memory,
-        get_memory_info=lambda device=None: _free_and_total(device),
-    )
-    replace(
-        torch.cuda,
-        torch.cuda.memory,
+        *cuda,
         mem_get_info=_free_and_total,
         memory_summary=lambda device=None, abbreviated=False: "Emulated GPU: memory is not measured",
         memory_snapshot=lambda *args, **kwargs: [],

@@ -16,7 +16,17 @@ from .core.state import torch_device
 _numbers = itertools.count()
 
 
-class Event:
+class _Finished:
+    """What streams and events have in common."""
+
+    def query(self) -> bool:
+        return True
+
+    def synchronize(self) -> None:
+        pass
+
+
+class Event(_Finished):
     def __init__(
         self,
         enable_timing: bool = False,
@@ -39,17 +49,11 @@ class Event:
             raise ValueError("Both events must be recorded before calculating elapsed time.")
         return (end_event._recorded - self._recorded) * 1000
 
-    def query(self) -> bool:
-        return True
-
     def wait(self, stream: Stream | None = None) -> None:
         pass
 
-    def synchronize(self) -> None:
-        pass
 
-
-class Stream:
+class Stream(_Finished):
     def __init__(self, device: Any = None, priority: int = 0) -> None:
         self.device_index = devices.resolve_cuda(device)
         self.device = torch_device(self.device_index)
@@ -69,9 +73,6 @@ class Stream:
         event.record(self)
         return event
 
-    def query(self) -> bool:
-        return True
-
     def is_capturing(self) -> bool:
         return False
 
@@ -79,9 +80,6 @@ class Stream:
         pass
 
     def wait_stream(self, stream: Stream) -> None:
-        pass
-
-    def synchronize(self) -> None:
         pass
 
 

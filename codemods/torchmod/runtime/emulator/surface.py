@@ -1,7 +1,5 @@
 """The function mode: what Python sees of a tensor's device. C++ is never told about "cuda"."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 from collections.abc import Callable
@@ -14,7 +12,7 @@ from . import calls, gradients, legacy_types, transfers
 from .core import devices, internals, tags
 from .core.refusals import mixed_devices, refuse
 from .core.scopes import cuda_visible, run_at
-from .core.state import HOST, device_name, torch_device
+from .core.state import CPU, device_name, torch_device
 
 Handler = Callable[..., Any]
 
@@ -37,11 +35,9 @@ class SurfaceMode(TorchFunctionMode):
 def _handlers() -> dict[Any, Handler]:
     tensor = torch.Tensor
     # Nothing to place: these read metadata or values, or reach the engine, which has checks of its own.
+    metadata = ("shape", "dtype", "ndim", "requires_grad", "is_sparse", "grad_fn")
     direct: list[Handler] = [
-        *(
-            _attribute(name).__get__
-            for name in ("shape", "dtype", "ndim", "requires_grad", "is_sparse", "grad_fn")
-        ),
+        *(_attribute(name).__get__ for name in metadata),
         *(tensor.size, tensor.dim, tensor.numel, tensor.is_floating_point, torch.is_complex, tensor.tolist),
         *(_attribute("data").__set__, internals.can_share_data),
         *(tensor.backward, torch.autograd.backward, torch.autograd.grad),
@@ -49,7 +45,7 @@ def _handlers() -> dict[Any, Handler]:
     return {
         **{function: function for function in direct},
         _attribute("device").__get__: _device,
-        _attribute("is_cuda").__get__: lambda tensor: tags.device_of(tensor) != HOST,
+        _attribute("is_cuda").__get__: lambda tensor: tags.device_of(tensor) != CPU,
         _attribute("is_cpu").__get__: lambda tensor: _device(tensor).type == "cpu",
         _attribute("grad").__get__: gradients.get_grad,
         _attribute("grad").__set__: gradients.set_grad,
@@ -66,8 +62,8 @@ def _handlers() -> dict[Any, Handler]:
         tensor.new: legacy_types.new,
         tensor.numpy: _numpy,
         tensor.__array__: _array,
-        tensor.apply_: functools.partial(_host_only, tensor.apply_),
-        tensor.map_: functools.partial(_host_only, tensor.map_),
+        tensor.apply_: functools.partial(_cpu_only, tensor.apply_),
+        tensor.map_: functools.partial(_cpu_only, tensor.map_),
         tensor.__repr__: _repr,
         tensor.__format__: _format,
         tensor.pin_memory: _pin_memory,
@@ -85,7 +81,7 @@ def _attribute(name: str) -> Any:
 
 def _device(tensor: torch.Tensor) -> torch.device:
     device = tags.device_of(tensor)
-    return tensor.device if device == HOST else torch_device(device)
+    return tensor.device if device == CPU else torch_device(device)
 
 
 def _make_device(*args: Any, **kwargs: Any) -> torch.device:
@@ -94,7 +90,7 @@ def _make_device(*args: Any, **kwargs: Any) -> torch.device:
 
 
 def _refuse_numpy(tensor: torch.Tensor) -> None:
-    if (device := tags.device_of(tensor)) != HOST:
+    if (device := tags.device_of(tensor)) != CPU:
         refuse(
             f"can't convert {device_name(device)} device type tensor to numpy. "
             "Use Tensor.cpu() to copy the tensor to host memory first.",
@@ -105,7 +101,7 @@ def _refuse_numpy(tensor: torch.Tensor) -> None:
 
 def _numpy(tensor: torch.Tensor, *, force: bool = False) -> Any:
     if force:
-        tensor = transfers.move(tensor, HOST)
+        tensor = transfers.move(tensor, CPU)
     _refuse_numpy(tensor)
     return torch.Tensor.numpy(tensor, force=force)
 
@@ -115,34 +111,34 @@ def _array(tensor: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
     return torch.Tensor.__array__(tensor, *args, **kwargs)  # type: ignore[no-untyped-call]
 
 
-def _host_only(method: Handler, tensor: torch.Tensor, *args: Any) -> Any:
-    if tags.device_of(tensor) != HOST:
+def _cpu_only(method: Handler, tensor: torch.Tensor, *args: Any) -> Any:
+    if tags.device_of(tensor) != CPU:
         refuse(f"{method.__name__} is only implemented on CPU tensors", tags.tag_of(tensor), TypeError)
     return method(tensor, *args)
 
 
 def _repr(tensor: torch.Tensor, *, tensor_contents: Any = None) -> Any:
-    if tags.device_of(tensor) == HOST:
+    if tags.device_of(tensor) == CPU:
         return torch.Tensor.__repr__(tensor, tensor_contents=tensor_contents)  # type: ignore[call-arg,no-untyped-call]
     with cuda_visible(), internals.no_subclass_overrides():
         return internals.tensor_text(tensor, tensor_contents=tensor_contents)
 
 
 def _format(tensor: torch.Tensor, specification: str) -> str:
-    if tags.device_of(tensor) == HOST or tensor.dim() == 0:
+    if tags.device_of(tensor) == CPU or tensor.dim() == 0:
         return format(tensor, specification)
     with cuda_visible():
         return object.__format__(tensor, specification)
 
 
 def _pin_memory(tensor: torch.Tensor, device: Any = None) -> torch.Tensor:
-    if tags.device_of(tensor) != HOST:
+    if tags.device_of(tensor) != CPU:
         name = legacy_types.type_(tensor)
         refuse(f"cannot pin '{name}' only dense CPU tensors can be pinned", tags.tag_of(tensor))
         return tensor
     if _is_pinned(tensor):
         return tensor
-    return tags.place(run_at(HOST, tensor.clone), HOST, pinned=True)
+    return tags.place(run_at(CPU, tensor.clone), CPU, pinned=True)
 
 
 def _is_pinned(tensor: torch.Tensor, device: Any = None) -> bool:
@@ -161,14 +157,10 @@ def _meshgrid(*args: Any, **kwargs: Any) -> Any:
 
 def _ctc_loss(function: Handler, log_probs: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
     """Its C++ moves the targets and the lengths itself."""
-    home = tags.device_of(log_probs)
-
-    def moved(value: Any) -> Any:
-        return transfers.move(value, home) if isinstance(value, torch.Tensor) else value
-
-    return calls.call(function, (log_probs, *map(moved, args)), {k: moved(v) for k, v in kwargs.items()})
+    args, kwargs = transfers.move_arguments(args, kwargs, tags.device_of(log_probs))
+    return calls.call(function, (log_probs, *args), kwargs)
 
 
 def _pad_packed_sequence(*args: Any, **kwargs: Any) -> tuple[torch.Tensor, torch.Tensor]:
     padded, lengths = calls.call(internals.pad_packed_sequence, args, kwargs)
-    return padded, tags.place(lengths, HOST)
+    return padded, tags.place(lengths, CPU)

@@ -1,14 +1,12 @@
 """Moves between devices (`.to`, `.cuda`, `.cpu`). Each makes a copy, and sends its gradient back."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import torch
 
 from .core import devices, internals, tags
 from .core.scopes import run_at
-from .core.state import HOST
+from .core.state import CPU
 
 
 def move(tensor: torch.Tensor, device: int) -> torch.Tensor:
@@ -16,9 +14,16 @@ def move(tensor: torch.Tensor, device: int) -> torch.Tensor:
     return deliver(tensor, tensor, device)
 
 
+def move_arguments(args: tuple[Any, ...], kwargs: dict[str, Any], device: int) -> tuple[Any, Any]:
+    def moved(value: Any) -> Any:
+        return move(value, device) if isinstance(value, torch.Tensor) else value
+
+    return tuple(map(moved, args)), {key: moved(value) for key, value in kwargs.items()}
+
+
 def deliver(source: torch.Tensor, converted: torch.Tensor, device: int) -> torch.Tensor:
     """Put on a device the result of a conversion, which is either its source or a copy of it."""
-    start = tags.settle(source, device if _is_soft(source) else HOST)
+    start = tags.settle_beside(source, device)
     if start == device:
         return converted
     if tags.storages(converted)[:1] == tags.storages(source)[:1]:
@@ -32,11 +37,6 @@ def with_gradient_returned(tensor: torch.Tensor) -> torch.Tensor:
         if not tensor.requires_grad or tensor.layout is not torch.strided:
             return tensor
     return _send_gradient_to(tags.device_of(tensor), tensor.view_as(tensor))
-
-
-def _is_soft(tensor: torch.Tensor) -> bool:
-    tag = tags.tag_of(tensor)
-    return tag is not None and tag.soft
 
 
 def _send_gradient_to(device: int, result: torch.Tensor) -> torch.Tensor:
@@ -93,6 +93,6 @@ def parse_to(*args: Any, **kwargs: Any) -> Any:
         args = (devices.spelled(args[0]), *args[1:])
     device, *rest = internals.parse_to(*args, **kwargs)
     for other in tags.tensors_in([*args, *kwargs.values()]):
-        if tags.device_of(other) != HOST:
+        if tags.device_of(other) != CPU:
             device = devices.spelled(tags.device_of(other))
     return (device, *rest)

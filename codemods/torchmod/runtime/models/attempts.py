@@ -1,7 +1,5 @@
 """Tries one guess, and measures how far it got."""
 
-from __future__ import annotations
-
 import ast
 import builtins
 import contextlib
@@ -40,7 +38,7 @@ def mark_lines(tree: ast.Module) -> ast.Module:
     for node in {node for function in functions for node in ast.walk(function)}:
         for name in ("body", "orelse", "finalbody"):
             if isinstance(block := getattr(node, name, None), list) and not isinstance(node, ast.ClassDef):
-                block[:] = [each for statement in block for each in _marked(statement)]
+                block[:] = [new for statement in block for new in _marked(statement)]
     return ast.fix_missing_locations(tree)
 
 
@@ -57,6 +55,8 @@ class TooHeavy(Exception):
 
 @dataclass
 class Attempt:
+    """How far one guess got."""
+
     guess: Term
     model: nn.Module | None = None
     begun: bool = False
@@ -78,8 +78,9 @@ class Attempt:
 
     @property
     def progress(self) -> tuple[int, ...]:
-        built = self.model is not None
-        return built + self.called + self.stages_done, len(self.lines) + len(self.layers_done), self.offset
+        """Larger is further: milestones passed, then lines and layers run, then the place in a function."""
+        milestones = sum((self.model is not None, self.called, self.stages_done))
+        return milestones, len(self.lines) + len(self.layers_done), self.offset
 
     @property
     def cuda_lines(self) -> int:
@@ -87,6 +88,8 @@ class Attempt:
 
 
 class Bench:
+    """Runs guesses, and watches which of the user's lines and layers each one reaches."""
+
     def __init__(self, places: Places, loader: Loader, emulator: Emulator) -> None:
         self._places, self._loader = places, loader
         self._attempt = Attempt(Term("code"))
@@ -176,5 +179,5 @@ def _give_up(number: int, frame: FrameType | None) -> None:
 
 
 def _is_heavy(model: nn.Module) -> bool:
-    sized = (each for each in model.parameters() if not nn.parameter.is_lazy(each))
-    return len(list(model.modules())) > 500 or sum(each.numel() for each in sized) > 5_000_000
+    size = sum(weight.numel() for weight in model.parameters() if not nn.parameter.is_lazy(weight))
+    return len(list(model.modules())) > 500 or size > 5_000_000

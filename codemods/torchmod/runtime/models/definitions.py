@@ -9,6 +9,7 @@ import argparse
 import ast
 import builtins
 import contextlib
+import copy
 import itertools
 import os
 import sys
@@ -35,6 +36,8 @@ SMALL = 4
 
 
 class Loader:
+    """What the code from `definitions_only` calls: it runs each statement, and stops one that does work."""
+
     def __init__(self, job: Job, recorder: Recorder) -> None:
         self._job, self._recorder = job, recorder
         self.restraint = Restraint(recorder.places)
@@ -125,10 +128,8 @@ def _kept(body: list[ast.stmt], *, optional: bool) -> list[ast.stmt]:
             for handler in node.handlers:
                 handler.body = _block(handler.body, optional)
             node.body = _block(node.body, optional=bool(node.handlers))
-            node.orelse, node.finalbody = (
-                _kept(node.orelse, optional=optional),
-                _block(node.finalbody, optional),
-            )
+            node.orelse = _kept(node.orelse, optional=optional)
+            node.finalbody = _block(node.finalbody, optional)
             kept.append(_alone(node, "definition", []))
     return kept
 
@@ -169,7 +170,7 @@ def _members(body: list[ast.stmt]) -> list[ast.stmt]:
 
 
 def _has_call(node: ast.AST) -> bool:
-    return any(isinstance(each, ast.Call) for each in ast.walk(node))
+    return any(isinstance(part, ast.Call) for part in ast.walk(node))
 
 
 def _block(body: list[ast.stmt], optional: bool) -> list[ast.stmt]:
@@ -177,13 +178,10 @@ def _block(body: list[ast.stmt], optional: bool) -> list[ast.stmt]:
 
 
 def _import(node: ast.Import | ast.ImportFrom, alias: ast.alias, optional: bool) -> ast.stmt:
-    one = (
-        ast.Import([alias])
-        if isinstance(node, ast.Import)
-        else ast.ImportFrom(node.module, [alias], node.level)
-    )
+    one = copy.copy(node)
+    one.names = [alias]
     names = [] if alias.name == "*" else [alias.asname or alias.name]
-    return _alone(ast.copy_location(one, node), "optional import" if optional else "import", names)
+    return _alone(one, "optional import" if optional else "import", names)
 
 
 def _calls_method(node: ast.expr) -> bool:
@@ -195,9 +193,8 @@ def _calls_method(node: ast.expr) -> bool:
 
 
 def _bound(node: ast.stmt) -> list[str]:
-    return [
-        each.id for each in ast.walk(node) if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)
-    ]
+    names = (part for part in ast.walk(node) if isinstance(part, ast.Name))
+    return [name.id for name in names if isinstance(name.ctx, ast.Store)]
 
 
 def _alone(node: ast.stmt, kind: str, names: list[str], body: list[ast.stmt] | None = None) -> ast.stmt:

@@ -74,9 +74,8 @@ class Restraint:
             kind = owner if isinstance(owner, type | ModuleType) else type(owner)
             # A method of a subclass of `dict` is the dict's own.
             kinds = [k for k in getattr(kind, "__mro__", ()) if function.__name__ in vars(k)] or [kind]
-            self._permit(
-                allowed, function.__module__ or getattr(kinds[0], "__module__", ""), function.__name__
-            )
+            module = function.__module__ or getattr(kinds[0], "__module__", "")
+            self._permit(allowed, module, function.__name__)
         elif event == "call" and frame.f_back and self._places.owns(frame.f_back):
             code = frame.f_code
             if not self._places.owns(frame):
@@ -98,9 +97,8 @@ class Restraint:
         working = module.startswith(_WORKING_PARTS) and module != "torch.utils._contextlib"
         barred = allowed != "libraries" and (working or not harmless)
         if barred or (name in _WORK and library not in _READS_SETTINGS):
-            raise Refused(
-                f"it calls {name.removeprefix('recorded_')}" + (f" of {module}" if not harmless else "")
-            )
+            called = name.removeprefix("recorded_")
+            raise Refused(f"it calls {called}" if harmless else f"it calls {called} of {module}")
 
     def _audit(self, event: str, args: tuple[Any, ...]) -> None:
         if not (self.loading or self.confined):

@@ -84,7 +84,7 @@ class Exercise:
 
 def _each_tensor(change: Callable[[torch.Tensor], torch.Tensor], inputs: Any) -> Any:
     def changed(value: Any) -> Any:
-        if isinstance(value, PackedSequence):  # Its batch sizes stay on the host.
+        if isinstance(value, PackedSequence):  # Its batch sizes stay on the CPU.
             order = (index if index is None else change(index) for index in value[2:])
             return PackedSequence(change(value.data), value.batch_sizes, *order)
         return change(value) if isinstance(value, torch.Tensor) else value

@@ -6,7 +6,7 @@ import ast
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeGuard
 
 from torch import nn
 
@@ -61,7 +61,6 @@ class Knowledge:
         def unknown(annotation: object) -> Term:
             held = next((key for key, value in self.names.items() if value is annotation), None)
             if held and _is_model(annotation) and depth < 2:
-                assert isinstance(annotation, type)
                 return self.build(held, annotation, {}, depth + 1)
             return code(SMALL)
 
@@ -75,7 +74,6 @@ class Knowledge:
         """The other models that the class's module knows, any of which an argument may want."""
         for name, value in self.names.items():
             if _is_model(value) and value is not self.kind and not value.__module__.startswith("torch."):
-                assert isinstance(value, type)
                 yield self.build(name, value, {})
 
     def _known(self, text: str | None) -> Term | None:
@@ -83,17 +81,12 @@ class Knowledge:
             return None
         tree = ast.parse(text, mode="eval")
         for node in ast.walk(tree):
-            if (
-                self.shrink
-                and isinstance(node, ast.Constant)
-                and type(node.value) is int
-                and node.value > _LARGE
-            ):
-                node.value = _SHRUNK
+            if self.shrink and isinstance(node, ast.Constant) and type(node.value) is int:
+                node.value = _SHRUNK if node.value > _LARGE else node.value
         return code(ast.unparse(tree))
 
 
-def _is_model(value: object) -> bool:
+def _is_model(value: object) -> TypeGuard[type]:
     is_class = issubclass(type(value), type) and issubclass(value, nn.Module)  # type: ignore[arg-type]
     return is_class and value.forward is not nn.Module.forward  # type: ignore[attr-defined]
 
@@ -109,10 +102,11 @@ def _call(
     for position, parameter in enumerate(parameters):
         if parameter.kind is _Parameter.VAR_POSITIONAL:
             rest = [key for key in known if key.startswith("*")][position:]
-            parts = {f"*{index}": part for index, part in enumerate(parts.values())} if rest else parts
-            parts |= {
-                key: known.get(key) or unknown(None) for key in rest or ([] if name or parts else ["*0"])
-            }
+            if rest:
+                parts = {f"*{index}": part for index, part in enumerate(parts.values())}
+                parts |= {key: known.get(key) or unknown(None) for key in rest}
+            elif not name and not parts:  # `forward(self, *inputs)` gets one input.
+                parts["*0"] = known.get("*0") or unknown(None)
         elif parameter.kind is _Parameter.VAR_KEYWORD:
             parts |= {key: term for key, term in known.items() if term and key not in parts and key[0] != "*"}
         else:
@@ -128,7 +122,5 @@ def _unsaid(parameter: inspect.Parameter, unknown: Callable[[object], Term]) -> 
         plain = type(parameter.default) in (bool, int, float, str, list, tuple, type(None))
         return Term("default", repr(parameter.default) if plain else "")
     annotation = parameter.annotation
-    spelled = (
-        annotation.__name__ if type(annotation) is not str and isinstance(annotation, type) else annotation
-    )
+    spelled = annotation.__name__ if isinstance(annotation, type) else annotation
     return _ANNOTATIONS.get(str(spelled).rpartition(".")[2]) or unknown(annotation)

@@ -11,7 +11,7 @@ from torch import nn
 
 from ..protocol import Crash, Job, Recipe
 from ..recording.user_frames import Places
-from .attempts import Attempt, Bench
+from .attempts import Bench
 from .definitions import Loader
 from .effects import Refused
 from .first_guesses import Knowledge
@@ -35,9 +35,8 @@ class RecipeFinder:
         number, name = request["number"], request["name"]
         writer = Writer(name, request["module"], request["folders"], {})
         blank = writer.source(guess_of(code(f"{name}(...)"), Term("call", parts=(("*0", code("...")),))))
-        sys.path[:0] = [
-            folder for folder in map(os.path.abspath, request["folders"]) if folder not in sys.path
-        ]
+        folders = map(os.path.abspath, request["folders"])
+        sys.path[:0] = [folder for folder in folders if folder not in sys.path]
         try:
             module = importlib.import_module(request["module"])
             if not os.path.samefile(module.__file__ or os.curdir, request["file"]):
@@ -61,9 +60,8 @@ class RecipeFinder:
         seconds = SECONDS / 8 if kind in self._called else SECONDS
         dtype = torch.get_default_dtype()
         try:
-            return self._search(
-                number, writer, Search(self._bench, writer, knowledge, self._rewritten, seconds)
-            )
+            search = Search(self._bench, writer, knowledge, self._rewritten, seconds)
+            return self._search(number, writer, search)
         except (Exception, Missing) as error:  # Its signature or its errors are not what they usually are.
             return Recipe(number, "stuck", blank, crash=self._crash(error))
         finally:
@@ -78,9 +76,11 @@ class RecipeFinder:
             source = "" if isinstance(furthest.error, Missing) else writer.source(furthest.guess)
             return Recipe(number, "stuck", source, crash=crash)
         attempt = search.widest(attempt, stages)
-        self._called |= {base for kind in attempt.classes for base in kind.__mro__}
-        sources = (writer.source(each.guess) for each in (attempt, search.without_cuda(attempt, stages)))
-        return Recipe(number, "found", next(sources), next(sources), stages, crash, self._classes(attempt))
+        called = {base for kind in attempt.classes for base in kind.__mro__}
+        self._called |= called
+        source = writer.source(attempt.guess)
+        cpu_source = writer.source(search.without_cuda(attempt, stages).guess)
+        return Recipe(number, "found", source, cpu_source, stages, crash, self._users_classes(called))
 
     def _crash(self, error: BaseException) -> Crash:
         crash = self._places.crash(error)
@@ -91,8 +91,7 @@ class RecipeFinder:
             return crash._replace(error=message, not_loaded=True)
         return crash
 
-    def _classes(self, attempt: Attempt) -> tuple[tuple[str, str], ...]:
-        bases = {base for kind in attempt.classes for base in kind.__mro__}
+    def _users_classes(self, bases: set[type]) -> tuple[tuple[str, str], ...]:
         files = {base: getattr(sys.modules.get(base.__module__), "__file__", None) for base in bases}
         found = ((self._places.original(file), base.__name__) for base, file in files.items() if file)
         return tuple(sorted((file, name) for file, name in found if file))

@@ -3,8 +3,6 @@
 A guess that gets further through the user's code replaces the one that it came from.
 """
 
-from __future__ import annotations
-
 import heapq
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -18,7 +16,7 @@ from .effects import Refused
 from .exercise import STAGES
 from .first_guesses import Knowledge
 from .stand_ins import Missing
-from .terms import NOT_LITERAL, Term, Way, Writer, code, tensor
+from .terms import NOT_LITERAL, KeyPath, Term, Writer, code, tensor
 
 ATTEMPTS = 400
 """For each first guess."""
@@ -31,6 +29,17 @@ _TURN_CUDA_ON = ("0", "[0]", "device", "True")
 
 
 class Search:
+    """A best-first search over guesses for one class.
+
+    For `Net(hidden)`, whose `forward(x)` starts with `nn.Linear(784, hidden)`:
+
+        Net(hidden=4), x of shape (4, 4)      mat1 and mat2 shapes cannot be multiplied (4x4 and 784x4)
+        Net(hidden=4), x of shape (4, 784)    runs
+
+    `furthest` finds a guess that runs, `workable_stages` drops the stages that the code fails even so, and
+    `widest` and `without_cuda` then flip the model's own switches for the GPU runs and for the CPU run.
+    """
+
     def __init__(
         self, bench: Bench, writer: Writer, knowledge: Knowledge, rewritten: Collection[Line], seconds: float
     ) -> None:
@@ -64,9 +73,9 @@ class Search:
         wanted = {line for line in self._rewritten if line[0] in files}
 
         def is_wider(new: Attempt, old: Attempt) -> bool:
-            reach = [(len(each.lines & wanted), each.cuda_lines) for each in (new, old)]
+            new_reach, old_reach = ((len(one.lines & wanted), one.cuda_lines) for one in (new, old))
             # Fewer mismatches count only if no code was left out for it: that would hide a stray tensor.
-            return reach[0] > reach[1] or (new.lines >= old.lines and new.mismatches < old.mismatches)
+            return new_reach > old_reach or (new.lines >= old.lines and new.mismatches < old.mismatches)
 
         if attempt.mismatches or wanted - attempt.lines:
             return self._vary(attempt, stages, _switched_on, is_wider)
@@ -77,10 +86,9 @@ class Search:
             return attempt
 
         def is_off(new: Attempt, old: Attempt) -> bool:
-            # Tensors that stay on the host clash with the model, which is still on CUDA here.
-            return new.cuda_lines < old.cuda_lines or (
-                new.lines == old.lines and new.mismatches > old.mismatches
-            )
+            # Tensors that stay on the CPU clash with the model, which is still on CUDA here.
+            clashes = new.lines == old.lines and new.mismatches > old.mismatches
+            return new.cuda_lines < old.cuda_lines or clashes
 
         return self._vary(attempt, stages, _switched_off, is_off)
 
@@ -100,6 +108,7 @@ class Search:
             yield knowledge, self._try(guess) if heavy else start
 
     def _climb(self, knowledge: Knowledge, start: Attempt) -> Attempt:
+        """The queue holds the attempts worth changing, furthest first, each with its untried changes."""
         best, order, errors = start, count(), {_symptom(start)}
         queue: list[tuple[tuple[int, ...], int, Attempt, Iterator[tuple[bool, Term]]]] = []
 
@@ -123,22 +132,16 @@ class Search:
             left = min(left - 1, _ATTEMPTS_AFTER_A_CALL if attempt.called else left)
             # Another error at the same place may be a step forward. The same error after a detour is none.
             # Another branch, or a method that readies the model, may fail early and still be the way.
-            is_new_code = (
-                asked and bool(attempt.frames) and attempt.frames[0] not in {*parent.lines, *parent.frames}
-            )
-            if (is_new_code or attempt.progress >= parent.progress) and _symptom(attempt) not in errors:
+            is_new_code = attempt.frames and attempt.frames[0] not in {*parent.lines, *parent.frames}
+            is_promising = (asked and is_new_code) or attempt.progress >= parent.progress
+            if is_promising and _symptom(attempt) not in errors:
                 errors.add(_symptom(attempt))
-                keep(
-                    attempt,
-                    tuple(-number for number in rank),
-                    first=asked or attempt.progress > parent.progress,
-                )
+                parent_progress = tuple(-number for number in rank)
+                keep(attempt, parent_progress, first=asked or attempt.progress > parent.progress)
                 if attempt.progress > best.progress:
+                    best = attempt
                     # A search that is getting somewhere gets more time.
-                    best, self._deadline = (
-                        attempt,
-                        max(self._deadline, time.process_time() + self._seconds / 4),
-                    )
+                    self._deadline = max(self._deadline, time.process_time() + self._seconds / 4)
             best = best if attempt.error else attempt
             if isinstance(best.error, Missing | Refused | NameError):
                 left = min(left, _ATTEMPTS_AFTER_A_CALL)  # Only a switch could lead around these.
@@ -148,19 +151,18 @@ class Search:
         self,
         best: Attempt,
         stages: Sequence[str],
-        values: Callable[[Way, Term, Attempt], Iterator[Term]],
+        values: Callable[[KeyPath, Term, Attempt], Iterator[Term]],
         is_better: Callable[[Attempt, Attempt], bool],
     ) -> Attempt:
         self._deadline = time.process_time() + SECONDS / 4
-        options = [
-            (way, new) for way, term in best.guess.walk() if way[1:] for new in values(way, term, best)
-        ]
+        slots = [(keys, term) for keys, term in best.guess.walk() if len(keys) > 1]
+        options = [(keys, new) for keys, term in slots for new in values(keys, term, best)]
         # A mismatch that a switch would have avoided must not fail the model, so these come first.
         options.sort(key=lambda option: option[1].text not in _TURN_CUDA_ON)
-        for way, new in options[:_VARIATIONS]:
+        for keys, new in options[:_VARIATIONS]:
             if self._is_late() and not (best.mismatches and new.text in _TURN_CUDA_ON):
                 break
-            attempt = self._try(best.guess.put(way, new), stages)
+            attempt = self._try(best.guess.put(keys, new), stages)
             best = attempt if not attempt.error and is_better(attempt, best) else best
         return best
 
@@ -173,9 +175,9 @@ class Search:
 
 
 def _lightened(guess: Term) -> Term:
-    for way, term in guess.walk():
-        if way[0] == "build" and term.kind == "code" and type(term.literal) is int and term.literal > 2:
-            guess = guess.put(way, code(2))
+    for keys, term in guess.walk():
+        if keys[0] == "build" and term.kind == "code" and type(term.literal) is int and term.literal > 2:
+            guess = guess.put(keys, code(2))
     return guess
 
 
@@ -183,13 +185,13 @@ def _symptom(attempt: Attempt) -> object:
     return (attempt.progress[0], attempt.offset, *attempt.frames, repr(attempt.error)[:200])
 
 
-def _switched_on(way: Way, term: Term, attempt: Attempt) -> Iterator[Term]:
+def _switched_on(keys: KeyPath, term: Term, attempt: Attempt) -> Iterator[Term]:
     value = term.literal
     if term.kind == "tensor" and term.text in ("indices", "ones") and attempt.mismatches:
-        yield replace(term, on_host=True)  # Lengths belong there.
+        yield replace(term, on_cpu=True)  # Lengths belong there.
     elif type(value) is bool:
         yield code(not value)
-    elif value is None and way[0] == "inputs":
+    elif value is None and keys[0] == "inputs":
         yield from (tensor(SMALL, SMALL, sort="ones"), *starting_states(attempt.model))
     elif type(value) in (int, float) and value == 0:
         yield code(0.5)
@@ -197,11 +199,15 @@ def _switched_on(way: Way, term: Term, attempt: Attempt) -> Iterator[Term]:
         yield code(0)  # The number of a GPU.
     elif value == []:
         yield code([0])
-    if value in (None, "cpu", SMALL) and attempt.mismatches and way[0] == "build":
+    if value in (None, "cpu", SMALL) and attempt.mismatches and keys[0] == "build":
         yield code("device")
 
 
-def _switched_off(way: Way, term: Term, attempt: Attempt) -> Iterator[Term]:
+def _switched_off(keys: KeyPath, term: Term, attempt: Attempt) -> Iterator[Term]:
     value = term.literal
-    if value is not NOT_LITERAL and value is not False and value is not None and way[0] == "build":
-        yield code([] if isinstance(value, list) else -1 if value == 0 else False)
+    if value is NOT_LITERAL or value is False or value is None or keys[0] != "build":
+        return
+    if isinstance(value, list):
+        yield code([])
+    else:
+        yield code(-1 if value == 0 else False)  # 0 is the number of a GPU.

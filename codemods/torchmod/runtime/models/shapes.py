@@ -1,7 +1,5 @@
 """Other tensors to try for an input, from the model's layers and from the numbers in an error."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -33,10 +31,8 @@ def _tensors(given: Term, attempt: Attempt, siblings: Sequence[Term]) -> Iterato
         yield from _inputs_of(attempt.layer)
     if re.search("dtype|scalar type|Long|Float|[Bb]ool|indices|int64", message):
         yield from (replace(given, text=sort) for sort in TENSOR_SORTS)
-    numbers = list(
-        islice(dict.fromkeys(int(each) for each in re.findall(r"\d+", message) if int(each) > 1), 6)
-    )
-    pairs = list(permutations(numbers, 2))
+    numbers = dict.fromkeys(number for number in map(int, re.findall(r"\d+", message)) if number > 1)
+    pairs = list(permutations(islice(numbers, 6), 2))
     for was, wanted in pairs:
         # The size of a picture decides the width of the layer that flattens it.
         if len(shape) == 4 and math.isqrt(was * wanted) ** 2 == was * wanted:
@@ -75,8 +71,6 @@ def _inputs_of(layer: nn.Module | None) -> Iterator[Term]:
     elif isinstance(layer, nn.RNNBase):
         yield tensor(SMALL, SMALL, layer.input_size)
     elif isinstance(layer, nn.Module) and type(layer).__module__.startswith("torch."):
-        widths = (
-            vars(layer).get(name) for name in ("in_features", "input_size", "num_features", "embed_dim")
-        )
+        widths = map(vars(layer).get, ("in_features", "input_size", "num_features", "embed_dim"))
         for width in filter(None, (*widths, *vars(layer).get("normalized_shape", ())[-1:])):
             yield from (tensor(SMALL, width), tensor(SMALL, SMALL, width))

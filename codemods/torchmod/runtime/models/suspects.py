@@ -1,7 +1,5 @@
 """Which of a guess's values an error may be about: those whose names flow into the line that failed."""
 
-from __future__ import annotations
-
 import ast
 import functools
 import linecache
@@ -11,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from .attempts import Line
-from .terms import Way
+from .terms import KeyPath
 
 FAR = 99
 
@@ -34,20 +32,18 @@ class Suspects:
             statement = _flow(file).statements.get(line)
             self._spread(set(_names(statement)) if statement else set(), depth)
 
-    def distance(self, way: Way) -> int:
+    def distance(self, keys: KeyPath) -> int:
         """In assignments and calls. Arguments that have no name are never far."""
-        named = [key for key in way[1:] if not key.startswith("*")]
+        named = [key for key in keys[1:] if not key.startswith("*")]
         return self._distances.get(named[-1], FAR) if named else 1
 
-    def constants(self, way: Way) -> list[str]:
-        return [constant for flow in self._flows for constant in flow.compared.get(way[-1], ())]
+    def constants(self, keys: KeyPath) -> list[str]:
+        return [constant for flow in self._flows for constant in flow.compared.get(keys[-1], ())]
 
     def _spread(self, names: set[str], distance: int) -> None:
         while names := {name for name in names if distance < self._distances.get(name, FAR)}:
             self._distances |= dict.fromkeys(names, distance)
-            names = {
-                source for flow in self._flows for name in names for source in flow.sources.get(name, ())
-            }
+            names = {made for flow in self._flows for name in names for made in flow.sources.get(name, ())}
             distance += 1
 
 
@@ -78,14 +74,14 @@ def _flow(file: str) -> _Flow:
             statements |= dict.fromkeys(range(head.lineno, (head.end_lineno or 0) + 1), head)
         if isinstance(node, ast.If):
             # What makes a check raise is its condition.
-            for raising in (each for each in (*node.body, *node.orelse) if isinstance(each, ast.Raise)):
+            for raising in (inner for inner in (*node.body, *node.orelse) if isinstance(inner, ast.Raise)):
                 raising.cause = node.test
         targets = getattr(node, "targets", None) or [getattr(node, "target", None)]
         if value := getattr(node, "value", None) or getattr(node, "iter", None):
             for name in (name for target in targets if target for name in _names(target)):
                 sources[name].update(_names(value))
         if isinstance(node, ast.Compare):
-            constants = [repr(each.value) for each in ast.walk(node) if isinstance(each, ast.Constant)]
+            constants = [repr(part.value) for part in ast.walk(node) if isinstance(part, ast.Constant)]
             for name in _names(node):
                 compared[name] += constants
     return _Flow(statements, sources, compared)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-Way = tuple[str, ...]
+KeyPath = tuple[str, ...]
 """The keys that lead from a term to one of its parts."""
 
 _TENSORS = {
@@ -32,13 +32,15 @@ NOT_LITERAL = object()
 
 @dataclass(frozen=True)
 class Term:
+    """One value of a guess. `Net(hidden=4)` is `Term("call", "Net", (("hidden", Term("code", "4")),))`."""
+
     kind: Literal["code", "default", "tensor", "tuple", "dict", "object", "function", "call"]
     text: str = ""
     """The code, the default of an omitted argument, the sort of tensor, or what is called."""
     parts: tuple[tuple[str, Term], ...] = ()
     """Arguments go by name, and those that have none by `*0`, `*1` and so on."""
     shape: tuple[int, ...] = ()
-    on_host: bool = False
+    on_cpu: bool = False
 
     @property
     def literal(self) -> Any:
@@ -47,25 +49,25 @@ class Term:
         except (ValueError, SyntaxError):
             return NOT_LITERAL
 
-    def walk(self, way: Way = ()) -> Iterator[tuple[Way, Term]]:
+    def walk(self, keys: KeyPath = ()) -> Iterator[tuple[KeyPath, Term]]:
         for key, part in self.parts:
-            yield (*way, key), part
-            yield from part.walk((*way, key))
+            yield (*keys, key), part
+            yield from part.walk((*keys, key))
 
-    def put(self, way: Way, new: Term) -> Term:
-        if not way:
+    def put(self, keys: KeyPath, new: Term) -> Term:
+        if not keys:
             return new
         parts = dict(self.parts)
-        parts[way[0]] = parts[way[0]].put(way[1:], new) if way[1:] else new
+        parts[keys[0]] = parts[keys[0]].put(keys[1:], new) if keys[1:] else new
         return replace(self, parts=tuple(parts.items()))
 
     def __str__(self) -> str:
         values = [str(part) for _, part in self.parts]
         if self.kind == "tensor":
-            device = "" if self.on_host else ", device=device"
+            device = "" if self.on_cpu else ", device=device"
             return _TENSORS[self.text].format(shape=self.shape, device=device)
         if self.kind == "tuple":
-            return f"({', '.join(values)}{',' * (len(values) == 1)})"
+            return f"({values[0]},)" if len(values) == 1 else f"({', '.join(values)})"
         if self.kind == "dict":
             return "{" + ", ".join(f"{key!r}: {part}" for key, part in self.parts) + "}"
         if self.kind == "function":
@@ -113,7 +115,8 @@ class Writer:
         building = [f"model = {build}.to(device)"]
         if self.own_cuda:
             building = [f"model = {build}", 'if device.type == "cuda":', "    model.cuda()"]
-        preparing = [*([str(parts["setup"])] if "setup" in parts else []), f"inputs = {inputs}"]
+        preparing = [str(parts["setup"])] if "setup" in parts else []
+        preparing.append(f"inputs = {inputs}")
         return self._imports("\n".join([*building, *preparing])), building, preparing
 
     def source(self, guess: Term) -> str:
@@ -132,7 +135,8 @@ class Writer:
         else:
             lines += [f"{name} = importlib.import_module({self.module!r}).{name}" for name in own]
             used.add("importlib")
-        used |= {"sys"} if folders else set()
+        if folders:
+            used.add("sys")
         return [*(line for name, line in _IMPORTS.items() if name in used), *lines]
 
 

@@ -18,13 +18,12 @@ from ..recording.probes import Probes
 from ..recording.recorder import Recorder
 from ..recording.user_frames import is_library
 
+Adapt = Callable[[ast.Module, str], ast.Module]
 _DEEPEST_TREE = 10_000
 """In frames: a visitor takes several for each call of a long chain."""
 
 
-def hook_imports(
-    job: Job, recorder: Recorder, adapt: Callable[[ast.Module, str], ast.Module] | None, *, probed: bool
-) -> None:
+def hook_imports(job: Job, recorder: Recorder, adapt: Adapt, *, probed: bool) -> None:
     """`adapt` has the last word on the tree of each of the user's files."""
     setattr(builtins, HOOK, Probes(recorder))
     sys.dont_write_bytecode = True
@@ -40,18 +39,17 @@ def hook_imports(
         if path in job.rewritten:
             recorder.end("misloaded", Crash(path, recorder.places.here()))
         original = recorder.places.original(loader.path)
-        if original:
-            recorder.write(Loaded(original))
+        if not original:
+            return get_code(loader, name)
+        recorder.write(Loaded(original))
         # Cached bytecode is passed over for the user's files: it has no probes.
-        if original and (job.legacy or path in job.probes or adapt):
-            limit = sys.getrecursionlimit()
-            sys.setrecursionlimit(limit + _DEEPEST_TREE)
-            try:
-                tree = _instrumented(job, recorder, loader.get_data(loader.path), loader.path, probed=probed)
-                return compile(adapt(tree, path) if adapt else tree, loader.path, "exec", dont_inherit=True)
-            finally:
-                sys.setrecursionlimit(limit)
-        return get_code(loader, name)
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(limit + _DEEPEST_TREE)
+        try:
+            tree = _instrumented(job, recorder, loader.get_data(loader.path), loader.path, probed=probed)
+            return compile(adapt(tree, path), loader.path, "exec", dont_inherit=True)
+        finally:
+            sys.setrecursionlimit(limit)
 
     SourceFileLoader.get_code = instrumented_code  # type: ignore[assignment,method-assign]
 
@@ -68,10 +66,11 @@ def _instrumented(job: Job, recorder: Recorder, data: bytes, path: str, *, probe
         if not (job.legacy or excused) or "async" not in text:
             raise
         tree, lines = parse_with_async(text, path)
-        if not job.legacy and not all(any(span[0] <= line <= span[2] for span in excused) for line in lines):
-            raise
-        for line in lines if job.legacy else ():
-            recorder.write(Tolerated(Place(recorder.places.original(path) or path, line)))
+        for line in lines:
+            if job.legacy:
+                recorder.write(Tolerated(Place(recorder.places.original(path) or path, line)))
+            elif not any(span[0] <= line <= span[2] for span in excused):
+                raise
     if questions := job.questions.get(real):
         tree = add_questions(tree, [(number, (*span,)) for number, span in questions])
     elif probes and probed:

@@ -19,10 +19,8 @@ class _Start:
         self._arguments = ("job", json.dumps(vars(job)), name)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return exec, (
-            f"import runpy; runpy.run_path({RUNTIME + 'entry.py'!r})['main']{self._arguments!r}",
-            {},
-        )
+        code = f"import runpy; runpy.run_path({RUNTIME + 'entry.py'!r})['main']{self._arguments!r}"
+        return exec, (code, {})
 
 
 def follow_spawns(job: Job, recorder: Recorder) -> None:

@@ -75,7 +75,9 @@ def watch_printing(recorder: Recorder) -> None:
 
 
 def record_files(recorder: Recorder, guard: Guard) -> None:
-    for stream in gc.get_objects() if guard.written else ():
+    if not guard.written:
+        return
+    for stream in gc.get_objects():
         if issubclass(type(stream), io.TextIOWrapper | io.BufferedWriter):
             with contextlib.suppress(OSError, ValueError):
                 stream.flush()

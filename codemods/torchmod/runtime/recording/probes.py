@@ -28,8 +28,7 @@ class Probes:
         self._receivers: dict[tuple[int, int], list[object]] = {}
         self._moved_modules = WeakIdKeyDictionary()
         self._awaited: dict[int, object] = {}
-        self._tolerated: set[object] = set()
-        self._sightings: set[Sighting] = set()
+        self._written: set[Sighting | Tolerated] = set()
         self._watch_moves()
         recorder.before_end.append(self._notice_moves)
 
@@ -75,7 +74,8 @@ class Probes:
         """`value[0]`, which gave a Python number before tensors could have no dimension."""
         numeric = type(value).__module__ == "numpy" or isinstance(value, torch.Tensor)
         if numeric and getattr(value, "ndim", None) == 0:
-            self._tolerate()
+            if place := self._recorder.places.here():
+                self._write_once(Tolerated(place))
             return value.item()
         return value[0]
 
@@ -86,17 +86,14 @@ class Probes:
         return value if isinstance(value, nn.Module) else value.cuda()
 
     def seen(self, question: int, value: T) -> T:
-        sighting = sight(question, value, self._recorder.summariser)
-        if sighting not in self._sightings:
-            self._sightings.add(sighting)
-            self._recorder.write(sighting)
+        """Notes the sort of value that the expression of a question has."""
+        self._write_once(sight(question, value, self._recorder.summariser))
         return value
 
-    def _tolerate(self) -> None:
-        place = self._recorder.places.here()
-        if place and place not in self._tolerated:
-            self._tolerated.add(place)
-            self._recorder.write(Tolerated(place))
+    def _write_once(self, remark: Sighting | Tolerated) -> None:
+        if remark not in self._written:
+            self._written.add(remark)
+            self._recorder.write(remark)
 
     def _write(self, probe: int, leaves: tuple[Leaf, ...], cuda: bool | None) -> None:
         self._recorder.write(Event(f"rewrite {probe}", self._recorder.places.here(), leaves, cuda))

@@ -3,9 +3,8 @@
 import os
 import pickle
 from collections.abc import Callable
-from typing import Literal
 
-from ..protocol import MAIN, Crash, Ending, Event, Leaf, Record
+from ..protocol import MAIN, Crash, Ending, Event, HowEnded, Leaf, Record
 from .summaries import Summariser
 from .user_frames import Places
 
@@ -39,9 +38,7 @@ class Recorder:
             # Stopping is honest; going on unrecorded would let a later fault pass.
             self.end("full")
 
-    def end(
-        self, how: Literal["finished", "steps", "full", "crashed", "misloaded"], crash: Crash | None = None
-    ) -> None:
+    def end(self, how: HowEnded, crash: Crash | None = None) -> None:
         """Leaves at once: the script could catch an exception, and carry on."""
         try:
             self._size = 0

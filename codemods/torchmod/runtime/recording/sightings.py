@@ -18,8 +18,8 @@ def sight(question: int, value: object, summariser: Summariser) -> Sighting:
         return Sighting(question, "tensor", summariser.on_cuda(value), dtype, value.dim())
     # Of a module with no tensors, there is no telling where it is.
     if issubclass(kind, nn.Module) and hasattr(value, "_modules") and (tensors := state(value)):  # type: ignore[arg-type]
-        on_cuda = any(summariser.on_cuda(each) for each in tensors.values() if isinstance(each, torch.Tensor))
-        return Sighting(question, "module", on_cuda)
+        held = (tensor for tensor in tensors.values() if isinstance(tensor, torch.Tensor))
+        return Sighting(question, "module", any(map(summariser.on_cuda, held)))
     if kind is torch.Size:
         return Sighting(question, "size")
     if kind is not bool and issubclass(kind, numbers.Integral):

@@ -65,9 +65,8 @@ def _describe(error: BaseException) -> str:
 def _failing_range(entry: TracebackType) -> Range | None:
     if sys.version_info < (3, 11):  # noqa: UP036  (the runtime may be loaded by an older Python)
         return None
-    line, end_line, column, end = next(
-        islice(entry.tb_frame.f_code.co_positions(), entry.tb_lasti // 2, None)
-    )
+    positions = entry.tb_frame.f_code.co_positions()
+    line, end_line, column, end = next(islice(positions, entry.tb_lasti // 2, None))
     if line is None or column is None or end_line is None or end is None:
         return None
     return line, column, end_line, end

@@ -42,9 +42,8 @@ class Difference:
 
 def compare_first_values(original: Run, run: Run, *, no_grad: bool = False) -> Difference | None:
     """Checks the fixes that the reference needed against what the original computed before it crashed."""
-    firsts = {
-        channel: events[:1] for channel, events in original.trace.channels.items() if run.rewrite_at(channel)
-    }
+    channels = original.trace.channels.items()
+    firsts = {channel: events[:1] for channel, events in channels if run.rewrite_at(channel)}
     return Comparison(original.with_channels(firsts), run, "none", no_grad=no_grad).difference
 
 
@@ -61,10 +60,8 @@ def compare_parameters(original: Run, run: Run) -> Difference | None:
     }
 
     def outlines(side: Run) -> Run:
-        channels = side.trace.channels
-        return side.with_channels(
-            {channel: _outline(channels[channel]) for channel in trained & set(channels)}
-        )
+        channels = side.trace.channels.items()
+        return side.with_channels({key: _outline(events) for key, events in channels if key in trained})
 
     found = Comparison(outlines(original), outlines(run), "none").difference
     return found if found and found.rewrite else None
@@ -114,9 +111,8 @@ class Comparison:
         on_cuda = self.run.device not in ("cpu", "cpu-reference")
         self.allowance = Allowance(tolerance, on_cuda=on_cuda, narrowing=narrowing, no_grad=self.no_grad)
         # What goes wrong in a loader's worker comes before what the main process makes of it.
-        self.difference = min(
-            self._differences(), key=lambda d: (d.channel[0] == MAIN, d.position), default=None
-        )
+        found = self._differences()
+        self.difference = min(found, key=lambda one: (one.channel[0] == MAIN, one.position), default=None)
 
     def _differences(self) -> Iterator[Difference]:
         old, new = self.reference.trace, self.run.trace

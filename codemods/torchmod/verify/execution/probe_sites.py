@@ -18,14 +18,13 @@ def probe_spans(file: FilePatch, rewritten: FilePatch) -> Iterator[tuple[Rewrite
     Nested rewrites can merge into one expression, as in `Variable(torch.ones(2).cuda(), requires_grad=True)`.
     That expression stands for the outermost of them, so the inner ones are probed there too.
     """
-    merged: dict[Span, list[Span]] = defaultdict(list)
+    merged: dict[Span | None, list[Span]] = defaultdict(list)
     for rewrite, span in file.spans.items():
         if span and (new := rewritten.spans.get(rewrite)):
             merged[new].append(span)
     for rewrite, span in file.spans.items():
         if span:
-            new = rewritten.spans.get(rewrite)
-            for other in merged[new] if new else ():
+            for other in merged[rewritten.spans.get(rewrite)]:
                 if contains(extent(other), extent(span)):
                     span = other
             yield rewrite, span
@@ -52,7 +51,7 @@ def code_of(rewrite: Rewrite, patch: Patch) -> tuple[str, str]:
 
 
 def original_lines(place: Place, patch: Patch) -> list[Place]:
-    """The line on disk that a line of the patched text came from; several, if they changed together."""
+    """The line on disk that a line of the patched text came from; several, likeliest first, if unsure."""
     file = file_of(patch, place.path)
     if file is None or file.text == file.source.text:
         return [place]
@@ -69,10 +68,6 @@ def original_lines(place: Place, patch: Patch) -> list[Place]:
                 return [Place(place.path, before[start + index - new_start][0])]
             # An added line is told as the one that follows it.
             lines = before[start:end] or before[start : start + 1] or before[-1:]
-            lines.sort(key=lambda line: -_likeness(line[1], after[index][1]))
+            lines.sort(key=lambda line: -SequenceMatcher(None, line[1], after[index][1]).ratio())
             return [Place(place.path, number) for number, _ in lines]
     return [place]
-
-
-def _likeness(first: str, second: str) -> float:
-    return SequenceMatcher(None, first, second).ratio()

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import TypeVar
 
 from torchmod.errors import TorchmodError
 from torchmod.rewrite.patch import Patch, Rewrite
@@ -27,12 +26,7 @@ _LABELS: dict[Device, str] = {
     "emulated": "emulated cuda run",
     "real": "cuda run",
 }
-_REFERENCES: dict[Device, Device] = {
-    "cpu": "cpu-reference",
-    "emulated": "reference",
-    "real": "real-reference",
-}
-T = TypeVar("T")
+_REFERENCE: dict[Device, Device] = {"cpu": "cpu-reference", "emulated": "reference", "real": "real-reference"}
 
 
 @dataclass(frozen=True)
@@ -52,7 +46,7 @@ class Run:
     @property
     def reference_device(self) -> Device:
         """This run's device, made tolerant enough for code that is not rewritten, or only in part."""
-        return _REFERENCES.get(self.device, self.device)
+        return _REFERENCE.get(self.device, self.device)
 
     @cached_property
     def reached(self) -> set[Rewrite]:
@@ -88,10 +82,10 @@ class Progress:
     done: int = 0
     total: int = 0
 
-    def counting(self, items: Sequence[T]) -> Iterator[T]:
-        for done, item in enumerate(items):
-            self.done, self.total = done, len(items)
-            yield item
+    def counting(self, fixtures: Sequence[FixtureSpec]) -> Iterator[FixtureSpec]:
+        for done, fixture in enumerate(fixtures):
+            self.done, self.total = done, len(fixtures)
+            yield fixture
 
     def say(self, message: str) -> None:
         if self.tell:
@@ -124,16 +118,13 @@ class Runner:
     synthetic_data: bool = False
     excused: frozenset[Rewrite] = frozenset()
     """Withheld rewrites, whose old code even a strict run lets pass."""
+    _real: Callable[[Path], Path] = field(default_factory=lambda: cache(Path.resolve))
     _clock: float = field(default_factory=time.time)
     _traces: dict[object, list[tuple[dict[str, object], Trace]]] = field(default_factory=dict)
 
     @property
     def root(self) -> Path:
         return self.copy.root
-
-    @cached_property
-    def probes(self) -> dict[Rewrite, int]:
-        return {rewrite: number for number, rewrite in enumerate(self.rewrites)}
 
     def run(
         self,
@@ -179,11 +170,7 @@ class Runner:
         return {self._in_tree(Path(file.path)) for file in trace.all(Loaded)}
 
     def _in_tree(self, path: Path) -> str:
-        return f"{self.copy.tree}{self._real(path)}"
-
-    @cached_property
-    def _real(self) -> Callable[[Path], Path]:
-        return cache(Path.resolve)
+        return str(in_tree(self.copy.tree, self._real(path)))
 
     def _job(
         self, fixture: FixtureSpec, patch: Patch, device: Device, against: Patch, questions: Questions
@@ -193,11 +180,12 @@ class Runner:
         cwd = str(in_tree(tree, start))
         legacy = device.endswith("reference")
         rewritten = {file.source.path: file for file in against.files}
+        numbers = {rewrite: number for number, rewrite in enumerate(self.rewrites)}
         probes, excused = {}, {}
         for file in patch.files:
             path = self._in_tree(file.source.path)
             spans = probe_spans(file, rewritten.get(file.source.path, file))
-            probes[path] = [(self.probes[r], extent(span)) for r, span in spans if r in self.probes]
+            probes[path] = [(numbers[rewrite], extent(span)) for rewrite, span in spans if rewrite in numbers]
             if old := [extent(s) for r, s in file.spans.items() if s and r in self.excused and not legacy]:
                 excused[path] = old
         return Job(
@@ -227,9 +215,7 @@ class Runner:
         folders = [Path(job.records), Path(job.environment["TMPDIR"])]
         texts = {fixture.notebook: fixture.notebook.text} if fixture.notebook else {}
         texts |= {file.source: file.text for file in patch.files}
-        contents = {
-            self._real(file.path): file.runnable(text).encode(file.encoding) for file, text in texts.items()
-        }
+        contents = {self._real(s.path): s.runnable(text).encode(s.encoding) for s, text in texts.items()}
         try:
             for folder in folders:
                 folder.mkdir()

@@ -47,9 +47,8 @@ def _reproducer(runner: Runner, patch: Patch, blame: Blame) -> Callable[[Sequenc
     needed = groups_of(blame.reference.patch.rewrites)
 
     def run(groups: Iterable[int]) -> Run:
-        return runner.run(
-            blame.fixture, with_groups(patch, {*needed, *groups}), blame.run.reference_device, patch
-        )
+        part = with_groups(patch, {*needed, *groups})
+        return runner.run(blame.fixture, part, blame.run.reference_device, patch)
 
     def reproduces(groups: Sequence[int]) -> bool:
         base, tried = run(()), run(groups)

@@ -1,7 +1,5 @@
 """Reads the many spellings of a device, and knows which device is current and which is the default."""
 
-from __future__ import annotations
-
 import operator
 from typing import Any
 
@@ -9,7 +7,7 @@ import torch
 
 from . import internals
 from .refusals import refuse
-from .state import HOST, process, thread
+from .state import CPU, process, thread
 
 
 def initialize() -> None:
@@ -35,7 +33,7 @@ def resolve(device: Any) -> int | None:
     """The device that an argument names, or None for one outside the emulation, such as "meta"."""
     named = spelled(device)
     if named.type != "cuda":
-        return HOST if named.type == "cpu" else None
+        return CPU if named.type == "cpu" else None
     initialize()
     index: int | None = named.index
     if index is None:
@@ -51,7 +49,7 @@ def resolve_cuda(device: Any = None) -> int:
     if isinstance(device, torch.cuda.device):
         device = device.idx
     index = resolve("cuda" if device is None else device)
-    if index is None or index == HOST:
+    if index is None or index == CPU:
         raise ValueError(f"Expected a cuda device, but got: {device}")
     return index
 
@@ -66,7 +64,7 @@ def exchange_current(index: int) -> int:
 
 def default_type_device() -> int:
     """The device that `torch.set_default_tensor_type` chose."""
-    return resolve_cuda() if process.default_type_is_cuda else HOST
+    return resolve_cuda() if process.default_type_is_cuda else CPU
 
 
 def default_device() -> torch.device | None:

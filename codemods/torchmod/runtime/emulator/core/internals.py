@@ -3,8 +3,6 @@
 A missing name is noted, not raised, so that the package imports and `install` can say what is wrong.
 """
 
-from __future__ import annotations
-
 import contextlib
 import pkgutil
 import re
@@ -43,20 +41,15 @@ def _find(name: str) -> Any:
         return object
 
 
-@dataclass(frozen=True)
 class Seam:
     """A private function of torch that the emulator wraps."""
 
-    module: Any
-    name: str
+    def __init__(self, module: str, name: str) -> None:
+        _find(f"{module}:{name}")
+        self.module, self.name = _find(f"{module}:"), name
 
     def wrap(self, wrapper: Callable[[Any], Any]) -> None:
         setattr(self.module, self.name, wrapper(getattr(self.module, self.name)))
-
-
-def _seam(module: str, name: str) -> Seam:
-    _find(f"{module}:{name}")
-    return Seam(_find(f"{module}:"), name)
 
 
 _TorchDispatchMode = _find("torch.utils._python_dispatch:TorchDispatchMode")
@@ -88,16 +81,16 @@ _NEGATIVE = _find("torch._C:DispatchKey.Negative")
 _set_excluded = _find("torch._C:_SetExcludeDispatchKeyGuard")
 _OpOverload = _find("torch._ops:OpOverload")
 
-RUN_BACKWARD = _seam("torch.autograd", "_engine_run_backward")
-GROUP_BY_DEVICE = _seam("torch._C", "_group_tensors_by_device_and_dtype")
-BUILT_IN_ACCELERATOR = _seam("torch._C", "_get_accelerator")
-LAZY_INIT = _seam("torch.cuda", "_lazy_init")
-EXCHANGE_DEVICE = _seam("torch.cuda", "_exchange_device")
-RESTORE_DEVICE = _seam("torch.cuda", "_maybe_exchange_device")
-SCATTER_STREAM = _seam("torch.nn.parallel._functions", "_get_stream")
+RUN_BACKWARD = Seam("torch.autograd", "_engine_run_backward")
+GROUP_BY_DEVICE = Seam("torch._C", "_group_tensors_by_device_and_dtype")
+BUILT_IN_ACCELERATOR = Seam("torch._C", "_get_accelerator")
+LAZY_INIT = Seam("torch.cuda", "_lazy_init")
+EXCHANGE_DEVICE = Seam("torch.cuda", "_exchange_device")
+RESTORE_DEVICE = Seam("torch.cuda", "_maybe_exchange_device")
+SCATTER_STREAM = Seam("torch.nn.parallel._functions", "_get_stream")
 FOREACH_DEVICES = (
-    _seam("torch.optim.optimizer", "_get_foreach_kernels_supported_devices"),
-    _seam("torch.optim.swa_utils", "_get_foreach_kernels_supported_devices"),
+    Seam("torch.optim.optimizer", "_get_foreach_kernels_supported_devices"),
+    Seam("torch.optim.swa_utils", "_get_foreach_kernels_supported_devices"),
 )
 
 OPERATOR_LIST = Path(torch.__file__).parent.parent / "torchgen/packaged/ATen/native/native_functions.yaml"

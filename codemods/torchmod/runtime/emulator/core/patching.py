@@ -1,7 +1,5 @@
 """Replaces public names of torch for the rest of the process."""
 
-from __future__ import annotations
-
 from typing import Any
 
 

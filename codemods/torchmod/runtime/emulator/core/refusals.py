@@ -1,7 +1,5 @@
 """The one place where a broken rule is recorded, and on a strict device becomes an error."""
 
-from __future__ import annotations
-
 import weakref
 
 from .state import Mismatch, device_name, process, thread

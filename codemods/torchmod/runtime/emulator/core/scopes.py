@@ -1,7 +1,5 @@
 """Marks who is running, torch or the user, since a tensor made from nothing means something else in each."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """What the emulator knows about the process, and about each thread."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -10,7 +8,7 @@ from typing import Any
 import torch
 
 # Devices are numbered as `Tensor.get_device` numbers them.
-HOST = -1
+CPU = -1
 
 
 @dataclass(frozen=True)
@@ -36,7 +34,7 @@ class Process:
     in_bad_fork: bool = False
     default_type_is_cuda: bool = False
     function_mode: Any = None
-    # A dict for its order and its uniqueness: a loop meets the same mismatch at every step.
+    # A dict for its order and its uniqueness: a loop repeats the same mismatch at every step.
     mismatches: dict[Mismatch, None] = field(default_factory=dict)
     listeners: list[Callable[[Mismatch, Any], None]] = field(default_factory=list)
 
@@ -54,7 +52,7 @@ thread = Thread()
 
 
 def device_name(device: int) -> str:
-    return "cpu" if device == HOST else f"cuda:{device}"
+    return "cpu" if device == CPU else f"cuda:{device}"
 
 
 def torch_device(device: int) -> torch.device:

@@ -1,7 +1,5 @@
 """Where a tensor lives: a tag on its storage, so that views, `.data` and parameters share it for free."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +7,7 @@ from typing import Any
 import torch
 
 from . import internals
-from .state import HOST, process
+from .state import CPU, process
 from .user_line import Line, user_line
 
 _ATTRIBUTE = "_emulated_tag"
@@ -28,7 +26,7 @@ class Tag:
     device: int
     origin: Line | None
     # A temporary that torch made for itself. C++ would have put it beside the tensors it works on, but
-    # sees only the CPU. So it never mismatches, and takes the device of what it meets.
+    # sees only the CPU. So it never mismatches, and takes the device of the other operands.
     soft: bool = False
     pinned: bool = False
 
@@ -63,7 +61,7 @@ def storage_tag(storage: Any) -> Tag | None:
 
 
 def tag_storage(storage: Any, tag: Tag) -> None:
-    if tag.device != HOST:
+    if tag.device != CPU:
         process.used = process.initialized = True
     setattr(storage, _ATTRIBUTE, tag)
 
@@ -75,7 +73,7 @@ def tag_of(tensor: torch.Tensor) -> Tag | None:
 
 def device_of(tensor: torch.Tensor) -> int:
     tag = tag_of(tensor)
-    return HOST if tag is None else tag.device
+    return CPU if tag is None else tag.device
 
 
 def place(tensor: torch.Tensor, device: int, *, pinned: bool = False) -> torch.Tensor:
@@ -93,6 +91,11 @@ def settle(tensor: torch.Tensor, device: int) -> int:
         return tag.device
     place(tensor, device)
     return device
+
+
+def settle_beside(tensor: torch.Tensor, device: int) -> int:
+    """As `settle`, but only a temporary of torch's goes to `device`. An untagged tensor is on the CPU."""
+    return settle(tensor, device if tag_of(tensor) else CPU)
 
 
 def tensors_in(values: Iterable[Any]) -> list[torch.Tensor]:

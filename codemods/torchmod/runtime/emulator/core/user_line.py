@@ -3,8 +3,6 @@
 It lies here because the emulator loads on its own. The rest of the runtime uses it too.
 """
 
-from __future__ import annotations
-
 import functools
 import os
 import sys
