@@ -36,7 +36,7 @@ def test_it_matches_the_reference_through_dropout_and_draws(tmp_path):
     )
     assert result.passed, reason(result)
     assert (result.cuda, verdicts(result)) == ("real", ["verified"] * 3)
-    assert steps[-1] == "main.py: cuda run"
+    assert steps[-1] == "main.py: GPU run"
 
 
 def test_rounding_passes_and_may_grow_once_training_has_begun(tmp_path, stand_in):
@@ -49,7 +49,7 @@ def test_rounding_passes_and_may_grow_once_training_has_begun(tmp_path, stand_in
         tmp_path, code, MODEL, BATCH, ITEM, cuda="auto", progress=lambda step, *_: steps.append(step)
     )
     assert (result.cuda, verdicts(result)) == ("real", ["verified"] * 3)
-    assert steps[-1] == "main.py: cuda run"
+    assert steps[-1] == "main.py: GPU run"
 
 
 def test_a_difference_that_the_original_shows_there_too_blames_no_rewrite(tmp_path, stand_in):
@@ -60,7 +60,7 @@ def test_a_difference_that_the_original_shows_there_too_blames_no_rewrite(tmp_pa
 def test_a_fault_that_only_the_gpu_shows(tmp_path, stand_in):
     edit = replace(move("x.cuda()"), new="x.to(device) + ('REAL' in os.environ)")
     result = verify(tmp_path, "import os\nx = torch.ones(1)\nx.cuda()", edit, cuda="real")
-    assert "in the cuda run at main.py:7" in reason(result)
+    assert "in the GPU run at main.py:7" in reason(result)
     assert (verdicts(result), approved(result)) == (["failed"], [False])
 
 
@@ -69,5 +69,5 @@ def test_a_gpu_that_the_run_does_not_get_is_no_pass(tmp_path, monkeypatch):
     with borrowed_server() as server:
         monkeypatch.setattr(server, "has_gpu", True)
     result = verify(tmp_path, TRAINING, MODEL, BATCH, ITEM, cuda="real")
-    assert "in the cuda run at main.py:5" in reason(result)
+    assert "in the GPU run at main.py:5" in reason(result)
     assert "verified" not in verdicts(result)

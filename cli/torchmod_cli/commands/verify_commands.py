@@ -34,11 +34,11 @@ def verify(
     target: options.TargetOption = None,
     output: options.OutputFormat = choices.Format.text,
 ) -> None:
-    """Try the rewrites on CPU and CUDA, without writing them.
+    """Try the rewrites on the CPU and the GPU, without writing them.
 
     This runs your code in scratch copies of the project, which guards against accidents but is no sandbox.
     Without --run, it builds and trains the project's own nn.Modules.
-    With nothing left to rewrite, it checks that the code runs and agrees on both devices.
+    With nothing left to rewrite, it checks that the code runs on both, with the same results.
     """
     require_torch(python, [path])
     selection = choices.selection_of(["./-" if path == "-" else path], select, ignore, exclude, target, None)
@@ -60,7 +60,8 @@ def verify(
         print_verification(sys.stdout, verification)
     print_notes(patch.notes)
     print_errors(patch.errors)
-    raise typer.Exit(2 if patch.errors else 0 if verification.passed else 1)
+    code = 0 if verification.passed else 1
+    raise typer.Exit(2 if patch.errors else code)
 
 
 def run(
@@ -75,11 +76,11 @@ def run(
     ] = None,
     keep_going: Annotated[
         bool,
-        typer.Option("--keep-going", help="On the emulated device, go past each mismatch and list them all."),
+        typer.Option("--keep-going", help="On the emulated GPU, list every CPU/GPU mix-up, not just one."),
     ] = False,
     python: verify_options.Python = None,
 ) -> None:
-    """Run one script on CPU, CUDA or emulated CUDA.
+    """Run one script on the CPU, a real GPU or an emulated one.
 
     The script runs in place, as it would with python, and torchmod exits as it does.
     """
@@ -87,7 +88,7 @@ def run(
     if not keep_going:
         raise typer.Exit(run_script(Path(script), args or [], device.value if device else None, python))
     if device not in (None, verify_options.Device.emulated):
-        raise TorchmodError("--keep-going needs --device emulated: no other device can go past a mismatch")
+        raise TorchmodError("--keep-going needs --device emulated: only the emulator can go past an error")
     code, mismatches = list_mismatches(Path(script), args or [], python)
     print_mismatches(sys.stderr, mismatches)
     raise typer.Exit(code)

@@ -31,7 +31,7 @@ Run = Annotated[
 ]
 CudaChoice = Annotated[
     Cuda | None,
-    typer.Option("--cuda", help="The CUDA device. [default: auto, a real GPU if there is one]"),
+    typer.Option("--cuda", help="Which GPU to use. [default: auto, a real GPU if there is one]"),
 ]
 Steps = Annotated[
     int | None,

@@ -1,4 +1,4 @@
-"""What `run --keep-going` met, grouped by the line to mend."""
+"""What `run --keep-going` found, grouped by the line to fix."""
 
 import linecache
 from collections import defaultdict
@@ -27,7 +27,7 @@ def print_mismatches(stream: TextIO, mismatches: Sequence[Mismatch]) -> None:
         outcome = (f"{total} from {count(len(by_origin), 'line')}", "bold red")
     else:
         outcome = ("No mismatch", "bold green")
-    say(stream, outcome, " on emulated CUDA (not a real GPU).")
+    say(stream, outcome, " on an emulated GPU (not a real one).")
 
 
 def _where(place: Place | None) -> str:

@@ -13,11 +13,12 @@ _STYLES = {"passed": "green", "failed": "red", "skipped": "yellow", "not-run": "
 _LISTED = 20
 """More rewrites than this are told file by file. JSON always has each."""
 _TEMPLATES = 3
+_ORDER = ("passed", "skipped", "failed")
 
 # What needs attention comes last, where the eye is when the command ends.
 _VERDICTS: dict[Verdict, tuple[str, str]] = {
-    "verified": ("green", "ran, and CPU and CUDA both match the original"),
-    "repaired": ("green", "the original needed the fix; it ran, and CPU and CUDA agree"),
+    "verified": ("green", "ran, and gave the original's values on both CPU and GPU"),
+    "repaired": ("green", "the original needed the fix; it ran, and CPU and GPU agree"),
     "not-run": ("yellow", "not reached by a run that passed, so not verified"),
     "failed": ("red", "caused a crash or a difference"),
 }
@@ -25,12 +26,10 @@ _VERDICTS: dict[Verdict, tuple[str, str]] = {
 
 def print_verification(stream: TextIO, verification: Verification) -> None:
     if verification.fixtures:
-        device = "a real CUDA GPU" if verification.cuda == "real" else "emulated CUDA (not a real GPU)"
-        say(stream, (f"Fixtures, on CPU and on {device}:", "bold"))
-        say(stream, ("CPU      CUDA", "dim"), indent=2)
-        for fixture in sorted(
-            verification.fixtures, key=lambda each: (each.status != "passed", each.status == "failed")
-        ):
+        device = "a real GPU" if verification.cuda == "real" else "an emulated GPU (not a real one)"
+        say(stream, (f"What was run, on the CPU and on {device}:", "bold"))
+        say(stream, ("CPU      GPU", "dim"), indent=2)
+        for fixture in sorted(verification.fixtures, key=lambda fixture: _ORDER.index(fixture.status)):
             _print_fixture(stream, fixture)
         say(stream)
         _print_templates(stream, verification.fixtures)
@@ -60,8 +59,9 @@ def _print_fixture(stream: TextIO, fixture: Fixture) -> None:
         cells = (fixture.status, fixture.status)
     parts = [(("-" if cell == "not-run" else cell).ljust(9), _STYLES[cell]) for cell in cells]
     say(stream, *parts, fixture.name, indent=2, hang=18)
-    for line in fixture.reason.split("\n") if fixture.reason else ():
-        say(stream, line, indent=6, hang=0)
+    if fixture.reason:
+        for line in fixture.reason.split("\n"):
+            say(stream, line, indent=6, hang=0)
 
 
 def _print_templates(stream: TextIO, fixtures: Sequence[Fixture]) -> None:
@@ -115,7 +115,5 @@ def _print_outcome(stream: TextIO, verification: Verification) -> None:
     else:
         outcome = ("Verification passed", "bold green")
     tally = ", ".join(f"{totals[verdict]} {verdict}" for verdict in _VERDICTS if totals[verdict])
-    rewrites = (
-        f"Of {count(totals.total(), 'rewrite')}: {tally}." if totals else "There is nothing to rewrite."
-    )
-    say(stream, outcome, f". {rewrites}")
+    of_all = f"Of {count(totals.total(), 'rewrite')}: {tally}."
+    say(stream, outcome, ". ", of_all if totals else "There is nothing to rewrite.")

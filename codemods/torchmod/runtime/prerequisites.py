@@ -4,7 +4,7 @@ import importlib.util
 import subprocess
 import sys
 
-NO_GPU = "torch finds no CUDA device here; choose the emulated one"
+NO_GPU = "torch finds no CUDA device here; choose emulated to run without a GPU"
 
 
 def missing_torch() -> str | None:

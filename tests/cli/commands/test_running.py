@@ -127,8 +127,8 @@ def test_the_report_groups_rewrites_by_verdict(project, capsys):
         sys.stdout, Verification("real", fixtures, verdicts, ("Stopped early.",), patch, evidence)
     )
     assert capsys.readouterr().out == (
-        "Fixtures, on CPU and on a real CUDA GPU:\n"
-        "  CPU      CUDA\n"
+        "What was run, on the CPU and on a real GPU:\n"
+        "  CPU      GPU\n"
         "  passed   passed   train.py --epochs 1\n"
         "  skipped  skipped  net.py::Net\n"
         "      it needs a tree\n"
@@ -141,7 +141,7 @@ def test_the_report_groups_rewrites_by_verdict(project, capsys):
         "    def net(device):\n"
         "        ...\n"
         "\n"
-        "2 verified: ran, and CPU and CUDA both match the original\n"
+        "2 verified: ran, and gave the original's values on both CPU and GPU\n"
         "  train.py:9:5   variable\n"
         "  train.py:12:5  scalar-index [unsafe fix]\n"
         "\n"
@@ -187,7 +187,7 @@ def test_keep_going_lists_each_mismatch_under_the_line_that_made_the_tensor(cli)
         "  fails at train.py:6",
         "train.py:3: x = torch.ones(2).cuda()",
         "  fails at train.py:7",
-        "3 mismatches from 2 lines on emulated CUDA (not a real GPU).",
+        "3 mismatches from 2 lines on an emulated GPU (not a real one).",
     ]
 
 

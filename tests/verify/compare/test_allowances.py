@@ -101,7 +101,7 @@ def test_the_fixes_of_the_rules_are_confirmed(tmp_path, code, rules):
 def test_a_debugger_blames_no_rewrite_that_shifts_its_line(tmp_path):
     code = "x = torch.ones(2).cuda()\nimport pdb; pdb.set_trace()\nx += 1"
     result = verify(tmp_path, code, Edit("torch.ones(2).cuda()", "torch.ones(\n2).to(device)"))
-    assert "BdbQuit (a verified script has no stdin); no rewrite caused this" in reason(result)
+    assert "BdbQuit (it cannot ask for input while it is verified); no rewrite caused this" in reason(result)
     assert verdicts(result) == ["not-run"]
 
 
@@ -118,7 +118,7 @@ def test_a_debugger_blames_no_rewrite_that_shifts_its_line(tmp_path):
         (
             "double = True\nprint(2 if double else 1)",
             Edit("True", "torch.cuda.is_available()", may_change=Change.CPU_FALLBACK),
-            "in the cpu run at main.py:6, the printed text differs",
+            "in the CPU run at main.py:6, the printed text differs",
         ),
         (
             "x = torch.ones(2)\nx.cuda().mul_(2)\nopen('log.txt', 'w').write(open(__file__).read() + str(x))",

@@ -38,8 +38,11 @@ def is_gone(pid):
 @pytest.mark.parametrize(
     ("code", "evidence"),
     [
-        ("input('name? ')", "main.py:6: EOFError: EOF when reading a line (a verified script has no stdin)"),
-        ("import pdb; pdb.set_trace()\nx += 1", "BdbQuit (a verified script has no stdin)"),
+        (
+            "input('name? ')",
+            "main.py:6: EOFError: EOF when reading a line (it cannot ask for input while it is verified)",
+        ),
+        ("import pdb; pdb.set_trace()\nx += 1", "BdbQuit (it cannot ask for input while it is verified)"),
         ("import sys; sys.exit(3)", "main.py:6: sys.exit(3)"),
         (
             "import argparse; argparse.ArgumentParser().parse_args(['--bad'])",
@@ -73,7 +76,7 @@ def test_an_error_on_cuda_that_the_script_recovers_from_is_noted(tmp_path):
         tmp_path, START + "try: y = x.numpy()\nexcept TypeError: y = x.cpu().numpy()\nprint(y)", MOVE
     )
     assert result.passed
-    assert result.notes[0].startswith("main.py meets an error on CUDA at main.py:6, and catches it")
+    assert result.notes[0].startswith("main.py raises an error on the GPU at main.py:6, and catches it")
 
 
 def test_one_script_does_not_see_what_another_wrote(tmp_path):
@@ -99,7 +102,7 @@ def test_an_exit_with_success_is_the_end_of_the_script(tmp_path):
 def test_a_flood_of_output_stops_the_run(tmp_path):
     result = verify(tmp_path, START + "while True:\n    print('x' * 1_000_000)", MOVE)
     assert verdicts(result) == ["verified"]
-    assert "was stopped when its record was full" in result.notes[0]
+    assert "was stopped because it produced too much to record" in result.notes[0]
 
 
 def test_a_timeout_leaves_no_process_and_no_scratch_folder(tmp_path, monkeypatch):
@@ -114,7 +117,10 @@ def test_a_timeout_leaves_no_process_and_no_scratch_folder(tmp_path, monkeypatch
         pass
     """
     result = verify(tmp_path / "project", code, MOVE, timeout=2)
-    assert reason(result) == "the reference run did not finish within 2 s (see --timeout and --steps)"
+    assert (
+        reason(result)
+        == "the run of the original did not finish within 2 s (raise --timeout or lower --steps)"
+    )
     assert (verdicts(result), approved(result)) == (["not-run"], [True])
     assert wait_until(lambda: is_gone((tmp_path / "pid").read_text()))
     assert not list((tmp_path / "tmp").iterdir())

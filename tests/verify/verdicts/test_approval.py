@@ -25,7 +25,10 @@ def test_an_unsafe_fix_needs_a_run_to_confirm_it(tmp_path):
     assert result.passed
     assert verdicts(result) == ["verified", "verified", "not-run"]
     assert approved(result) == [True, True, False]
-    assert result.notes == ("An unsafe rewrite that no run confirmed is withheld.",)
+    assert result.notes == (
+        "An unsafe rewrite is withheld: no run confirmed the change. "
+        "Review it, or add a --run that reaches it.",
+    )
 
 
 def test_unless_unsafe_fixes_were_asked_for(tmp_path):
@@ -100,7 +103,7 @@ def test_a_pass_in_one_fixture_does_not_outweigh_a_failure_in_another(tmp_path):
     result = verify(
         tmp_path, code, move("x.cuda()"), Edit("Variable(x)", "x"), run=["main.py", "main.py add"]
     )
-    assert result.fixtures[0].reason.endswith("; the rewrite that would mend this is withheld")
+    assert result.fixtures[0].reason.endswith("; the rewrite that would fix this is withheld")
     assert "rewrite differs" in result.fixtures[1].reason
     assert (verdicts(result), approved(result)) == (["failed", "verified"], [False, True])
 
@@ -111,9 +114,9 @@ def test_a_pass_in_one_fixture_does_not_outweigh_a_failure_in_another(tmp_path):
         ("undefined", "crashed at main.py:7: NameError: name 'undefined' is not defined"),
         (
             "a + torch.zeros(2)",
-            "the emulated cuda run crashed at main.py:7: RuntimeError: Expected all tensors",
+            "the emulated GPU run crashed at main.py:7: RuntimeError: Expected all tensors",
         ),
-        ("torch.cuda.synchronize()", "the cpu run crashed at main.py:7"),
+        ("torch.cuda.synchronize()", "the CPU run crashed at main.py:7"),
         ("a.sum().data[0]", "crashed at main.py:7: IndexError"),
         ("a.cuda(async=True)", "crashed at main.py:7: SyntaxError"),
     ],
@@ -165,9 +168,12 @@ def test_with_nothing_to_run(tmp_path):
     ("code", "evidence"),
     [
         ("print('fast' if device.type == 'cuda' else 'slow')\nprint(torch.randn(2, device=device))", None),
-        ("torch.ones(2).cuda()", "the cpu run crashed at main.py:5"),
-        ("torch.ones(2).to(device) + torch.ones(2)", "the emulated cuda run crashed at main.py:5"),
-        ("x = torch.ones(1)\nx.to(device).add_(1)\nprint('x', x)", "the devices disagree"),
+        ("torch.ones(2).cuda()", "the CPU run crashed at main.py:5"),
+        ("torch.ones(2).to(device) + torch.ones(2)", "the emulated GPU run crashed at main.py:5"),
+        (
+            "x = torch.ones(1)\nx.to(device).add_(1)\nprint('x', x)",
+            "the CPU and the GPU give different results",
+        ),
     ],
 )
 def test_an_empty_patch_must_run_and_agree_on_both_devices(tmp_path, code, evidence):

@@ -17,7 +17,7 @@ def test_a_training_script_that_seeds_nothing(tmp_path):
     assert_passes(result, "verified", "verified", "verified")
     assert all(approved(result))
     assert (result.cuda, result.notes) == ("emulated", ())
-    assert steps == ["main.py: reference run", "main.py: emulated cuda run", "main.py: cpu run"]
+    assert steps == ["main.py: run of the original", "main.py: emulated GPU run", "main.py: CPU run"]
 
 
 def test_every_source_of_random_numbers_is_seeded(tmp_path):
@@ -185,7 +185,7 @@ def test_a_rewrite_behind_a_switch_that_was_off(tmp_path):
     result = verify(tmp_path, SWITCH, FOLD)
     assert_passes(result, "not-run")
     assert result.notes == (
-        "main.py placed nothing on CUDA, so it shows nothing about devices. Try its switch --cuda.",
+        "main.py never used the GPU, so its GPU code is untested. Try its switch --cuda.",
         "To reach the rewrite that was not run, try adding:\n--run 'main.py --cuda'",
     )
 

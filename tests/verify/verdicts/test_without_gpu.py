@@ -22,14 +22,14 @@ def test_the_cpu_run_goes_without_a_switch_that_asks_for_cuda(tmp_path, check):
     result = verify(tmp_path, OPT_IN.format(check=check), OBEYS, run=["main.py --cuda --epochs 1"])
     assert result.passed, reason(result)
     assert verdicts(result) == ["verified"]
-    assert result.notes[0].endswith("asks for CUDA, so on the CPU it was run as main.py --epochs 1.")
+    assert result.notes[0].endswith("asks for a GPU, so on the CPU it was run as main.py --epochs 1.")
 
 
 def test_the_switch_stays_if_the_original_copes_with_it(tmp_path):
     code = OPT_IN.format(check="").replace(GUARD, "if cuda and torch.cuda.is_available(): x = x.cuda()")
     wrong = Edit("if cuda and torch.cuda.is_available(): x = x.cuda()", OBEYS.new, on_device=True)
     result = verify(tmp_path, code, wrong, run=["main.py --cuda"])
-    assert "the cpu run crashed" in reason(result)
+    assert "the CPU run crashed" in reason(result)
     assert verdicts(result) == ["failed"]
 
 
@@ -62,6 +62,6 @@ def test_a_script_that_gives_up_on_the_cpu_has_not_run_there(tmp_path, leave, ev
     """
     result = verify(tmp_path, code, move("torch.ones(2).cuda()"))
     assert not result.passed
-    assert reason(result).startswith("the cpu run ended without doing the work")
+    assert reason(result).startswith("the CPU run ended without doing the work")
     assert evidence in reason(result)
     assert (verdicts(result), approved(result)) == (["not-run"], [True])

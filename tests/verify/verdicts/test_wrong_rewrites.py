@@ -18,7 +18,7 @@ def assert_caught(result, evidence, expected=("failed",)):
     ("wrong", "evidence"),
     [
         ("batch.to('cpu')", "is on cpu, not on cuda:0"),
-        ("batch.to('cuda')", "the cpu run crashed at main.py:8"),
+        ("batch.to('cuda')", "the CPU run crashed at main.py:8"),
         ("batch.to(device) * 1.001", "at main.py:8, the value of the planted rewrite differs"),
         ("batch.to(device).flip(0)", "the value of the planted rewrite differs"),
         ("batch.to(device).double()", "float64, not float32"),
@@ -41,7 +41,7 @@ def test_everything_silently_left_on_the_cpu(tmp_path):
 def test_a_switch_that_is_no_longer_obeyed(tmp_path):
     code = "use_cuda, x = False, torch.ones(2)\nif use_cuda: x = x.cuda()"
     result = verify(tmp_path, code, Edit("if use_cuda: x = x.cuda()", "x = x.to(device)", on_device=True))
-    assert_caught(result, "CUDA is used, where the original placed nothing on it")
+    assert_caught(result, "the GPU is used, although the original never used it")
 
 
 def test_another_gpu(tmp_path):
@@ -134,19 +134,19 @@ def test_a_copy_that_became_an_alias_on_the_cpu(tmp_path, use, evidence):
     code = f"prices = torch.tensor([1.0, 2.0])\nprices.cuda().mul_(2)\n{use}"
     result = verify(tmp_path, code, move("prices.cuda()"))
     assert_caught(result, evidence)
-    assert "in the cpu run" in reason(result)
+    assert "in the CPU run" in reason(result)
 
 
 def test_a_repair_that_makes_the_devices_differ(tmp_path):
     code = "x = torch.ones(2)\nundefined(x).mul_(2)\nprint(x)"
     assert_caught(
-        verify(tmp_path, code, Edit("undefined(x)", "x.to(device)", repairs=True)), "in the cpu run"
+        verify(tmp_path, code, Edit("undefined(x)", "x.to(device)", repairs=True)), "in the CPU run"
     )
 
 
 def test_a_wrong_value_in_the_arm_for_the_cpu(tmp_path):
     code = "x = torch.ones(2).cuda() if torch.cuda.is_available() else Variable(torch.ones(2))"
-    assert_caught(verify(tmp_path, code, Edit("Variable(torch.ones(2))", "torch.zeros(2)")), "in the cpu run")
+    assert_caught(verify(tmp_path, code, Edit("Variable(torch.ones(2))", "torch.zeros(2)")), "in the CPU run")
 
 
 def test_registering_layers_with_no_declared_effect(tmp_path):
@@ -187,7 +187,7 @@ def test_in_a_loader_worker(tmp_path, wrong, evidence):
 def test_a_move_that_strands_its_neighbour(tmp_path):
     code = "a = torch.FloatTensor([1, 2])\nprint(a + torch.ones(2))"
     wrong = Edit("torch.FloatTensor([1, 2])", "torch.tensor([1.0, 2.0], device=device)", on_device=True)
-    assert_caught(verify(tmp_path, code, wrong), "the emulated cuda run crashed at main.py:6")
+    assert_caught(verify(tmp_path, code, wrong), "the emulated GPU run crashed at main.py:6")
 
 
 def test_a_rewrite_that_hangs(tmp_path):
@@ -231,7 +231,7 @@ def test_a_fault_on_the_cpu_is_told_from_the_rewrites_without_which_the_cpu_neve
     )
     assert_caught(result, "the printed text differs", ["verified", "failed", "verified"])
     assert (result.fixtures[0].cpu, result.fixtures[0].cuda) == ("failed", "passed")
-    assert "it was made to work as it once did" in " ".join(result.notes)
+    assert "the failed ones was made to work as it once did" in " ".join(result.notes)
 
 
 def test_a_second_fault_behind_a_withheld_rewrite_is_found_too(tmp_path):
@@ -240,7 +240,7 @@ def test_a_second_fault_behind_a_withheld_rewrite_is_found_too(tmp_path):
     second = Edit("torch.ones(4).cuda()", "torch.ones(4).to('cuda')", on_device=True)
     result = verify(tmp_path, code, first, move("torch.ones(3).cuda()"), second)
     assert_caught(result, "[0, 0], not [1, 1]", ["failed", "verified", "failed"])
-    assert "the cpu run crashed at main.py:7" in list(result.evidence.values())[1]
+    assert "the CPU run crashed at main.py:7" in list(result.evidence.values())[1]
 
 
 def test_a_group_falls_together(tmp_path):

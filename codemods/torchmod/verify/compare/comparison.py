@@ -118,7 +118,7 @@ class Comparison:
         old, new = self.reference.trace, self.run.trace
         yield from filter(None, map(self._in_channel, sorted({*old.channels, *new.channels})))
         if old.complete and new.complete and new.ending.used_cuda and not old.ending.used_cuda:
-            description = "CUDA is used, where the original placed nothing on it"
+            description = "the GPU is used, although the original never used it"
             yield Difference((MAIN, "device"), _AT_THE_END, None, description)
 
     def _in_channel(self, channel: Channel) -> Difference | None:

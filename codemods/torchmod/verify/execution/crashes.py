@@ -14,12 +14,16 @@ def describe_crash(runner: Runner, run: Run) -> str:
     """The end of a sentence about the run, such as "crashed at train.py:12: NameError: ..."."""
     how, crash = run.trace.ending[:2]
     if crash is None:
-        return f"did not finish within {runner.timeout:g} s (see --timeout and --steps)"
+        return f"did not finish within {runner.timeout:g} s (raise --timeout or lower --steps)"
     where = runner.at(crash.place, run.patch)
     if how == "misloaded":
         module = os.path.relpath(crash.error, runner.root)
-        return f"loaded {module} from the original folder{where}, so its rewrites could not be run"
-    hint = " (a verified script has no stdin)" if crash.error.startswith(("EOFError: EOF", "BdbQuit")) else ""
+        return f"loaded {module} from the original folder{where}, not from the copy that has the rewrites"
+    hint = (
+        " (it cannot ask for input while it is verified)"
+        if crash.error.startswith(("EOFError: EOF", "BdbQuit"))
+        else ""
+    )
     return f"crashed{where}: {crash.error}{hint}{last_words(run)}"
 
 

@@ -19,12 +19,12 @@ from .server_client import Server, run_environment
 from .traces import Channel, Events, Trace, probe_of, read_trace
 
 _LABELS: dict[Device, str] = {
-    "reference": "reference run",
-    "cpu-reference": "reference run with no GPU",
-    "real-reference": "reference run on the GPU",
-    "cpu": "cpu run",
-    "emulated": "emulated cuda run",
-    "real": "cuda run",
+    "reference": "run of the original",
+    "cpu-reference": "run of the original with no GPU",
+    "real-reference": "run of the original on the GPU",
+    "cpu": "CPU run",
+    "emulated": "emulated GPU run",
+    "real": "GPU run",
 }
 _REFERENCE: dict[Device, Device] = {"cpu": "cpu-reference", "emulated": "reference", "real": "real-reference"}
 

@@ -35,7 +35,7 @@ def _about_failures(runner: Runner, project: Project, approval: Approval) -> Ite
     errors = [trial.error for fixture, trial in approval.trials.items() if fixture.command()]
     if any("FileNotFoundError" in error for error in errors):
         alone = " No script sees what another has written." if len(errors) > 1 else ""
-        yield f"Each run starts in a fresh copy of the folder that --run is relative to.{alone}"
+        yield f"Each run starts in a fresh copy of the verified folder; give paths relative to it.{alone}"
     lacks_data = any(map(_NO_DATA.search, errors)) and not runner.synthetic_data
     if lacks_data and any(map(uses_torchvision_data, project.files.values())):
         yield "With --synthetic-data, torchvision's data sets need no files and no download."
@@ -50,10 +50,7 @@ def _about_withheld(approval: Approval) -> Iterator[str]:
         rest = " The rest of the patch was run again." if approval.approved.rewrites else ""
         yield f"{subject} withheld.{rest}"
     if approval.excused:
-        yield (
-            "The code that a failed rewrite would have replaced still crashes. So that the other rewrites "
-            "could be verified, it was made to work as it once did."
-        )
+        yield "To verify the other rewrites, the old code of the failed ones was made to work as it once did."
     if doubtful := len(approval.planned.rewrites) - len(approval.approved.rewrites) - failed:
-        subject = "An unsafe rewrite" if doubtful == 1 else f"{doubtful} unsafe rewrites"
-        yield f"{subject} that no run confirmed {'is' if doubtful == 1 else 'are'} withheld."
+        subject = "An unsafe rewrite is" if doubtful == 1 else f"{doubtful} unsafe rewrites are"
+        yield f"{subject} withheld: no run confirmed the change. Review it, or add a --run that reaches it."

@@ -23,24 +23,24 @@ def run_notes(runner: Runner, fixture: FixtureSpec, cuda_run: Run, agreement: Ag
         steps = f"{runner.steps} optimizer step{'' if runner.steps == 1 else 's'}"
         yield f"{name} was stopped after {steps}; raise --steps to reach the code that comes later."
     if ending.how == "full":
-        yield f"{name} was stopped when its record was full; a shorter run would reach its end."
+        yield f"{name} was stopped because it produced too much to record; give it a shorter run."
     if not ending.used_cuda and fixture.command():
-        yield f"{name} placed nothing on CUDA, so it shows nothing about devices.{_advice(fixture, cuda_run)}"
+        yield f"{name} never used the GPU, so its GPU code is untested.{_advice(fixture, cuda_run)}"
     if fixture.on_cpu and fixture.command():
         command = shlex.join(fixture.on_cpu.command())
-        yield f"{name} asks for CUDA, so on the CPU it was run as {command}."
+        yield f"{name} asks for a GPU, so on the CPU it was run as {command}."
     for error in cuda_run.trace.all(Tolerated)[:1]:
         at = runner.at(error.place, cuda_run.patch)
-        yield f"{name} meets an error on CUDA{at}, and catches it: {error.message}"
+        yield f"{name} raises an error on the GPU{at}, and catches it: {error.message}"
     if agreement.noisy:
         yield f"{name} prints or writes text that changes from run to run; that was not compared."
     if agreement.device_dependent:
         yield (
             f"{name} computes other values when it finds no GPU, as the original does; "
-            "on each device it was compared with the original."
+            "its CPU run and its GPU run were each compared with the original's."
         )
         if agreement.reference.patch.rewrites:
-            yield f"{name} cannot confirm the fixes that the original needs, as its devices do not agree."
+            yield f"{name} cannot confirm the fixes that the original needs, as CPU and GPU disagree."
 
 
 def _advice(fixture: FixtureSpec, run: Run) -> str:

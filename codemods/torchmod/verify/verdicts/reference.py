@@ -32,7 +32,7 @@ def choose_reference(runner: Runner, fixture: FixtureSpec, patch: Patch) -> Run:
         return reference
     rewritten = runner.run(fixture, patch, "emulated", patch)
     if rewritten.trace.ending.how == "crashed":
-        # An effect may show only after the crash, in a cpu run that gets further.
+        # An effect may show only after the crash, in a CPU run that gets further.
         rewritten = runner.run(fixture, patch, "reference", patch)
 
     def agrees(groups: Collection[int]) -> bool:

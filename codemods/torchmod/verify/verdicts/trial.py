@@ -22,7 +22,7 @@ class Cause(Enum):
     """Why a fixture failed although the runs blame no rewrite. The value is what the user is told."""
 
     ORIGINAL_CODE = "no rewrite caused this"
-    MISSING_FIX = "the rewrite that would mend this is withheld"
+    MISSING_FIX = "the rewrite that would fix this is withheld"
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ class _Judge:
             return self._not_passed("skipped", reason, self.reference)
         cpu_run, gpu_run = self.runs["cpu"], self.runs["emulated"]
         if gave_up(cpu_run, gpu_run):
-            reason = f"the cpu run ended without doing the work of the cuda run{crashes.last_words(cpu_run)}"
+            reason = f"the CPU run ended without doing the work of the GPU run{crashes.last_words(cpu_run)}"
             result = Fixture(self.fixture.name, "failed", reason, cpu="failed", cuda="passed")
             return Trial(result, self._reached(), error=cpu_run.trace.error_text)
         if nan_reason := self._nan_reason():
@@ -128,7 +128,7 @@ class _Judge:
             if crash is None:
                 at = self.runner.at(unstable.difference.place, unstable.run.patch)
                 evidence = f"in a second run of the original{at}, {unstable.difference.description}"
-                return self._not_passed("skipped", f"not deterministic: {evidence}", run)
+                return self._not_passed("skipped", f"not deterministic: {evidence}; seed what varies", run)
             difference = None
         if difference and not difference.rewrite and (caught := crashes.caught_error(self.reference, run)):
             at = self.runner.at(caught.place, run.patch)
@@ -140,7 +140,9 @@ class _Judge:
             if crash:
                 reason += f"; then it {crash}"
             if not self.patch.rewrites:
-                return self._not_passed("failed", f"the devices disagree: {reason}", run)
+                return self._not_passed(
+                    "failed", f"the CPU and the GPU give different results: {reason}", run
+                )
             return self._blamed(reason, run, difference)
         if crash is None:
             return None

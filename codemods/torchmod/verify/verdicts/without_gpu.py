@@ -8,7 +8,7 @@ from torchmod.verify.execution.runs import Run, Runner
 
 
 def adapt_to_cpu(runner: Runner, fixture: FixtureSpec, patch: Patch, reference: Run) -> FixtureSpec:
-    """`train.py --cuda` is right to fail with no GPU, so its cpu run goes without the switch.
+    """`train.py --cuda` is right to fail with no GPU, so its CPU run goes without the switch.
 
     The switch stays if the original copes with it: then so must the rewritten code.
     """
@@ -31,7 +31,7 @@ def adapt_to_cpu(runner: Runner, fixture: FixtureSpec, patch: Patch, reference: 
 
 
 def gave_up(run: Run, cuda_run: Run) -> bool:
-    """Whether a run with no GPU ended with success, but without the work that the cuda run did."""
+    """Whether a run with no GPU ended with success, but without the work that the GPU run did."""
     if not run.trace.complete or not cuda_run.trace.survived or run.trace.ran_model:
         return False
     return cuda_run.trace.ran_model or (run.trace.ending.exited and not cuda_run.trace.ending.exited)
