@@ -74,7 +74,7 @@ def row(name: str, counts: Counter[str]) -> str:
 
 def summary(counts: Counter[str]) -> Iterator[str]:
     for label, prefix in (("that hold a rewrite", ""), ("in the files searched", "all ")):
-        ran = sum(counts[prefix + each] for each in ("passed", "failed", "inside"))
+        ran = sum(counts[prefix + status] for status in ("passed", "failed", "inside"))
         total = ran + counts[prefix + "skipped"]
         yield f"Modules {label}: {ran} of {total} built and run ({ran / max(total, 1):.0%})"
     rewrites = {verdict: counts[f"rewrites {verdict}"] for verdict in VERDICTS}
