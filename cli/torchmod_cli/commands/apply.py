@@ -32,7 +32,7 @@ Interactive = Annotated[
     bool, typer.Option("--interactive", "-i", help="Show each fix, and ask whether to make it.")
 ]
 UnsafeFixes = Annotated[
-    bool, typer.Option("--unsafe-fixes", help="Also make the fixes that the source does not prove.")
+    bool, typer.Option("--unsafe-fixes", help="Also make the fixes that are likely, but not proved.")
 ]
 Verify = Annotated[
     bool,
@@ -62,7 +62,7 @@ def apply(
     python: verify_options.Python = None,
     synthetic_data: verify_options.SyntheticData = False,
 ) -> None:
-    """Rewrite files in place, or show the diff."""
+    """Rewrite files in place to run on both CPU and GPU, or show the diff."""
     paths, is_json = paths or ["."], output is options.Format.json
     if not verify:
         flags = {"--run": run, "--cuda": cuda, "--steps": steps, "--timeout": timeout, "--python": python}

@@ -43,11 +43,11 @@ Jobs = Annotated[
     ),
 ]
 Baseline = Annotated[
-    Path | None, typer.Option("--baseline", metavar="FILE", help="Let the findings in this file pass.")
+    Path | None, typer.Option("--baseline", metavar="FILE", help="Report only what this file does not list.")
 ]
 WriteBaseline = Annotated[
     Path | None,
-    typer.Option("--write-baseline", metavar="FILE", help="Record the present findings in this file."),
+    typer.Option("--write-baseline", metavar="FILE", help="Record today's findings, for --baseline."),
 ]
 
 
@@ -63,7 +63,7 @@ def check(
     stdin_filename: options.StdinFilename = None,
     jobs: Jobs = None,
 ) -> None:
-    """List what is wrong, without changing or running anything."""
+    """List legacy and GPU-only PyTorch code. Nothing is changed or run."""
     if baseline and new_baseline:
         raise TorchmodError("--baseline and --write-baseline cannot be used together")
     selection = options.selection_of(paths, select, ignore, exclude, target, stdin_filename)

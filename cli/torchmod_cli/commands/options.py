@@ -52,7 +52,7 @@ TargetOption = Annotated[
     Target | None,
     typer.Option(
         "--target",
-        help="What new code runs on: CUDA, or any accelerator (MPS, XPU; torch 2.6+). [default: cuda]",
+        help="The GPU that new code uses: CUDA, or any kind (MPS, XPU; torch 2.6+). [default: cuda]",
     ),
 ]
 StdinFilename = Annotated[

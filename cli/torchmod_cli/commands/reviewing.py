@@ -27,7 +27,7 @@ _WORDS = {"yes": "y", "no": "n", "all": "a", "undo": "u", "quit": "q", "help": "
 _VERDICTS = {
     "verified": ("green", "it ran, and CPU and CUDA both match the original"),
     "repaired": ("green", "the original needed it; it ran, and CPU and CUDA agree"),
-    "not-run": ("yellow", "no run that passed reached it"),
+    "not-run": ("yellow", "no successful run executed this code"),
     "failed": ("red", "it caused a crash or a difference"),
 }
 

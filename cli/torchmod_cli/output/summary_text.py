@@ -81,7 +81,7 @@ def _print_left(patch: Patch, verification: Verification | None, declined: Colle
 
 def _advice_on(unsafe: list[Finding], verification: Verification | None) -> str:
     if all(is_cpp(finding.path) for finding in unsafe):
-        return f"{_UNPROVEN} Review each with -i, or make all with --unsafe-fixes."
+        return f"{_UNPROVEN} Make them with --unsafe-fixes, and add -i to review each."
     if verification:
         return (
             "An unsafe fix is made only when a run confirms it. For one that was not run, "

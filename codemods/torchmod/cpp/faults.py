@@ -7,7 +7,7 @@ from torchmod.findings import FixSafety
 from torchmod.rewrite.draft import Splice, insert
 from .parsing.syntax import Node
 
-GARBLED = "the code around it cannot be parsed, as happens with macros"
+GARBLED = "the code around it cannot be parsed, perhaps due to a macro; change it by hand"
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,4 +25,4 @@ def is_native(file: File) -> bool:
 def kernel_doubt(project: Project) -> str | None:
     files = (project.read(path) for path in project.paths if _HINT.search(project.data(path)))
     names = (file.path.name for file in files if isinstance(file, File) and is_native(file))
-    return next((f"{name} uses CUDA directly, and may need this on the GPU" for name in names), None)
+    return next((f"{name} uses CUDA directly, and may need the data on the GPU" for name in names), None)

@@ -71,4 +71,5 @@ def source_order(diagnostic: Diagnostic) -> tuple[Path, int, int, int, str, int,
 def analysis_failed(path: Path, error: Exception) -> FileError:
     if isinstance(error, MemoryError):
         return FileError(path, "there is not enough memory to analyse it with the files that it imports")
-    return FileError(path, f"torchmod failed to analyse it, which is a bug ({type(error).__name__}: {error})")
+    cause = f"{type(error).__name__}: {error}"
+    return FileError(path, f"torchmod failed to analyse it, which is a bug ({cause}); please report it")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from .diagnostic import D
 
-_INCOMPLETE = "its fix depends on another that is unsafe, missing, ignored or not selected"
+_INCOMPLETE = "its fix depends on another finding's fix, which is unsafe, missing, ignored or not selected"
 
 
 def settle_groups(diagnostics: Sequence[D], is_wanted: Callable[[D], bool]) -> list[D]:

@@ -10,7 +10,7 @@ from torchmod.sources.source import Source
 from torchmod.sources.suppressions import Suppression
 
 _PYTHON_2 = "this is Python 2; its PyTorch code is migrated, but it needs Python 3 to run on current PyTorch"
-_UNREAD = "PyTorch code in this magic or prompt is not checked; move it to a plain cell or to a .py file"
+_UNREAD = "PyTorch code after a `%` magic or `>>>` is not checked; move it to a plain cell or a .py file"
 _MALFORMED = (
     "this comment silences nothing; write `{sign} torchmod: ignore[rule]` on or directly above a statement, "
     "or `{sign} torchmod: ignore-file` on a line of its own"

@@ -47,7 +47,7 @@ def edit_expression(
         module = editor.module.visit(editor)
         ranges = _ranges(module)
     except (cst.ParserSyntaxError, cst.CSTValidationError, RecursionError) as error:
-        raise EditError(f"libcst cannot edit it ({type(error).__name__})", unit) from None
+        raise EditError(f"torchmod cannot edit this expression ({type(error).__name__})", unit) from None
     text = module.code[len(_OPEN) : -1]
     marks: dict[Hashable, Range] = {}
     for node in watched:
@@ -249,4 +249,4 @@ def _check_position(wrapped: str, unit: ast.expr, file: File) -> None:
     if call is None and not any(isinstance(outer, ast.JoinedStr) for outer in file.ancestors(unit)):
         raise EditError("it holds syntax that only Python 2 has", unit)
     if not isinstance(call, ast.Call) or len(call.args) != 1 or ast.dump(call.args[0]) != ast.dump(unit):
-        raise EditError("its place in the f-string cannot be told", unit)
+        raise EditError("Python misreports its place in the f-string; move it out of the string", unit)

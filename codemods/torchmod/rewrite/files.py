@@ -63,9 +63,9 @@ def rewrite_file(
         raise EditError("a comment would be lost")
     # Such a cell would still parse, but outside the block that it was meant for.
     if indented_cells(draft.text) - indented_cells(original.text):
-        raise EditError("a block would span several cells")
+        raise EditError("a new `if` or `with` would span several cells")
     if sealed_cells(draft.text) != sealed_cells(original.text):
-        raise EditError("code would be written into a cell that is not read")
+        raise EditError("code would be written into a magic cell, which torchmod does not read")
     return draft
 
 

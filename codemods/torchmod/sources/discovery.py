@@ -71,7 +71,7 @@ def _search(root: Path, excluded: Ignores) -> list[Path | FileError]:
         example = (skipped.path if isinstance(skipped, FileError) else skipped).relative_to(root)
         message = (
             "every Python file in it is hidden, ignored by git or part of an environment; "
-            f"name what you want outright, such as {example}"
+            f"give the files that you want by name, such as {example}"
         )
         return [FileError(root, message)]
     return found

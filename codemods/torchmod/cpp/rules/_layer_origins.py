@@ -43,7 +43,7 @@ def may_be_empty(value: Node, held: Type, facts: Facts) -> bool:
 def origin_doubt(value: Node, held: Type, facts: Facts) -> str | None:
     """Why this value, or these arguments of a holder, may not make a new layer that nothing else owns."""
     if _foreign(value, held, facts):
-        return "it is not built here, so it may be shared or hidden on purpose"
+        return "it is not built here, so it may be shared, or unregistered on purpose"
     return holds_another(value, facts)
 
 

@@ -64,7 +64,7 @@ def _record_use(use: Node, usage: Usage, is_list: bool, facts: Facts) -> None:
     is_inferring = use.function and "NoGradGuard" in use.function.code and is_called
     is_pinned = method in MOVES and TO_CPU.search(parent.parent.code)
     if is_inferring or is_pinned or re.search(r"\b(?:detach|copy_|set_data)\b", use.statement.code):
-        usage.doubts.append("it may be kept from training, or from the device, on purpose")
+        usage.doubts.append("it may be frozen, or kept on the CPU, on purpose")
     loop = parent.parent if parent.kind == "pointer_expression" else parent
     if call and not call.receiver and facts.names.library(call.function) in ("torch::load", "torch::save"):
         usage.doubts.append("it is saved or loaded on its own")
@@ -88,7 +88,7 @@ def _doubts_about(access: Node, method: str, facts: Facts) -> list[str | None]:
     """`access` is `layer->method`."""
     statement = access.statement.code
     if _BY_HAND.fullmatch(method) or re.search(r"requires_grad|\boptim\b", statement):
-        return ["the program trains, freezes or switches it by hand"]
+        return ["the program itself trains it, freezes it or sets its mode"]
     if access.parent.kind in ("assignment_expression", *ARGUMENTS) and "init" not in statement:
         return [f"its `{method}` may be shared or trained by hand"]
     call = call_of(access.parent) if method in _FILLING else None

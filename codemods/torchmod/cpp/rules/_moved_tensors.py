@@ -55,10 +55,10 @@ class MovedTensor:
         """The code may work today because all of it stays where it is."""
         wanted = self._place(self._move) or "gpu"
         if wanted == "gpu" and any(_CPU_READ.search(node.code) for node in (*self._reached, *self._lost)):
-            return "later code reads its memory, which has to be on the host"
+            return "later code reads its memory, which has to be on the CPU"
         for partner in filter(self._has_place, self._partners):
             if self._place(partner) != wanted:
-                return f"it then meets `{partner.shown}`, which may be elsewhere"
+                return f"it is then used with `{partner.shown}`, which may not be on the {wanted.upper()}"
         return None
 
     def _follow(self, node: Node) -> Iterator[Node]:

@@ -18,7 +18,7 @@ from ._moved_tensors import TO_CPU
 
 _PLACING = {"torch::load", "torch::jit::load", *(f"torch::{name}" for name in FUNCTIONS)}
 _CONSTANT_CONTEXTS = ("template_argument_list", "static_assert_declaration", "lambda_expression")
-_CONSTANT = "it has to be known at compile time"
+_CONSTANT = "the device has to be a compile-time constant here; make it a variable"
 _CUDA_CALL = re.compile(
     r"(?:_cuda|cuda_\w+|_kernel|pin_memory|pinned_memory|[gs]et_(?:device|index))\s*\(|\bautocast\b"
     r"|\bcuda\s*::\s*(?!(?:cudnn_)?is_available|device_count|manual_seed)\w"
@@ -77,7 +77,7 @@ def _methods(file: File, facts: Facts) -> Iterator[tuple[Node, _Use]]:
         if name == TENSOR:
             yield node, _Use()
         elif not name and not facts.project.declares("cuda", file):
-            yield node, _Use("its receiver is not declared as a tensor")
+            yield node, _Use("what it is called on is not declared as a tensor")
 
 
 def _use(value: Node, facts: Facts) -> _Use | None:
@@ -90,12 +90,12 @@ def _use(value: Node, facts: Facts) -> _Use | None:
         return None if is_listed and _built_type(value, facts) != DEVICE else _as_variable(variable, facts)
     if parent.kind == "assignment_expression" and parent.field("right") == value:
         variable = facts.types.variable(parent.children[0])
-        return _as_variable(variable, facts) if variable else _Use("it is not known what it is assigned to")
+        return _as_variable(variable, facts) if variable else _Use("its variable has an unknown type")
     if parent.kind == "return_statement":
-        return _Use("the caller may compare it")
+        return _Use("the device is returned, and a caller may rely on it being CUDA")
     outer = call_around(parent) if parent.kind == "initializer_list" and parent.children[0] == value else None
     if outer and outer.name in ("to", "device"):
-        return _Use(obstacle="the type that its braces stand for is not spelled out")
+        return _Use(obstacle="its braces have no type; write `torch::Device(...)` there")
     return None
 
 
@@ -117,7 +117,7 @@ def _as_argument(call: Call, value: Node, facts: Facts) -> _Use | None:
             return use
     is_own = call.receiver and isinstance(facts.types.receiver(call.function).name, Node)
     if is_own or (not call.receiver and not name and facts.names.resolve(call.function)):
-        return _Use(f"`{call.name}` may need CUDA, or compare the device")
+        return _Use(f"`{call.name}` may need a GPU, or test which device it is given")
     return None
 
 
@@ -125,14 +125,14 @@ def _as_options(call: Call, facts: Facts) -> _Use | None:
     if any(outer.name == "from_blob" for outer in call.node.enclosing_calls()):
         return None
     is_known = not call.receiver or facts.types.of(call.receiver).name == OPTIONS
-    doubt = None if is_known else "its receiver is not declared as `TensorOptions`"
+    doubt = None if is_known else "`device()` may not be that of a `TensorOptions`"
     return _Use(doubt, _blob(call.node.file))
 
 
 def _as_variable(variable: Declared, facts: Facts) -> _Use | None:
     name, owner = facts.types.declared(variable).name, variable.owner
     if name not in (DEVICE, DEVICE_TYPE, OPTIONS):
-        return _Use("its constructor may need CUDA") if isinstance(name, Node) else None
+        return _Use("it is passed to a constructor that may need a GPU") if isinstance(name, Node) else None
     uses = facts.uses(variable)
     if any(_is_chosen(use, facts) for use in uses) or (uses and all(is_guarded(use, facts) for use in uses)):
         return None
@@ -141,15 +141,15 @@ def _as_variable(variable: Declared, facts: Facts) -> _Use | None:
         return _Use(obstacle=_CONSTANT)
     doubt = None
     if variable.is_parameter and variable.value:
-        doubt = "callers may rely on this device"
+        doubt = "it is a default argument, and callers may rely on the GPU"
     elif any(map(_is_compared, uses)):
-        doubt = f"`{variable.name.code}` is also compared, which then has another result"
+        doubt = f"`{variable.name.code}` is also compared, with another result on the CPU"
     elif any(_built_type(use, facts) == DEVICE and len(use.parent.children) > 1 for use in uses):
-        doubt = "it is given an index, which the CPU does not have"
+        doubt = "it is later given a GPU index, which the CPU does not have"
     elif not variable.is_local:
         doubt = next(filter(None, map(_meant_for_gpu, uses)), None)
         if any(_SETUP.search(user.code) for user in facts.project.users(owner.file)):
-            doubt = "the check may run before the program has set CUDA up"
+            doubt = "the new test for a GPU may run before the program has set CUDA up"
     return _Use(doubt, next(filter(None, map(_blob, {use.file for use in uses})), None))
 
 
@@ -207,9 +207,9 @@ def _meant_for_gpu(node: Node) -> str | None:
     title = function.code_of("declarator").partition("(")[0]
     # A macro such as `TEST` has the name among its arguments.
     if ABOUT_DEVICES.search(function.code_of("declarator") if title.isupper() else title):
-        return "its function seems to be meant for one device"
+        return "its function's name suggests that it is only for the GPU or the CPU"
     if _CUDA_CALL.search(function.code):
-        return "its function has other code that is about CUDA"
+        return "its function has other code that needs a GPU"
     is_borrowed = "from_blob" in function.code and not re.search(r"\b(?:clone|toType|div)\b", function.code)
     if is_borrowed and title != "main":
         return "on the CPU nothing is copied, so a tensor of `from_blob` may outlive its memory"

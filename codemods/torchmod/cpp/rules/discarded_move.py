@@ -84,9 +84,9 @@ def _obstacle(call: Call, receiver: Node, variable: Declared, later: list[Node],
         is_outer = captured and captured.is_local and not closure.holds(captured.name)
         is_bound = f"&{root.code}" in captures or ("&" in captures and root.code not in captures)
         if (is_outer and not is_bound) or "*this" in captures:
-            return "the lambda has only a copy of it"
+            return "the lambda has only a copy of it; capture it by reference"
     if variable.is_local and not later and not _is_shared(variable, facts):
-        return "it is not read again"
+        return "it is not read again; delete the call"
     if any(REGISTRATION.search(place.code) for place in facts.places(variable)):
         return "it is registered in a module; move the module"
     return None

@@ -17,9 +17,10 @@ from ._layer_origins import is_null, may_be_empty, origin_doubt
 from ._members import Usage, usage_of
 from ._modules import Module, classes_in, has_state
 
-_EMPTY = "it may be empty, and `register_module` then throws"
+_EMPTY = "it may be null, and `register_module` then throws"
 _IN_RESET = "a `Cloneable` has to build and register its layers anew in `reset()`"
-_BY_VALUE = "only a holder or a `shared_ptr` can be registered"
+_BY_VALUE = "it is stored by value; use a holder such as `torch::nn::Linear`, or a `shared_ptr`"
+_NO_CONSTRUCTOR = "the class has no constructor; add one that registers it"
 _ONE_BY_ONE = "each layer needs its own `register_module`"
 _EFFECT = (
     "Newly registered layers now move, train and are saved with their module; "
@@ -99,7 +100,7 @@ class _Member:
             name = f'"{self._name}_" + std::to_string({self._target(value)}.size())'
         fault = self._fault(store, *wrap(value.start, value.end, f"{self._register}({name}, ", ")"))
         if not self._facts.types.is_layer(self._facts.types.of(value)):
-            return fault.unfixed_if("the type of what it is given is not known")
+            return fault.unfixed_if("the type of the value stored in it is not known")
         if may_be_empty(value, self._type, self._facts):
             return fault.unfixed_if(_EMPTY)
         doubt = origin_doubt(value, self._type, self._facts)
@@ -116,7 +117,7 @@ class _Member:
             return GARBLED
         is_own = re.fullmatch(r"(this\s*->\s*)?\w+", self._target(value))
         if not (function and function in module.methods and is_own):
-            return "it is built outside its module"
+            return "it is built outside its module; build it in the constructor"
         if self._is_list != is_appended or (self._is_list and self._usage.entries):
             return _ONE_BY_ONE
         if value.inside("lambda_expression") or (value.inside(*LOOPS) and not self._is_list):
@@ -138,7 +139,7 @@ class _Member:
         """A layer that is built before the body of a constructor is registered in that body."""
         module = self._module
         if not module.constructors and self._is_built(self._start(None)):
-            yield self._fault(self._member.name).unfixed_if("the class has no constructor to register it in")
+            yield self._fault(self._member.name).unfixed_if(_NO_CONSTRUCTOR)
         for constructor in module.constructors:
             start = self._start(constructor)
             if module.delegates(constructor) or not self._is_built(start) or self._stays_empty(constructor):
@@ -215,7 +216,7 @@ class _Member:
         if module.is_cloneable and isinstance(layer, Node) and not Module(layer, self._facts).is_cloneable:
             return "it is not `Cloneable`, so `clone()` would then throw"
         if module.has(r"\b(?:named_)?(?:children|modules)\s*\(|(?<![\w.>:])apply\s*\("):
-            return "the class goes through its submodules, and would then come across this one"
+            return "the class loops over its submodules, which would then include this one"
         if self._passes_module("load") and not self._passes_module("save"):
             return "the program loads a checkpoint that it does not write, and which lacks this layer"
         return None

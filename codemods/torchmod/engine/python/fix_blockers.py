@@ -26,7 +26,7 @@ def _obstacle_in_cells(diagnostic: PythonDiagnostic) -> str | None:
     if not isinstance(notebook := diagnostic.file.source, Notebook):
         return None
     if any(_tears_magic(edit, diagnostic.file, notebook.timed_lines) for edit in diagnostic.edits):
-        return "that would part a magic from the code that it runs"
+        return "the fix would separate a magic such as `%time` from the code that it runs"
     if any(_outlives_reset(edit, diagnostic.file, notebook.resets) for edit in diagnostic.edits):
         return "a magic such as `%reset` deletes the names that the fix needs"
     return None
@@ -94,9 +94,9 @@ def respect_ignore_comments(
     def obstacle_to(diagnostic: PythonDiagnostic) -> str | None:
         pairs = list(product(diagnostic.edits, comments[diagnostic.file]))
         if any(_undoes(edit, diagnostic.finding.rule, comment) for edit, comment in pairs):
-            return "that would delete or unguard a statement with an ignore comment"
+            return "the fix would delete a statement that has an ignore comment, or the `if` around it"
         if any(_splits(edit, diagnostic.file, comment.lines) for edit, comment in pairs):
-            return "that would split a line with an ignore comment"
+            return "the fix would split a line that has an ignore comment"
         return None
 
     return withhold_groups(diagnostics, obstacle_to)

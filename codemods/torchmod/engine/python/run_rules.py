@@ -87,7 +87,7 @@ def _with_observed(proven: list[PythonDiagnostic], informed: Facts) -> list[Pyth
     """
     fixed = {_identity(old) for old in proven if old.finding.fix}
     added = [
-        replace(new.unsafe("a run showed this"), group=("observed", new.group))
+        replace(new.unsafe("only a run showed this, not the source"), group=("observed", new.group))
         for new in _diagnose_all(informed)
         if new.finding.fix and _identity(new) not in fixed
     ]
