@@ -40,15 +40,15 @@ def legacy_sites(text: str) -> Iterator[tuple[str, int]]:
     tree = parse(text)
     nodes = list(ast.walk(tree))
     types = [
-        each for each in nodes if isinstance(each, ast.Attribute) and _CUDA_TYPE.fullmatch(ast.unparse(each))
+        node for node in nodes if isinstance(node, ast.Attribute) and _CUDA_TYPE.fullmatch(ast.unparse(node))
     ]
     aliases = {
-        ast.unparse(each.targets[0])
-        for each in nodes
-        if isinstance(each, ast.Assign)
-        and (each.value in types or getattr(each.value, "body", None) in types)
+        ast.unparse(node.targets[0])
+        for node in nodes
+        if isinstance(node, ast.Assign)
+        and (node.value in types or getattr(node.value, "body", None) in types)
     }
-    for call in (each for each in nodes if isinstance(each, ast.Call)):
+    for call in (node for node in nodes if isinstance(node, ast.Call)):
         name = getattr(call.func, "attr", None) or getattr(call.func, "id", "")
         if name == "Variable" or (name == "cuda" and isinstance(call.func, ast.Attribute)):
             yield ".cuda() and Variable", call.lineno
@@ -59,7 +59,7 @@ def legacy_sites(text: str) -> Iterator[tuple[str, int]]:
 
 def name_faults(text: str) -> Counter[str]:
     found = checker.Checker(parse(text)).messages
-    return Counter(each.message % each.message_args for each in found if isinstance(each, _NAME_FAULTS))
+    return Counter(fault.message % fault.message_args for fault in found if isinstance(fault, _NAME_FAULTS))
 
 
 def problems(file: FilePatch) -> Iterator[str]:
@@ -98,9 +98,11 @@ class Tally:
             old, new = file.source.text.splitlines(), file.text.splitlines()
             self.diff += difflib.unified_diff(old, new, path, path, n=1, lineterm="")
         again = torchmod.plan_patch(root, unsafe_fixes=unsafe_fixes)
-        for each in (rewrite.finding for rewrite in again.rewrites):
-            self.failures.append(f"{name(each.path)}:{each.line}: {each.rule} changes it on a second run")
-        reported = {(each.path, each.line) for each in again.findings}
+        for finding in (rewrite.finding for rewrite in again.rewrites):
+            self.failures.append(
+                f"{name(finding.path)}:{finding.line}: {finding.rule} changes it on a second run"
+            )
+        reported = {(finding.path, finding.line) for finding in again.findings}
         for path, kind, line in census(root):
             self.after[kind] += 1
             if (path, line) not in reported:
@@ -113,7 +115,7 @@ class Tally:
         print(f"\n{'calls':<24}{'before':>7}{'after':>7}{'gone':>7}")
         for kind, count in sorted(self.before.items()):
             print(f"{kind:<24}{count:>7}{self.after[kind]:>7}{1 - self.after[kind] / count:>7.1%}")
-        print("", *(f"not read: {each}" for each in self.unread), *self.failures, sep="\n")
+        print("", *(f"not read: {problem}" for problem in self.unread), *self.failures, sep="\n")
         print(f"{len(self.failures)} problems")
 
 

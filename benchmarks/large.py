@@ -18,7 +18,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch)
         (root / ".git").mkdir()
-        lines = unpack([Path(each) for each in sys.argv[1:]], root / "copy0")
+        lines = unpack([Path(argument) for argument in sys.argv[1:]], root / "copy0")
         copies = max(round(_LINES / lines), 1)
         for number in range(1, copies):
             shutil.copytree(root / "copy0", root / f"copy{number}")

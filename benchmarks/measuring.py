@@ -18,7 +18,7 @@ import psutil
 
 TORCHMOD = str(Path(sys.executable).with_name("torchmod"))
 # An installed package has its bytecode.
-_ENVIRONMENT = {name: each for name, each in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+_ENVIRONMENT = {name: setting for name, setting in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def measure(command: Sequence[str | Path], folder: Path) -> Cost:
         while not ended.wait(0.25):
             with suppress(psutil.Error):
                 family = psutil.Process().children(recursive=True)
-                held.append(sum(each.memory_info().rss for each in family))
+                held.append(sum(process.memory_info().rss for process in family))
 
     watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()

@@ -40,7 +40,7 @@ def train{i}(data):
 Files = dict[str, str]
 
 
-def each(template: str, count: int) -> str:
+def repeated(template: str, count: int) -> str:
     return "".join(template.format(i=i, after=i + 1) for i in range(count))
 
 
@@ -64,36 +64,36 @@ def star_import_cycle(n: int) -> Files:
 
 
 def classes_in_one_file(n: int) -> Files:
-    return {"main.py": HEADER + each(MODEL, n)}
+    return {"main.py": HEADER + repeated(MODEL, n)}
 
 
 def findings_in_one_script(n: int) -> Files:
-    return {"main.py": HEADER + each("x{i} = Variable(torch.zeros(3)).cuda()\n", 5 * n)}
+    return {"main.py": HEADER + repeated("x{i} = Variable(torch.zeros(3)).cuda()\n", 5 * n)}
 
 
 def findings_in_one_function(n: int) -> Files:
-    body = each("    x = x + Variable(torch.zeros(3))\n    y{i} = torch.cuda.FloatTensor(3)\n", 3 * n)
+    body = repeated("    x = x + Variable(torch.zeros(3))\n    y{i} = torch.cuda.FloatTensor(3)\n", 3 * n)
     return {"main.py": f"{HEADER}def run(x):\n    x = x.cuda()\n{body}    return x\n"}
 
 
 def branches_in_one_script(n: int) -> Files:
-    guarded = each("x{i} = torch.zeros(3)\nif cuda:\n    x{i} = x{i}.cuda()\n", 3 * n)
+    guarded = repeated("x{i} = torch.zeros(3)\nif cuda:\n    x{i} = x{i}.cuda()\n", 3 * n)
     return {"main.py": f"{HEADER}cuda = torch.cuda.is_available()\n{guarded}"}
 
 
 def call_chain(n: int) -> Files:
-    chain = each("def f{i}(x):\n    return f{after}(x + torch.ones(3))\n", 3 * n)
+    chain = repeated("def f{i}(x):\n    return f{after}(x + torch.ones(3))\n", 3 * n)
     return {"main.py": f"{HEADER}{chain}def f{3 * n}(x):\n    return x\nf0(torch.zeros(3).cuda())\n"}
 
 
 def call_chain_that_moves(n: int) -> Files:
-    chain = each("def f{i}(x):\n    return f{after}(Variable(x).cuda())\n", 3 * n)
+    chain = repeated("def f{i}(x):\n    return f{after}(Variable(x).cuda())\n", 3 * n)
     return {"main.py": f"{HEADER}{chain}def f{3 * n}(x):\n    return x\nf0(torch.zeros(3))\n"}
 
 
 def call_chain_that_forks(n: int) -> Files:
     link = "def f{i}(x):\n    torch.cuda.synchronize()\n    return f{after}(x.to('cuda')) + f{after}(x)\n"
-    return {"main.py": f"{HEADER}{each(link, 2 * n)}def f{2 * n}(x):\n    return x\nf0(torch.zeros(3))\n"}
+    return {"main.py": f"{HEADER}{repeated(link, 2 * n)}def f{2 * n}(x):\n    return x\nf0(torch.zeros(3))\n"}
 
 
 SHAPES = [
@@ -126,7 +126,7 @@ def growth(work: Callable, small: Path, large: Path, rounds: int) -> float:
 
 def main() -> None:
     gc.disable()  # As in the command.
-    for shape in (each for each in SHAPES if each.__name__ in sys.argv[1:] or not sys.argv[1:]):
+    for shape in (shape for shape in SHAPES if shape.__name__ in sys.argv[1:] or not sys.argv[1:]):
         with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
             for folder, size in ((small, SIZE), (large, 10 * SIZE)):
                 for name, text in shape(size).items():

@@ -29,7 +29,7 @@ class Sources:
         self.write(files)
         report = torchmod.check_paths(self.root / path, **options)
         assert report.errors == ()
-        return [each.fix for each in report.findings if each.rule == rule]
+        return [finding.fix for finding in report.findings if finding.rule == rule]
 
     def apply(self, files=None, path="", **options):
         """Makes the fixes, and checks that each settles its finding and that a second run changes nothing."""
@@ -39,7 +39,7 @@ class Sources:
         assert torchmod.write_patch(patch) == ()
         again = torchmod.plan_patch(self.root / path, **options)
         assert again.changed == ()
-        assert [each.rule for each in again.findings] == [each.rule for each in patch.left]
+        assert [finding.rule for finding in again.findings] == [finding.rule for finding in patch.left]
 
     def changes(self, code, old, new, **options):
         """Asserts that a snippet's migration is this one replacement."""

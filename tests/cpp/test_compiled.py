@@ -31,7 +31,7 @@ def weights(prefix, layers):
 @pytest.mark.skipif(not shutil.which("g++"), reason="needs g++ to compile the rewritten program")
 def test_the_rewritten_program_compiles_and_trains_every_layer(cpp):
     shutil.copytree(FIXTURE, cpp.root, dirs_exist_ok=True)
-    rules = {each.rule for each in torchmod.check_paths(cpp.root).findings}
+    rules = {finding.rule for finding in torchmod.check_paths(cpp.root).findings}
     assert rules == {"cuda-literal", "discarded-move", "unregistered-modules"}
     cpp.apply()
     cpp.apply({"accelerated.cpp": ACCELERATED}, target="accelerator")

@@ -74,7 +74,7 @@ def test_the_report_does_not_depend_on_the_workers(cases, method, monkeypatch):
     monkeypatch.setattr(check, "stage", None)  # Only work in this process needs it.
     shared = check.check(Selection(cases), jobs=3)
     assert shared == alone
-    assert [each.excerpt for each in shared.findings] == [each.excerpt for each in alone.findings]
+    assert [finding.excerpt for finding in shared.findings] == [finding.excerpt for finding in alone.findings]
     assert not multiprocessing.active_children()
 
 
@@ -115,7 +115,9 @@ def test_finished_parts_are_freed(cases, monkeypatch):
     alive, survey = [], check.survey
 
     def counting(*args):
-        alive.append(sum(type(each) is File and cases in each.path.parents for each in gc.get_objects()))
+        alive.append(
+            sum(type(tracked) is File and cases in tracked.path.parents for tracked in gc.get_objects())
+        )
         return survey(*args)
 
     monkeypatch.setattr(check, "survey", counting)

@@ -26,7 +26,7 @@ def reviewed(patch, seed):
 def devices_unused(text):
     tree = parse(text)
     names = [node for node in ast.walk(tree) if isinstance(node, ast.Name) and node.id.endswith("device")]
-    return {each.id for each in names} - {each.id for each in names if isinstance(each.ctx, ast.Load)}
+    return {name.id for name in names} - {name.id for name in names if isinstance(name.ctx, ast.Load)}
 
 
 def runs(run_main, folder, device):
@@ -64,6 +64,6 @@ def test_silencing_every_fix_leaves_no_fix_and_changes_no_code(name, tmp_path):
     patch = torchmod.plan_patch(tmp_path, unsafe_fixes=True)
     silenced = patch.only(()).silencing(patch.rewrites)
     assert torchmod.write_patch(silenced) == ()
-    assert [each for each in torchmod.check_paths(tmp_path).findings if each.fix] == []
+    assert [finding for finding in torchmod.check_paths(tmp_path).findings if finding.fix] == []
     for file in silenced.changed:
         assert ast.dump(parse(file.text)) == ast.dump(file.source.tree)

@@ -78,11 +78,11 @@ def test_a_file_without_imports(workspace):
 
 def test_any_subset_of_groups_is_whole_and_knows_where_its_rewrites_are():
     patch = torchmod.plan_patch(Path(__file__).parents[2] / "fixtures/cases/ternary-weights/before")
-    groups = list({each.group: each for each in patch.rewrites}.values())
+    groups = list({rewrite.group: rewrite for rewrite in patch.rewrites}.values())
     for chosen in itertools.chain(*(itertools.combinations(groups, size) for size in range(len(groups) + 1))):
         for file in patch.only(chosen).files:
-            nodes = [each for each in ast.walk(ast.parse(file.text)) if isinstance(each, ast.expr)]
-            spans = {(each.lineno, each.col_offset, each.end_lineno, each.end_col_offset) for each in nodes}
+            nodes = [node for node in ast.walk(ast.parse(file.text)) if isinstance(node, ast.expr)]
+            spans = {(node.lineno, node.col_offset, node.end_lineno, node.end_col_offset) for node in nodes}
             assert undefined(file.text) == set()
             assert ("device =" in file.text) == ("to(device" in file.text)
             assert {(s.line, s.column, s.end_line, s.end_column) for s in file.spans.values()} <= spans

@@ -41,7 +41,7 @@ FORMS = [
 
 
 def pairs(imports):
-    return {(each.module, each.level, name) for each in imports for name in each.names or [None]}
+    return {(found.module, found.level, name) for found in imports for name in found.names or [None]}
 
 
 @pytest.mark.parametrize("code", FORMS, ids=lambda code: code[:40])

@@ -17,7 +17,7 @@ def gate(cli):
 
     def gate(*args):
         outcome = cli("check", *args, "--baseline", "known.json", "--format", "json")
-        lines = [each["line"] for each in json.loads(outcome.out)["findings"]]
+        lines = [finding["line"] for finding in json.loads(outcome.out)["findings"]]
         assert outcome.code == bool(lines)
         return lines
 
@@ -25,7 +25,9 @@ def gate(cli):
 
 
 def recorded():
-    return [(each["path"], each["rule"]) for each in json.loads(Path("known.json").read_text())["findings"]]
+    return [
+        (entry["path"], entry["rule"]) for entry in json.loads(Path("known.json").read_text())["findings"]
+    ]
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,10 @@ def main_cpp(project):
 
 
 def places(outcome):
-    return [(each["path"], each["line"], each["column"]) for each in json.loads(outcome.out)["findings"]]
+    return [
+        (finding["path"], finding["line"], finding["column"])
+        for finding in json.loads(outcome.out)["findings"]
+    ]
 
 
 def test_both_languages_are_checked_and_rewritten_in_one_run(cli):
@@ -136,7 +139,7 @@ def test_without_the_extra_one_line_says_what_was_skipped(cli, monkeypatch):
     cli("check", "--write-baseline", "known.json")
     assert Path("known.json").read_text() == known
     for command in ("check", "apply"):
-        (line,) = [each for each in cli(command).err.splitlines() if "C++" in each]
+        (line,) = [line for line in cli(command).err.splitlines() if "C++" in line]
         assert "2 C++ files were skipped" in line
         assert "pip install tree-sitter tree-sitter-cpp" in line
     assert MAIN.read_text() == CODE
@@ -152,8 +155,8 @@ def test_the_parser_is_not_loaded_for_cpp_without_torch():
 def test_verify_reports_cpp_as_not_run(cli):
     outcome = cli("verify", MAIN, "--format", "json")
     rewrites = json.loads(outcome.out)["rewrites"]
-    assert [each["verdict"] for each in rewrites] == ["not-run", "not-run"]
-    assert all("does not build C++" in each["evidence"] for each in rewrites)
+    assert [rewrite["verdict"] for rewrite in rewrites] == ["not-run", "not-run"]
+    assert all("does not build C++" in rewrite["evidence"] for rewrite in rewrites)
     assert (outcome.code, MAIN.read_text()) == (1, CODE)
 
 

@@ -47,7 +47,7 @@ def test_answers_reach_the_disk_with_just_the_imports_and_device_they_need(cli, 
     assert (outcome.code, line_of()) == (0, line)
     assert ("import Variable" in text) == ("Variable(" in line)
     assert ("device = " in text) == ("device" in line)
-    reported = {each["rule"] for each in json.loads(outcome.out)["rewrites"]}
+    reported = {rewrite["rule"] for rewrite in json.loads(outcome.out)["rewrites"]}
     assert reported == {
         rule for rule, old in [("variable", "Variable("), ("cuda-call", ".cuda(")] if old not in line
     }

@@ -58,7 +58,7 @@ def test_no_escape_or_workflow_command_gets_through(hostile, name):
 
 def test_github_properties_keep_their_bounds(hostile):
     properties = hostile("github").out.split("::")[1].removeprefix("error ")
-    found = dict(each.split("=", 1) for each in properties.split(","))
+    found = dict(pair.split("=", 1) for pair in properties.split(","))
     assert unquote(found.pop("file")).startswith("::error::[red]<img src=x>|`a`, 100% ")
     assert found == {
         "title": "torchmod (variable)",
@@ -113,9 +113,11 @@ CLASSES = {
 
 
 def assert_modelled(value, name):
-    fields = {each.metadata["schema_property_name"]: each for each in attr.fields(getattr(sarif_om, name))}
+    fields = {field.metadata["schema_property_name"]: field for field in attr.fields(getattr(sarif_om, name))}
     assert (
-        {key for key, each in fields.items() if each.default is attr.NOTHING} <= value.keys() <= fields.keys()
+        {key for key, field in fields.items() if field.default is attr.NOTHING}
+        <= value.keys()
+        <= fields.keys()
     )
     for key in value.keys() - {"properties"}:
         for item in value[key] if isinstance(value[key], list) else [value[key]]:
@@ -141,12 +143,14 @@ def test_sarif_fits_its_model_and_a_fix_gives_what_apply_writes(cli, name, saved
     text = path.read_bytes().decode()
     starts = [0, *(end.end() for end in re.finditer("\n", text))]
     (change,) = log["runs"][0]["results"][0]["fixes"][0]["artifactChanges"]
-    for each in reversed(change["replacements"]):
+    for replacement in reversed(change["replacements"]):
         start, end = (
-            starts[each["deletedRegion"][f"{k}Line"] - 1] + each["deletedRegion"][f"{k}Column"] - 1
+            starts[replacement["deletedRegion"][f"{k}Line"] - 1]
+            + replacement["deletedRegion"][f"{k}Column"]
+            - 1
             for k in ("start", "end")
         )
-        text = text[:start] + each["insertedContent"]["text"] + text[end:]
+        text = text[:start] + replacement["insertedContent"]["text"] + text[end:]
     cli("apply", name, "--select", "cuda-call")
     assert "to(device)" in text
     assert text == path.read_bytes().decode()

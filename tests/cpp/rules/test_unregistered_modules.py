@@ -148,7 +148,7 @@ def test_a_constructor_that_is_not_found_may_register_anything(cpp):
 def test_classes_of_one_name_in_two_programs_are_told_apart(cpp):
     right = {f"b/{name}": code.replace("3) {\n", f"3) {{ {REGISTER}\n") for name, code in SPLIT.items()}
     cpp.apply({f"a/{name}": code for name, code in SPLIT.items()} | right)
-    assert [cpp.read(f"{each}/src/net.cpp").count(REGISTER) for each in "ab"] == [1, 1]
+    assert [cpp.read(f"{letter}/src/net.cpp").count(REGISTER) for letter in "ab"] == [1, 1]
 
 
 def test_a_module_with_a_private_base_cannot_be_registered(cpp):

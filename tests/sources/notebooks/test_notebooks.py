@@ -141,9 +141,9 @@ def test_a_move_that_ends_its_cell_may_be_on_display(path, rest, fix):
         notebook("import torch\nx = torch.ones(2)", f"x.cuda(){rest}", "x + torch.ones(2).cuda()")
     )
     assert [
-        each.fix
-        for each in torchmod.check_paths(path, select=["discarded-move", "cuda-call"]).findings
-        if each.rule == "discarded-move"
+        finding.fix
+        for finding in torchmod.check_paths(path, select=["discarded-move", "cuda-call"]).findings
+        if finding.rule == "discarded-move"
     ] == [fix]
 
 
@@ -242,7 +242,7 @@ def test_a_late_definition_goes_into_no_magic(migrate, use):
 def test_no_fix_needs_a_name_from_before_a_reset(path, reset, defined):
     move = "import torch\nx = torch.ones(2).cuda()"
     path.write_text(notebook(f"import torch{defined}", move, reset, move, "x.sum().data[0]"))
-    found = [(each.cell, each.fix) for each in torchmod.check_paths(path).findings]
+    found = [(finding.cell, finding.fix) for finding in torchmod.check_paths(path).findings]
     assert found == [(2, "safe"), (4, None), (5, "safe")]
 
 
@@ -263,7 +263,7 @@ def test_no_block_parts_a_timer_from_its_statement(path, workspace, setup, timed
     path.write_text(notebook(f"{IMPORTS}\nm = torch.nn.Linear(2, 2)\nx = torch.ones(2)\n{setup}", timed))
     patch = workspace.apply(unsafe_fixes=True)
     assert cells_of(path)[1] == timed
-    assert (rule, None) in [(each.rule, each.fix) for each in patch.left]
+    assert (rule, None) in [(finding.rule, finding.fix) for finding in patch.left]
 
 
 def test_a_timer_keeps_a_statement(migrate):
@@ -273,7 +273,7 @@ def test_a_timer_keeps_a_statement(migrate):
 @pytest.mark.parametrize("cell", ["history += [x.to('cuda')]", "time -= x.cuda()", "env .step(x.cuda())"])
 def test_python_that_starts_like_a_magic_is_read(path, cell):
     path.write_text(notebook("import torch\nx = torch.ones(2)", "ls -l", cell))
-    assert [each.cell for each in torchmod.check_paths(path).findings] == [3]
+    assert [finding.cell for finding in torchmod.check_paths(path).findings] == [3]
 
 
 @pytest.mark.parametrize(
