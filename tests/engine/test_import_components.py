@@ -89,7 +89,7 @@ def test_a_system_without_processes_does_the_work_itself(cases, monkeypatch):
 def test_a_killed_worker_is_an_error_and_no_clean_report(cases, monkeypatch):
     if multiprocessing.get_start_method() != "fork":
         pytest.skip("only a forked worker sees the stand-in")
-    monkeypatch.setattr(check, "survey", lambda *args: os.kill(os.getpid(), signal.SIGKILL))
+    monkeypatch.setattr(check, "run_rules", lambda *args: os.kill(os.getpid(), signal.SIGKILL))
     with pytest.raises(torchmod.TorchmodError, match="a worker was killed"):
         check.check(Selection(cases), jobs=2)
 
@@ -112,15 +112,15 @@ def test_workers_end_with_the_command(tmp_path, ending):
 
 def test_finished_parts_are_freed(cases, monkeypatch):
     monkeypatch.setattr(check, "_KEPT", 1)
-    alive, survey = [], check.survey
+    alive, run_rules = [], check.run_rules
 
     def counting(*args):
         alive.append(
             sum(type(tracked) is File and cases in tracked.path.parents for tracked in gc.get_objects())
         )
-        return survey(*args)
+        return run_rules(*args)
 
-    monkeypatch.setattr(check, "survey", counting)
+    monkeypatch.setattr(check, "run_rules", counting)
     check.check(Selection(sorted(cases.iterdir())[:4]))
     assert alive == [0] * 4
 
