@@ -243,7 +243,7 @@ DICT_METHODS = words("clear items keys pop update values")
 """With `MODULE_ATTRIBUTES`, the keys that a `ModuleDict` rejects."""
 
 CPU_LIBRARIES = ("numpy.", "pandas.", "scipy.", "sklearn.metrics.", "matplotlib.pyplot.")
-"""Their functions turn a tensor into an array, which fails unless it is on the host."""
+"""Their functions turn a tensor into an array, which fails unless it is on the CPU."""
 NO_CONVERSION = words(
     """shape ndim size isscalar iterable squeeze swapaxes rollaxis split array_split hsplit vsplit diff
     nonzero real bmat from_dlpack diag_indices_from tril_indices_from triu_indices_from
@@ -272,6 +272,7 @@ VARIABLE = "torch.autograd.Variable"
 MOVING_VARIABLE = f"{VARIABLE}().cuda"
 """Stands for a project's wrapper that also moves its result to the GPU, if there is one."""
 VARIABLES = (VARIABLE, MOVING_VARIABLE)
+TENSOR_CLASSES = ("torch.Tensor", VARIABLE)
 DATA_LOADER = "torch.utils.data.DataLoader"
 DATASETS = frozenset(f"torch.utils.data.{name}" for name in ("Dataset", "IterableDataset", "TensorDataset"))
 LIGHTNING_PACKAGES = ("pytorch_lightning", "lightning", "lightning.pytorch")

@@ -5,7 +5,7 @@ from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from torchmod.analysis.program.scopes import Scope
+from torchmod.analysis.program.scopes import Scope, start
 from .fast_records import record
 from .origins import ANYWHERE, Fixed, Origin, Origins
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 SOME_RANK = -1
 """At least one dimension."""
 ANY_RANK = -2
+"""Any number of dimensions, including none."""
 ANY_DTYPE = "unknown"
 INTEGER = "some integer type"
 Roles = frozenset[Literal["parameter", "plain"]]
@@ -33,28 +34,30 @@ DType = str | Float64
 
 @record
 class Tensor:
-    """All the tensors that a value may be, merged."""
+    """All the tensors that a value may be, merged. `Tensor()` is one of which nothing is known.
+
+        a = torch.zeros(2, 3)   # origins {Made(<zeros>)}, dtypes {"float32"}, ranks {2}, storage {<zeros>}
+        b = a[0]                # ranks {1}, and the same storage, since it is a view
+        c = b.long().cuda()     # origins {Moved(<cuda>)}, dtypes {"long"}
+
+    Each field lists its possibilities apart from the others: which dtype goes with which rank is not kept.
+    """
 
     origins: Origins = ANYWHERE
+    """What decides its device."""
     dtypes: frozenset[DType] = frozenset({ANY_DTYPE})
+    """Values of `torch_api.CASTS`, `Float64` for numpy's default, or `ANY_DTYPE`."""
     ranks: frozenset[int] = frozenset({ANY_RANK})
+    """Its number of dimensions, or `SOME_RANK` or `ANY_RANK`."""
     storage: frozenset[ast.AST] = frozenset()
     """The expressions that allocated the memory it may use."""
     grad: bool = True
     """It may carry a gradient."""
     roles: Roles = PLAIN
+    """Whether it is an `nn.Parameter`, a plain tensor, or may be either."""
 
     def merge(self, other: "Tensor") -> "Tensor":
-        if (
-            other.origins <= self.origins
-            and other.storage <= self.storage
-            and other.dtypes <= self.dtypes
-            and other.ranks <= self.ranks
-            and other.roles <= self.roles
-            and other.grad <= self.grad
-        ):
-            return self
-        return Tensor(
+        merged = Tensor(
             self.origins | other.origins,
             self.dtypes | other.dtypes,
             self.ranks | other.ranks,
@@ -62,20 +65,26 @@ class Tensor:
             self.grad or other.grad,
             self.roles | other.roles,
         )
+        return self if merged == self else merged
 
 
 @record
 class Unknown:
-    """Anything at all. Should it turn out to be a tensor, the fields say what is known of it."""
+    """Anything at all. Should it turn out to be a tensor, the fields say what is known of it.
+
+    `load()` from an unknown library is `Unknown()`, and `load().cuda()` is `Unknown(Moved(<cuda>))`.
+    """
 
     origin: Origin = Fixed.UNKNOWN
     grad: bool = True
     """False for a part of a loader's batch."""
     intact: bool = False
-    """It is a tensor just if the argument that `origin` names is one: it is no mere part of that."""
+    """It is a tensor exactly if the argument that `origin` names is: true of `x`, but not of `x[0]`."""
 
 
 class Plain(Enum):
+    """Something of which only the type is known, such as `len(x)`."""
+
     INT = "int"
     FLOAT = "float"
     BOOL = "bool"
@@ -92,6 +101,8 @@ class Plain(Enum):
 
 @record
 class Const:
+    """A literal, such as `3` or `None`. Floats are only ever `Plain.FLOAT`."""
+
     value: bool | int | str | None
     kind: Plain
     """Keeps `True` apart from `1`."""
@@ -99,7 +110,11 @@ class Const:
 
 @record
 class Flag:
-    """A truth value that can switch CUDA on and off."""
+    """A truth value that can switch CUDA on and off.
+
+    args.cuda                                   # of a `store_true` option: not checked, default False
+    args.cuda and torch.cuda.is_available()     # checked, default False
+    """
 
     checked: bool
     """It is true only where CUDA is available."""
@@ -122,6 +137,8 @@ class Device:
 
 @record
 class DeviceOf:
+    """`x.device`: wherever `x` is."""
+
     origin: Origin
 
 
@@ -136,6 +153,8 @@ class TensorType:
 
 @record
 class Array:
+    """A numpy array, or a pandas data frame or series."""
+
     kind: Literal["ndarray", "frame"]
     dtype: DType
 
@@ -165,6 +184,7 @@ class Object:
 
     cls: Scope | str
     site: ast.AST | None = None
+    """The expression that made it, if that is known."""
     origin: Origin = Fixed.BUILT
     """Where its parameters are, if it is a module."""
 
@@ -173,6 +193,7 @@ class Object:
 class Function:
     scope: Scope
     bound: "Object | Class | None" = None
+    """The receiver, if it is a method that was read from an instance or a class."""
 
 
 @record
@@ -205,3 +226,16 @@ Atom = (
     | Container
     | Tuple
 )
+
+
+def sort_key(atom: Atom) -> tuple[str, int, int]:
+    """An order of atoms that is the same in every run."""
+    if type(atom) is Object:
+        return atom.cls.position if isinstance(atom.cls, Scope) else (atom.cls, *start(atom.site))
+    if type(atom) is Function or type(atom) is Class:
+        return atom.scope.position
+    if type(atom) is Container:
+        return atom.kind, *start(atom.site)
+    if type(atom) is Foreign:
+        return atom.name, 0, 0
+    return str(atom.path) if type(atom) is Package else "", 0, 0

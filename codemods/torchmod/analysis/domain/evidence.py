@@ -3,7 +3,7 @@
 import ast
 from collections import defaultdict
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
 from torchmod.analysis.program.scopes import Scope
@@ -24,7 +24,7 @@ class Operand:
     kind: Literal["tensor", "module", "maybe"] = "tensor"
     """`maybe` is an unknown value in arithmetic, which could as well be a number."""
     lenient: bool = False
-    """It may stay on the host while the others are on a device: an index, or a 0-dim tensor."""
+    """It may stay on the CPU while the others are on the GPU: an index, or a 0-dim tensor."""
     written: bool = False
     """The operation changes it in place, so a moved copy would not do."""
 
@@ -71,74 +71,94 @@ class AttributeStore:
 
 
 SiteKind = Literal["factory", "random", "constructor", "cast", "array", "discarded", "other"]
+"""How a tensor came to be on the CPU: `torch.zeros(3)`, `torch.randn(3)`, `torch.FloatTensor(3)`,
+`x.type(torch.FloatTensor)`, `torch.from_numpy(a)`, a bare `x.cuda()`, or otherwise, as in a loader's batch.
+"""
+Change = Literal["write", "reshape", "grad"]
+"""What is changed in place: a tensor's elements, its shape or memory, or whether it needs a gradient."""
 
 
-@dataclass
 class Evidence:
-    values: dict[ast.AST, Value] = field(default_factory=dict)
-    invocations: dict[tuple[ast.AST, ast.AST], Invocation] = field(default_factory=dict)
-    """By call and by the callee's node."""
-    open_functions: set[Scope] = field(default_factory=set)
-    """Functions that code outside the analysis may call."""
-    escaped_classes: set[Scope] = field(default_factory=set)
-    """Classes whose instances the analysis lost track of."""
-    stores: dict[ast.Attribute, AttributeStore] = field(default_factory=dict)
-    backward_roots: set[ast.expr] = field(default_factory=set)
-    """Receivers of a `backward()` without a gradient, which works on one element only."""
-    exported: set[tuple[Scope, str]] = field(default_factory=set)
-    """Global names that another file reads."""
-    foreign_calls: defaultdict[str, set[ast.AST]] = field(default_factory=lambda: defaultdict(set))
-    wrappers: set[ast.Lambda] = field(default_factory=set)
-    """The lambdas that only stand in for `Variable`."""
-    options: dict[tuple[ast.AST | None, str], ast.Call] = field(default_factory=dict)
-    """Each `add_argument`, by its parser's site and the option's name."""
-    tensor_parameters: set[ast.arg] = field(default_factory=set)
-    """Parameters that their function always uses as a tensor."""
+    """Everything that the interpreter noted about one program. It only records; it judges nothing.
 
-    tensor_uses: set[ast.expr] = field(default_factory=set)
-    """Unknown values that are used in a way that only a tensor can be."""
+        h = torch.zeros(3)       # sites: this call is a "factory"
+        y = x.cuda() + h         # move_sources: where `x` was; combinations: the two operands of `+`
+        y.add_(1)                # changes: a "write" to the storage of `y`
 
-    combinations: dict[Combined, Combination] = field(default_factory=dict)
-    sites: dict[ast.expr, SiteKind] = field(default_factory=dict)
-    """The expressions that make a host tensor."""
-    cpu_uses: dict[ast.expr, Literal["method", "argument"]] = field(default_factory=dict)
-    """The receivers of `.numpy()`, and the arguments of functions that work on the host only."""
-    move_sources: dict[ast.expr, Origins] = field(default_factory=dict)
-    discarded: dict[ast.expr, Origins] = field(default_factory=dict)
-    """Where each move whose result is thrown away would have put its tensor."""
-    moved_to_cpu: dict[ast.expr, Origins] = field(default_factory=dict)
-    """The origins of each module that is moved back to the host."""
-    results: dict[Returned, Origins] = field(default_factory=dict)
+    A *site* is the expression that made a tensor, an object or a container, and stands for all that it makes.
+    A *storage* is the site of a tensor's memory.
+    """
 
-    holders: defaultdict[ast.AST, set[tuple[Scope | None, str]]] = field(
-        default_factory=lambda: defaultdict(set)
-    )
-    """For each storage, the variables that held it; None for an attribute or a container."""
-    shares: dict[ast.AST, frozenset[ast.AST]] = field(default_factory=dict)
-    """Storage that a move, a `Variable` or a parameter may share with its argument."""
-    changes: defaultdict[ast.AST, set[tuple[ast.AST, Literal["write", "reshape", "grad"]]]] = field(
-        default_factory=lambda: defaultdict(set)
-    )
-    """For each storage, the in-place operations on it."""
-
-    grad_read: set[ast.AST] = field(default_factory=set)
-    """The storage of tensors whose `.grad` is read."""
-
-    float_uses: dict[Hashable, FloatUse] = field(default_factory=dict)
-    exact_dtypes: set[DType] = field(default_factory=set)
-    """Dtypes that also reach a use where float32 would not do."""
-    other_precision: bool = False
-    """Some module may be cast to a dtype other than float32."""
-
-    registered: set[ast.AST | None] = field(default_factory=set)
-    """The sites of layers and parameters that a module owns, or may own."""
-    managed: set[ast.AST | None] = field(default_factory=set)
-    """The sites of layers whose parameters the program collects by hand."""
-    walked: set[Scope | str] = field(default_factory=set)
-    """The classes whose `children()` the program goes through."""
-    renamed: defaultdict[ast.AST, set[ast.AST]] = field(default_factory=lambda: defaultdict(set))
-    """For a call that returns new layers, the sites inside the function that built them."""
-    container_uses: defaultdict[ast.AST, set[str]] = field(default_factory=lambda: defaultdict(set))
+    def __init__(self) -> None:
+        # Values and calls
+        self.values: dict[ast.AST, Value] = {}
+        """What each expression, parameter and imported name may be."""
+        self.invocations: dict[tuple[ast.AST, ast.AST], Invocation] = {}
+        """The calls of the project's functions, by call and by the callee's node."""
+        self.foreign_calls: defaultdict[str, set[ast.AST]] = defaultdict(set)
+        """The calls of each foreign function, by its dotted name."""
+        self.open_functions: set[Scope] = set()
+        """Functions that code outside the analysis may call."""
+        self.escaped_classes: set[Scope] = set()
+        """Classes whose instances the analysis lost track of."""
+        self.stores: dict[ast.Attribute, AttributeStore] = {}
+        """Each assignment to an attribute, by its target."""
+        self.exported: set[tuple[Scope, str]] = set()
+        """Global names that another file reads."""
+        self.wrappers: set[ast.Lambda] = set()
+        """The lambdas that only stand in for `Variable`."""
+        self.options: dict[tuple[ast.AST | None, str], ast.Call] = {}
+        """Each `add_argument`, by its parser's site and the option's name."""
+        self.tensor_parameters: set[ast.arg] = set()
+        """Parameters that their function always uses as a tensor."""
+        self.tensor_uses: set[ast.expr] = set()
+        """Unknown values that are used in a way that only a tensor can be."""
+        # Devices
+        self.combinations: dict[Combined, Combination] = {}
+        """The operands behind each `Combined` origin."""
+        self.results: dict[Returned, Origins] = {}
+        """The origins, as they are inside the function, behind each `Returned` origin."""
+        self.sites: dict[ast.expr, SiteKind] = {}
+        """The expressions that make a tensor on the CPU because no device is given."""
+        self.cpu_uses: dict[ast.expr, Literal["method", "argument"]] = {}
+        """The receivers of `.numpy()`, and the arguments of functions that work on the CPU only."""
+        self.move_sources: dict[ast.expr, Origins] = {}
+        """For each move such as `x.cuda()`, where `x` was before it."""
+        self.discarded: dict[ast.expr, Origins] = {}
+        """Where each move whose result is thrown away would have put its tensor."""
+        self.moved_to_cpu: dict[ast.expr, Origins] = {}
+        """For each move of a module back to the CPU, where the module was before it."""
+        # Memory and gradients
+        self.holders: defaultdict[ast.AST, set[tuple[Scope | None, str]]] = defaultdict(set)
+        """For each storage, the variables that held it; the scope is None for an attribute or a container."""
+        self.shares: dict[ast.AST, frozenset[ast.AST]] = {}
+        """Storage that a move, a `Variable` or a parameter may share with its argument."""
+        self.changes: defaultdict[ast.AST, set[tuple[ast.AST, Change]]] = defaultdict(set)
+        """For each storage, the in-place operations on it."""
+        self.grad_read: set[ast.AST] = set()
+        """The storage of tensors whose `.grad` is read."""
+        self.backward_roots: set[ast.expr] = set()
+        """Receivers of a `backward()` without a gradient, which works on one element only."""
+        # Dtypes
+        self.float_uses: dict[Hashable, FloatUse] = {}
+        """The tensors that go into float32 arithmetic, by the operation and their place in it."""
+        self.exact_dtypes: set[DType] = set()
+        """Dtypes that also reach a use where float32 would not do."""
+        self.other_precision = False
+        """Some module may be cast to a dtype other than float32."""
+        # Layers and the containers that hold them
+        self.registered: set[ast.AST | None] = set()
+        """The sites of layers and parameters that a module owns, or may own."""
+        self.managed: set[ast.AST | None] = set()
+        """The sites of layers whose parameters the program collects by hand, and of optimised tensors."""
+        self.walked: set[Scope | str] = set()
+        """The classes whose `children()` the program goes through."""
+        self.renamed: defaultdict[ast.AST, set[ast.AST]] = defaultdict(set)
+        """For a call that returns new layers, the sites inside the function that built them."""
+        self.container_uses: defaultdict[ast.AST, set[str]] = defaultdict(set)
+        """For a container's site, the methods and builtins used on it, and these other uses:
+        `item=` and `slice=` (assignments), `operator`, and `escape` (it is given to unknown code).
+        """
 
     def value(self, node: ast.AST | None) -> Value:
         """Empty for an expression that was never evaluated."""

@@ -42,5 +42,5 @@ def memo(function: F) -> F:
 
 def clear_memos() -> None:
     """Their arguments keep whole trees alive."""
-    for node in _memos:
-        node.cache_clear()
+    for function in _memos:
+        function.cache_clear()

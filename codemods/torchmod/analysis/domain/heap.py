@@ -26,18 +26,35 @@ class Reader:
 class _Slot:
     __slots__ = ("is_full", "is_optional", "readers", "value")
 
-    def __init__(self, value: Value) -> None:
-        self.value = value
+    def __init__(self) -> None:
+        self.value = NOTHING
         self.readers: dict[Reader, None] = {}
         self.is_optional = self.is_full = False
 
 
 class Heap:
-    """Cells only grow. A scope that read a cell runs again when that cell changes."""
+    """Cells that only grow. A scope that read a cell runs again when that cell changes.
+
+        def get(self): return self.h    # reads ("attribute", <class>, "h"), which may still be empty
+        def set(self): self.h = 1.5     # writes FLOAT there, so `get` runs again
+
+    A cell is a kind and two keys, of which the second is None where it is not shown:
+
+    - `name`, scope, name: a variable of a module or class, or one that an inner function sees
+    - `parameter`, `ast.arg`: what all callers pass; `default`, `ast.arg`: its default
+    - `result`, function: what it returns; `open`, function: not empty if unknown code may call it
+    - `base`, class, position: one of its base classes
+    - `attribute`, owner, name: the owner is a `heap_key`, or None for stores on unknown objects
+    - `device`, None, name: the devices that were stored on unknown objects, as in `cfg.DEVICE = "cuda"`
+    - `items`, site: all of a container's items, or with `(key,)` those under one key; `keys`, site: its keys
+    - `option`, parser's site, name: an argparse option as it was parsed
+    - `grad`, storage: not empty if that memory comes to need a gradient
+    - `is tensor`, node: not empty if later uses show that the receiver of a bare move is a tensor
+    """
 
     def __init__(self, run: Callable[[Scope], None]) -> None:
         self._run = run
-        self._slots: dict[Cell, _Slot] = {}
+        self._slots: defaultdict[Cell, _Slot] = defaultdict(_Slot)
         self._unwritten: defaultdict[str, list[Cell]] = defaultdict(list)
         self._stale: dict[Scope, None] = {}
         self._depth = 0
@@ -50,8 +67,7 @@ class Heap:
         """An `optional` cell may stay empty; any other is unknown if nothing ever writes it."""
         if (reader := self.reader) is None:
             return self.peek(cell)
-        if (slot := self._slots.get(cell)) is None:
-            slot = self._slots[cell] = _Slot(NOTHING)
+        slot = self._slots[cell]
         if optional:
             slot.is_optional = True
         elif slot.value is NOTHING and not slot.readers:
@@ -60,14 +76,15 @@ class Heap:
         return slot.value
 
     def peek(self, cell: Cell) -> Value:
+        """The cell as it is now. Nothing runs again when it changes."""
         return slot.value if (slot := self._slots.get(cell)) else NOTHING
 
     def cells(self, kind: str) -> list[tuple[Hashable, Hashable, Value]]:
         return [(cell[1], cell[2], slot.value) for cell, slot in self._slots.items() if cell[0] == kind]
 
     def write(self, cell: Cell, value: Value) -> None:
-        if (slot := self._slots.get(cell)) is None:
-            slot = self._slots[cell] = _Slot(NOTHING)
+        """Adds to what the cell may be. One that gets too many atoms becomes unknown."""
+        slot = self._slots[cell]
         old = slot.value
         new = old | value
         if new is old:

@@ -29,6 +29,7 @@ class Seen:
 
 Place = tuple[Path, Span]
 Observed = Mapping[Place, frozenset[Seen]]
+Sightings = Mapping[ast.expr, frozenset[Seen]]
 
 _PLAIN = {"int": value(Plain.INT), "size": value(Plain.SIZE), "data": value(Array("ndarray", ANY_DTYPE))}
 _ASKED = (ast.Name, ast.Attribute, ast.Call, ast.Subscript, ast.BinOp)
@@ -48,18 +49,15 @@ def questions(evidence: Evidence, files: Iterable[File]) -> Iterator[tuple[Place
 
 
 def value_seen(evidence: Evidence, node: ast.expr, seen: frozenset[Seen]) -> Value:
-    # Moving a tensor that is on the device at times does no harm, so one time on the host decides.
+    # Moving a tensor that is on the GPU at times does no harm, so one time on the CPU decides.
     on_cpu = any(sighting.kind in ("tensor", "module") and not sighting.cuda for sighting in seen)
     origin: Origin = Made(node) if on_cpu else Moved(node)
     found = NOTHING
     for sighting in seen:
         if sighting.kind == "tensor":
             evidence.sites.setdefault(node, "other")
-            dtype = (
-                Float64(node)
-                if sighting.dtype == "float64"
-                else torch_api.DTYPES.get(sighting.dtype, ANY_DTYPE)
-            )
+            named = torch_api.DTYPES.get(sighting.dtype, ANY_DTYPE)
+            dtype = Float64(node) if sighting.dtype == "float64" else named
             found |= value(Tensor(frozenset({origin}), frozenset({dtype}), frozenset({sighting.rank})))
         elif sighting.kind == "module" and not on_cpu:
             found |= value(Object("torch.nn.Module", node, origin))

@@ -1,9 +1,9 @@
-"""What a value amounts to where it is used as a switch, a tensor type or the owner of an attribute."""
+"""What a value amounts to as a switch, a dtype, a tensor type or the owner of an attribute."""
 
 import ast
 
 from torchmod.analysis import torch_api
-from .atoms import Const, Flag, Foreign, Plain, TensorType
+from .atoms import Const, DType, Flag, Foreign, Plain, TensorType
 from .values import Value, value
 
 NAMESPACE = "argparse.Namespace"
@@ -13,23 +13,30 @@ AVAILABLE = value(Flag(checked=True, default=True, exact=True))
 
 def as_flag(truth: Value) -> Flag | None:
     """The one flag that describes a value made of flags and boolean constants."""
-    atoms = truth.without(Plain.UNBOUND).atoms
-    flags = [
-        Flag(not a.value, bool(a.value)) if isinstance(a, Const) and a.kind is Plain.BOOL else a
-        for a in atoms
-    ]
-    known = [flag for flag in flags if isinstance(flag, Flag)]
-    if not known or len(known) < len(flags) or truth.tensor:
+    flags = []
+    for atom in truth.without(Plain.UNBOUND).atoms:
+        if isinstance(atom, Const) and atom.kind is Plain.BOOL:
+            atom = Flag(checked=not atom.value, default=bool(atom.value))
+        if not isinstance(atom, Flag):
+            return None
+        flags.append(atom)
+    if not flags or truth.tensor:
         return None
-    defaults = {flag.default for flag in known}
+    defaults = {flag.default for flag in flags}
     default = defaults.pop() if len(defaults) == 1 else None
-    return Flag(all(flag.checked for flag in known), default, all(flag.exact for flag in known))
+    return Flag(all(flag.checked for flag in flags), default, all(flag.exact for flag in flags))
+
+
+def named_dtypes(named: Value) -> frozenset[DType]:
+    """The dtypes that a value names, if it names nothing else."""
+    dtypes = [torch_api.DTYPES.get(foreign.name.removeprefix("torch.")) for foreign in named.only(Foreign)]
+    return frozenset(filter(None, dtypes)) if all(dtypes) else frozenset()
 
 
 def tensor_types(named: Value, node: ast.AST) -> list[TensorType]:
     """The legacy tensor types that a value names, as classes or as strings, if it names nothing else.
 
-    `torch.Tensor` counts as the float type of the host.
+    `torch.Tensor` counts as the float type of the CPU.
     """
     found = []
     for atom in named.without(Plain.UNBOUND).atoms:

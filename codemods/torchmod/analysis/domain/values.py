@@ -5,22 +5,7 @@ from functools import lru_cache
 from operator import or_
 from typing import TypeVar
 
-from torchmod.analysis.program.scopes import Scope, start
-from .atoms import (
-    Atom,
-    Class,
-    Const,
-    Container,
-    Device,
-    Foreign,
-    Function,
-    Object,
-    Package,
-    Plain,
-    Tensor,
-    Tuple,
-    Unknown,
-)
+from .atoms import Atom, Const, Container, Device, Foreign, Object, Plain, Tensor, Tuple, Unknown, sort_key
 from .fast_records import memo, record, replace
 from .origins import NOWHERE, Moved, Origins
 
@@ -32,8 +17,20 @@ _DEEPEST_TUPLE = 3
 
 @record
 class Value:
+    """Everything that an expression may be, on any path and for any caller.
+
+        n = 3 if fast else None     # atoms: Const(3), Const(None)
+        x = torch.ones(2)           # tensor: float32, rank 1, made by this call
+        y = x if fast else load()   # the same tensor, and the atom Unknown()
+
+    `a | b` may be either. `each(kind)` gives what it *may* be, and `only(kind)`, `is_a` and `is_tensor` what
+    it *surely* is; a safe fix rests on the latter. `NOTHING`, the empty value, is false and means "not worked
+    out yet", while `UNKNOWN` means "may be anything". Values never change, so they are cached and shared.
+    """
+
     atoms: frozenset[Atom] = frozenset()
     tensor: Tensor | None = None
+    """All the tensors that it may be, merged into one. The atoms are everything else."""
 
     def __bool__(self) -> bool:
         return bool(self.atoms or self.tensor)
@@ -44,6 +41,7 @@ class Value:
         return self if other is self or other is NOTHING else _union(self, other)
 
     def each(self, kind: type[T]) -> list[T]:
+        """Its possibilities of this kind, whatever else it may be."""
         found: list[T] = []
         for atom in self.atoms:  # Cheaper than a comprehension for the one or two atoms that are usual.
             if type(atom) is kind:
@@ -64,6 +62,7 @@ class Value:
         return bool(found) and not self.tensor and all(kind in kinds for kind in found)
 
     def is_foreign(self, *names: str) -> bool:
+        """Whether it is surely the foreign function, class or module of one of these dotted names."""
         for atom in self.atoms:
             if type(atom) is not Foreign or atom.name not in names:
                 return False
@@ -73,7 +72,7 @@ class Value:
     @memo
     def ordered(self) -> list[Atom]:
         """Those `present`, for a loop whose order may matter. That of a set differs from run to run."""
-        return sorted(self.atoms - _ABSENT, key=_position)
+        return sorted(self.atoms - _ABSENT, key=sort_key)
 
     def without(self, *atoms: Atom) -> "Value":
         return self if self.atoms.isdisjoint(atoms) else Value(self.atoms.difference(atoms), self.tensor)
@@ -98,11 +97,11 @@ class Value:
     @property
     @memo
     def numbers(self) -> "list[Atom]":
-        kinds = ((atom, atom.kind if isinstance(atom, Const) else atom) for atom in self.atoms)
-        return [atom for atom, kind in kinds if kind in (Plain.INT, Plain.FLOAT)]
+        return [atom for atom in self.atoms if value(atom).is_a(Plain.INT, Plain.FLOAT)]
 
     @property
     def is_tensor(self) -> bool:
+        """Whether it is surely a tensor, wherever it is assigned and not None."""
         return self.tensor is not None and not self.present.atoms
 
     @property
@@ -136,18 +135,6 @@ class Value:
         return Value(self.atoms.difference(placed).union(moved), tensor)
 
 
-def _position(atom: Atom) -> tuple[str, int, int]:
-    if type(atom) is Object:
-        return atom.cls.position if isinstance(atom.cls, Scope) else (atom.cls, *start(atom.site))
-    if type(atom) is Function or type(atom) is Class:
-        return atom.scope.position
-    if type(atom) is Container:
-        return atom.kind, *start(atom.site)
-    if type(atom) is Foreign:
-        return atom.name, 0, 0
-    return str(atom.path) if type(atom) is Package else "", 0, 0
-
-
 @memo
 def _union(first: Value, second: Value) -> Value:
     if not second:
@@ -164,6 +151,7 @@ def _union(first: Value, second: Value) -> Value:
 
 @memo
 def value(*parts: Atom | Tensor | None) -> Value:
+    """The value that may be any of these. A None among them adds nothing; Python's None is `NONE`."""
     if len(parts) < 2:
         part = parts[0] if parts else None
         if part is None:
@@ -198,10 +186,11 @@ def _tuple_of(*items: Value) -> Value:
 @memo
 def _shallow(item: Value, depth: int) -> Value:
     """Cuts nesting off, or `state = (state, x)` in a loop would grow for ever."""
-    if not (tuples := item.each(Tuple)):
-        return item
-    cut = (value(Tuple(tuple(_shallow(i, depth - 1) for i in t.items))) if depth else UNKNOWN for t in tuples)
-    return item.without(*tuples) | join(cut)
+    result = item.without(*item.each(Tuple))
+    for nested in item.each(Tuple):
+        cut = Tuple(tuple(_shallow(part, depth - 1) for part in nested.items)) if depth else Unknown()
+        result |= value(cut)
+    return result
 
 
 def _widen(atoms: frozenset[Atom]) -> frozenset[Atom]:
@@ -221,10 +210,10 @@ def _widen(atoms: frozenset[Atom]) -> frozenset[Atom]:
     if len(tuples) < 2:
         return atoms
     by_length: dict[int, Tuple] = {}
-    for other in tuples:
-        if earlier := by_length.get(len(other.items)):
-            other = Tuple(tuple(map(or_, earlier.items, other.items)))
-        by_length[len(other.items)] = other
+    for merged in tuples:
+        if earlier := by_length.get(len(merged.items)):
+            merged = Tuple(tuple(map(or_, earlier.items, merged.items)))
+        by_length[len(merged.items)] = merged
     return atoms.difference(tuples).union(by_length.values())
 
 

@@ -35,14 +35,14 @@ class Reachable(Generic[N, T]):
         enter(root)
         while path:
             node, following = path[-1]
-            for other in following:
-                if other in self._known:
-                    groups[-1][1].update(self._known[other])
-                elif other not in places:
-                    enter(other)
+            for successor in following:
+                if successor in self._known:
+                    groups[-1][1].update(self._known[successor])
+                elif successor not in places:
+                    enter(successor)
                     break
                 else:
-                    while groups[-1][0] > places[other]:
+                    while groups[-1][0] > places[successor]:
                         inner = groups.pop()[1]
                         groups[-1][1].update(inner)
             else:

@@ -11,6 +11,7 @@ from torchmod.analysis.domain.atoms import (
     Device,
     DeviceOf,
     Foreign,
+    Function,
     Object,
     Package,
     Tuple,
@@ -32,7 +33,7 @@ _ANYTHING = "<any attribute>"
 
 def load(frame: Frame, node: ast.expr, owner: Value, name: str) -> Value:
     found = tensor_members.attribute(frame, node, owner.tensor, name) if owner.tensor else NOTHING
-    for atom in (with_members(owner) if owner.tensor else owner).ordered:
+    for atom in with_members(owner).ordered:
         match atom:
             case Container(kind="record"):
                 found |= containers.held(frame, atom.site)
@@ -40,11 +41,8 @@ def load(frame: Frame, node: ast.expr, owner: Value, name: str) -> Value:
                 found |= names.foreign(f"{atom.name}.{name}", node)
             case Package():
                 found |= names.member(frame, atom, name, node)
-            case Class():
-                definer = frame.classes.definer(atom.scope, name)
-                found |= (
-                    functions.bound(frame.heap.read(("name", definer, name)), atom) if definer else UNKNOWN
-                )
+            case Class() if definer := frame.classes.definer(atom.scope, name):
+                found |= functions.bound(frame.heap.read(("name", definer, name)), atom)
             case Object():
                 found |= _of_object(frame, node, atom, name)
             case Array():
@@ -62,36 +60,31 @@ def load(frame: Frame, node: ast.expr, owner: Value, name: str) -> Value:
 
 
 def _of_object(frame: Frame, node: ast.expr, instance: Object, name: str) -> Value:
-    world, key = frame.world, heap_key(instance)
-    layer = world.classes.layer(instance.cls)
+    key, layer = heap_key(instance), frame.classes.layer(instance.cls)
     found = functions.method(frame, instance, name)
     if found is not None:
-        if (getters := functions.getters(found)) is not NOTHING:
-            found = frame.call(getters, Call(node))
+        if getters := [getter for getter in found.each(Function) if getter.scope.decorated_with("property")]:
+            found = frame.call(value(*getters), Call(node))
     elif instance.cls == NAMESPACE:
-        return _option(frame, node, instance, name) | frame.heap.read(
-            ("attribute", key, _ANYTHING), optional=True
-        )
+        option = _option(frame, node, instance, name)
+        return option | frame.heap.read(("attribute", key, _ANYTHING), optional=True)
     elif name in ("weight", "bias") and layer in torch_api.WEIGHT_LAYERS | torch_api.NORMS:
         found = value(layers.weight(frame, frozenset({instance.origin}), node))
-    elif name == "device" and world.classes.is_lightning(instance.cls):
+    elif name == "device" and frame.classes.is_lightning(instance.cls):
         return value(DeviceOf(instance.origin))
     if frame.heap.read(("attribute", key, _ANYTHING), optional=True):
         found = (found or NOTHING) | UNKNOWN
-    if name in world.index.assigned_attributes or not isinstance(instance.cls, Scope):
-        stored = frame.heap.read(
-            ("attribute", key, name),
-            optional=found is not None or name not in world.index.assigned_attributes,
-        )
-        # Whoever assigns this attribute on an unknown object may be assigning it on this one.
-        stored |= frame.heap.read(("attribute", None, name), optional=True)
-        stored = layers.owned(stored, frozenset({instance.origin})) if layer else stored
-        return (
-            (found or NOTHING) | stored
-            if stored or found is not None or name in world.index.assigned_attributes
-            else UNKNOWN
-        )
-    return UNKNOWN if found is None else found
+    is_assigned = name in frame.index.assigned_attributes
+    if not is_assigned and isinstance(instance.cls, Scope):
+        return UNKNOWN if found is None else found
+    stored = frame.heap.read(("attribute", key, name), optional=found is not None or not is_assigned)
+    # Whoever assigns this attribute on an unknown object may be assigning it on this one.
+    stored |= frame.heap.read(("attribute", None, name), optional=True)
+    if layer:
+        stored = layers.owned(stored, frozenset({instance.origin}))
+    if found is not None:
+        return found | stored
+    return stored if stored or is_assigned else UNKNOWN
 
 
 def _option(frame: Frame, node: ast.expr, namespace: Object, name: str) -> Value:
@@ -100,13 +93,10 @@ def _option(frame: Frame, node: ast.expr, namespace: Object, name: str) -> Value
     cell = ("attribute", namespace.site, name)
     if (statement := recomputed.get(frame.scope)) and start(node) < end(statement):
         return frame.heap.read(("option", namespace.site, name))
-    if any(
-        scope is frame.index.scope_of[namespace.site or node] or scope is frame.scope for scope in recomputed
-    ):
+    if frame.scope in recomputed or frame.index.scope_of[namespace.site or node] in recomputed:
         return frame.heap.read(cell)
-    assigned = frame.heap.read(cell, optional=True) | frame.heap.read(
-        ("attribute", None, name), optional=True
-    )
+    assigned = frame.heap.read(cell, optional=True)
+    assigned |= frame.heap.read(("attribute", None, name), optional=True)
     return assigned | frame.heap.read(("option", namespace.site, name))
 
 
@@ -124,9 +114,11 @@ def _getattr(frame: Frame, call: Call) -> Value:
         return join(load(frame, call.node, owner, str(atom.value)) for atom in named) | call.value(2)
     if owner.is_foreign("torch.nn"):
         return value(Foreign("torch.nn.Module"))
-    for instance in owner.each(Object) if call.value(1) else ():
+    if not call.value(1):
+        return NOTHING
+    for instance in owner.each(Object):
         frame.escape(call.node, frame.heap.read(("attribute", heap_key(instance), ANY_KEY), optional=True))
-    return UNKNOWN if call.value(1) else NOTHING
+    return UNKNOWN
 
 
 def overwrite(frame: Frame, owner: Value) -> None:
@@ -138,10 +130,8 @@ def overwrite(frame: Frame, owner: Value) -> None:
 
 def store_named(frame: Frame, owner: Value, name: Value, item: Value, node: ast.AST) -> None:
     if name and not name.only(Const):
-        overwrite(
-            frame,
-            value(*(instance for instance in owner.each(Object) if not frame.classes.layer(instance.cls))),
-        )
+        others = [instance for instance in owner.each(Object) if not frame.classes.layer(instance.cls)]
+        overwrite(frame, value(*others))
     for atom in owner.present.atoms:
         if isinstance(atom, Object):
             is_module = frame.classes.layer(atom.cls)
@@ -165,13 +155,11 @@ def store(frame: Frame, target: ast.Attribute, owner: Value, item: Arg) -> None:
         owner = owner.without(*owner.each(Unknown))
     stored = loaders.mark_entry(frame, item.node, item.value) if item.node else item.value
     store_named(frame, owner, constant(target.attr), stored, target)
-    if owner.only(Object) and (path := dotted(target)) and not (stored.each(Object) or _is_parameter(stored)):
+    if path := dotted(target):
         frame.forget(path)
-        frame.env[path], frame.has_paths = stored, True
-    elif path := dotted(target):
-        frame.forget(path)
-        frame.env.pop(path, None)
-
-
-def _is_parameter(stored: Value) -> bool:
-    return stored.tensor is not None and "parameter" in stored.tensor.roles
+        # Layers and parameters follow their owner's moves, so they are read from the heap each time.
+        is_parameter = stored.tensor and "parameter" in stored.tensor.roles
+        if owner.only(Object) and not stored.each(Object) and not is_parameter:
+            frame.env[path], frame.has_paths = stored, True
+        else:
+            frame.env.pop(path, None)

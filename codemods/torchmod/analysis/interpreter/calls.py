@@ -50,14 +50,13 @@ def call_value(frame: Frame, callee: Value, call: Call) -> Value:
             case Object():
                 layer = frame.classes.layer(atom.cls)
                 method = functions.method(frame, atom, "__call__")
-                method = functions.method(frame, atom, "forward") if method is None and layer else method
+                if method is None and layer:
+                    method = functions.method(frame, atom, "forward")
                 if method is not None:
                     own += method.each(Function)
-                    result |= frame.call_unknown(call) if method.each(Unknown) else NOTHING
-                elif (
-                    _is_autograd(frame, atom.cls)
-                    and (forward := functions.method(frame, atom, "forward")) is not None
-                ):
+                    if method.each(Unknown):
+                        result |= frame.call_unknown(call)
+                elif (forward := _autograd_forward(frame, atom)) is not None:
                     result |= _with_graph(call_value(frame, forward, call))
                 elif layer:
                     builtin_layers.setdefault((layer, heap_key(atom)), []).append(atom)
@@ -66,9 +65,8 @@ def call_value(frame: Frame, callee: Value, call: Call) -> Value:
             case Unknown(origin=Moved()) if (first := call.get(0)) and first.value.tensor:
                 # Something callable that was moved is a module.
                 module = Operand(None, frozenset({atom.origin}), "module")
-                result |= value(
-                    *map(Unknown, frame.combine(call.node, atom, [tensors.operand(first), module]))
-                )
+                origins = frame.combine(call.node, atom, [tensors.operand(first), module])
+                result |= value(*map(Unknown, origins))
             case TensorType():
                 types.append(atom)
             case _:
@@ -81,25 +79,22 @@ def call_value(frame: Frame, callee: Value, call: Call) -> Value:
 
 
 def _call_functions(frame: Frame, own: list[Function], call: Call) -> Value:
-    if len(own) == 1:
-        scope, bound = own[0].scope, own[0].bound
-        return functions.invoke(frame, scope, call.after(Arg(None, value(bound))) if bound else call)
+    """Each function is called once, with all the receivers that it is bound to as its first argument."""
     receivers: dict[tuple[Scope, bool], Value] = {}
     for function in own:
         key = function.scope, function.bound is not None
         receivers[key] = receivers.get(key, NOTHING) | value(function.bound)
     result = NOTHING
-    for key in sorted(receivers, key=_by_name):
-        result |= functions.invoke(frame, key[0], call.after(Arg(None, receivers[key])) if key[1] else call)
+    for scope, is_bound in sorted(receivers, key=lambda key: (key[0].name, key[0].position, key[1])):
+        complete = call.after(Arg(None, receivers[scope, is_bound])) if is_bound else call
+        result |= functions.invoke(frame, scope, complete)
     return result
 
 
-def _by_name(key: tuple[Scope, bool]) -> tuple[str, tuple[str, int, int], bool]:
-    return key[0].name, key[0].position, key[1]
-
-
-def _is_autograd(frame: Frame, cls: Scope | str) -> bool:
-    return bool(torch_api.AUTOGRAD_FUNCTIONS.intersection(frame.classes.foreign_bases(cls)))
+def _autograd_forward(frame: Frame, instance: Object) -> Value | None:
+    """What calling an instance of an old-style autograd function runs."""
+    is_autograd = frame.classes.is_autograd_function(instance.cls)
+    return functions.method(frame, instance, "forward") if is_autograd else None
 
 
 def _with_graph(result: Value) -> Value:
@@ -112,11 +107,11 @@ def call_method(frame: Frame, function: ast.Attribute, receiver: Value, call: Ca
     name = function.attr
     result = callee = NOTHING
     movable = value(receiver.tensor) if name in torch_api.MOVE_METHODS else NOTHING
-    for atom in (with_members(receiver) if receiver.tensor else receiver).ordered:
+    for atom in with_members(receiver).ordered:
         match atom:
             case Foreign():
                 callee |= names.foreign(f"{atom.name}.{name}", function)
-            case Class() if name == "apply" and _is_autograd(frame, atom.scope):
+            case Class() if name == "apply" and frame.classes.is_autograd_function(atom.scope):
                 forward = attributes.load(frame, function, value(atom), "forward")
                 result |= _with_graph(call_value(frame, forward, call.after(Arg(None, UNKNOWN))))
             case Unknown() if name in torch_api.MOVE_METHODS:
@@ -140,8 +135,8 @@ def call_method(frame: Frame, function: ast.Attribute, receiver: Value, call: Ca
                 result |= TEXT
             case _:
                 result |= UNKNOWN
-    if name in torch_api.MOVE_METHODS:
-        result |= moves.move(frame, movable, name, call) if movable else NOTHING
+    if movable:
+        result |= moves.move(frame, movable, name, call)
     elif receiver.tensor or receiver.each(Unknown):
         result |= tensor_members.method(frame, function.value, receiver, name, call)
     frame.values[function] = callee

@@ -4,32 +4,21 @@ import ast
 from collections.abc import Hashable
 from typing import Literal
 
-from torchmod.analysis.domain.atoms import ANY_DTYPE, INTEGER, Array, Const, Container, Plain, Tuple, Unknown
-from torchmod.analysis.domain.fast_records import memo, replace
-from torchmod.analysis.domain.values import (
-    INT,
-    NONE,
-    NONE_ATOM,
-    NOTHING,
-    TEXT,
-    UNKNOWN,
-    Value,
-    constant,
-    join,
-    tuple_of,
-    value,
-)
+from torchmod.analysis.domain.atoms import Container, Tuple
+from torchmod.analysis.domain.values import INT, NONE, TEXT, UNKNOWN, Value, constant, join, tuple_of, value
 from .frame import ANY_KEY, Call, Frame
 
 Kind = Literal["list", "dict", "set", "iterator", "record"]
 
 
-def make(frame: Frame, kind: Kind, site: ast.AST, items: Value = NOTHING) -> Value:
+def make(frame: Frame, kind: Kind, site: ast.AST, items: Value) -> Value:
+    """A new container with these items, which the heap keeps under `site`."""
     put(frame, site, items)
     return value(Container(kind, site))
 
 
 def put(frame: Frame, site: Hashable, item: Value, key: Value | None = None) -> None:
+    """Adds to what the container that was made at `site` may hold."""
     frame.hold(item, None)
     if isinstance(site, ast.AST) and "escape" in frame.evidence.container_uses.get(site, ()):
         frame.escape(site, item)
@@ -45,18 +34,21 @@ def held(frame: Frame, site: Hashable, key: Value | None = None) -> Value:
     names = [name for name in (key.literals if key else []) if isinstance(name, str)]
     if not names:
         return frame.heap.read(("items", site, None))
-    anywhere = frame.heap.read(("items", site, (ANY_KEY,)), optional=True)
-    return anywhere | join(
-        frame.heap.read(("items", site, (name,)), optional=bool(anywhere)) for name in names
-    )
+    found = anywhere = frame.heap.read(("items", site, (ANY_KEY,)), optional=True)
+    for name in names:
+        found |= frame.heap.read(("items", site, (name,)), optional=bool(anywhere))
+    return found
+
+
+def iterate(frame: Frame, container: Container) -> Value:
+    return frame.heap.read(("keys" if container.kind == "dict" else "items", container.site, None))
 
 
 def method(frame: Frame, container: Container, name: str, call: Call) -> Value:
     site = container.site
     # An insertion counted from the front asks no more of a container than `append` does.
-    is_append = name == "insert" and all(
-        isinstance(a.value, int) and a.value >= 0 for a in call.value(0).only(Const) or [NONE_ATOM]
-    )
+    positions = call.value(0).literals if name == "insert" else []
+    is_append = positions and all(isinstance(position, int) and position >= 0 for position in positions)
     frame.evidence.container_uses[site].add("append" if is_append else name)
     match name:
         case "append" | "add" | "appendleft":
@@ -92,36 +84,30 @@ def method(frame: Frame, container: Container, name: str, call: Call) -> Value:
     return NONE
 
 
+def joined(frame: Frame, node: ast.expr, op: ast.AST, left: Value, right: Value, in_place: bool) -> Value:
+    """`left + right` or `left * right`, of which one is a list or a tuple. `+=` extends a list in place."""
+    lists = left.each(Container) if in_place and isinstance(op, ast.Add) else []
+    for container in lists:
+        put(frame, container.site, frame.iterate(right, node))
+    if lists and left.only(Container):
+        return left
+    sides = [side for side in (left, right) if isinstance(op, ast.Add) or side.sequences]
+    for side in sides:
+        frame.note_use(side, "operator")
+    return make(frame, "list", node, join(frame.iterate(side, node) for side in sides))
+
+
 def fill_dict(frame: Frame, site: Hashable, call: Call) -> None:
     """What `dict(...)` and `update(...)` add."""
     source = call.value(0)
     dicts = [atom for atom in source.each(Container) if atom.kind == "dict"]
-    for other in dicts:
-        put(frame, site, held(frame, other.site), frame.heap.read(("keys", other.site, None)) | TEXT)
+    for copied in dicts:
+        put(frame, site, held(frame, copied.site), frame.heap.read(("keys", copied.site, None)) | TEXT)
     pairs = frame.iterate(source.without(*dicts), call.node)
     for pair in pairs.each(Tuple):
-        put(frame, site, pair.items[-1] if pair.items else NOTHING, pair.items[0] if pair.items else NOTHING)
+        if pair.items:
+            put(frame, site, pair.items[-1], pair.items[0])
     if pairs.without(*pairs.each(Tuple)) or call.open_keywords:
         put(frame, site, UNKNOWN, UNKNOWN)
     for name, arg in call.keywords.items():
         put(frame, site, arg.value, constant(name))
-
-
-@memo
-def plain_items(atom: object) -> Value:
-    """What iterating over anything but a tensor, a container or an object gives."""
-    match atom:
-        case Tuple(items=items):
-            return join(items)
-        case Unknown():
-            return value(replace(atom, intact=False))
-        case Array(kind="ndarray"):
-            # One element of an array of integers is an integer.
-            return value(atom) | (INT if atom.dtype in (ANY_DTYPE, INTEGER, "uint8") else NOTHING)
-        case Plain.SIZE | Plain.SHAPE | Plain.INTS:
-            return INT
-        case Plain.TEXT | Const(kind=Plain.TEXT):
-            return TEXT
-        case Plain.UNBOUND | Const():
-            return NOTHING
-    return UNKNOWN

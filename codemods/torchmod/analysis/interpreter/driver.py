@@ -1,9 +1,9 @@
 """Runs a whole program: its modules first, then whatever they never call."""
 
 import ast
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-from torchmod.analysis.domain.observed import Seen
+from torchmod.analysis.domain.observed import Sightings
 from torchmod.analysis.domain.values import BOOL, Value
 from torchmod.analysis.program.coexecution import run_together
 from torchmod.analysis.program.project import Project
@@ -28,13 +28,21 @@ class _Frame(Frame):
 
 
 class Interpreter:
-    def __init__(
-        self,
-        project: Project,
-        files: Sequence[File],
-        seen: Mapping[ast.expr, frozenset[Seen]],
-        progress: Progress,
-    ) -> None:
+    """Runs a program on `Value`s until the heap stops growing. Constructing one does all the work.
+
+        def half(x): return x / 2
+        def unused(y): return y
+        half(torch.ones(3))
+
+    1. The modules run, and each function when it is first called: `half`, with `x` a tensor.
+    2. What nothing calls runs with unknown arguments: `unused`.
+    3. Cells that were read and never written become unknown.
+    4. Bare moves such as `x.cuda()` are looked at again, now that all uses of `x` are known.
+
+    After each step, the scopes whose cells changed run again. The outcome is in `world.evidence`.
+    """
+
+    def __init__(self, project: Project, files: Sequence[File], seen: Sightings, progress: Progress) -> None:
         scopes = sum(len(file.scopes) for file in files)
 
         def run(scope: Scope) -> None:
@@ -61,16 +69,14 @@ class Interpreter:
         for file in world.files:
             for call in (call for statement in file.all(ast.Expr) for call in bare_calls(statement)):
                 if isinstance(name := method_call(call, *MOVE_METHODS), ast.Name):
-                    uses = (
-                        use
-                        for use in world.index.scope_of[name].reads[name.id]
-                        if use in world.evidence.tensor_uses
-                    )
-                    if any(run_together(world.index.scope_of[name], name, use) for use in uses):
+                    scope = file.scope_of[name]
+                    uses = [use for use in scope.reads[name.id] if use in world.evidence.tensor_uses]
+                    if any(run_together(scope, name, use) for use in uses):
                         world.heap.write(("is tensor", name, None), BOOL)
         self._settle()
 
     def history(self, scope: Scope) -> History:
+        """The scope's variables at each statement. It takes one more run, so it is made on demand."""
         if scope not in self._histories:
             frame = _Frame(self.world, scope)
             frame.history = self._histories[scope] = History()
@@ -94,9 +100,10 @@ class Interpreter:
             mentioned |= scope.reads.keys() - {outer.name for outer in scope.outward()}
 
         def rank(scope: Scope) -> tuple[int, int]:
+            """Unmentioned functions and classes, constructors, methods, and last what is mentioned."""
             nested = any(outer.is_function for outer in scope.outward() if outer is not scope)
             if scope.cls and scope.name == "__init__":
-                return nested, int(scope.cls.name in mentioned)
+                return nested, 1 if scope.cls.name in mentioned else 0
             if scope.cls:
                 return nested, 3 if scope.name in mentioned and scope.name != "forward" else 2
             return nested, 0 if scope.name not in mentioned else 4

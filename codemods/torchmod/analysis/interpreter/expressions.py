@@ -23,7 +23,7 @@ from torchmod.analysis.domain.values import (
     tuple_of,
     value,
 )
-from torchmod.analysis.program.scopes import FunctionNode, dotted
+from torchmod.analysis.program.scopes import FunctionNode, dotted, walk
 from torchmod.analysis.torch_api import MOVE_METHODS
 from . import attributes, calls, containers, items, names, operators
 from .frame import Arg, Call, Frame, merge
@@ -62,13 +62,6 @@ def _subscript(frame: Frame, node: ast.Subscript) -> Value:
     return items.subscript(frame, node, evaluate(frame, node.value), evaluate(frame, node.slice))
 
 
-def _slice(frame: Frame, node: ast.Slice) -> Value:
-    for part in (node.lower, node.upper, node.step):
-        if part:
-            evaluate(frame, part)
-    return OTHER
-
-
 def _binary(frame: Frame, node: ast.BinOp) -> Value:
     return operators.binary(frame, node, node.op, _arg(frame, node.left), _arg(frame, node.right))
 
@@ -88,7 +81,7 @@ def _unary(frame: Frame, node: ast.UnaryOp) -> Value:
 
 
 def _sequence(frame: Frame, node: ast.Tuple | ast.List | ast.Set) -> Value:
-    elements = [_item(frame, element) for element in node.elts]
+    elements = [returned(frame, element) for element in node.elts]
     if isinstance(node, ast.Tuple) and ast.Starred not in map(type, node.elts):
         return tuple_of(elements)
     return containers.make(frame, "set" if isinstance(node, ast.Set) else "list", node, join(elements))
@@ -110,11 +103,7 @@ def _other(frame: Frame, node: ast.expr) -> Value:
     parts = [evaluate(frame, child) for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)]
     if isinstance(node, ast.JoinedStr):
         return value(*(replace(device, indexed=True) for device in join(parts[:1]).only(Device))) or TEXT
-    return UNKNOWN
-
-
-def _item(frame: Frame, node: ast.expr) -> Value:
-    return returned(frame, node) if frame.scope.name == "__getitem__" else evaluate(frame, node)
+    return OTHER if isinstance(node, ast.Slice) else UNKNOWN
 
 
 def returned(frame: Frame, node: ast.expr) -> Value:
@@ -127,13 +116,10 @@ def returned(frame: Frame, node: ast.expr) -> Value:
 def define(frame: Frame, node: FunctionNode) -> Value:
     scope = frame.scope.file.scopes[node]
     signature = node.args
-    if signature.defaults or signature.kwonlyargs:
-        for parameter, default in (
-            *zip(reversed(scope.positional), reversed(signature.defaults), strict=False),
-            *zip(signature.kwonlyargs, signature.kw_defaults, strict=True),
-        ):
-            if default:
-                frame.heap.write(("default", parameter, None), evaluate(frame, default))
+    positional = zip(reversed(scope.positional), reversed(signature.defaults), strict=False)
+    for parameter, default in (*positional, *zip(signature.kwonlyargs, signature.kw_defaults, strict=True)):
+        if default:
+            frame.heap.write(("default", parameter, None), evaluate(frame, default))
     for parameter in scope.parameters:
         if parameter.annotation:
             evaluate(frame, parameter.annotation)
@@ -158,14 +144,12 @@ def _call(frame: Frame, node: ast.Call) -> Value:
     if not isinstance(function, ast.Attribute):
         callee = evaluate(frame, function)
         return frame.call(callee, _arguments(frame, node))
-    frame.evidence.values[function] = NOTHING
+    frame.values[function] = NOTHING
     receiver = evaluate(frame, function.value)
     if function.attr in MOVE_METHODS and frame.heap.read(("is tensor", function.value, None), optional=True):
-        receiver = frame.evidence.values[function.value] = value(receiver.as_tensor())
+        receiver = frame.values[function.value] = value(receiver.as_tensor())
     call = _arguments(frame, node)
-    if type(function.value) is ast.Call and frame.evidence.values[function.value.func].is_foreign(
-        "builtins.super"
-    ):
+    if type(function.value) is ast.Call and frame.values[function.value.func].is_foreign("builtins.super"):
         return calls.call_super(frame, function, call)
     if function.attr == "update":
         match function.value:
@@ -213,7 +197,7 @@ def _dict(frame: Frame, node: ast.Dict) -> Value:
             containers.fill_dict(frame, node, Call(node, (_arg(frame, item),)))
         else:
             name = evaluate(frame, key)
-            containers.put(frame, node, _item(frame, item), name)
+            containers.put(frame, node, returned(frame, item), name)
     return value(Container("dict", node))
 
 
@@ -223,7 +207,7 @@ def _comprehension(frame: Frame, node: ast.ListComp | ast.SetComp | ast.Generato
     with _sometimes(frame):
         for generator in node.generators:
             element = frame.iterate(evaluate(frame, generator.iter), generator.iter)
-            variables |= _variables(generator.target)
+            variables |= {name.id for name in walk(generator.target) if isinstance(name, ast.Name)}
             assign(frame, generator.target, Arg(None, element), transient=True)
             for condition in generator.ifs:
                 evaluate(frame, condition)
@@ -233,17 +217,10 @@ def _comprehension(frame: Frame, node: ast.ListComp | ast.SetComp | ast.Generato
             containers.put(frame, node, evaluate(frame, node.value), key)
         else:
             containers.put(frame, node, evaluate(frame, node.elt))
-    frame.env = merge(
-        outside, {name: item for name, item in frame.env.items() if name not in variables}, NOTHING
-    )
+    inside = {name: held for name, held in frame.env.items() if name not in variables}
+    frame.env = merge(outside, inside, NOTHING)
     kinds: dict[type, containers.Kind] = {ast.ListComp: "list", ast.SetComp: "set", ast.DictComp: "dict"}
     return value(Container(kinds.get(type(node), "iterator"), node))
-
-
-def _variables(target: ast.expr) -> set[str]:
-    if isinstance(target, ast.Name):
-        return {target.id}
-    return {part.id for part in ast.walk(target) if isinstance(part, ast.Name)}
 
 
 @contextmanager
@@ -275,7 +252,7 @@ def _conditional(frame: Frame, node: ast.IfExp) -> Value:
     for branch, truth in ((node.body, True), (node.orelse, False)):
         frame.env = dict(before)
         narrow(frame, node.test, truth)
-        with _sometimes(frame, fallback=for_cuda is (not truth)):
+        with _sometimes(frame, fallback=for_cuda is not None and for_cuda != truth):
             results.append(evaluate(frame, branch))
         after.append(frame.env)
     frame.env = merge(after[0], after[1], NOTHING)
@@ -290,7 +267,6 @@ _KINDS: dict[type[ast.expr], Callable[[Frame, Any], Value]] = {
     ast.Attribute: _attribute,
     ast.Call: _call,
     ast.Subscript: _subscript,
-    ast.Slice: _slice,
     ast.BinOp: _binary,
     ast.Compare: _comparison,
     ast.UnaryOp: _unary,
@@ -313,16 +289,11 @@ def assign(frame: Frame, target: ast.expr, item: Arg, *, transient: bool = False
         case ast.Attribute():
             attributes.store(frame, target, evaluate(frame, target.value), item)
         case ast.Subscript():
-            items.store_item(
-                frame, target, evaluate(frame, target.value), evaluate(frame, target.slice), item
-            )
+            owner, key = evaluate(frame, target.value), evaluate(frame, target.slice)
+            items.store_item(frame, target, owner, key, item)
         case ast.Starred():
-            assign(
-                frame,
-                target.value,
-                Arg(None, containers.make(frame, "list", target, item.value)),
-                transient=transient,
-            )
+            rest = containers.make(frame, "list", target, item.value)
+            assign(frame, target.value, Arg(None, rest), transient=transient)
         case ast.Tuple() | ast.List():
             for part, unpacked in zip(target.elts, _unpack(frame, target, item), strict=True):
                 assign(frame, part, unpacked, transient=transient)
@@ -332,9 +303,9 @@ def _unpack(frame: Frame, target: ast.Tuple | ast.List, item: Arg) -> list[Arg]:
     count = len(target.elts)
     exact = not any(isinstance(part, ast.Starred) for part in target.elts)
     written = item.node.elts if isinstance(item.node, ast.Tuple | ast.List) else []
-    if exact and len(written) == count and not any(isinstance(node, ast.Starred) for node in written):
-        return [Arg(node, frame.evidence.values[node]) for node in written]
+    if exact and len(written) == count and not any(isinstance(element, ast.Starred) for element in written):
+        return [Arg(element, frame.values[element]) for element in written]
     tuples = item.value.each(Tuple) if exact else []
-    other = frame.iterate(item.value.without(*tuples), target)
+    loose = frame.iterate(item.value.without(*tuples), target)
     fitting = [atom for atom in tuples if len(atom.items) == count]
-    return [Arg(None, other | join(atom.items[index] for atom in fitting)) for index in range(count)]
+    return [Arg(None, loose | join(atom.items[index] for atom in fitting)) for index in range(count)]

@@ -4,10 +4,9 @@ import ast
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
-from typing import Literal
 
 from torchmod.analysis.domain.atoms import Container, DType, Float64, Function, Object, Tensor, Tuple, Unknown
-from torchmod.analysis.domain.evidence import Combination, FloatUse, Operand, SiteKind
+from torchmod.analysis.domain.evidence import Change, Combination, FloatUse, Operand, SiteKind
 from torchmod.analysis.domain.origins import ANYWHERE, AS_BUILT, ON_CPU, Combined, Given, Made, Origins
 from torchmod.analysis.domain.values import BOOL, NOTHING, UNKNOWN, Value
 from torchmod.analysis.program.scopes import Scope, dotted
@@ -17,17 +16,21 @@ from .world import World
 Env = dict[str, Value]
 """Variables, and attribute paths such as `self.h` while nothing else can have changed them."""
 ANY_KEY = "*"
+"""Stands for a key or attribute name that is not a known constant."""
 _FOLLOWED = {Function, Tuple, Container, Object}
 
 
 @dataclass(slots=True)
 class Arg:
     node: ast.expr | None
+    """The expression, if the argument is written out as one."""
     value: Value
 
 
 @dataclass(slots=True)
 class Call:
+    """The evaluated arguments of a call. `call.value(1, "dim")` finds one by position or by keyword."""
+
     node: ast.expr
     args: tuple[Arg, ...] = ()
     keywords: dict[str, Arg] = field(default_factory=dict)
@@ -64,6 +67,7 @@ class Call:
         return arg.value if (arg := self.get(position, *names)) else NOTHING
 
     def after(self, first: Arg) -> "Call":
+        """With one more argument in front, such as a method's receiver."""
         return Call(self.node, (first, *self.args), self.keywords, self.rest, self.open_keywords)
 
     def shifted(self) -> "Call":
@@ -72,10 +76,22 @@ class Call:
 
     @property
     def everything(self) -> list[Arg]:
-        return [*self.args, *self.keywords.values(), *([Arg(None, self.rest)] if self.rest else [])]
+        written = [*self.args, *self.keywords.values()]
+        return [*written, Arg(None, self.rest)] if self.rest else written
 
 
 class Frame(ABC):
+    """One run of one scope: its variables at the current statement, and the way to record evidence.
+
+        def f(x):               # env == {"x": what all callers pass}
+            if x is None:
+                x = 1.5         # conditional is True; env == {"x": FLOAT}
+            return x            # both paths are merged: FLOAT, or what was passed other than None
+
+    A frame is thrown away when its run ends. What lasts is in the heap, which other scopes read, and in the
+    evidence. A library function reports through `combine`, `needs_cpu`, `change`, `escape` and their like.
+    """
+
     def __init__(self, world: World, scope: Scope) -> None:
         self.world = world
         self.heap, self.index, self.classes = world.heap, world.index, world.classes
@@ -114,6 +130,7 @@ class Frame(ABC):
     def iterate(self, iterable: Value, node: ast.expr) -> Value: ...
 
     def bind(self, name: str, value: Value) -> None:
+        """Assigns a variable. One that other scopes can see is written to the heap too."""
         owner = self.scope.owner(name) if name in self.scope.declared else self.scope
         if self.has_paths:
             self.forget(name)
@@ -148,6 +165,7 @@ class Frame(ABC):
             self.env[path] = value
 
     def hold(self, value: Value, scope: Scope | None, name: str = "") -> None:
+        """Records that a variable, or with no scope an attribute or container, keeps the value's tensors."""
         if value.tensor:
             for storage in value.tensor.storage:
                 self.evidence.holders[storage].add((scope, name))
@@ -157,7 +175,7 @@ class Frame(ABC):
                     self.hold(item, None)
 
     def site(self, node: ast.expr, kind: SiteKind) -> Origins:
-        """The origin of a tensor that this expression makes on the host."""
+        """The origin of a tensor that this expression makes on the CPU."""
         self.evidence.sites[node] = kind
         if self.index.sets_default_device and kind != "array":
             return ANYWHERE
@@ -168,15 +186,15 @@ class Frame(ABC):
         present = tuple(filter(None, operands))
         if len(present) < 2:
             return present[0].origins if present else frozenset()
-        met = Combined(node, operation)
-        self.evidence.combinations[met] = Combination(node, self.scope, present, self.fallback)
-        return frozenset({met})
+        origin = Combined(node, operation)
+        self.evidence.combinations[origin] = Combination(node, self.scope, present, self.fallback)
+        return frozenset({origin})
 
     def needs_cpu(self, node: ast.AST, arg: Arg, key: Hashable = None) -> None:
-        """Records that a tensor goes where one on a device may not be welcome."""
+        """Records that a tensor goes to code that may work on the CPU only."""
         if arg.value.tensor:
             operands = [Operand(None, arg.value.tensor.origins), Operand(None, ON_CPU)]
-            self.combine(node, ("host", arg.node, key), operands)
+            self.combine(node, ("cpu", arg.node, key), operands)
 
     def cpu_use(self, node: ast.expr | None) -> None:
         """Records an argument that is converted to an array, or each item of one that is written out."""
@@ -193,35 +211,31 @@ class Frame(ABC):
         for atom in value.each(Unknown):
             if node:
                 self.evidence.tensor_uses.add(node)
-            if (
-                atom.intact
-                and not self.conditional
-                and isinstance(atom.origin, Given)
-                and atom.origin.parameter in self.scope.parameters
-            ):
+            is_sure = atom.intact and not self.conditional
+            if is_sure and isinstance(atom.origin, Given) and atom.origin.parameter in self.scope.parameters:
                 self.evidence.tensor_parameters.add(atom.origin.parameter)
         return value.as_tensor()
 
     def carries_grad(self, tensor: Tensor) -> bool:
-        return tensor.grad or any(
-            self.heap.read(("grad", storage, None), optional=True) for storage in tensor.storage
-        )
+        cells = (("grad", storage, None) for storage in tensor.storage)
+        return tensor.grad or any(self.heap.read(cell, optional=True) for cell in cells)
 
-    def change(self, tensor: Tensor, node: ast.AST, how: Literal["write", "reshape", "grad"]) -> None:
+    def change(self, tensor: Tensor, node: ast.AST, how: Change) -> None:
+        """Records an in-place change of the tensor, and so of all that share its memory."""
         for storage in tensor.storage:
             self.evidence.changes[storage].add((node, how))
             if how == "grad":
                 self.heap.write(("grad", storage, None), BOOL)
 
     def float_use(self, node: ast.AST, key: Hashable, arg: Arg | None, *, crashes: bool = True) -> None:
+        """Records an operand of float32 arithmetic. `key` tells apart several at one node."""
         if arg and arg.value.tensor:
             self.evidence.float_uses[node, key] = FloatUse(arg.node, arg.value.tensor.dtypes, crashes)
 
     def note_precision(self, dtypes: frozenset[DType]) -> None:
         """Weights are given these dtypes."""
-        self.evidence.other_precision |= any(
-            isinstance(dtype, Float64) or dtype in ("float64", "float16") for dtype in dtypes
-        )
+        if any(isinstance(dtype, Float64) or dtype in ("float64", "float16") for dtype in dtypes):
+            self.evidence.other_precision = True
 
     def exact_use(self, value: Value) -> None:
         """The value is used where a cast to float32 could lose something or raise."""
@@ -288,7 +302,9 @@ def merge(first: Env, second: Env, missing: Value) -> Env:
             added += 1
             if "." not in name:
                 merged[name] = second[name] | missing
-    for name in first.keys() - second.keys() if len(first) + added > len(second) else ():
+    if len(first) + added <= len(second):
+        return merged
+    for name in first.keys() - second.keys():
         if "." in name:
             del merged[name]
         else:

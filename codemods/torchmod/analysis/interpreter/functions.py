@@ -46,13 +46,6 @@ def bound(member: Value, receiver: Object | Class) -> Value:
     return member.without(*functions) | value(*methods)
 
 
-@memo
-def getters(member: Value) -> Value:
-    return value(
-        *[function for function in member.each(Function) if function.scope.decorated_with("property")]
-    )
-
-
 def method(frame: Frame, receiver: Object, name: str) -> Value | None:
     """A method that the project defines for this object."""
     definer = frame.classes.definer(receiver.cls, name)
@@ -60,6 +53,7 @@ def method(frame: Frame, receiver: Object, name: str) -> Value | None:
 
 
 def invoke(frame: Frame, function: Scope, call: Call) -> Value:
+    """Adds the arguments to the function's parameters, and gives its result as this caller sees it."""
     arguments = _match(frame, function, call)
     heap, evidence = frame.heap, frame.evidence
     key = (call.node, function.node)
@@ -114,13 +108,10 @@ def enter(frame: Frame) -> None:
         given = frame.heap.read(("parameter", parameter, None), optional=is_open)
         if is_open:
             given |= _as_given(_unknown_argument(frame, parameter), parameter, function)
-            if (
-                parameter.annotation
-                and frame.evidence.value(parameter.annotation).is_foreign("torch.Tensor", torch_api.VARIABLE)
-                and not frame.heap.read(("default", parameter, None), optional=True)
-            ):
+            is_annotated = frame.evidence.value(parameter.annotation).is_foreign(*torch_api.TENSOR_CLASSES)
+            if is_annotated and not frame.heap.read(("default", parameter, None), optional=True):
                 frame.evidence.tensor_parameters.add(parameter)
-        frame.evidence.values[parameter] = given
+        frame.values[parameter] = given
         frame.bind(parameter.arg, given)
     for variadic, kind in ((function.node.args.vararg, "list"), (function.node.args.kwarg, "dict")):
         if variadic:
@@ -130,6 +121,7 @@ def enter(frame: Frame) -> None:
 
 
 def _unknown_argument(frame: Frame, parameter: ast.arg) -> Value:
+    """What a caller that the analysis does not see may pass."""
     function = frame.scope
     if function.cls and function.positional and parameter is function.positional[0]:
         if function.decorated_with("classmethod"):
@@ -143,6 +135,7 @@ def _unknown_argument(frame: Frame, parameter: ast.arg) -> Value:
 
 
 def _match(frame: Frame, function: Scope, call: Call) -> Arguments:
+    """What each parameter gets from this call, defaults included."""
     assert isinstance(function.node, FunctionNode)
     signature = function.node.args
     matched: Arguments = {}
@@ -183,13 +176,9 @@ def _as_given(argument: Value, parameter: ast.arg, function: Scope) -> Value:
             atom = Unknown(given, atom.grad, intact=True)
         elif isinstance(atom, Object):
             atom = Object(atom.cls, None if is_self else atom.site, given)
-        elif (
-            isinstance(atom, Const)
-            and atom.kind in (Plain.INT, Plain.TEXT)
-            and "Tensor" not in str(atom.value)
-        ):
+        elif isinstance(atom, Const) and atom.kind in (Plain.INT, Plain.TEXT):
             # Each new constant would run the function again, to no gain unless it names a tensor type.
-            atom = atom.kind
+            atom = atom if "Tensor" in str(atom.value) else atom.kind
         atoms.add(atom)
     return Value(frozenset(atoms), argument.tensor and replace(argument.tensor, origins=frozenset({given})))
 
@@ -207,11 +196,9 @@ def _as_returned(frame: Frame, result: Value, returned: Returned) -> Value:
             site = _renamed(frame, atom, returned)
             atom = Object(atom.cls, site, atom.origin if atom.origin in _KEPT else returned)
         elif type(atom) is Tuple:
-            call, function, part = returned.call, returned.function, (*returned.part, len(atom.items))
-            items = enumerate(atom.items)
-            atom = Tuple(
-                tuple([_as_returned(frame, item, Returned(call, function, (*part, i))) for i, item in items])
-            )
+            path = (*returned.part, len(atom.items))
+            parts = [(item, replace(returned, part=(*path, index))) for index, item in enumerate(atom.items)]
+            atom = Tuple(tuple([_as_returned(frame, item, origin) for item, origin in parts]))
         atoms.append(atom)
     if (tensor := result.tensor) and not tensor.origins <= _KEPT:
         tensor = replace(tensor, origins=frozenset({returned}))
@@ -224,24 +211,19 @@ def _without_others_data(frame: Frame, result: Value, arguments: Arguments) -> V
         return result
     everyone = join(frame.heap.peek(("parameter", parameter, None)) for parameter in arguments).tensor
     own = join(given for _, given in arguments.values()).tensor
-    foreign = (everyone.dtypes if everyone else frozenset()) - (own.dtypes if own else frozenset())
-    dtypes = frozenset(
-        ANY_DTYPE if isinstance(dtype, Float64) and dtype in foreign else dtype
-        for dtype in result.tensor.dtypes
-    )
+    passed = (everyone.dtypes if everyone else frozenset()) - (own.dtypes if own else frozenset())
+    foreign = {dtype for dtype in passed if isinstance(dtype, Float64)}
+    dtypes = frozenset(ANY_DTYPE if dtype in foreign else dtype for dtype in result.tensor.dtypes)
     return Value(result.atoms, replace(result.tensor, dtypes=dtypes))
 
 
 def _renamed(frame: Frame, instance: Object, returned: Returned) -> ast.AST | None:
     """A helper such as `conv3x3()` builds another layer for each of its callers."""
     site = instance.site
-    if (
-        not site
-        or frame.index.scope_of[site].node is not returned.function
-        or not frame.classes.layer(instance.cls)
-    ):
+    if not site or frame.index.scope_of[site].node is not returned.function:
         return site
-    if isinstance(instance.cls, str) and frame.classes.layer(instance.cls) in torch_api.STATEFUL_SITES:
+    layer = frame.classes.layer(instance.cls)
+    if not layer or (isinstance(instance.cls, str) and layer in torch_api.STATEFUL_SITES):
         return site
     frame.evidence.renamed[returned.call].add(site)
     return returned.call

@@ -45,14 +45,14 @@ class ClassHierarchy:
         for index in range(len(cls.node.bases)):
             base = cells["base", cls, index] = self._heap.read(("base", cls, index))
             settled &= bool(base)
-            for parent in sorted(
-                (atom.scope for atom in base.each(Class)), key=lambda s: (s.name, s.position)
-            ):
+            parents = [atom.scope for atom in base.each(Class)]
+            for parent in sorted(parents, key=lambda scope: (scope.name, scope.position)):
                 if parent is not cls and parent not in below:
                     found += self._find_mro(parent, (*below, cls), cells)
                     settled &= parent in self._mros
             found += sorted(atom.name for atom in base.each(Foreign) if atom.name != "builtins.object")
-            found += [UNKNOWN_BASE] if base and not base.each(Class) and not base.each(Foreign) else []
+            if base and not parents and not base.each(Foreign):
+                found.append(UNKNOWN_BASE)
         order = list(dict.fromkeys(reversed(found)))[::-1]
         if settled:
             self._mros[cls] = order
@@ -86,6 +86,9 @@ class ClassHierarchy:
 
     def is_lightning(self, cls: Scope | str) -> bool:
         return bool(torch_api.LIGHTNING_MODULES.intersection(self.foreign_bases(cls)))
+
+    def is_autograd_function(self, cls: Scope | str) -> bool:
+        return bool(torch_api.AUTOGRAD_FUNCTIONS.intersection(self.foreign_bases(cls)))
 
     def is_dataset(self, cls: Scope) -> bool:
         return bool(torch_api.DATASETS.intersection(self.foreign_bases(cls)))

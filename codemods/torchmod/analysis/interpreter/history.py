@@ -33,9 +33,10 @@ class History:
             if name in variables:
                 last[name] = variables[name]
                 self._changes.setdefault(name, []).append((self._now, last[name]))
-        for name in last.keys() - variables.keys() if len(last) > len(variables) else ():
-            del last[name]
-            self._changes[name].append((self._now, NOTHING))
+        if len(last) > len(variables):
+            for name in last.keys() - variables.keys():
+                del last[name]
+                self._changes[name].append((self._now, NOTHING))
 
     def value(self, name: str, statement: ast.stmt) -> Value:
         changes = self._changes.get(name, [])

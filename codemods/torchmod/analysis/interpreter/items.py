@@ -4,7 +4,10 @@ import ast
 
 from torchmod.analysis import torch_api
 from torchmod.analysis.domain.atoms import (
+    ANY_DTYPE,
     ANY_RANK,
+    INTEGER,
+    PLAIN,
     SOME_RANK,
     Array,
     Const,
@@ -13,10 +16,11 @@ from torchmod.analysis.domain.atoms import (
     Plain,
     Tensor,
     Tuple,
+    Unknown,
 )
 from torchmod.analysis.domain.evidence import Operand
-from torchmod.analysis.domain.fast_records import replace
-from torchmod.analysis.domain.values import FLOAT, NOTHING, UNKNOWN, Value, join, value
+from torchmod.analysis.domain.fast_records import memo, replace
+from torchmod.analysis.domain.values import FLOAT, INT, NOTHING, TEXT, UNKNOWN, Value, join, value
 from . import containers, functions
 from .frame import Arg, Call, Frame
 from .libraries import layers, loaders, tensors
@@ -41,14 +45,12 @@ def subscript(frame: Frame, node: ast.Subscript, owner: Value, key: Value) -> Va
                 found |= value(atom) if is_slice else layers.members(frame, atom)
             case Array():
                 frame.needs_cpu(node, Arg(None, key))
-                is_part = atom.kind == "frame" or any(
-                    isinstance(part, ast.Slice) for part in ast.walk(node.slice)
-                )
-                found |= value(atom) if is_part else containers.plain_items(atom)
+                has_slice = any(isinstance(inner, ast.Slice) for inner in ast.walk(node.slice))
+                found |= value(atom) if atom.kind == "frame" or has_slice else _plain_items(atom)
             case Plain.SIZE | Plain.SHAPE | Plain.INTS if is_slice:
                 found |= value(atom)
             case _:
-                found |= containers.plain_items(atom)
+                found |= _plain_items(atom)
     return found
 
 
@@ -75,17 +77,15 @@ def store_item(frame: Frame, target: ast.Subscript, owner: Value, key: Value, it
         frame.change(tensor, target, "write")
         if source := tensors.operand(item):
             # A copy may cross devices, but it shows where the target would best be.
-            frame.combine(
-                target, "fill", [Operand(None, tensor.origins, lenient=True), replace(source, lenient=True)]
-            )
+            filled = Operand(None, tensor.origins, lenient=True)
+            frame.combine(target, "fill", [filled, replace(source, lenient=True)])
         if item.value.grad:
             frame.change(tensor, target, "grad")
     for atom in owner.present.atoms:
         if isinstance(atom, Container):
-            stored = frame.iterate(item.value, target) if isinstance(target.slice, ast.Slice) else item.value
-            frame.evidence.container_uses[atom.site].add(
-                "slice=" if isinstance(target.slice, ast.Slice) else "item="
-            )
+            is_slice = isinstance(target.slice, ast.Slice)
+            stored = frame.iterate(item.value, target) if is_slice else item.value
+            frame.evidence.container_uses[atom.site].add("slice=" if is_slice else "item=")
             containers.put(frame, atom.site, stored, key if atom.kind == "dict" else None)
         elif isinstance(atom, Object) and frame.classes.layer(atom.cls) in torch_api.COLLECTIONS:
             layers.add(frame, heap_key(atom), layers.register(frame, item.value))
@@ -100,24 +100,18 @@ def iterate(frame: Frame, iterable: Value, node: ast.expr) -> Value:
     tensor = iterable.tensor
     items = NOTHING
     if tensor:
-        items = value(replace(tensor, ranks=shifted(tensor.ranks, -1), roles=frozenset({"plain"})))
+        items = value(replace(tensor, ranks=shifted(tensor.ranks, -1), roles=PLAIN))
     for atom in iterable.ordered:
         if isinstance(atom, Container):
-            items |= frame.heap.read(("keys" if atom.kind == "dict" else "items", atom.site, None))
+            items |= containers.iterate(frame, atom)
         elif not isinstance(atom, Object):
-            items |= containers.plain_items(atom)
+            items |= _plain_items(atom)
         elif atom.cls in (torch_api.DATA_LOADER, loaders.TENSOR_DATASET):
             items |= frame.heap.read(("items", atom.site, None))
         elif (generator := functions.method(frame, atom, "__iter__")) is not None:
-            iterator = frame.call(generator, Call(node))
-            items |= (
-                iterate(frame, value(*iterator.only(Container)), node)
-                if iterator.only(Container)
-                else UNKNOWN
-            )
-        elif (layer := frame.classes.layer(atom.cls)) in torch_api.COLLECTIONS and not str(layer).endswith(
-            "Dict"
-        ):
+            iterators = frame.call(generator, Call(node)).only(Container)
+            items |= iterate(frame, value(*iterators), node) if iterators else UNKNOWN
+        elif frame.classes.layer(atom.cls) in ("Sequential", "ModuleList", "ParameterList"):
             items |= layers.members(frame, atom)
         else:
             items |= UNKNOWN
@@ -127,14 +121,14 @@ def iterate(frame: Frame, iterable: Value, node: ast.expr) -> Value:
 def _index(frame: Frame, node: ast.Subscript, base: Tensor, *, stored: Arg | None = None) -> Tensor:
     """`base[...]`, or an assignment to it."""
     parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
-    keys = [frame.evidence.values.get(part, Value()) for part in parts]
+    keys = [frame.values.get(part, Value()) for part in parts]
     fancy = [key.tensor for key in keys if key.tensor and key.tensor.ranks != SCALAR]
     for key in keys:
         frame.exact_use(key)
     if len(parts) > 1:
         # Columns that are taken apart may not all be meant for float32.
         frame.exact_use(value(base))
-    whole = frame.evidence.values.get(node.value, Value()).is_tensor
+    whole = frame.values.get(node.value, Value()).is_tensor
     operands = [Operand(node.value if whole else None, base.origins, written=stored is not None)]
     if stored is None:
         operands += [Operand(None, tensor.origins, lenient=True) for tensor in fancy]
@@ -149,3 +143,23 @@ def _index(frame: Frame, node: ast.Subscript, base: Tensor, *, stored: Arg | Non
         ranks = frozenset(rank if rank > 0 else SOME_RANK for rank in ranks)
     storage = frozenset({node}) if fancy else base.storage
     return Tensor(origins, base.dtypes, ranks, storage, frame.carries_grad(base))
+
+
+@memo
+def _plain_items(atom: object) -> Value:
+    """What iterating over anything but a tensor, a container or an object gives."""
+    match atom:
+        case Tuple(items=items):
+            return join(items)
+        case Unknown():
+            return value(replace(atom, intact=False))
+        case Array(kind="ndarray"):
+            # One element of an array of integers is an integer.
+            return value(atom) | (INT if atom.dtype in (ANY_DTYPE, INTEGER, "uint8") else NOTHING)
+        case Plain.SIZE | Plain.SHAPE | Plain.INTS:
+            return INT
+        case Plain.TEXT | Const(kind=Plain.TEXT):
+            return TEXT
+        case Plain.UNBOUND | Const():
+            return NOTHING
+    return UNKNOWN

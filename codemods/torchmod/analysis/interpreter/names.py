@@ -92,24 +92,22 @@ def member(frame: Frame, package: Package, name: str, node: ast.AST) -> Value:
 def run_import(frame: Frame, node: ast.Import | ast.ImportFrom) -> None:
     project, file = frame.world.project, frame.scope.file
     for alias in node.names:
+        name = alias.name if alias.asname else alias.name.partition(".")[0]
         if isinstance(node, ast.Import):
-            name = alias.name if alias.asname else alias.name.partition(".")[0]
             path = project.locate(file, name)
             imported = value(Package(path)) if path else foreign(name, alias)
-            frame.bind(alias.asname or name, imported)
         elif alias.name == "*":
             # It overrides what the file has bound so far.
             frame.never_skip()
             for name in [name for name in frame.env if "." not in name]:
                 frame.bind(name, frame.env[name] | (starred(frame, file, name, None) or NOTHING))
             continue
+        elif path := project.locate(file, node.module or "", node.level):
+            imported = member(frame, Package(path), alias.name, alias)
         else:
-            if path := project.locate(file, node.module or "", node.level):
-                imported = member(frame, Package(path), alias.name, alias)
-            else:
-                imported = UNKNOWN if node.level else foreign(f"{node.module}.{alias.name}", alias)
-            frame.bind(alias.asname or alias.name, imported)
-        frame.evidence.values[alias] = imported
+            imported = UNKNOWN if node.level else foreign(f"{node.module}.{alias.name}", alias)
+        frame.bind(alias.asname or name, imported)
+        frame.values[alias] = imported
 
 
 def _global(frame: Frame, module: Scope, name: str, *, needed: bool = True) -> Value:

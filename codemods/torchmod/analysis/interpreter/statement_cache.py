@@ -1,7 +1,12 @@
 """Remembers what each statement did, so that running a scope again repeats only those that may differ.
 
+    def f(x):
+        w = torch.ones(3)   # skipped when a new caller widens `x`: `w` just gets its value back
+        return x * w        # run again, since it mentions `x`
+
 A statement depends on the variables that it mentions and the cells that it reads. While those stay as they
 are, its effects on the heap and the evidence stand, and only its effects on the variables are needed again.
+Code that makes a statement depend on anything else must call `Frame.never_skip`.
 """
 
 import ast
@@ -43,11 +48,13 @@ def step(frame: Frame, node: S, run: Callable[[Frame, S], T]) -> T:
         for name, before in zip(names, inputs, strict=True):
             if (after := env.get(name)) is not before or (after is not None and "." in name):
                 assigned.append((name, after))
+    # Most statements assign just what they bind, and one tuple for both saves memory.
     known.assigned = known.bound if (changes := tuple(assigned)) == known.bound else changes
     return result
 
 
 def _repeat(frame: Frame, known: Step) -> None:
+    """Does to the variables what the statement did when it last ran."""
     if frame.has_paths:
         for prefix in known.forgotten:
             frame.forget(prefix)

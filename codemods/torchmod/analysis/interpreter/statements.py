@@ -33,12 +33,8 @@ def run_block(frame: Frame, block: Sequence[ast.stmt]) -> None:
         elif isinstance(statement, ast.If):
             _if(frame, statement, block)
         else:
-            _OTHER.get(kind, _parts)(frame, statement)
+            _OTHER.get(kind, _evaluate_children)(frame, statement)
     frame.fallback = fallback
-
-
-def _expression(frame: Frame, node: ast.Expr) -> None:
-    evaluate(frame, node.value)
 
 
 def _assignment(frame: Frame, node: ast.Assign) -> None:
@@ -93,7 +89,7 @@ def _function(frame: Frame, node: ast.FunctionDef | ast.AsyncFunctionDef) -> Non
     frame.bind(node.name, _decorate(frame, node, define(frame, node)))
 
 
-def _parts(frame: Frame, node: ast.stmt) -> None:
+def _evaluate_children(frame: Frame, node: ast.stmt) -> None:
     for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.expr):
             evaluate(frame, child)
@@ -102,7 +98,7 @@ def _parts(frame: Frame, node: ast.stmt) -> None:
 
 
 def _raise(frame: Frame, node: ast.Raise) -> None:
-    step(frame, node, _parts)
+    step(frame, node, _evaluate_children)
     frame.reachable = False
 
 
@@ -138,6 +134,7 @@ def _join(frame: Frame, ends: Sequence[Env | None]) -> None:
 
 
 def _if(frame: Frame, node: ast.If, siblings: Sequence[ast.stmt]) -> None:
+    """After `if use_cuda: return ...`, the rest of the block counts as the `else` branch."""
     step(frame, node, _test)
     leaves = not node.orelse and type(node.body[-1]) in _LEAVING
     otherwise = siblings[siblings.index(node) + 1 :] if leaves else node.orelse
@@ -154,6 +151,7 @@ def _if(frame: Frame, node: ast.If, siblings: Sequence[ast.stmt]) -> None:
 
 
 def _loop(frame: Frame, node: ast.For | ast.AsyncFor | ast.While) -> None:
+    """Runs the body until the variables at its start stop growing."""
     items = None if isinstance(node, ast.While) else step(frame, node, _items)
     # Starting from the last visit keeps nested loops from costing a power of their depth.
     earlier = frame.loop_heads.get(node)
@@ -215,7 +213,7 @@ def _match(frame: Frame, node: ast.Match) -> None:
 def _decorate(frame: Frame, node: ast.FunctionDef | ast.AsyncFunctionDef, function: Value) -> Value:
     for decorator in node.decorator_list:
         evaluate(frame, decorator)
-        named = frame.evidence.values[decorator.func if isinstance(decorator, ast.Call) else decorator]
+        named = frame.values[decorator.func if isinstance(decorator, ast.Call) else decorator]
         known = named.only(Foreign)
         if named and not (known and all(atom.name.startswith(_TRANSPARENT) for atom in known)):
             frame.escape(decorator, function)
@@ -227,19 +225,19 @@ def _class(frame: Frame, node: ast.ClassDef) -> None:
     scope = frame.scope.file.scopes[node]
     for index, base in enumerate(node.bases):
         frame.heap.write(("base", scope, index), evaluate(frame, base))
-    for other in [*node.decorator_list, *(keyword.value for keyword in node.keywords)]:
-        evaluate(frame, other)
+    for expression in [*node.decorator_list, *(keyword.value for keyword in node.keywords)]:
+        evaluate(frame, expression)
     frame.heap.enter(scope)
     frame.bind(node.name, value(Class(scope)))
 
 
 _Run = Callable[[Frame, Any], None]
 _SIMPLE: dict[type[ast.stmt], _Run] = {
-    ast.Expr: _expression,
+    ast.Expr: _evaluate_children,
     ast.Assign: _assignment,
     ast.AnnAssign: _annotated,
     ast.AugAssign: _augmented,
-    ast.Assert: _parts,
+    ast.Assert: _evaluate_children,
     ast.Import: names.run_import,
     ast.ImportFrom: names.run_import,
 }

@@ -1,12 +1,12 @@
 """The state that all scopes of one program share while it is interpreted."""
 
 import ast
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from torchmod.analysis.domain.atoms import Atom, Object
 from torchmod.analysis.domain.evidence import Evidence
 from torchmod.analysis.domain.heap import Heap, Reader
-from torchmod.analysis.domain.observed import Seen
+from torchmod.analysis.domain.observed import Sightings
 from torchmod.analysis.domain.values import Value
 from torchmod.analysis.program.index import SyntaxIndex
 from torchmod.analysis.program.project import Project
@@ -29,11 +29,7 @@ class Step(Reader):
 
 class World:
     def __init__(
-        self,
-        project: Project,
-        files: Sequence[File],
-        run: Callable[[Scope], None],
-        seen: Mapping[ast.expr, frozenset[Seen]],
+        self, project: Project, files: Sequence[File], run: Callable[[Scope], None], seen: Sightings
     ) -> None:
         self.seen = seen
         """What a run saw at expressions of which the source says too little."""

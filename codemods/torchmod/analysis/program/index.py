@@ -3,7 +3,6 @@
 import ast
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cached_property
 
 from torchmod.analysis import torch_api
 from .scopes import File, Scope, last_name
@@ -15,7 +14,6 @@ class SyntaxIndex:
     """Built before interpretation, so it knows no values: `calls_named("cuda")` has every `x.cuda()`."""
 
     def __init__(self, files: Sequence[File]) -> None:
-        self._files = files
         self.scope_of: dict[ast.AST, Scope] = {}
         self.methods: defaultdict[str, list[Scope]] = defaultdict(list)
         """The methods of all classes, by name."""
@@ -28,11 +26,11 @@ class SyntaxIndex:
         """Those statements of each class's `__init__`, with the attribute's name."""
         self.placing: set[ast.AST] = set()
         """The simple statements, and the expressions in them, that put something on a device."""
-        self.starred = {name for file in files if file.star_importers for name in file.scope.bindings}.union(
-            *torch_api.STAR_EXPORTS.values()
-        )
+        own = {name for file in files if file.star_importers for name in file.scope.bindings}
+        self.starred = own.union(*torch_api.STAR_EXPORTS.values())
         """Every name that some star import may bring."""
         self._members: defaultdict[str, list[Scope]] = defaultdict(list)
+        self._loads: defaultdict[str, list[ast.Attribute]] = defaultdict(list)
         self._named: defaultdict[str, list[ast.Call]] = defaultdict(list)
         self._keywords: defaultdict[str | None, list[ast.Call]] = defaultdict(list)
         for file in files:
@@ -56,15 +54,6 @@ class SyntaxIndex:
         """Every `x.attribute` that is read."""
         return self._loads.get(attribute, [])
 
-    @cached_property
-    def _loads(self) -> dict[str, list[ast.Attribute]]:
-        found: dict[str, list[ast.Attribute]] = {}
-        for file in self._files:
-            for node in file.all(ast.Attribute):
-                if isinstance(node.ctx, ast.Load):
-                    found.setdefault(node.attr, []).append(node)
-        return found
-
     def _index(self, file: File) -> None:
         self.scope_of |= file.scope_of
         for scope in file.scopes.values():
@@ -72,20 +61,19 @@ class SyntaxIndex:
                 self.methods[scope.name].append(scope)
                 if scope.name in ("forward", "__call__"):
                     self.call_methods[scope.cls].append(scope)
-            for name in scope.bindings if isinstance(scope.node, ast.ClassDef) else ():
-                self._members[name].append(scope)
+            if isinstance(scope.node, ast.ClassDef):
+                for name in scope.bindings:
+                    self._members[name].append(scope)
         for node in file.all(ast.Attribute):
-            if isinstance(node.ctx, ast.Store):
+            if isinstance(node.ctx, ast.Load):
+                self._loads[node.attr].append(node)
+            elif isinstance(node.ctx, ast.Store):
                 self.assigned_attributes.add(node.attr)
-                if (statement := file.statement(node)) is file.outermost(node):
-                    scope = file.scope_of[node]
-                    if (
-                        scope.name == "__init__"
-                        and scope.cls
-                        and scope not in self.always_assigned[node.attr]
-                    ):
+                scope, statement = file.scope_of[node], file.statement(node)
+                if statement is file.outermost(node) and scope not in self.always_assigned[node.attr]:
+                    self.always_assigned[node.attr][scope] = statement
+                    if scope.name == "__init__" and scope.cls:
                         self.initialised[scope.cls].append((statement, node.attr))
-                    self.always_assigned[node.attr].setdefault(scope, statement)
         for call in file.all(ast.Call):
             self._named[last_name(call.func)].append(call)
             for keyword in call.keywords:
@@ -93,15 +81,13 @@ class SyntaxIndex:
 
     def _index_calls(self) -> None:
         for call in self.calls_named(*_SETTERS):
-            self.assigned_attributes.update(
-                str(arg.value) for arg in call.args[:2] if isinstance(arg, ast.Constant)
-            )
-        typed = [
-            call
-            for call in self.calls_named(*torch_api.TENSOR_TYPES)
-            if isinstance(call.func, ast.Attribute) and last_name(call.func.value) == "cuda"
-        ]
-        for call in (*self.calls_named("cuda", "to"), *self.calls_with("device"), *typed):
+            names = (str(arg.value) for arg in call.args[:2] if isinstance(arg, ast.Constant))
+            self.assigned_attributes.update(names)
+        placing = [*self.calls_named("cuda", "to"), *self.calls_with("device")]
+        for call in self.calls_named(*torch_api.TENSOR_TYPES):
+            if isinstance(call.func, ast.Attribute) and last_name(call.func.value) == "cuda":
+                placing.append(call)
+        for call in placing:
             for around in (call, *self.scope_of[call].file.ancestors(call)):
                 self.placing.add(around)
                 if isinstance(around, ast.stmt):

@@ -60,10 +60,12 @@ class Layout:
             likely = {path for module in modules for path in mentioning.get(module.stem, ())}
             paths = []
             for path in sorted(likely - found.keys()):
-                if starred := [star for other, star in self.targets(path, imports(path)) if other in modules]:
+                targets = self.targets(path, imports(path))
+                if starred := [is_star for target, is_star in targets if target in modules]:
                     found[path] = None
                     # A star import hands the names on to whoever imports this file in turn.
-                    paths += [path] if any(starred) else []
+                    if any(starred):
+                        paths.append(path)
         return list(found)
 
     def likely_importers(self, paths: Sequence[Path]) -> list[Path]:

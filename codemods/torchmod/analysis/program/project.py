@@ -80,12 +80,8 @@ class Project:
 
         def add(file: File) -> None:
             unrun = _for_type_checking(file)
-            due.extend(
-                (file, node)
-                for node in imports_in(
-                    statement for statement in _import_statements(file) if statement not in unrun
-                )
-            )
+            statements = [statement for statement in _import_statements(file) if statement not in unrun]
+            due.extend((file, entry) for entry in imports_in(statements))
             for node in unrun:
                 for alias in node.names:
                     name = alias.asname or alias.name

@@ -3,7 +3,6 @@
 import ast
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from typing import Any, TypeVar
 
 from torchmod.sources.source import Source
@@ -28,7 +27,14 @@ LOOPS = (ast.For, ast.AsyncFor, ast.While)
 
 
 class Scope:
-    """A module, class body, function or lambda. Comprehensions belong to the scope around them."""
+    """A module, class body, function or lambda. Comprehensions belong to the scope around them.
+
+        rate = 0.1              # the module: `bindings` has `rate` and `step`, and `captured` has `rate`
+        def step(w):            # the function: `bindings` has `w`, and `reads` has `w` and `rate`
+            return w * rate     # its `owner("rate")` is the module
+
+    A scope comes from the syntax alone. It also stands for its function or class in values and in the heap.
+    """
 
     def __init__(self, node: ScopeNode, file: "File", parent: "Scope | None") -> None:
         self.node, self.file, self.parent = node, file, parent
@@ -42,10 +48,13 @@ class Scope:
         self.positional = [*signature.posonlyargs, *signature.args] if signature else []
         self.parameters = self.positional + (signature.kwonlyargs if signature else [])
         """The named parameters, without `*args` and `**kwargs`."""
-        self.decorators = [
-            decorator.id for decorator in getattr(node, "decorator_list", ()) if type(decorator) is ast.Name
-        ]
+        decorators = getattr(node, "decorator_list", ())
+        self.decorators = [decorator.id for decorator in decorators if type(decorator) is ast.Name]
         """Those that are plain names."""
+        self.by_name = {parameter.arg: parameter for parameter in self.parameters}
+        has_self = self.cls and self.positional and not self.decorated_with("staticmethod", "classmethod")
+        self.self_parameter = self.positional[0] if has_self else None
+        """The first parameter, if this is a method that gets an instance there."""
         self.bindings: dict[str, list[ast.AST]] = {}
         """Its own names, each with the nodes that bind it, those in inner scopes (`global`) included."""
         self.reads: dict[str, list[ast.Name]] = {}
@@ -56,16 +65,6 @@ class Scope:
         """Its names that an inner scope rebinds."""
         self.captured: set[str] = set()
         """Its names that an inner scope reads."""
-
-    @cached_property
-    def by_name(self) -> dict[str, ast.arg]:
-        return {parameter.arg: parameter for parameter in self.parameters}
-
-    @cached_property
-    def self_parameter(self) -> ast.arg | None:
-        """The first parameter, if this is a method that gets an instance there."""
-        is_method = self.cls and not self.decorated_with("staticmethod", "classmethod")
-        return self.positional[0] if is_method and self.positional else None
 
     def decorated_with(self, *names: str) -> bool:
         return not set(self.decorators).isdisjoint(names)
@@ -89,7 +88,11 @@ class Scope:
 
 
 class File:
-    """A source file with its scopes."""
+    """A source file with its scopes, and tables of its nodes that one walk of the tree fills.
+
+    For the call in `def f(x): return x.cuda()`, `parents[call]` is the `return`, `scope_of[call]` is the
+    scope of `f`, and `all(ast.Call)` lists it.
+    """
 
     def __init__(self, source: Source) -> None:
         self.source = source
@@ -141,9 +144,7 @@ class File:
     def block(self, statement: ast.stmt) -> list[ast.stmt]:
         """The list of statements that holds this one."""
         parent = self.parents[statement]
-        blocks: Iterator[list[ast.stmt]] = (
-            getattr(parent, name, []) for name in ("finalbody", "orelse", "body")
-        )
+        blocks: list[list[ast.stmt]] = [getattr(parent, name, []) for name in ("finalbody", "orelse", "body")]
         return next(block for block in blocks if block and start(block[0]) <= start(statement))
 
     def enclosing(self, node: ast.AST) -> Iterator[tuple[ast.AST, ast.AST]]:
@@ -232,8 +233,11 @@ class File:
                 self._visit([child], node, inner if child in body else scope)
 
     def _link_scopes(self) -> None:
+        """Hands names that are declared `global` or `nonlocal` to their owners, and finds captured names."""
         for scope in self.scopes.values():
-            for name in scope.declared if scope.parent else ():
+            if scope is self.scope:
+                continue
+            for name in scope.declared:
                 nodes = scope.bindings.pop(name, [])
                 owner = scope.owner(name)
                 if nodes:
@@ -262,7 +266,7 @@ def walk(root: ast.AST) -> list[ast.AST]:
     for node in found:
         for name in _CHILDREN[type(node)]:
             if type(held := getattr(node, name)) is list:
-                found += [node for node in held if type(node) in _CHILDREN]
+                found += [child for child in held if type(child) in _CHILDREN]
             elif type(held) in _CHILDREN:
                 found.append(held)
     return found
@@ -287,13 +291,9 @@ def is_public(file: File, name: str) -> bool:
     """Whether `from file import *` would bring this name, were it defined."""
     if "__all__" not in file.scope.bindings:
         return not name.startswith("_")
-    listed = [file.parents[binding] for binding in file.scope.bindings.get("__all__", [])]
-    if (
-        len(listed) == 1
-        and isinstance(listed[0], ast.Assign)
-        and isinstance(listed[0].value, ast.List | ast.Tuple)
-    ):
-        return any(not isinstance(part, ast.Constant) or part.value == name for part in listed[0].value.elts)
+    match [file.parents[binding] for binding in file.scope.bindings["__all__"]]:
+        case [ast.Assign(value=ast.List(entries) | ast.Tuple(entries))]:
+            return any(not isinstance(entry, ast.Constant) or entry.value == name for entry in entries)
     return True
 
 

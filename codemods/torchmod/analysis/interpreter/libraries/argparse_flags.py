@@ -60,11 +60,8 @@ def _option(call: Call) -> Value:
     default = call.get(None, "default")
     actions = [atom.value for atom in call.value(None, "action").only(Const)]
     if actions in (["store_true"], ["store_false"]):
-        known = (
-            [bool(atom.value) for atom in default.value.only(Const)]
-            if default
-            else [actions != ["store_true"]]
-        )
+        implied = actions == ["store_false"]
+        known = [bool(const.value) for const in default.value.only(Const)] if default else [implied]
         return value(Flag(checked=False, default=known[0] if len(known) == 1 else None))
     kinds = [_TYPES.get(atom.name, UNKNOWN) for atom in call.value(None, "type").only(Foreign)]
     if default and (devices := default.value.only(Device)):
@@ -74,9 +71,7 @@ def _option(call: Call) -> Value:
     if "nargs" in call.keywords:
         is_list = call.value(None, "nargs").only(Const) not in ([], constant("?").only(Const))
         return value(Plain.INTS) if is_list and kinds == [INT] and default else UNKNOWN
-    if default is None:
-        return kinds[0] | NONE
-    return kinds[0] | (default.value if default.value == NONE else Value())
+    return kinds[0] | NONE if default is None or default.value == NONE else kinds[0]
 
 
 def negation(truth: Value) -> Value:
@@ -94,7 +89,9 @@ def conjunction(parts: Sequence[Value]) -> Value | None:
     if not checked and not all(flags):
         return None
     defaults = {flag.default if flag else None for flag in flags}
-    return value(Flag(checked, False if False in defaults else None if None in defaults else True))
+    if False in defaults:
+        return value(Flag(checked, default=False))
+    return value(Flag(checked, default=None if None in defaults else True))
 
 
 def cuda_branch(
@@ -104,14 +101,13 @@ def cuda_branch(
     positive = True
     while isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
         test, positive = test.operand, not positive
-    for flag in frame.values.get(test, UNKNOWN).each(Flag):
-        if flag.checked:
-            return positive
+    if any(flag.checked for flag in frame.evidence.value(test).each(Flag)):
+        return positive
     is_placing = not frame.index.placing.isdisjoint(body)
     if is_placing != frame.index.placing.isdisjoint(otherwise):
         return None
     is_about_another_thing = any(
-        isinstance(node, ast.Constant) and isinstance(node.value, str) and node.value not in ("cuda", "cpu")
-        for node in getattr(test, "comparators", ())
+        isinstance(side, ast.Constant) and isinstance(side.value, str) and side.value not in ("cuda", "cpu")
+        for side in getattr(test, "comparators", ())
     )
     return None if is_about_another_thing else is_placing

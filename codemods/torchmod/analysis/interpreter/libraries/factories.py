@@ -4,21 +4,13 @@ import ast
 from collections.abc import Sequence
 
 from torchmod.analysis import torch_api
-from torchmod.analysis.domain.atoms import (
-    ANY_DTYPE,
-    Array,
-    DType,
-    Float64,
-    Plain,
-    Tensor,
-    TensorType,
-    Unknown,
-)
+from torchmod.analysis.domain.atoms import ANY_DTYPE, Array, Plain, Tensor, TensorType, Unknown
 from torchmod.analysis.domain.fast_records import replace
 from torchmod.analysis.domain.origins import AS_BUILT, Moved, Origins
+from torchmod.analysis.domain.queries import named_dtypes
 from torchmod.analysis.domain.values import NONE, Value, value
 from torchmod.analysis.interpreter.frame import Arg, Call, Frame
-from . import moves
+from . import moves, numpy_pandas
 from .ranks import ANY, SCALAR, SOME, shape_rank
 from .registry import function, in_torch, tensor_method
 
@@ -52,8 +44,8 @@ def _from_data(frame: Frame, call: Call) -> Value:
             origins = source.origins
         else:
             origins = frame.site(call.node, "factory") if data else frozenset()
-    made = Tensor(origins, entering(call.node, elements), _data_rank(data), frozenset({call.node}), False)
-    made = _finish(frame, call, made)
+    dtypes = numpy_pandas.tensor_dtypes(call.node, elements)
+    made = _finish(frame, call, Tensor(origins, dtypes, _data_rank(data), frozenset({call.node}), grad=False))
     if may_share:
         _share(frame, call, data)
         made = replace(made, grad=data.grad)
@@ -82,25 +74,24 @@ def constructor(frame: Frame, call: Call, types: Sequence[TensorType] = ()) -> V
     first = call.value(0)
     origins = _requested(frame, call)
     if origins is None:
-        on_cuda = any(legacy.cuda for legacy in types)
+        on_cuda = any(tensor_type.cuda for tensor_type in types)
         origins = frozenset({Moved(call.node)}) if on_cuda else frame.site(call.node, "constructor")
     default = ANY_DTYPE if frame.index.sets_default_dtype or first.tensor else "float32"
-    dtypes = frozenset[DType](torch_api.TENSOR_TYPES[legacy.name] for legacy in types) or frozenset({default})
+    dtypes = frozenset([torch_api.TENSOR_TYPES[tensor_type.name] for tensor_type in types] or [default])
     ranks = frozenset({len(call.args)}) if len(call.args) > 1 or first.is_a(Plain.INT) else SOME
     _share(frame, call, first)
     grad = len(call.args) == 1 and first.tensor is not None and frame.carries_grad(first.tensor)
-    return value(
-        Tensor(
-            origins, dtypes, ranks if first or not call.args else frozenset(), frozenset({call.node}), grad
-        )
-    )
+    if call.args and not first:
+        ranks = frozenset()
+    return value(Tensor(origins, dtypes, ranks, frozenset({call.node}), grad))
 
 
 @function("torch.from_numpy")
 def _from_numpy(frame: Frame, call: Call) -> Value:
     _share(frame, call, call.value(0))
     origins = frame.site(call.node, "array")
-    return value(Tensor(origins, entering(call.node, call.value(0)), ANY, frozenset({call.node}), grad=False))
+    dtypes = numpy_pandas.tensor_dtypes(call.node, call.value(0))
+    return value(Tensor(origins, dtypes, ANY, frozenset({call.node}), grad=False))
 
 
 @function(torch_api.VARIABLE)
@@ -127,18 +118,6 @@ def _parameter(frame: Frame, call: Call) -> Value:
     made = Tensor(AS_BUILT, data.dtypes, data.ranks, frozenset({call.node}), roles=frozenset({"parameter"}))
     frame.change(made, call.node, "grad")
     return value(made)
-
-
-def entering(node: ast.expr, data: Value) -> frozenset[DType]:
-    """The dtypes that data has once this expression has turned it into a tensor."""
-    dtypes = set(data.tensor.dtypes if data.tensor else ())
-    for atom in data.present.atoms:
-        dtypes.add(
-            (Float64(node) if isinstance(atom.dtype, Float64) else atom.dtype)
-            if isinstance(atom, Array)
-            else ANY_DTYPE
-        )
-    return frozenset(dtypes)
 
 
 def _data_rank(data: Value) -> frozenset[int]:
@@ -169,14 +148,14 @@ def _requested(frame: Frame, call: Call) -> Origins | None:
 
 def _finish(frame: Frame, call: Call, made: Tensor) -> Tensor:
     if dtype := call.get(None, "dtype"):
-        made = replace(
-            made, dtypes=moves.dtypes(dtype.value) or frozenset({ANY_DTYPE} if dtype.value else ())
-        )
+        unnamed = frozenset({ANY_DTYPE} if dtype.value else ())
+        made = replace(made, dtypes=named_dtypes(dtype.value) or unnamed)
     return _with_grad(frame, call, made, call.get(None, "requires_grad"))
 
 
 def _with_grad(frame: Frame, call: Call, made: Tensor, flag: Arg | None) -> Tensor:
-    if call.open_keywords or (flag and not (isinstance(flag.node, ast.Constant) and not flag.node.value)):
+    is_off = flag is None or (isinstance(flag.node, ast.Constant) and not flag.node.value)
+    if call.open_keywords or not is_off:
         frame.change(made, call.node, "grad")
         return replace(made, grad=True)
     return made

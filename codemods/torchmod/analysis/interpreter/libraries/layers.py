@@ -3,7 +3,7 @@
 import ast
 
 from torchmod.analysis import torch_api
-from torchmod.analysis.domain.atoms import Const, Container, Object, Tensor, Tuple, Unknown
+from torchmod.analysis.domain.atoms import PLAIN, Const, Container, Object, Tensor, Tuple, Unknown
 from torchmod.analysis.domain.evidence import Operand
 from torchmod.analysis.domain.fast_records import memo, replace
 from torchmod.analysis.domain.origins import AS_BUILT, Fixed, Origins
@@ -17,6 +17,9 @@ from .registry import function
 
 PACKED = "torch.nn.utils.rnn.PackedSequence"
 _ORDER, _REDUCED, _WEIGHTED = "<order>", "<reduced>", "<weighted>"
+"""Hidden attributes: the layers of a `Sequential`, and whether a loss is one number and has weights."""
+_SIMPLE_LAYERS = (torch_api.WEIGHT_LAYERS - torch_api.EMBEDDINGS) | torch_api.NORMS | torch_api.STATELESS
+"""In any order, they do to a tensor's device and dtype what one `Linear` does."""
 
 
 @memo
@@ -27,11 +30,11 @@ def owned(member: Value, owner: Origins) -> Value:
 
 def register(frame: Frame, member: Value) -> Value:
     """Records that a module now owns these layers or parameters, and returns them as it holds them."""
-    modules = [atom for atom in member.each(Object) if frame.classes.layer(atom.cls)]
-    frame.evidence.registered.update(atom.site for atom in modules)
+    modules = [instance for instance in member.each(Object) if frame.classes.layer(instance.cls)]
+    frame.evidence.registered.update(module.site for module in modules)
     if member.tensor and "parameter" in member.tensor.roles:
         frame.evidence.registered.update(member.tensor.storage)
-    return member.without(*modules) | value(*(replace(atom, origin=Fixed.BUILT) for atom in modules))
+    return member.without(*modules) | value(*(replace(module, origin=Fixed.BUILT) for module in modules))
 
 
 def weight(frame: Frame, origins: Origins, site: ast.AST) -> Tensor:
@@ -113,23 +116,19 @@ def forward(frame: Frame, layer: str, module: Object, origins: Origins, call: Ca
         given = frame.tensor(first.value, first.node)
         if given and frame.heap.read(("attribute", key, "inplace"), optional=True):
             frame.change(given, call.node, "write")
-        ranks = SOME if layer == "Flatten" else given.ranks if given else ANY
-        return value(given and replace(given, ranks=ranks, roles=frozenset({"plain"})))
+        return value(given and replace(given, ranks=SOME if layer == "Flatten" else given.ranks, roles=PLAIN))
     if layer in torch_api.RECURRENT:
         return _run_recurrent(frame, layer, (layer, key), own, call, first)
     if layer not in torch_api.WEIGHT_LAYERS | torch_api.NORMS:
-        placed = frame.combine(
-            call.node, (layer, key), [tensors.operand(first) if first.value.tensor else None, own]
-        )
-        return value(*(Unknown(origin) for origin in placed))
+        input_operand = tensors.operand(first) if first.value.tensor else None
+        return value(*map(Unknown, frame.combine(call.node, (layer, key), [input_operand, own])))
     frame.tensor(first.value, first.node)
     if layer in torch_api.EMBEDDINGS:
         frame.exact_use(first.value)
     else:
         frame.float_use(call.node, (layer, key), first)
-    return value(
-        _output(call, frame.combine(call.node, (layer, key), [*map(tensors.operand, call.everything), own]))
-    )
+    placed = frame.combine(call.node, (layer, key), [*map(tensors.operand, call.everything), own])
+    return value(_output(call, placed))
 
 
 def _output(call: Call, origins: Origins) -> Tensor:
@@ -150,9 +149,8 @@ def _run_recurrent(frame: Frame, layer: str, key: object, own: Operand, call: Ca
         frame.tensor(first.value, first.node)
         return final
     # A packed input gives a packed output.
-    output = Value(frozenset([*packed, *(Unknown() for _ in first.value.each(Unknown))])).relocate(
-        lambda _: origins
-    )
+    output = value(*packed) | (UNKNOWN if first.value.each(Unknown) else Value())
+    output = output.relocate(lambda _: origins)
     return tuple_of([output | (hidden if first.value.tensor else Value()), final])
 
 
@@ -168,14 +166,9 @@ def _run_sequence(frame: Frame, module: Object, origins: Origins, call: Call, fi
         result = first.value
     else:
         layers = owned(containers.held(frame, key), origins)
-        kinds = {
-            isinstance(atom, Object) and isinstance(atom.cls, str) and frame.classes.layer(atom.cls)
-            for atom in layers.atoms
-        }
-        plain = (
-            kinds <= (torch_api.WEIGHT_LAYERS - torch_api.EMBEDDINGS) | torch_api.NORMS | torch_api.STATELESS
-        )
-        if plain and kinds - torch_api.STATELESS:
+        builtin = [layer.cls for layer in layers.each(Object) if isinstance(layer.cls, str)]
+        kinds = {frame.classes.layer(cls) for cls in builtin}
+        if len(builtin) == len(layers.atoms) and kinds <= _SIMPLE_LAYERS and kinds - torch_api.STATELESS:
             result = forward(frame, "Linear", module, origins, call)
         else:
             placed = frame.combine(call.node, key, [tensors.operand(first), Operand(None, origins, "module")])
@@ -200,10 +193,7 @@ def method(frame: Frame, module: Object, name: str, call: Call) -> Value | None:
             return value(module)
         case "parameters" | "named_parameters":
             frame.evidence.managed.add(module.site)
-            item = value(replace(weight(frame, origins, call.node), ranks=ANY))
-            return containers.make(
-                frame, "iterator", call.node, item if name == "parameters" else tuple_of([TEXT, item])
-            )
+            return _iterator(frame, name, call, value(replace(weight(frame, origins, call.node), ranks=ANY)))
         case "add_module" | "register_module" | "register_parameter" | "register_buffer":
             member = register(frame, call.value(1, "module", "tensor", "param"))
             if member.tensor:
@@ -217,29 +207,24 @@ def method(frame: Frame, module: Object, name: str, call: Call) -> Value | None:
             add(frame, key, register(frame, frame.iterate(added, call.node) if name == "extend" else added))
             return value(module)
         case "values" | "items" if layer in torch_api.COLLECTIONS:
-            item = members(frame, module)
-            return containers.make(
-                frame, "iterator", call.node, item if name == "values" else tuple_of([TEXT, item])
-            )
+            return _iterator(frame, name, call, members(frame, module))
         case "modules" | "children" | "named_modules" | "named_children":
             if name.endswith("children"):
                 frame.evidence.walked.add(module.cls)
-            item = value(Unknown(module.origin))
-            return containers.make(
-                frame, "iterator", call.node, tuple_of([TEXT, item]) if "named" in name else item
-            )
+            return _iterator(frame, name, call, value(Unknown(module.origin)))
         case "state_dict":
-            saved = replace(
-                weight(frame, origins, call.node),
-                dtypes=Tensor().dtypes,
-                ranks=ANY,
-                roles=Tensor().roles,
-            )
+            saved = Tensor(origins, storage=weight(frame, origins, call.node).storage)
             containers.put(frame, call.node, value(saved), TEXT)
             return value(Container("dict", call.node))
         case "zero_grad" | "load_state_dict" | "flatten_parameters":
             return UNKNOWN
     return None
+
+
+def _iterator(frame: Frame, name: str, call: Call, member: Value) -> Value:
+    """The result of a method that goes through a module's members, some with each member's name."""
+    is_named = name == "items" or name.startswith("named_")
+    return containers.make(frame, "iterator", call.node, tuple_of([TEXT, member]) if is_named else member)
 
 
 def add(frame: Frame, key: object, member: Value) -> None:

@@ -1,4 +1,4 @@
-"""Datasets and DataLoaders: what a batch holds. A loader's tensors belong on the host."""
+"""Datasets and DataLoaders: what a batch holds. A loader's tensors belong on the CPU."""
 
 import ast
 
@@ -23,6 +23,8 @@ from .ranks import ANY, SOME, shifted
 from .registry import function
 
 TENSOR_DATASET = "torch.utils.data.TensorDataset"
+_Path = tuple[object, ...]
+"""The positions and keys that lead from a sample to one part of it."""
 
 
 @function("torch.utils.data.Subset")
@@ -53,9 +55,9 @@ def _data_loader(frame: Frame, call: Call) -> Value:
     if (collate := call.get(None, "collate_fn")) and collate.value != NONE:
         samples = containers.make(frame, "list", collate.node or call.node, sample)
         batch = frame.call(collate.value.present, Call(call.node, (Arg(None, samples),)))
-        batch = _each_part(frame, batch, call.node, collated=False)
+        batch = _batch(frame, batch, call.node, collated=False)
     else:
-        batch = _each_part(frame, sample, call.node, collated=True)
+        batch = _batch(frame, sample, call.node, collated=True)
     frame.heap.write(("items", call.node, None), batch)
     return value(Object(torch_api.DATA_LOADER, call.node))
 
@@ -71,9 +73,7 @@ def _sample(frame: Frame, dataset: object, node: ast.expr) -> Value:
     return value(dataset) if isinstance(dataset, Array) else UNKNOWN
 
 
-def _each_part(
-    frame: Frame, sample: Value, node: ast.expr, *, collated: bool, path: tuple[object, ...] = ()
-) -> Value:
+def _batch(frame: Frame, sample: Value, node: ast.expr, collated: bool, path: _Path = ()) -> Value:
     """The batch that is made of such samples. With `collated`, arrays and numbers become tensors."""
     parts = []
     if tensor := sample.tensor:
@@ -84,16 +84,11 @@ def _each_part(
         parts.append(value(Tensor(tensor.origins, tensor.dtypes, ranks, frozenset({node}), grad)))
     for atom in sample.atoms:
         if isinstance(atom, Tuple):
-            items = enumerate(atom.items)
-            parts.append(
-                tuple_of(
-                    _each_part(frame, item, node, collated=collated, path=(*path, i)) for i, item in items
-                )
-            )
+            items = [((*path, index), item) for index, item in enumerate(atom.items)]
+            parts.append(tuple_of(_batch(frame, item, node, collated, inner) for inner, item in items))
         elif collated and (isinstance(atom, Array) or value(atom).is_a(Plain.INT, Plain.FLOAT)):
-            dtype: DType = (
-                atom.dtype if isinstance(atom, Array) else Float64() if atom is Plain.FLOAT else ANY_DTYPE
-            )
+            number: DType = Float64() if atom is Plain.FLOAT else ANY_DTYPE
+            dtype = atom.dtype if isinstance(atom, Array) else number
             if dtype == Float64():
                 # It enters torch inside the loader, where no cast can go.
                 frame.evidence.exact_dtypes.add(dtype := Float64(node))
@@ -108,16 +103,14 @@ def _each_part(
     return join(parts)
 
 
-def _collated_container(
-    frame: Frame, container: Container, node: ast.expr, path: tuple[object, ...]
-) -> Value:
+def _collated_container(frame: Frame, container: Container, node: ast.expr, path: _Path) -> Value:
     """A dict or list of samples' parts becomes one of batches, kept under a site of the loader's."""
     site = node.func if isinstance(node, ast.Call) else node
     keys = frame.heap.read(("keys", container.site, None), optional=True)
     named: list[Value | None] = [value(atom) for atom in keys.atoms]
     for key in named or [None]:
         item = containers.held(frame, container.site, key)
-        containers.put(frame, site, _each_part(frame, item, node, collated=True, path=(*path, key)), key)
+        containers.put(frame, site, _batch(frame, item, node, collated=True, path=(*path, key)), key)
     return value(Container(container.kind, site))
 
 
@@ -126,9 +119,10 @@ def mark_entry(frame: Frame, node: ast.expr, data: Value) -> Value:
     cls = frame.scope.cls
     if not cls or not frame.classes.definer(cls, "__getitem__") or frame.classes.layer(cls):
         return data
-    wide = [atom for atom in data.each(Array) if isinstance(atom.dtype, Float64) and atom.kind == "ndarray"]
+    arrays = [array for array in data.each(Array) if array.kind == "ndarray"]
+    float64 = [array for array in arrays if isinstance(array.dtype, Float64)]
     if isinstance(node, ast.Subscript) and not isinstance(node.slice, ast.Tuple | ast.Slice):
         # A whole row is cast with its array.
-        wide = [atom for atom in wide if atom.dtype == Float64()]
-    frame.evidence.exact_dtypes.update(atom.dtype for atom in wide if atom.dtype != Float64(node))
-    return data.without(*wide) | value(Array("ndarray", Float64(node))) if wide else data
+        float64 = [array for array in float64 if array.dtype == Float64()]
+    frame.evidence.exact_dtypes.update(array.dtype for array in float64 if array.dtype != Float64(node))
+    return data.without(*float64) | value(Array("ndarray", Float64(node))) if float64 else data

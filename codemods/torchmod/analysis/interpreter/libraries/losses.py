@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from torchmod.analysis import torch_api
-from torchmod.analysis.domain.atoms import Const, Plain, Tensor
+from torchmod.analysis.domain.atoms import Const, Tensor
 from torchmod.analysis.domain.evidence import Operand
 from torchmod.analysis.domain.values import Value, value
 from torchmod.analysis.interpreter.frame import Call, Frame
@@ -24,27 +24,23 @@ def loss(frame: Frame, name: str, call: Call, extra: Sequence[Operand], reduced:
     for arg in filter(None, (scores, target)):
         frame.tensor(arg.value, arg.node)
     origins = frame.combine(call.node, name, [*(operand(arg) for arg in given), *extra])
-    backward_roots = scores and scores.value.tensor and "float32" in scores.value.tensor.dtypes
-    if name in torch_api.EXACT_LOSSES | torch_api.PROMOTING_LOSSES and backward_roots:
+    is_float32 = scores and scores.value.tensor and "float32" in scores.value.tensor.dtypes
+    if name in torch_api.EXACT_LOSSES | torch_api.PROMOTING_LOSSES and is_float32:
         frame.float_use(call.node, name, target, crashes=name in torch_api.EXACT_LOSSES)
     elif name in torch_api.CLASS_LOSSES and target:
         frame.exact_use(target.value)
-    ranks = SCALAR if reduced else ANY if reduced is None else SOME
+    ranks = {True: SCALAR, False: SOME, None: ANY}[reduced]
     return value(Tensor(origins or Tensor().origins, ranks=ranks, storage=frozenset({call.node})))
 
 
 def reduction(call: Call, positional: int) -> bool | None:
     """Whether a loss with these options gives one number; `positional` counts what comes before them."""
-    reduce, how = call.get(None, "reduce"), call.get(None, "reduction")
     if call.open_keywords or call.rest or len(call.args) > positional + 1:
         return None
-    options = [
-        atom.value
-        for arg in (reduce, how)
-        if arg
-        for atom in arg.value.only(Const) or [Const(None, Plain.OTHER)]
-    ]
-    if None in options:
-        return None
-    kinds = {option not in ("none", False) for option in options}
-    return None if len(kinds) > 1 else False not in kinds
+    answers = set()
+    for arg in filter(None, (call.get(None, "reduce"), call.get(None, "reduction"))):
+        options = [const.value for const in arg.value.only(Const)]
+        if not options or None in options:
+            return None
+        answers |= {option not in ("none", False) for option in options}
+    return None if len(answers) > 1 else False not in answers

@@ -3,10 +3,10 @@
 import ast
 
 from torchmod.analysis import torch_api
-from torchmod.analysis.domain.atoms import ANY_DTYPE, Device, DeviceOf, DType, Foreign, Object, Unknown
+from torchmod.analysis.domain.atoms import ANY_DTYPE, Device, DeviceOf, DType, Object, Tensor, Unknown
 from torchmod.analysis.domain.fast_records import replace
-from torchmod.analysis.domain.origins import ON_CPU, Made, Moved, Origins
-from torchmod.analysis.domain.queries import AVAILABLE, tensor_types
+from torchmod.analysis.domain.origins import ANYWHERE, ON_CPU, Made, Moved, Origins
+from torchmod.analysis.domain.queries import AVAILABLE, named_dtypes, tensor_types
 from torchmod.analysis.domain.values import INT, TEXT, UNKNOWN, Value, constant, value
 from torchmod.analysis.interpreter.frame import Call, Frame
 from torchmod.analysis.interpreter.world import heap_key
@@ -35,8 +35,9 @@ def _accelerator(frame: Frame, call: Call) -> Value:
 def _device(frame: Frame, call: Call) -> Value:
     named, index = call.value(0, "type", "device"), call.get(1, "index")
     other_gpu = index is not None and index.value != constant(0)
-    known = [replace(atom, text=False, indexed=atom.indexed or other_gpu) for atom in named.each(Device)]
-    rest = named.without(*named.each(Device), *named.each(DeviceOf))
+    devices = named.each(Device)
+    known = [replace(device, text=False, indexed=device.indexed or other_gpu) for device in devices]
+    rest = named.without(*devices, *named.each(DeviceOf))
     unnamed = [Device(call.node, cuda=True, indexed=True, text=False)] if rest else []
     return value(*known, *unnamed, *named.each(DeviceOf))
 
@@ -44,24 +45,18 @@ def _device(frame: Frame, call: Call) -> Value:
 @function("os.getenv", "os.environ.get")
 def or_default(frame: Frame, call: Call) -> Value:
     """A lookup such as `settings.get("device", "cuda")`, of which only the default is known."""
-    return UNKNOWN | value(*(replace(atom, indexed=True) for atom in call.value(1, "default").each(Device)))
+    return UNKNOWN | value(*(replace(known, indexed=True) for known in call.value(1, "default").each(Device)))
 
 
 def destination(node: ast.expr, target: Value) -> Origins:
     """Where a device argument puts a tensor. A choice between CUDA and the CPU counts as CUDA."""
-    hosts = [atom for atom in target.each(Device) if not atom.cuda]
+    cpus = [device for device in target.each(Device) if not device.cuda]
     followed = frozenset(atom.origin for atom in target.each(DeviceOf))
-    followed |= target.tensor.origins if target.tensor else frozenset()
-    if target.present.without(*hosts, *target.each(DeviceOf)).atoms:
+    if target.tensor:
+        followed |= target.tensor.origins
+    if target.present.without(*cpus, *target.each(DeviceOf)).atoms:
         return followed | {Moved(node)}
-    return followed | (ON_CPU if hosts else frozenset())
-
-
-def dtypes(named: Value) -> frozenset[DType]:
-    """The dtypes that a value names, if it names nothing else."""
-    names = [atom.name.removeprefix("torch.") for atom in named.only(Foreign)]
-    known = frozenset(torch_api.DTYPES[name] for name in names if name in torch_api.DTYPES)
-    return known if all(name in torch_api.DTYPES for name in names) else frozenset()
+    return followed | (ON_CPU if cpus else frozenset())
 
 
 def move(frame: Frame, receiver: Value, name: str, call: Call) -> Value:
@@ -71,39 +66,33 @@ def move(frame: Frame, receiver: Value, name: str, call: Call) -> Value:
     if not all(arg.value for arg in call.everything):
         return Value()
     origins, cast = _request(frame, name, call)
-    # Modules are hardly ever cast to a host type, and a loader's batch holds none.
+    # Modules are hardly ever cast to a CPU type, and a loader's batch holds none.
     is_cpu_cast = frame.evidence.sites.get(call.node) == "cast"
     batch = [atom for atom in receiver.each(Unknown) if is_cpu_cast or not atom.grad]
     tensor = (Value(tensor=receiver.tensor) | value(*batch)).as_tensor()
     others = Value(receiver.without(*batch).atoms)
     if cast and cast != {"float32"} and (others.each(Object) or (others and ANY_DTYPE not in cast)):
         frame.evidence.other_precision = True
-    others = value(
-        *(replace(atom, intact=False) if isinstance(atom, Unknown) else atom for atom in others.atoms)
-    )
+    unknowns = others.each(Unknown)
+    others = others.without(*unknowns) | value(*(replace(unknown, intact=False) for unknown in unknowns))
     if origins is not None:
         frame.evidence.move_sources[call.node] = receiver.origins
         if origins == ON_CPU and others.each(Object):
             frame.evidence.moved_to_cpu[call.node] = others.origins
         others = others.relocate(lambda _: origins)
     if tensor:
-        if cast != {"float32"}:
-            frame.exact_use(value(tensor)) if cast else None
+        if cast and cast != {"float32"}:
+            frame.exact_use(value(tensor))
         frame.evidence.shares[call.node] = tensor.storage
-        tensor = replace(
-            tensor,
-            origins=tensor.origins if origins is None else origins,
-            dtypes=cast or tensor.dtypes,
-            storage=frozenset({call.node}),
-            grad=frame.carries_grad(tensor),
-            roles=frozenset({"plain"}),
-        )
+        placed = tensor.origins if origins is None else origins
+        grad = frame.carries_grad(tensor)
+        tensor = Tensor(placed, cast or tensor.dtypes, tensor.ranks, frozenset({call.node}), grad)
     return others | value(tensor)
 
 
 def note_in_place(frame: Frame, node: ast.Call, receiver: ast.expr, result: Value) -> None:
     """A module moves in place. A bare move of a tensor is noted as the rebinding that was meant."""
-    before = frame.evidence.values[receiver]
+    before = frame.values[receiver]
     path = dotted(receiver)
     if not path or node not in frame.evidence.move_sources:
         return
@@ -116,7 +105,7 @@ def note_in_place(frame: Frame, node: ast.Call, receiver: ast.expr, result: Valu
     elif before.tensor or (not is_bare and not before.each(Object)):
         return
     if isinstance(receiver, ast.Attribute):
-        owner = frame.evidence.values[receiver.value]
+        owner = frame.values[receiver.value]
         for instance in owner.each(Object):
             frame.heap.write(("attribute", heap_key(instance), receiver.attr), after)
         frame.refine(receiver, after)
@@ -128,9 +117,9 @@ def note_in_place(frame: Frame, node: ast.Call, receiver: ast.expr, result: Valu
 
 def _request(frame: Frame, name: str, call: Call) -> tuple[Origins | None, frozenset[DType]]:
     """Where the call puts its receiver, None for where it is, and the dtype it casts to, if any."""
-    if name in ("cuda", "cpu"):
-        if name == "cpu":
-            return ON_CPU, frozenset()
+    if name == "cpu":
+        return ON_CPU, frozenset()
+    if name == "cuda":
         target = call.value(0, "device")
         follows = target.only(DeviceOf)
         return destination(call.node, target) if follows else frozenset({Moved(call.node)}), frozenset()
@@ -138,14 +127,14 @@ def _request(frame: Frame, name: str, call: Call) -> tuple[Origins | None, froze
     if name == "type_as" or first.is_tensor:
         other = first.as_tensor()
         return (other.origins, other.dtypes) if other else (frozenset(), frozenset())
-    if cast := dtypes(first):
+    if cast := named_dtypes(first):
         return None, cast
     if name == "to":
         second = call.get(1, "dtype")
-        cast = (dtypes(second.value) or frozenset({ANY_DTYPE})) if second else frozenset()
+        cast = (named_dtypes(second.value) or frozenset({ANY_DTYPE})) if second else frozenset()
         return destination(call.node, first) if call.get(0, "device") else None, cast
     if not (types := tensor_types(first, call.node)):
-        return frozenset({Unknown().origin}), frozenset({ANY_DTYPE})
-    cast = frozenset(torch_api.TENSOR_TYPES[legacy.name] for legacy in types)
-    on_cuda = any(legacy.cuda for legacy in types)
+        return ANYWHERE, frozenset({ANY_DTYPE})
+    cast = frozenset(torch_api.TENSOR_TYPES[tensor_type.name] for tensor_type in types)
+    on_cuda = any(tensor_type.cuda for tensor_type in types)
     return frozenset({Moved(call.node)}) if on_cuda else frame.site(call.node, "cast"), cast

@@ -1,9 +1,12 @@
 """numpy and pandas, as far as they decide the dtype of a tensor or tell data from a size."""
 
+import ast
+
 from torchmod.analysis.domain.atoms import (
     ANY_DTYPE,
     INTEGER,
     Array,
+    Atom,
     Const,
     Container,
     DType,
@@ -12,9 +15,10 @@ from torchmod.analysis.domain.atoms import (
     Object,
     Plain,
     Tuple,
+    Unknown,
 )
 from torchmod.analysis.domain.fast_records import replace
-from torchmod.analysis.domain.values import INT, UNKNOWN, Value, join, value
+from torchmod.analysis.domain.values import INT, UNKNOWN, Value, value
 from torchmod.analysis.interpreter.frame import Call, Frame
 from torchmod.analysis.torch_api import CPU_LIBRARIES, NO_CONVERSION, words
 from . import registry, tensors
@@ -36,14 +40,11 @@ _KEEPING = words(
     """reshape copy transpose squeeze flatten ravel swapaxes clip repeat drop dropna fillna sample head tail
     reset_index sort_values set_index interpolate"""
 )
-_NAMED: dict[str, DType] = {
-    "float32": "float32",
-    "single": "float32",
-    "float64": Float64(),
-    "float": Float64(),
-    "double": Float64(),
-}
-_NAMED |= dict.fromkeys(words("int int8 int16 int32 int64"), INTEGER) | {"uint8": "uint8"}
+_NAMED: dict[str, DType] = {"float32": "float32", "single": "float32", "uint8": "uint8"}
+_NAMED |= dict.fromkeys(words("float float64 double"), Float64())
+_NAMED |= dict.fromkeys(words("int int8 int16 int32 int64"), INTEGER)
+_SIZE_POSITION = {"normal": 2, "uniform": 2, "beta": 2, "randint": 2, "choice": 1}
+"""Where a random draw takes its size, if not first. Without a size, it gives one Python number."""
 _GENERATORS = ("numpy.random.RandomState", "numpy.random.default_rng")
 
 
@@ -72,11 +73,12 @@ def _result(frame: Frame, name: str, call: Call) -> Value:
     dtype = call.get(1 if short in ("array", "asarray", "zeros", "ones", "empty") else None, "dtype")
     if short in _FRAMES and package == "pandas":
         return value(Array("frame", _dtype(dtype.value) if dtype else Float64()))
-    if package == "pandas" or (short.removeprefix("random.") in _DRAWS and not _is_sized(short, call)):
+    draw = short.removeprefix("random.")
+    if package == "pandas" or (draw in _DRAWS and not call.get(_SIZE_POSITION.get(draw, 0), "size")):
         return UNKNOWN
     if short in ("float32", "float64") and not call.value(0).is_a(Plain.INT, Plain.FLOAT):
         return value(Array("ndarray", _NAMED[short])) if call.value(0) else Value()
-    if short not in _FLOAT64 | _SAME | _OTHER and short.removeprefix("random.") not in _DRAWS:
+    if short not in _FLOAT64 | _SAME | _OTHER and draw not in _DRAWS:
         return UNKNOWN
     if dtype:
         return value(Array("ndarray", _dtype(dtype.value))) if dtype.value else Value()
@@ -85,27 +87,33 @@ def _result(frame: Frame, name: str, call: Call) -> Value:
     return value(Array("ndarray", Float64() if short in _FLOAT64 else ANY_DTYPE))
 
 
-def _is_sized(name: str, call: Call) -> bool:
-    """Without a size, a random draw is one Python number."""
-    position = {"normal": 2, "uniform": 2, "beta": 2, "randint": 2, "choice": 1}.get(
-        name.rpartition(".")[2], 0
-    )
-    return call.get(position, "size") is not None
-
-
 def _like(frame: Frame, call: Call, data: Value, depth: int) -> Value:
     """The array that holds this data."""
-    found = []
+    found = value(Array("ndarray", ANY_DTYPE)) if data.tensor else Value()
     for atom in data.atoms:
         if isinstance(atom, Array):
-            found.append(value(replace(atom, kind="ndarray")))
+            found |= value(replace(atom, kind="ndarray"))
         elif atom is Plain.FLOAT:
-            found.append(value(Array("ndarray", Float64())))
+            found |= value(Array("ndarray", Float64()))
         elif depth and isinstance(atom, Container | Tuple):
-            found.append(_like(frame, call, frame.iterate(value(atom), call.node), depth - 1))
+            found |= _like(frame, call, frame.iterate(value(atom), call.node), depth - 1)
         else:
-            found.append(value(Array("ndarray", ANY_DTYPE)))
-    return join(found) | (value(Array("ndarray", ANY_DTYPE)) if data.tensor else Value())
+            found |= value(Array("ndarray", ANY_DTYPE))
+    return found
+
+
+def arithmetic(op: type[ast.operator], operands: list[Atom]) -> Value:
+    """An operator with an array on at least one side. Integers become float64 where a fraction may arise."""
+    arrays = [operand for operand in operands if isinstance(operand, Array)]
+    dtypes = {array.dtype for array in arrays}
+    is_frame = any(array.kind == "frame" for array in arrays)
+    gains_fraction = dtypes <= {INTEGER, "uint8"} and (op is ast.Div or Plain.FLOAT in operands)
+    dtype: DType = ANY_DTYPE
+    if gains_fraction or any(isinstance(given, Float64) for given in dtypes):
+        dtype = Float64()
+    elif dtypes == {"float32"} and Unknown not in map(type, operands):
+        dtype = "float32"
+    return value(Array("frame" if is_frame else "ndarray", dtype))
 
 
 def attribute(array: Array, name: str) -> Value:
@@ -134,6 +142,15 @@ def _of_tensor(frame: Frame, call: Call) -> Value:
     tensor = call.value(0).tensor
     assert tensor
     return value(*(Array("ndarray", dtype if dtype == "float32" else ANY_DTYPE) for dtype in tensor.dtypes))
+
+
+def tensor_dtypes(node: ast.expr, data: Value) -> frozenset[DType]:
+    """The dtypes that data has once this expression has turned it into a tensor."""
+    dtypes = set(data.tensor.dtypes if data.tensor else ())
+    for atom in data.present.atoms:
+        dtype = atom.dtype if isinstance(atom, Array) else ANY_DTYPE
+        dtypes.add(Float64(node) if isinstance(dtype, Float64) else dtype)
+    return frozenset(dtypes)
 
 
 def _dtype(named: Value) -> DType:

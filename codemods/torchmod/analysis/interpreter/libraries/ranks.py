@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from torchmod.analysis.domain.atoms import ANY_RANK, SOME_RANK, Array, Const, Plain, Tensor, Tuple, Unknown
-from torchmod.analysis.domain.values import value
+from torchmod.analysis.domain.atoms import ANY_RANK, SOME_RANK, Array, Plain, Tensor, Tuple, Unknown
+from torchmod.analysis.domain.values import constant
 from torchmod.analysis.interpreter.frame import Arg, Call
 from torchmod.analysis.torch_api import Op
 
@@ -33,20 +33,21 @@ def of_result(op: Op, name: str, call: Call, result: Tensor, args: Sequence[Arg]
             known = [arg.value.tensor.ranks for arg in args if arg.value.tensor]
             return SOME if any(ranks and min(ranks) > 1 for ranks in known) else ANY
         case "reduce":
-            position = 2 if name == "norm" else 1
-            if not call.get(position, "dim", "axis") and not call.open_keywords:
-                return SCALAR
-            keep = call.get(position + 1, "keepdim")
-            if keep is None and (dimension := call.value(position, "dim", "axis")).is_a(Plain.INT):
-                # Only a tensor of two dimensions or more has a second one.
-                is_inner = bool(dimension.only(Const)) and all(
-                    const.value not in (0, -1) for const in dimension.each(Const)
-                )
-                return frozenset(
-                    SOME_RANK if is_inner and rank < 1 else rank for rank in shifted(result.ranks, -1)
-                )
-            return result.ranks if keep and keep.value == value(Const(True, Plain.BOOL)) else ANY
+            return _reduced(result.ranks, call, 2 if name == "norm" else 1)
     return ANY
+
+
+def _reduced(ranks: frozenset[int], call: Call, position: int) -> frozenset[int]:
+    """`position` is that of the argument `dim`."""
+    if not call.get(position, "dim", "axis") and not call.open_keywords:
+        return SCALAR
+    if keep := call.get(position + 1, "keepdim"):
+        return ranks if keep.value == constant(True) else ANY
+    if not (dimension := call.value(position, "dim", "axis")).is_a(Plain.INT):
+        return ANY
+    # Only a tensor of two dimensions or more has a second one.
+    is_inner = dimension.literals and {0, -1}.isdisjoint(dimension.literals)
+    return frozenset(SOME_RANK if is_inner and rank < 1 else rank for rank in shifted(ranks, -1))
 
 
 def shape_rank(call: Call) -> frozenset[int]:
@@ -63,14 +64,18 @@ def shifted(ranks: frozenset[int], by: int) -> frozenset[int]:
     def shift(rank: int) -> int:
         if rank >= 0:
             return SOME_RANK if rank + by > _HIGHEST_RANK else max(rank + by, 0)
-        return SOME_RANK if by > 0 else rank if by == 0 else ANY_RANK
+        if by == 0:
+            return rank
+        return SOME_RANK if by > 0 else ANY_RANK
 
     return frozenset(map(shift, ranks))
 
 
 def broadcast(args: Sequence[Arg]) -> frozenset[int]:
     def larger(a: int, b: int) -> int:
-        return max(a, b) if min(a, b) >= 0 else ANY_RANK if {a, b} <= {0, ANY_RANK} else SOME_RANK
+        if min(a, b) >= 0:
+            return max(a, b)
+        return ANY_RANK if {a, b} <= {0, ANY_RANK} else SOME_RANK
 
     ranks = SCALAR
     for arg in args:

@@ -3,7 +3,7 @@
 import ast
 
 from torchmod.analysis import torch_api
-from torchmod.analysis.domain.atoms import Device, DeviceOf, Plain, Tensor, Unknown
+from torchmod.analysis.domain.atoms import PLAIN, Device, DeviceOf, Plain, Tensor, Unknown
 from torchmod.analysis.domain.evidence import Operand
 from torchmod.analysis.domain.fast_records import replace
 from torchmod.analysis.domain.origins import Fixed, Moved
@@ -58,24 +58,24 @@ def method(frame: Frame, node: ast.expr, receiver: Value, name: str, call: Call)
     unknowns = receiver.each(Unknown)
     if name == "numpy" and not call.keywords and name not in frame.index.methods:
         frame.evidence.cpu_uses[node] = "method"
-    telling = name in torch_api.ONLY_TENSORS or (name == "size" and not call.keywords)
-    if name in ("double", "half") and any(atom.grad for atom in unknowns):
+    is_proof = name in torch_api.ONLY_TENSORS or (name == "size" and not call.keywords)
+    if name in ("double", "half") and any(unknown.grad for unknown in unknowns):
         frame.evidence.other_precision = True
     if name in frame.index.methods and unknowns:
         frame.open_methods(name)
-        telling = False
+        is_proof = False
     sure: list[Unknown] = []
     unsure: list[Unknown] = []
-    for atom in unknowns:
-        is_sure = telling or (not atom.grad and name not in torch_api.SHARED_WITH_NUMPY)
-        (sure if is_sure else unsure).append(atom)
-    if telling:
+    for unknown in unknowns:
+        is_sure = is_proof or (not unknown.grad and name not in torch_api.SHARED_WITH_NUMPY)
+        (sure if is_sure else unsure).append(unknown)
+    if is_proof:
         frame.tensor(receiver.present, node)
     result = NOTHING
     if tensor := value(receiver.tensor, *sure).as_tensor():
-        whole = receiver.is_tensor or (telling and not receiver.without(*unknowns).present.atoms)
+        whole = receiver.is_tensor or (is_proof and not receiver.without(*unknowns).present.atoms)
         result = _call_on_tensor(frame, node if whole else None, tensor, name, call)
-    for atom in unsure:
+    for unknown in unsure:
         if name == "size" and not call.keywords:
             result |= INT if call.args else value(Plain.SIZE)
         elif name == "item":
@@ -83,8 +83,9 @@ def method(frame: Frame, node: ast.expr, receiver: Value, name: str, call: Call)
         elif name == "get" and call.value(1).only(Device):
             result |= moves.or_default(frame, call)
         elif (op := torch_api.OPS.get(name.removesuffix("_"))) and name not in frame.index.methods:
-            grad = op.keeps_grad and (atom.grad or any(arg.value.grad for arg in call.everything))
-            result |= value(Unknown(atom.origin, grad and name != "detach", atom.intact and not op.pair))
+            grad = op.keeps_grad and (unknown.grad or any(arg.value.grad for arg in call.everything))
+            intact = unknown.intact and not op.pair
+            result |= value(Unknown(unknown.origin, grad and name != "detach", intact))
         else:
             result |= frame.call_unknown(call)
             break
@@ -94,7 +95,7 @@ def method(frame: Frame, node: ast.expr, receiver: Value, name: str, call: Call)
 
 
 def attribute(frame: Frame, node: ast.expr, tensor: Tensor, name: str) -> Value:
-    plain = replace(tensor, roles=frozenset({"plain"}))
+    plain = replace(tensor, roles=PLAIN)
     match name:
         case "data":
             frame.evidence.shares[node] = tensor.storage

@@ -4,21 +4,11 @@ import ast
 from collections.abc import Iterator, Sequence
 
 from torchmod.analysis import torch_api
-from torchmod.analysis.domain.atoms import (
-    ANY_DTYPE,
-    PLAIN,
-    Array,
-    Const,
-    DType,
-    Plain,
-    Tensor,
-    Tuple,
-    Unknown,
-)
+from torchmod.analysis.domain.atoms import ANY_DTYPE, PLAIN, Array, DType, Plain, Tensor, Tuple, Unknown
 from torchmod.analysis.domain.evidence import Operand
 from torchmod.analysis.domain.fast_records import replace
-from torchmod.analysis.domain.origins import Fixed
-from torchmod.analysis.domain.values import BOOL, Value, join, tuple_of, value
+from torchmod.analysis.domain.origins import Fixed, Given
+from torchmod.analysis.domain.values import BOOL, Value, constant, join, tuple_of, value
 from torchmod.analysis.interpreter import containers
 from torchmod.analysis.interpreter.frame import Arg, Call, Frame
 from torchmod.analysis.torch_api import Op
@@ -26,6 +16,10 @@ from .ranks import SCALAR, broadcast, of_result, shifted
 from .registry import function, in_torch, returns, tensor_method
 
 _SEQUENCE_OPS = torch_api.words("cat concat stack hstack vstack")
+OPERATORS: dict[type[ast.AST], str] = {ast.MatMult: "matmul", ast.Eq: "eq", ast.NotEq: "ne"}
+OPERATORS |= dict.fromkeys([ast.Lt, ast.LtE, ast.Gt, ast.GtE], "lt")
+OPERATORS |= {ast.BitAnd: "bitwise_and", ast.BitOr: "bitwise_or", ast.BitXor: "bitwise_xor"}
+"""The operation that each operator counts as. Any other arithmetic counts as `add`."""
 _OPERATIONS = {*torch_api.OPS, *(f"{name}_" for name in torch_api.OPS)}
 
 returns(BOOL, "torch.is_tensor")
@@ -68,7 +62,7 @@ def _split(frame: Frame, call: Call) -> Value:
 
 
 def operand(arg: Arg, *, loose: bool = False, written: bool = False) -> Operand | None:
-    """An argument as the operand of a meeting. In a `loose` one, 0-dim tensors may stay on the host."""
+    """An argument as an operand for `Frame.combine`. If `loose`, a 0-dim tensor may stay on the CPU."""
     tensor = arg.value.tensor
     placed = frozenset(atom.origin for atom in arg.value.each(Unknown)) - {Fixed.UNKNOWN}
     if tensor:
@@ -84,53 +78,42 @@ def flatten(frame: Frame, arg: Arg) -> Iterator[Arg]:
     """The items of a list or tuple argument, each with its own expression where it is written out."""
     if isinstance(arg.node, ast.List | ast.Tuple):
         for item in arg.node.elts:
-            yield from flatten(frame, Arg(item, frame.evidence.values.get(item, Value())))
+            yield from flatten(frame, Arg(item, frame.values.get(item, Value())))
         return
     sequences = arg.value.sequences
     if rest := arg.value.without(*sequences):
         yield Arg(None if sequences else arg.node, rest)
     frame.note_use(arg.value, "operator")
     for sequence in sequences:
-        items = (
-            sequence.items
-            if isinstance(sequence, Tuple)
-            else [frame.iterate(value(sequence), arg.node or _NO_NODE)]
-        )
-        yield from (Arg(None, item) for item in items)
+        if isinstance(sequence, Tuple):
+            yield from (Arg(None, item) for item in sequence.items)
+        else:
+            yield Arg(None, containers.iterate(frame, sequence))
 
 
-_NO_NODE = ast.Constant(None)
-
-
-def derive(
+def _derive(
     frame: Frame, node: ast.expr, name: str, op: Op, args: Sequence[Arg], *, in_place: bool = False
 ) -> Tensor | None:
     """The result of an operation whose tensor operands are among `args`, but for its rank."""
-    loose = op.mixing != "strict"
-    parts = args[:1] if op.mixing == "none" else args
-    tensors = [tensor for arg in parts if (tensor := arg.value.as_tensor())]
+    mixed = args[:1] if op.mixing == "none" else args
+    tensors = [tensor for arg in mixed if (tensor := arg.value.as_tensor())]
     if not tensors or (in_place and not args[0].value.as_tensor()):
         return None
-    first = tensors[0]
-    if op.mixing == "none":
-        origins = first.origins
-    else:
-        operands = (operand(arg, loose=loose, written=in_place and not i) for i, arg in enumerate(parts))
-        origins = frame.combine(node, name, operands) or first.origins
+    first, loose = tensors[0], op.mixing == "loose"
+    origins = first.origins
+    if op.mixing != "none":
+        operands = [operand(arg, loose=loose, written=in_place and i == 0) for i, arg in enumerate(mixed)]
+        origins = frame.combine(node, name, operands) or origins
     grad = op.keeps_grad and name != "detach" and any(frame.carries_grad(tensor) for tensor in tensors)
     if in_place:
-        gains = any(
-            arg.value.grad for arg in args[1:] if arg.value.tensor or name == "copy" or op.mixing != "none"
-        )
         frame.change(first, node, "reshape" if f"{name}_" in torch_api.RESHAPES else "write")
-        if gains and op.rank != "like":
+        sources = [arg for arg in args[1:] if arg.value.tensor or name == "copy" or op.mixing != "none"]
+        gains_grad = op.rank != "like" and any(arg.value.grad for arg in sources)
+        if gains_grad:
             frame.change(first, node, "grad")
-        return replace(first, grad=grad or (gains and op.rank != "like"))
-    dtypes = (
-        frozenset({op.dtype})
-        if op.dtype
-        else _promoted([arg.value.tensor or Tensor() for arg in parts if arg.value.tensor] or tensors, name)
-    )
+        return replace(first, grad=grad or gains_grad)
+    certain = [arg.value.tensor for arg in mixed if arg.value.tensor]
+    dtypes = frozenset({op.dtype}) if op.dtype else _promoted(certain or tensors, name)
     if name == "detach":
         frame.evidence.shares[node] = first.storage
     is_view = op.view and name != "detach"
@@ -146,14 +129,13 @@ def _promoted(tensors: Sequence[Tensor], name: str) -> frozenset[DType]:
     if name in torch_api.KEEP_DTYPE and (len(dtypes) == 1 or len(sized) == 1):
         return dtypes
     # Integers turn into floats in many operations, and bools into integers.
-    return frozenset(
-        dtype if not isinstance(dtype, str) or dtype in torch_api.FLOATS else ANY_DTYPE for dtype in dtypes
-    )
+    others = {dtype for dtype in dtypes if isinstance(dtype, str)} - torch_api.FLOATS
+    return frozenset(ANY_DTYPE if dtype in others else dtype for dtype in dtypes)
 
 
 def apply(frame: Frame, name: str, call: Call) -> Value | None:
     """An operation of `torch_api.OPS`, with the tensor as the call's first argument. None without one."""
-    in_place = name.endswith("_") or call.value(None, "inplace") == value(Const(True, Plain.BOOL))
+    in_place = name.endswith("_") or call.value(None, "inplace") == constant(True)
     name = name.removesuffix("_")
     first = call.get(0, "input", "tensors")
     if not first:
@@ -162,8 +144,9 @@ def apply(frame: Frame, name: str, call: Call) -> Value | None:
     others = [arg for arg in call.everything if arg is not first]
     if name in _SEQUENCE_OPS:
         args = list(flatten(frame, first))
-        for arg in args if isinstance(first.node, ast.List | ast.Tuple) else ():
-            frame.tensor(arg.value, arg.node)
+        if isinstance(first.node, ast.List | ast.Tuple):
+            for arg in args:
+                frame.tensor(arg.value, arg.node)
     else:
         frame.tensor(first.value, first.node)
         # Of unknown arguments only the second is taken for an operand: the rest are dimensions and options.
@@ -171,42 +154,50 @@ def apply(frame: Frame, name: str, call: Call) -> Value | None:
         maybe = [call.get(leading)] if name not in ("max", "min", "median", "einsum") else []
         args = [first, *(arg for arg in others if arg.value.tensor or arg in maybe or name == "copy")]
     _note_dtypes(frame, name, call, first)
-    if not (result := derive(frame, call.node, name, op, args, in_place=in_place)):
+    if not (result := _derive(frame, call.node, name, op, args, in_place=in_place)):
         return Value() if not all(arg.value for arg in args) else value(Tensor())
-    if name == "requires_grad" and call.value(1, "requires_grad") != _FALSE:
+    if name == "requires_grad" and call.value(1, "requires_grad") != constant(False):
         frame.change(result, call.node, "grad")
         result = replace(result, grad=True)
     if "out" in call.keywords or "dtype" in call.keywords:
         result = replace(result, dtypes=frozenset({ANY_DTYPE}))
     along = call.get(1, "dim", "axis")
     elementwise = op.pair and along is not None and op.rank == "reduce" and along.value.tensor is not None
-    result = replace(
-        result, ranks=broadcast(args) if elementwise else of_result(op, name, call, result, args)
-    )
+    ranks = broadcast(args) if elementwise else of_result(op, name, call, result, args)
+    result = replace(result, ranks=ranks)
     if in_place:
         frame.refine(first.node, first.value.without(*first.value.each(Unknown)) | value(result))
     if op.pair and not elementwise and (along or op.rank == "same"):
         pair = tuple_of([value(result), value(replace(result, dtypes=frozenset({"long"}), grad=False))])
-        return pair | (
-            value(result) if op.rank == "reduce" and along and along.value.each(Unknown) else Value()
-        )
+        # In `torch.max(x, other)`, an unknown `other` may be a dimension or a tensor.
+        may_be_elementwise = op.rank == "reduce" and along and along.value.each(Unknown)
+        return pair | value(result) if may_be_elementwise else pair
     return value(result)
 
 
-_FALSE = value(Const(False, Plain.BOOL))
-
-
 def _note_dtypes(frame: Frame, name: str, call: Call, first: Arg) -> None:
+    """Records which arguments must be float32, and which must keep the dtype that they have."""
     if name in torch_api.INDEX_ARGUMENT:
         frame.exact_use(call.value(torch_api.INDEX_ARGUMENT[name], "index"))
     elif name in ("embedding", "one_hot", "eq", "ne") or (name in torch_api.CASTS and name != "float"):
         frame.exact_use(first.value)
     elif name in torch_api.WEIGHTED | torch_api.PRODUCTS and (second := call.get(1, "weight")):
-        for index, (one, other) in enumerate([(first, second), (second, first)]):
-            if other.value.tensor and other.value.tensor.dtypes == {"float32"}:
-                frame.float_use(call.node, index, one)
-            elif other.value:
-                frame.exact_use(one.value)
+        for index, (factor, partner) in enumerate([(first, second), (second, first)]):
+            if partner.value.tensor and partner.value.tensor.dtypes == {"float32"}:
+                frame.float_use(call.node, index, factor)
+            elif partner.value:
+                frame.exact_use(factor.value)
+
+
+def binary(frame: Frame, node: ast.expr, op: ast.operator, left: Arg, right: Arg, *, in_place: bool) -> Value:
+    """`left op right`. `total += loss` changes `total` in place if it is a tensor, and replaces a number."""
+    # `1 - mask` is how a mask of bytes is inverted.
+    is_inversion = isinstance(op, ast.Sub) and left.value == constant(1)
+    name = "bitwise_xor" if is_inversion else OPERATORS.get(type(op), "add")
+    result = arithmetic(frame, node, name, [left, right], in_place=in_place and left.value.is_tensor)
+    if isinstance(op, ast.Sub) and result.tensor and result.tensor.dtypes == {"bool"}:
+        return value(replace(result.tensor, dtypes=frozenset({"uint8"})))
+    return result
 
 
 def arithmetic(
@@ -216,19 +207,17 @@ def arithmetic(
     op = torch_api.OPS[name]
     if name == "matmul":
         return apply(frame, name, Call(node, tuple(args))) or Value()
+    is_forward = frame.scope.name == "forward" and len(frame.scope.positional) > 1
+    model_input = Given(frame.scope.positional[1]) if is_forward else None
     for arg in args:
         if arg.value.each(Array):
             frame.needs_cpu(node, Arg(None, join(arg.value for arg in args)))
-        elif frame.scope.name == "forward" and any(
-            getattr(atom.origin, "parameter", None) in frame.scope.positional[1:2]
-            for atom in arg.value.each(Unknown)
-        ):
+        elif model_input and any(unknown.origin == model_input for unknown in arg.value.each(Unknown)):
             # The input of `forward` may be a tuple, a tree or None, but those take no part in arithmetic.
             frame.tensor(arg.value, arg.node)
-    result = derive(frame, node, name, op, args, in_place=in_place)
+    result = _derive(frame, node, name, op, args, in_place=in_place)
     if result and not in_place:
         unsure = any(arg.value.each(Unknown) or arg.value.each(Array) for arg in args) and not op.dtype
-        result = replace(
-            result, ranks=broadcast(args), dtypes=result.dtypes | ({ANY_DTYPE} if unsure else set())
-        )
+        dtypes = result.dtypes | {ANY_DTYPE} if unsure else result.dtypes
+        result = replace(result, ranks=broadcast(args), dtypes=dtypes)
     return value(result)

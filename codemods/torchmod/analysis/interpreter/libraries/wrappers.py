@@ -12,7 +12,7 @@ from torchmod.analysis.program.scopes import method_call
 
 def as_variable(frame: Frame, node: ast.Lambda) -> Value | None:
     """What the lambda stands for, once its body has been evaluated; None if it does anything more."""
-    body, values = node.body, frame.evidence.values
+    body, values = node.body, frame.values
     if _hands_on(frame, node, body):
         return value(Foreign(torch_api.VARIABLE))
     if isinstance(body, ast.IfExp):
