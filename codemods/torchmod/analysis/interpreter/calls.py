@@ -33,8 +33,6 @@ _TEXT_METHODS = ("format", "join", "strip", "lower", "replace")
 
 def call_value(frame: Frame, callee: Value, call: Call) -> Value:
     result = NOTHING
-    if not callee.atoms:
-        return result
     own: list[Function] = []
     types: list[TensorType] = []
     builtin_layers: dict[tuple[str, object], list[Object]] = {}

@@ -25,13 +25,14 @@ def put(frame: Frame, site: Hashable, item: Value, key: Value | None = None) -> 
     frame.heap.write(("items", site, None), item)
     if key is not None:
         frame.heap.write(("keys", site, None), key)
-    for name in (key.literals if key else []) or [ANY_KEY]:
+    names = key.literals if key and key.literals else [ANY_KEY]
+    for name in names:
         frame.heap.write(("items", site, (name,)), item)
 
 
 def held(frame: Frame, site: Hashable, key: Value | None = None) -> Value:
     """The items of a container: under this key if it is a known one, and otherwise all of them."""
-    names = [name for name in (key.literals if key else []) if isinstance(name, str)]
+    names = [name for name in key.literals if isinstance(name, str)] if key else []
     if not names:
         return frame.heap.read(("items", site, None))
     found = anywhere = frame.heap.read(("items", site, (ANY_KEY,)), optional=True)

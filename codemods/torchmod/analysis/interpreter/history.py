@@ -29,7 +29,8 @@ class History:
         """`assigned` are all that changed since the last note, if known. In a loop, the last pass counts."""
         self._times[statement] = self._now = self._now + 1
         last = self._last
-        for name in list(differing(variables, last)) if assigned is None else assigned:
+        changed = list(differing(variables, last)) if assigned is None else assigned
+        for name in changed:
             if name in variables:
                 last[name] = variables[name]
                 self._changes.setdefault(name, []).append((self._now, last[name]))

@@ -27,7 +27,7 @@ def lookup(frame: Frame, node: ast.Name) -> Value:
     if owner is frame.scope and name not in owner.shared:
         # Module and class bodies read the outer name until they bind their own.
         owner = owner.parent.owner(name) if owner.parent else owner
-    if isinstance(frame.scope.node, ast.Lambda) and any(name in s.transient for s in frame.scope.outward()):
+    if isinstance(scope.node, ast.Lambda) and any(name in outer.transient for outer in scope.outward()):
         return UNKNOWN
     if name in owner.bindings and (owner is not frame.scope or name in owner.shared):
         return frame.heap.read(("name", owner, name))

@@ -52,7 +52,8 @@ class Layout:
         mentioning: defaultdict[str, set[Path]] = defaultdict(set)
         for path in among:
             for name, _, members in self.scanned(path):
-                for word in (*(name.split(".") if name else [path.parent.name]), *members):
+                packages = name.split(".") if name else [path.parent.name]
+                for word in (*packages, *members):
                     mentioning[word].add(path)
         found: dict[Path, None] = {}
         while paths and mentioning:

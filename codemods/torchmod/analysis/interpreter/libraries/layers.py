@@ -235,8 +235,9 @@ def add(frame: Frame, key: object, member: Value) -> None:
 def store(frame: Frame, instance: Object, names: Value, member: Value) -> None:
     """Sets an attribute whose name is a value."""
     frame.hold(member, None)
-    for name in [atom.value for atom in names.only(Const)] or ([ANY_KEY] if names else []):
-        frame.heap.write(("attribute", heap_key(instance), name), member)
+    if names:
+        for name in [const.value for const in names.only(Const)] or [ANY_KEY]:
+            frame.heap.write(("attribute", heap_key(instance), name), member)
 
 
 @function("torch.nn.utils.weight_norm", "torch.nn.utils.spectral_norm")
@@ -254,7 +255,7 @@ def _pack(frame: Frame, call: Call) -> Value:
         if not lengths.value.sequences:
             frame.cpu_use(lengths.node)
     series = frame.tensor(call.value(0, "input"))
-    return value(*(Object(PACKED, None, origin) for origin in (series.origins if series else ())))
+    return value(*(Object(PACKED, None, origin) for origin in value(series).origins))
 
 
 @function("torch.nn.utils.rnn.pad_packed_sequence")

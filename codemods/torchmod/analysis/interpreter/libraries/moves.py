@@ -71,7 +71,8 @@ def move(frame: Frame, receiver: Value, name: str, call: Call) -> Value:
     batch = [atom for atom in receiver.each(Unknown) if is_cpu_cast or not atom.grad]
     tensor = (Value(tensor=receiver.tensor) | value(*batch)).as_tensor()
     others = Value(receiver.without(*batch).atoms)
-    if cast and cast != {"float32"} and (others.each(Object) or (others and ANY_DTYPE not in cast)):
+    may_cast_module = others.each(Object) or (others and ANY_DTYPE not in cast)
+    if cast and cast != {"float32"} and may_cast_module:
         frame.evidence.other_precision = True
     unknowns = others.each(Unknown)
     others = others.without(*unknowns) | value(*(replace(unknown, intact=False) for unknown in unknowns))

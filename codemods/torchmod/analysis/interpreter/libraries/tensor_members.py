@@ -64,11 +64,10 @@ def method(frame: Frame, node: ast.expr, receiver: Value, name: str, call: Call)
     if name in frame.index.methods and unknowns:
         frame.open_methods(name)
         is_proof = False
-    sure: list[Unknown] = []
-    unsure: list[Unknown] = []
-    for unknown in unknowns:
-        is_sure = is_proof or (not unknown.grad and name not in torch_api.SHARED_WITH_NUMPY)
-        (sure if is_sure else unsure).append(unknown)
+    # A part of a loader's batch, which has no gradient, is a tensor unless an array has this method too.
+    is_shared = name in torch_api.SHARED_WITH_NUMPY
+    unsure = [] if is_proof else [unknown for unknown in unknowns if unknown.grad or is_shared]
+    sure = [unknown for unknown in unknowns if unknown not in unsure]
     if is_proof:
         frame.tensor(receiver.present, node)
     result = NOTHING
