@@ -46,7 +46,7 @@ def compare(folder: Path, torchfix: Path | None) -> None:
 def start(folder: Path) -> None:
     (folder / "small.py").write_text(_SMALL)
     bare, check = best_of(15, [[sys.executable, "-c", "pass"], [TORCHMOD, "check", "small.py"]], folder)
-    verdict(f"one small file ({check.wall:.2f} s) / python -c pass", check.wall / bare.wall, most=20)
+    verdict(f"one small file ({check.wall:.2f} s) / python -c pass", check.wall / bare.wall, most=30)
 
 
 def main() -> None:

@@ -37,7 +37,7 @@ def _torchmod(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """Rewrite legacy PyTorch code to run on any device, and verify each rewrite on CPU and CUDA.
+    """Rewrite legacy PyTorch code to run on any device, and verify each rewrite on the CPU and the GPU.
 
     \b
       torchmod apply PATH --dry-run

@@ -9,6 +9,7 @@ from torchmod.review import Group, Review
 from torchmod.sources.cpp_files import is_cpp
 from torchmod_cli.output.change_text import print_change
 from torchmod_cli.output.findings_text import place
+from torchmod_cli.output.verification_text import VERDICTS
 from torchmod_cli.terminal import keys
 from torchmod_cli.terminal.console import Part, ask, columns, count, printable, say, write
 
@@ -24,12 +25,6 @@ _KEYS = {
 }
 _NOT_RUN_ALONE = "The verdicts were for all the fixes together. What you kept was not run alone."
 _WORDS = {"yes": "y", "no": "n", "all": "a", "undo": "u", "quit": "q", "help": "?"}
-_VERDICTS = {
-    "verified": ("green", "it ran, and CPU and CUDA both match the original"),
-    "repaired": ("green", "the original needed it; it ran, and CPU and CUDA agree"),
-    "not-run": ("yellow", "no successful run executed this code"),
-    "failed": ("red", "it caused a crash or a difference"),
-}
 
 
 def review_patch(stream: TextIO, patch: Patch, verification: Verification | None) -> Review:
@@ -90,7 +85,7 @@ def _print_reasons(stream: TextIO, group: Group, verification: Verification | No
             say(stream, ("Effect:", "bold yellow"), f" {rewrite.effect}", indent=2, hang=0)
         if verification:
             verdict = verification.verdicts.get(rewrite, "not-run")
-            colour, meaning = _VERDICTS[verdict]
+            colour, meaning = VERDICTS[verdict]
             say(stream, ("Verdict:", "bold"), " ", (verdict, colour), f", {meaning}", indent=2, hang=0)
 
 

@@ -16,7 +16,7 @@ from torchmod_cli.output.mismatch_text import print_mismatches
 from torchmod_cli.output.verification_json import verification_json
 from torchmod_cli.output.verification_text import print_verification
 from torchmod_cli.terminal.progress_bar import progress_bar
-from . import choices, options, verify_options
+from . import options, verify_options
 from .running import require_torch, verify_with_progress
 
 
@@ -32,7 +32,7 @@ def verify(
     ignore: options.Ignore = None,
     exclude: options.Exclude = None,
     target: options.TargetOption = None,
-    output: options.OutputFormat = choices.Format.text,
+    output: options.OutputFormat = options.Format.text,
 ) -> None:
     """Try the rewrites on the CPU and the GPU, without writing them.
 
@@ -41,7 +41,7 @@ def verify(
     With nothing left to rewrite, it checks that the code runs on both, with the same results.
     """
     require_torch(python, [path])
-    selection = choices.selection_of(["./-" if path == "-" else path], select, ignore, exclude, target, None)
+    selection = options.selection_of(["./-" if path == "-" else path], select, ignore, exclude, target, None)
     with progress_bar("analysing") as progress:
         patch = plan.plan(selection, unsafe_fixes=True, progress=progress)
     verification = verify_with_progress(
@@ -54,7 +54,7 @@ def verify(
         python=python,
         synthetic_data=synthetic_data,
     )
-    if output is choices.Format.json:
+    if output is options.Format.json:
         print_json(verification_json(verification) | errors_json(patch.errors))
     else:
         print_verification(sys.stdout, verification)

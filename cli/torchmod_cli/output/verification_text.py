@@ -16,7 +16,7 @@ _TEMPLATES = 3
 _ORDER = ("passed", "skipped", "failed")
 
 # What needs attention comes last, where the eye is when the command ends.
-_VERDICTS: dict[Verdict, tuple[str, str]] = {
+VERDICTS: dict[Verdict, tuple[str, str]] = {
     "verified": ("green", "ran, and gave the original's values on both CPU and GPU"),
     "repaired": ("green", "the original needed the fix; it ran, and CPU and GPU agree"),
     "not-run": ("yellow", "not reached by a run that passed, so not verified"),
@@ -33,7 +33,7 @@ def print_verification(stream: TextIO, verification: Verification) -> None:
             _print_fixture(stream, fixture)
         say(stream)
         _print_templates(stream, verification.fixtures)
-    for verdict, (colour, meaning) in _VERDICTS.items():
+    for verdict, (colour, meaning) in VERDICTS.items():
         if rewrites := [rewrite for rewrite, given in verification.verdicts.items() if given == verdict]:
             say(stream, (f"{len(rewrites)} {verdict}", f"bold {colour}"), f": {meaning}")
             if verdict == "failed":
@@ -114,6 +114,6 @@ def _print_outcome(stream: TextIO, verification: Verification) -> None:
         outcome = ("No rewrite was verified, although no fixture failed", "bold yellow")
     else:
         outcome = ("Verification passed", "bold green")
-    tally = ", ".join(f"{totals[verdict]} {verdict}" for verdict in _VERDICTS if totals[verdict])
+    tally = ", ".join(f"{totals[verdict]} {verdict}" for verdict in VERDICTS if totals[verdict])
     of_all = f"Of {count(totals.total(), 'rewrite')}: {tally}."
     say(stream, outcome, ". ", of_all if totals else "There is nothing to rewrite.")

@@ -55,7 +55,7 @@ def all_rules() -> tuple[Rule, ...]:
     names = [info.name for info in pkgutil.walk_packages(package.__path__, f"{__package__}.")]
     modules = map(importlib.import_module, names)
     found = {member for module in modules for member in vars(module).values() if isinstance(member, Rule)}
-    return tuple(sorted(found, key=lambda node: node.name))
+    return tuple(sorted(found, key=lambda known: known.name))
 
 
 def choose(select: Iterable[str] | None, ignore: Iterable[str]) -> tuple[Rule, ...]:

@@ -1,6 +1,7 @@
 import pytest
-import torchmod
 from migrating import module
+
+import torchmod
 
 NET = "net = nn.Linear(2, 2).cuda()\n"
 
@@ -146,7 +147,10 @@ def test_a_host_scalar_is_no_guide_to_the_device(workspace, run_main):
     ("forward", "message"),
     [
         ("h0 = torch.ones(3)\nreturn x + h0", "`h0` is on the CPU, but `x` (line 9) may be on the GPU"),
-        ("return self.fc(torch.ones(3))", "this tensor is on the CPU, but `self.fc` (line 8) may be on the GPU"),
+        (
+            "return self.fc(torch.ones(3))",
+            "this tensor is on the CPU, but `self.fc` (line 8) may be on the GPU",
+        ),
         (
             "return x.relu() + torch.ones(3)",
             "this tensor is on the CPU, but what it is used with (line 8) may be on the GPU",
@@ -154,5 +158,7 @@ def test_a_host_scalar_is_no_guide_to_the_device(workspace, run_main):
     ],
 )
 def test_the_message_names_both_tensors(workspace, forward, message):
-    workspace.write(main="import torch\nimport torch.nn as nn\n" + module("self.fc = nn.Linear(3, 3)", forward))
+    workspace.write(
+        main="import torch\nimport torch.nn as nn\n" + module("self.fc = nn.Linear(3, 3)", forward)
+    )
     assert [finding.message for finding in torchmod.check_paths(workspace.root).findings] == [message]

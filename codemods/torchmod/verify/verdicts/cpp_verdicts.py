@@ -10,12 +10,12 @@ _REASON = "C++ rewrites are not run, because torchmod does not build C++; compil
 
 def with_unrun(python: Verification, cpp: Patch, *, unsafe_fixes: bool) -> Verification:
     """As in Python, a fix that was not run may be written if it is safe, or if unsafe ones were asked for."""
-    doubtful = {each.group for each in cpp.rewrites if each.finding.fix == "unsafe" and not unsafe_fixes}
-    approved = cpp.only(each for each in cpp.rewrites if each.group not in doubtful)
+    doubtful = {rewrite.group for rewrite in cpp.rewrites if rewrite.finding.fix == "unsafe"}
+    approved = cpp.only(rewrite for rewrite in cpp.rewrites if unsafe_fixes or rewrite.group not in doubtful)
     return replace(
         python,
         verdicts={**python.verdicts, **dict.fromkeys(cpp.rewrites, "not-run")},
-        notes=python.notes + (_REASON,) * bool(cpp.paths),
+        notes=(*python.notes, _REASON) if cpp.paths else python.notes,
         approved=python.approved.joined(approved),
         evidence={**python.evidence, **dict.fromkeys(cpp.rewrites, _REASON)},
     )
