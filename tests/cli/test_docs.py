@@ -1,6 +1,10 @@
 import re
+import sys
 from pathlib import Path
+from textwrap import dedent
+from types import ModuleType
 
+import pytest
 from typer.main import get_command
 
 import torchmod
@@ -33,3 +37,51 @@ def test_the_cli_page_names_every_option_and_public_name():
     options = {flag for parameter in parameters for flag in parameter.opts if flag.startswith("--")}
     assert "--dry-run" in options
     assert options | set(torchmod.__all__) <= named
+
+
+PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
+
+
+def blocks(page, language):
+    found = re.findall(
+        rf"^( *)(`{{3,}}){language}\n(.*?)^\1\2$", (DOCS / page).read_text("utf-8"), re.M | re.S
+    )
+    return [dedent(code) for _, _, code in found]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_to_a_page_and_a_heading(page):
+    for target, anchor in re.findall(r"\]\((?!http)([\w./-]*)(?:#([\w-]+))?\)", page.read_text("utf-8")):
+        linked = page.parent / target if target else page
+        assert linked.is_file(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
+
+
+@pytest.mark.parametrize("page", ["architecture.md", "walkthrough.md", "extending.md"])
+def test_the_source_files_that_a_page_names_exist(page):
+    roots = [DOCS.parent / name for name in ("codemods", "cli", "tests", "docs")]
+    paths = [path.as_posix() for root in roots for path in (root, *root.rglob("*"))]
+    named = re.findall(r"`((?:[a-z_]+/)+(?:[a-z_]+\.py)?)`", (DOCS / page).read_text("utf-8"))
+    assert named
+    assert [name for name in named if not any(path.endswith("/" + name.rstrip("/")) for path in paths)] == []
+
+
+def test_the_walkthrough_shows_what_happens(cli):
+    Path("train.py").write_text(blocks("walkthrough.md", "python")[0])
+    assert cli("check", "train.py", "--format", "concise").out == blocks("walkthrough.md", "text")[0]
+    diff = cli("apply", "train.py", "--dry-run").out.splitlines()[2:]
+    assert [line for line in diff if line[0] in "+-"] == blocks("walkthrough.md", "diff")[0].splitlines()
+
+
+def test_the_recipes_rule_passes_the_recipes_tests(workspace, monkeypatch):
+    rule, tests = blocks("extending.md", "python")[:2]
+    module = ModuleType("recipe")
+    monkeypatch.setitem(sys.modules, "recipe", module)
+    exec(rule + tests, vars(module))
+    rules = (*all_rules(), module.functional_sigmoid)
+    for user in ("torchmod.rules.registry", "torchmod.engine.python.run_rules"):
+        monkeypatch.setattr(f"{user}.all_rules", lambda: rules)
+    module.test_the_old_name_is_replaced(workspace)
+    module.test_the_method_stays(workspace)
