@@ -174,4 +174,4 @@ def _object_method(frame: Frame, instance: Object, name: str, call: Call) -> Val
         return dispatch.call_method(frame, instance, name, call) if isinstance(instance.cls, str) else None
     if name == "forward":
         return call_value(frame, value(instance), call)
-    return layers.method(frame, instance, name, call)
+    return dispatch.call_module_method(frame, instance, name, call)

@@ -25,3 +25,9 @@ def call_method(frame: Frame, instance: Object, name: str, call: Call) -> Value 
     callee = f"{instance.cls}.{name}"
     behaviour = registry.method.find(callee)
     return behaviour(frame, instance, call.to(callee)) if behaviour else None
+
+
+def call_module_method(frame: Frame, module: Object, name: str, call: Call) -> Value | None:
+    """A method that a module inherits from torch. None if nothing is known of it."""
+    behaviour = registry.module_method.find(name)
+    return behaviour(frame, module, call.to(name)) if behaviour else None

@@ -1,4 +1,4 @@
-"""torch's own modules: building them, calling them, and the methods that every module has."""
+"""torch's own modules: building them, calling them, and what they own."""
 
 import ast
 
@@ -7,12 +7,12 @@ from torchmod.analysis.domain.atoms import PLAIN, Const, Container, Object, Tens
 from torchmod.analysis.domain.evidence import Operand
 from torchmod.analysis.domain.fast_records import memo, replace
 from torchmod.analysis.domain.origins import AS_BUILT, Fixed, Origins
-from torchmod.analysis.domain.values import BOOL, NONE, TEXT, UNKNOWN, Value, constant, join, tuple_of, value
+from torchmod.analysis.domain.values import BOOL, UNKNOWN, Value, constant, join, tuple_of, value
 from torchmod.analysis.interpreter import containers
 from torchmod.analysis.interpreter.frame import ANY_KEY, Arg, Call, Frame
 from torchmod.analysis.interpreter.world import heap_key
 from . import losses, moves, tensors
-from .ranks import ANY, SOME
+from .ranks import SOME
 from .registry import function
 
 PACKED = "torch.nn.utils.rnn.PackedSequence"
@@ -176,55 +176,6 @@ def _run_sequence(frame: Frame, module: Object, origins: Origins, call: Call, fi
             result = between | frame.call(layers, Call(call.node, (Arg(None, between),)))
     frame.inside.remove(key)
     return result
-
-
-def method(frame: Frame, module: Object, name: str, call: Call) -> Value | None:
-    """A method that a module inherits from torch, other than a move. None if it is not followed."""
-    key, origins = heap_key(module), frozenset({module.origin})
-    layer = frame.classes.layer(module.cls)
-    match name:
-        case "train" | "eval" | "float" | "requires_grad_" | "share_memory":
-            return value(module)
-        case "double" | "half" | "bfloat16":
-            frame.evidence.other_precision = True
-            return value(module)
-        case "apply":
-            frame.escape(call.node, call.value(0))
-            return value(module)
-        case "parameters" | "named_parameters":
-            frame.evidence.managed.add(module.site)
-            return _iterator(frame, name, call, value(replace(weight(frame, origins, call.node), ranks=ANY)))
-        case "add_module" | "register_module" | "register_parameter" | "register_buffer":
-            member = register(frame, call.value(1, "module", "tensor", "param"))
-            if member.tensor:
-                member = Value(member.atoms, replace(member.tensor, origins=AS_BUILT))
-            store(frame, module, call.value(0, "name"), member)
-            if layer in torch_api.COLLECTIONS:
-                add(frame, key, member)
-            return NONE
-        case "append" | "insert" | "extend" if layer in torch_api.COLLECTIONS:
-            added = call.value(1) if name == "insert" else call.value(0)
-            add(frame, key, register(frame, frame.iterate(added, call.node) if name == "extend" else added))
-            return value(module)
-        case "values" | "items" if layer in torch_api.COLLECTIONS:
-            return _iterator(frame, name, call, members(frame, module))
-        case "modules" | "children" | "named_modules" | "named_children":
-            if name.endswith("children"):
-                frame.evidence.walked.add(module.cls)
-            return _iterator(frame, name, call, value(Unknown(module.origin)))
-        case "state_dict":
-            saved = Tensor(origins, storage=weight(frame, origins, call.node).storage)
-            containers.put(frame, call.node, value(saved), TEXT)
-            return value(Container("dict", call.node))
-        case "zero_grad" | "load_state_dict" | "flatten_parameters":
-            return UNKNOWN
-    return None
-
-
-def _iterator(frame: Frame, name: str, call: Call, member: Value) -> Value:
-    """The result of a method that goes through a module's members, some with each member's name."""
-    is_named = name == "items" or name.startswith("named_")
-    return containers.make(frame, "iterator", call.node, tuple_of([TEXT, member]) if is_named else member)
 
 
 def add(frame: Frame, key: object, member: Value) -> None:

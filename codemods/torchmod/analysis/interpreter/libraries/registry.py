@@ -56,6 +56,8 @@ tensor_method = Registry[Behaviour]()
 """Methods of tensors, by their bare names. The tensor is the call's first argument."""
 method = Registry[Callable[[Frame, Object, Call], Value | None]]()
 """Methods of a foreign `Object`, as in `"argparse.ArgumentParser.parse_args"`."""
+module_method = Registry[Callable[[Frame, Object, Call], Value | None]]()
+"""Methods that any `nn.Module` inherits, by their bare names."""
 
 
 def returns(result: Value, *names: str, registry: Registry[Behaviour] = function) -> None:
