@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import subprocess
 import sys
 from contextlib import suppress
@@ -51,6 +52,8 @@ def record(keys: str) -> str:
                 if shown.count(b"]? ") > pressed:
                     os.write(screen, (keys[pressed : pressed + 1] or "q").encode())
                     pressed += 1
+    # On a slow machine a progress bar comes first. It hides the cursor, shows it again, and erases itself.
+    shown = re.sub(rb"(?s)\x1b\[\?25l.*\x1b\[\?25h.*?\x1b\[2K", b"", shown)
     return shown.decode().replace("\r\n", "\n")
 
 

@@ -44,3 +44,18 @@ def test_methods_without_arguments_give_the_listed_rank_dtype_and_memory():
             assert result.dtype is getattr(torch, op.dtype or "float32"), name
             assert op.view or result.data_ptr() != source.data_ptr(), name
     assert checked > 50
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_functions_of_two_tensors_give_the_listed_rank_and_dtype():
+    first, second, checked = torch.rand(2, 2), torch.rand(2, 2), 0
+    for name, op in torch_api.OPS.items():
+        result = None
+        with contextlib.suppress(AttributeError, TypeError, RuntimeError, IndexError):
+            result = getattr(first, name)(second)
+        if isinstance(result, torch.Tensor) and op.rank != "reduce":
+            checked += 1
+            listed = {"same": 2, "broadcast": 2, "like": 2, "more": 3, "scalar": 0}
+            assert result.dim() == listed.get(op.rank, result.dim()), name
+            assert op.dtype == "unknown" or result.dtype is getattr(torch, op.dtype or "float32"), name
+    assert checked > 25
