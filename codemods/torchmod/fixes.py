@@ -168,6 +168,8 @@ class Change(Flag):
     """A mask of bytes is now one of bools."""
     TRUTH = auto()
     """A test now has another outcome."""
+    REGISTERS = auto()
+    """Layers or parameters now belong to their module. Their dtype, shape and `requires_grad` must stay."""
     NO_GRAD = auto()
     """The statements that follow now record no gradient."""
 

@@ -52,7 +52,10 @@ def print_outcome(review: Review, patch: Patch, *, dry_run: bool, verified: bool
         verb = "Would silence" if dry_run else "Silenced"
         opening = "//" if all(is_cpp(rewrite.finding.path) for rewrite in patch.silenced) else "#"
         say(sys.stderr)
-        say(sys.stderr, f"{verb} {count(len(patch.quieted), 'finding')} with `{opening} torchmod: ignore`.")
+        say(
+            sys.stderr,
+            f"{verb} {count(len(patch.now_ignored), 'finding')} with `{opening} torchmod: ignore`.",
+        )
     if verified and 0 < len(review.answered("accept")) < len(review.groups):
         say(sys.stderr)
         say(sys.stderr, _NOT_RUN_ALONE, hang=0)

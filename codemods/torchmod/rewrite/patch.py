@@ -38,7 +38,7 @@ class FilePatch:
 
     None when no code is left of it: a deletion.
     """
-    quieted: tuple[Finding, ...] = ()
+    now_ignored: tuple[Finding, ...] = ()
     """The findings that its new ignore comments cover: each holds for its rule in a whole statement."""
 
 
@@ -71,14 +71,16 @@ class Patch:
         return tuple(file for file in self.files if file.text != file.source.text)
 
     @property
-    def quieted(self) -> tuple[Finding, ...]:
+    def now_ignored(self) -> tuple[Finding, ...]:
         """The findings that this patch's ignore comments silence, asked for or not."""
-        return tuple(finding for file in self.files for finding in file.quieted)
+        return tuple(finding for file in self.files for finding in file.now_ignored)
 
     @property
     def left(self) -> tuple[Finding, ...]:
         """The findings that this patch neither fixes nor silences."""
-        fixed = {id(finding) for finding in (*(rewrite.finding for rewrite in self.rewrites), *self.quieted)}
+        fixed = {
+            id(finding) for finding in (*(rewrite.finding for rewrite in self.rewrites), *self.now_ignored)
+        }
         return tuple(finding for finding in self.findings if id(finding) not in fixed)
 
     def only(self, rewrites: Iterable[Rewrite]) -> "Patch":

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from torchmod.analysis.program.project import Project
+from torchmod.engine.gc_and_stack import deep_stack_without_gc
 from torchmod.errors import TorchmodError
 from torchmod.rewrite.patch import Patch
 from torchmod.runtime.prerequisites import NO_GPU
@@ -59,7 +60,8 @@ def verify_patch(
     fixtures = list(dict.fromkeys(fixtures))
     written, written_classes = written_fixtures(root)
     executable = find_python(None if python is None else os.fspath(python))
-    project = Project(patch.paths or discover([root]).files)
+    with deep_stack_without_gc():
+        project = Project(patch.paths or discover([root]).files)
     with borrowed_server(executable, _slow_imports(project)) as server, scratch_copy(root) as copy:
         if cuda == "real" and not server.has_gpu:
             raise TorchmodError(NO_GPU)

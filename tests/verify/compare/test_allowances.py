@@ -175,3 +175,22 @@ def test_a_rewrite_may_change_only_what_it_declares(tmp_path, declared, verdict)
     code = "mask = torch.ByteTensor([0, 1])\nprint(torch.ones(2)[mask].sum().item())"
     edit = Edit("torch.ByteTensor([0, 1])", "torch.ByteTensor([0, 1]).bool()", may_change=declared)
     assert verdicts(verify(tmp_path, code, edit)) == [verdict]
+
+
+@pytest.mark.parametrize(
+    ("code", "rule"),
+    [
+        ("x_cuda = torch.ones(3).cuda()\nprint(x_cuda.numpy().sum())", "host-conversion"),
+        ("x = torch.ones(3).cuda()\nprint(torch.ones(3).to(Variable(x).get_device()) + x)", "cuda-literal"),
+        (
+            "x = torch.ones(3)\nif torch.cuda.is_available:\n    x = x.cuda()\nprint(x.sum().item())",
+            "cuda-flag",
+        ),
+    ],
+)
+def test_what_a_fix_may_change_does_not_depend_on_its_text(tmp_path, code, rule):
+    (tmp_path / "main.py").write_text(f"import torch\nfrom torch.autograd import Variable\n{code}\n")
+    result = torchmod.verify_patch(torchmod.plan_patch(tmp_path), tmp_path, run=["main.py"], cuda="emulated")
+    assert result.passed, reason(result)
+    found = [verdict for rewrite, verdict in result.verdicts.items() if rewrite.finding.rule == rule]
+    assert found in (["verified"], ["repaired"])

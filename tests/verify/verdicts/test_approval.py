@@ -3,6 +3,8 @@
 import pytest
 from verify.planting import Edit, approved, move, reason, verdicts, verify, write
 
+from torchmod.fixes import Change
+
 CODE = """
 a = torch.ones(2).cuda()
 b = torch.FloatTensor([1, 2])
@@ -195,7 +197,12 @@ def test_an_effect_that_only_the_cpu_run_lives_to_see_is_not_blamed(tmp_path):
     x = torch.ones(2).to(device) + torch.ones(2)
     model(x)
     """
-    edit = Edit("[nn.Linear(2, 2)]", "nn.ModuleList([nn.Linear(2, 2)])", effect="They now train.")
+    edit = Edit(
+        "[nn.Linear(2, 2)]",
+        "nn.ModuleList([nn.Linear(2, 2)])",
+        effect="They now train.",
+        may_change=Change.REGISTERS,
+    )
     result = verify(tmp_path, code, edit)
     assert reason(result).endswith("no rewrite caused this")
     assert (verdicts(result), approved(result)) == (["not-run"], [True])

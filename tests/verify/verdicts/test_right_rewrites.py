@@ -3,6 +3,7 @@
 import pytest
 from verify.planting import BATCH, ITEM, MODEL, TRAINING, Edit, approved, move, reason, verdicts, verify
 
+import torchmod
 from torchmod.fixes import Change
 
 
@@ -111,7 +112,13 @@ def test_a_declared_effect_joins_the_reference(tmp_path):
 
     print(Stack().cuda()(torch.ones(2).cuda()))
     """
-    layers = Edit("[]", "nn.ModuleList()", on_device=True, effect="It adds state_dict keys.")
+    layers = Edit(
+        "[]",
+        "nn.ModuleList()",
+        on_device=True,
+        effect="It adds state_dict keys.",
+        may_change=Change.REGISTERS,
+    )
     result = verify(tmp_path, code, layers, move("Stack().cuda()"), move("torch.ones(2).cuda()"))
     assert_passes(result, "repaired", "verified", "verified")
 
@@ -368,3 +375,15 @@ def test_a_repaired_test_for_variable_may_change_its_answer(tmp_path):
 def test_the_name_of_a_device_may_become_the_device(tmp_path):
     edit = Edit("'cuda'", "device", on_device=True)
     assert_passes(verify(tmp_path, "print(torch.ones(2).to('cuda').sum().item())", edit), "verified")
+
+
+@pytest.mark.parametrize(
+    "helper", [b"# caf\xe9\nK = 1\n", b"K = " + b" + ".join([b"1"] * 1400)], ids=["latin-1", "long sum"]
+)
+def test_an_imported_file_that_python_can_load_is_run(tmp_path, helper):
+    (tmp_path / "helper.py").write_bytes(helper)
+    (tmp_path / "main.py").write_text(
+        "import torch, helper\nprint((torch.ones(2).cuda() * helper.K).tolist())\n"
+    )
+    result = torchmod.verify_patch(torchmod.plan_patch(tmp_path), tmp_path, run=["main.py"], cuda="emulated")
+    assert_passes(result, "verified")

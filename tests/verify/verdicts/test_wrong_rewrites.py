@@ -3,6 +3,8 @@
 import pytest
 from verify.planting import BATCH, ITEM, MODEL, TRAINING, Edit, approved, move, reason, verdicts, verify
 
+from torchmod.fixes import Change
+
 
 def assert_caught(result, evidence, expected=("failed",)):
     assert not result.passed
@@ -259,5 +261,11 @@ def test_a_declared_effect_does_not_cover_a_spoilt_parameter(tmp_path, wrong, ev
     (model(torch.ones(2, device=device)) + model.shift).sum().backward()
     """
     new = f"nn.Parameter(torch.zeros(2).to(device)){wrong}"
-    edit = Edit("nn.Parameter(torch.zeros(2)).cuda()", new, on_device=True, effect="It now trains.")
+    edit = Edit(
+        "nn.Parameter(torch.zeros(2)).cuda()",
+        new,
+        on_device=True,
+        effect="It now trains.",
+        may_change=Change.REGISTERS,
+    )
     assert_caught(verify(tmp_path, code, edit), evidence)

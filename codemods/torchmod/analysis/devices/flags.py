@@ -80,9 +80,9 @@ class Flags:
             if side is None or availability.asks(choice.test) or availability.is_checked(choice):
                 continue
             uses = device_branches.uses_cuda(program, device_branches.side(program, choice, side))
-            needy = [use for use in uses if not _is_harmless(program, use)]
-            beyond = any(program.value(use).only(Device) or _callee(program, use) for use in needy)
-            found[choice] = _Guard(side, bool(needy), beyond)
+            gpu_uses = [use for use in uses if not _is_harmless(program, use)]
+            beyond_moves = any(program.value(use).only(Device) or _callee(program, use) for use in gpu_uses)
+            found[choice] = _Guard(side, bool(gpu_uses), beyond_moves)
         return found
 
     def _assignments(self) -> Iterator[Check]:

@@ -74,7 +74,7 @@ SiteKind = Literal["factory", "random", "constructor", "cast", "array", "discard
 """How a tensor came to be on the CPU: `torch.zeros(3)`, `torch.randn(3)`, `torch.FloatTensor(3)`,
 `x.type(torch.FloatTensor)`, `torch.from_numpy(a)`, a bare `x.cuda()`, or otherwise, as in a loader's batch.
 """
-Change = Literal["write", "reshape", "grad"]
+InPlace = Literal["write", "reshape", "grad"]
 """What is changed in place: a tensor's elements, its shape or memory, or whether it needs a gradient."""
 
 
@@ -133,7 +133,7 @@ class Evidence:
         """For each storage, the variables that held it; the scope is None for an attribute or a container."""
         self.shares: dict[ast.AST, frozenset[ast.AST]] = {}
         """Storage that a move, a `Variable` or a parameter may share with its argument."""
-        self.changes: defaultdict[ast.AST, set[tuple[ast.AST, Change]]] = defaultdict(set)
+        self.changes: defaultdict[ast.AST, set[tuple[ast.AST, InPlace]]] = defaultdict(set)
         """For each storage, the in-place operations on it."""
         self.grad_read: set[ast.AST] = set()
         """The storage of tensors whose `.grad` is read."""

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
 from torchmod.analysis.domain.atoms import Container, DType, Float64, Function, Object, Tensor, Tuple, Unknown
-from torchmod.analysis.domain.evidence import Change, Combination, FloatUse, Operand, SiteKind
+from torchmod.analysis.domain.evidence import Combination, FloatUse, InPlace, Operand, SiteKind
 from torchmod.analysis.domain.origins import ANYWHERE, AS_BUILT, ON_CPU, Combined, Given, Made, Origins
 from torchmod.analysis.domain.values import BOOL, NOTHING, UNKNOWN, Value
 from torchmod.analysis.program.scopes import Scope, dotted
@@ -220,7 +220,7 @@ class Frame(ABC):
         cells = (("grad", storage, None) for storage in tensor.storage)
         return tensor.grad or any(self.heap.read(cell, optional=True) for cell in cells)
 
-    def change(self, tensor: Tensor, node: ast.AST, how: Change) -> None:
+    def change(self, tensor: Tensor, node: ast.AST, how: InPlace) -> None:
         """Records an in-place change of the tensor, and so of all that share its memory."""
         for storage in tensor.storage:
             self.evidence.changes[storage].add((node, how))

@@ -40,8 +40,8 @@ def _weakest(terms: Terms) -> int:
 
 
 @memo
-def _at_least(terms: Terms, floor: int) -> Terms:
-    return frozenset(term for term in terms if _strength(term) >= floor)
+def _at_least(terms: Terms, least_strength: int) -> Terms:
+    return frozenset(term for term in terms if _strength(term) >= least_strength)
 
 
 @memo
@@ -80,8 +80,8 @@ class Placement:
         self._solve()
         # A module that a helper takes back to the CPU is no longer where its caller put it.
         self._moved_to_cpu: Terms = _EMPTY
-        sources = _EMPTY.union(*map(self._resolve, evidence.moved_to_cpu.values()))
-        given = self.ground(term for term in sources if isinstance(term, Given))
+        modules = _EMPTY.union(*map(self._resolve, evidence.moved_to_cpu.values()))
+        given = self.ground(term for term in modules if isinstance(term, Given))
         self._moved_to_cpu = frozenset(term for term in given if isinstance(term, Moved))
         self._argument = Reachable(self._from_callers)
         self._passed.clear()
@@ -118,15 +118,15 @@ class Placement:
             known = self._grounds[terms] = _EMPTY.union(*parts)
         return known
 
-    def causes(self, terms: Iterable[Term]) -> Terms:
+    def sources(self, terms: Iterable[Term]) -> Terms:
         """The ground terms, leaving out that a module's input is wherever the module is run."""
         return self.ground(terms) - {Fixed.FOLLOWS}
 
     def only_moves(self, terms: Iterable[Term]) -> list[ast.expr]:
         """The moves that put a value there, in the order of the source; none if anything else may have."""
-        causes = self.causes(terms)
-        moves = [term.node for term in causes if isinstance(term, Moved)]
-        return sorted(moves, key=start) if len(moves) == len(causes) else []
+        sources = self.sources(terms)
+        moves = [term.node for term in sources if isinstance(term, Moved)]
+        return sorted(moves, key=start) if len(moves) == len(sources) else []
 
     def is_always_moved(self, terms: Iterable[Term]) -> bool:
         """Whether a value there is on the chosen device in every call that the program makes."""
@@ -248,17 +248,22 @@ class Placement:
         return frozenset(found)
 
     def _outcome(self, combination: Combination) -> Terms:
+        """Where the result of an operation is, once its operands have been brought together.
+
+        If one operand is surely at least as strong as `Moved`, then a `Made` of another is left out, as that
+        tensor will be moved. An index has no say beside a tensor, nor has a value that may be a number.
+        """
         operands = [operand for operand in combination.operands if operand.origins]
-        binding = any(not operand.lenient and operand.kind != "maybe" for operand in operands)
-        floor, found = 0, []
+        has_tensor = any(not operand.lenient and operand.kind != "maybe" for operand in operands)
+        least_strength, found = 0, []
         for operand in operands:
             counted = terms = self._resolve(operand.origins)
             if not terms:
                 return _EMPTY
-            if not (operand.lenient and binding):
+            if not (operand.lenient and has_tensor):
                 if operand.kind == "maybe":
                     counted = frozenset(filter(self._is_tensor, terms))
                 found.append(counted)
                 if len(counted) == len(terms):
-                    floor = max(floor, _weakest(terms))
-        return _EMPTY.union(*[_at_least(terms, floor) for terms in found])
+                    least_strength = max(least_strength, _weakest(terms))
+        return _EMPTY.union(*[_at_least(terms, least_strength) for terms in found])

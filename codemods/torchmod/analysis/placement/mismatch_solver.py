@@ -121,7 +121,7 @@ class Solver:
         """Whether the code after a bare `x.cuda()` or `x.cpu()` still works if that becomes an assignment."""
         placement = self.result.placement
         uses = [use for use in self.result.constraints if Made(move) in use.own and not use.partner.lenient]
-        partners = placement.causes(term for use in uses for term in use.other)
+        partners = placement.sources(term for use in uses for term in use.other)
         if self.evidence.discarded[move] == ON_CPU:
             return all(map(is_cpu, partners))
         if placement.only_moves(placement.terms(self.evidence.move_sources[move], self.program.scope(move))):

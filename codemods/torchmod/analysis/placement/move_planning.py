@@ -121,8 +121,8 @@ class Moves:
         return self._placement.terms(self._values.get(node, NOTHING).origins, self._program.scope(node))
 
     def is_on_cpu(self, node: ast.expr) -> bool:
-        causes = self._placement.causes(self.where(node))
-        return bool(causes) and all(map(is_cpu, causes))
+        sources = self._placement.sources(self.where(node))
+        return bool(sources) and all(map(is_cpu, sources))
 
     def needs_copy(self, move: ast.Call, receiver: ast.expr) -> bool:
         """`.cuda()` copies a CPU tensor, but on the CPU `.to(device)` returns that very tensor."""

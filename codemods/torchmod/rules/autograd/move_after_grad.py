@@ -14,11 +14,12 @@ A parameter that was lost on the GPU is now registered, so it trains and adds a 
 
 import ast
 from collections.abc import Iterator
+from dataclasses import replace
 
 from torchmod.analysis import torch_api
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import argument, method_call
-from torchmod.fixes import Code, Edit, EditCall, Fault, Fix, Replace, Torch, append
+from torchmod.fixes import Change, Code, Edit, EditCall, Fault, Fix, Replace, Torch, append
 from torchmod.rules.registry import rule
 
 _MESSAGE = "on the GPU this move gives a copy that is not trained"
@@ -34,10 +35,10 @@ def move_after_grad(move: ast.Call, facts: Facts) -> Iterator[Fault]:
         return
     edits = _parameter(move, lost.leaf) if lost.is_parameter else _plain(move, lost.leaf, facts)
     covers = (lost.leaf,) if facts.callee(lost.leaf) == torch_api.VARIABLE else ()
-    effect = _EFFECT if lost.is_parameter else None
-    yield Fault(
-        move, _MESSAGE, Fix(edits, group=move, covers=covers, on_device=True, repairs=True, effect=effect)
-    )
+    fix = Fix(edits, group=move, covers=covers, on_device=True, repairs=True)
+    if lost.is_parameter:
+        fix = replace(fix, effect=_EFFECT, may_change=Change.REGISTERS)
+    yield Fault(move, _MESSAGE, fix)
 
 
 def _parameter(move: ast.Call, made: ast.expr) -> tuple[Edit, ...]:

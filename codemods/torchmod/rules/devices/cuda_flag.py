@@ -46,7 +46,7 @@ def cuda_flag(node: ast.expr | ast.If | ast.Assert, facts: Facts) -> Iterator[Fa
         around = facts.file(node).ancestors(node)
         choice = next((parent for parent in around if isinstance(parent, ast.If | ast.IfExp)), None)
         safe = choice is not None and facts.availability.cuda_side(choice) is not None
-        fix = Fix((Replace(node, (Available(),)),), safe=safe, may_change=Change.CPU_FALLBACK)
+        fix = Fix((Replace(node, (Available(),)),), safe=safe, may_change=Change.TRUTH)
         yield Fault(node, "`is_available` is not called, so this is always true", fix)
     elif isinstance(node, ast.Call) and facts.availability.widens(node):
         yield Fault(node, "this asks for CUDA, not for any GPU", Fix((Replace(node, (Available(),)),)))

@@ -23,7 +23,7 @@ import ast
 from collections.abc import Iterator
 
 from torchmod.analysis.facts import Facts
-from torchmod.fixes import Fault, Fix, Replace, Torch
+from torchmod.fixes import Change, Fault, Fix, Replace, Torch
 from torchmod.rules.registry import rule
 from ._conversion import plan_conversion
 from ._registration import find_unregistered
@@ -48,7 +48,15 @@ def unregistered_modules(target: ast.Attribute, facts: Facts) -> Iterator[Fault]
         Replace(other, (Torch(f"nn.{cls}"), "(", *([] if _is_empty(other) else [other]), ")"))
         for other, cls in found.containers
     )
-    fix = Fix(edits, safe=not found.doubt, group=node, on_device=True, repairs=True, effect=_EFFECT)
+    fix = Fix(
+        edits,
+        safe=not found.doubt,
+        group=node,
+        on_device=True,
+        repairs=True,
+        effect=_EFFECT,
+        may_change=Change.REGISTERS,
+    )
     yield Fault(node, f"{message}; check this one, as {found.doubt}" if found.doubt else message, fix)
 
 

@@ -104,14 +104,14 @@ def decide(operator: Signature, operands: list[Operand]) -> tuple[Tag | None, bo
         # A temporary that is filled from a tensor stands for that tensor from then on.
         sources = [o for o in firm if o.argument == "src"]
         return (sources[0].tag if sources else None), False
-    anchor = next((o for o in bound if o.tag.device != CPU), None)
-    if anchor is None:
+    on_gpu = next((o for o in bound if o.tag.device != CPU), None)
+    if on_gpu is None:
         beside_temporary = len(firm) < len(operands) and all(o.tensor.dim() == 0 for o in bound)
         return (None if beside_temporary else bound[0].tag), False
-    strays = _not_excused(operator, [o for o in bound if o.tag.device != anchor.tag.device])
-    if strays:
-        refuse(_message(operator, anchor, strays[0]), strays[0].tag)
-    return anchor.tag, bool(strays)
+    misplaced = _not_allowed(operator, [o for o in bound if o.tag.device != on_gpu.tag.device])
+    if misplaced:
+        refuse(_message(operator, on_gpu, misplaced[0]), misplaced[0].tag)
+    return on_gpu.tag, bool(misplaced)
 
 
 def _may_be_anywhere(name: str, operand: Operand, operands: list[Operand]) -> bool:
@@ -125,21 +125,23 @@ def _may_be_anywhere(name: str, operand: Operand, operands: list[Operand]) -> bo
     return operand.argument in _ANYWHERE.get(name, ())
 
 
-def _not_excused(operator: Signature, strays: list[Operand]) -> list[Operand]:
+def _not_allowed(operator: Signature, misplaced: list[Operand]) -> list[Operand]:
     """Take out the 0-dim CPU inputs that the kernel accepts as plain numbers."""
     name = operator.name.rstrip("_")
     numbers = [
         index
-        for index, stray in enumerate(strays)
-        if stray.tag.device == CPU and stray.tensor.dim() == 0 and stray.argument not in operator.written
+        for index, operand in enumerate(misplaced)
+        if operand.tag.device == CPU
+        and operand.tensor.dim() == 0
+        and operand.argument not in operator.written
     ]
     if name == "masked_fill":
-        numbers = [index for index in numbers if strays[index].argument == "value"]
+        numbers = [index for index in numbers if misplaced[index].argument == "value"]
     elif name in _TAKE_NO_NUMBERS or operator.full_name not in _checked_by_their_kernel():
         numbers = []
     elif name != "where" and not works_per_position(operator):
         numbers = numbers[:1]
-    return [stray for index, stray in enumerate(strays) if index not in numbers]
+    return [operand for index, operand in enumerate(misplaced) if index not in numbers]
 
 
 @functools.cache
@@ -150,9 +152,9 @@ def _checked_by_their_kernel() -> frozenset[str]:
     return frozenset("aten::" + entry.partition("(")[0] for entry in entries if unchecked.search(entry))
 
 
-def _message(operator: Signature, anchor: Operand, stray: Operand) -> str:
+def _message(operator: Signature, on_gpu: Operand, operand: Operand) -> str:
     if operator.name in _INDEXING:
-        device = device_name((stray if stray.argument == "self" else anchor).tag.device)
+        device = device_name((operand if operand.argument == "self" else on_gpu).tag.device)
         return f"indices should be either on cpu or on the same device as the indexed tensor ({device})"
-    devices = mixed_devices(anchor.tag.device, stray.tag.device)
-    return f"{devices} (when checking argument {stray.argument} in method {operator.name})"
+    devices = mixed_devices(on_gpu.tag.device, operand.tag.device)
+    return f"{devices} (when checking argument {operand.argument} in method {operator.name})"

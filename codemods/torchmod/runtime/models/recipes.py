@@ -42,11 +42,11 @@ class RecipeFinder:
             if not os.path.samefile(module.__file__ or os.curdir, request["file"]):
                 raise ImportError(f"another module is called {request['module']} too")
         except (Exception, Refused) as error:
-            return Recipe(number, "stuck", crash=self._crash(error))
+            crash = self._crash(error)
+            return Recipe(number, "stuck", crash=crash if crash.place else crash._replace(not_loaded=True))
         if name not in vars(module):
-            why = self._loader.unset.get(name)
-            crash = Crash(why or "an import does not define it", not_loaded=why is None)
-            return Recipe(number, "stuck", crash=crash)
+            why = self._loader.unset.get(name) or "an import does not define it"
+            return Recipe(number, "stuck", crash=Crash(why, not_loaded=True))
         kind = vars(module)[name]
         if isinstance(kind, type) and (absent := getattr(kind, "_absent", None)):
             return Recipe(number, "stuck", crash=Crash(absent, not_loaded=True))

@@ -59,13 +59,12 @@ def _instrumented(job: Job, recorder: Recorder, data: bytes, path: str, *, probe
     # JSON has turned each span into a list.
     probes = [(probe, (*span,)) for probe, span in job.probes.get(real, [])]
     excused = [(*span,) for span in job.excused.get(real, [])]
-    text = decode_source(data)
     try:
-        tree = ast.parse(text, path)
+        tree = ast.parse(data, path)
     except SyntaxError:
-        if not (job.legacy or excused) or "async" not in text:
+        if not (job.legacy or excused) or b"async" not in data:
             raise
-        tree, lines = parse_with_async(text, path)
+        tree, lines = parse_with_async(decode_source(data), path)
         for line in lines:
             if job.legacy:
                 recorder.write(Tolerated(Place(recorder.places.original(path) or path, line)))

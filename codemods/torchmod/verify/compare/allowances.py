@@ -27,7 +27,7 @@ def allowance_at(rewrite: Rewrite, patch: Patch, general: Allowance, *, tolerate
         general,
         at_rewrite=True,
         to_cpu=(Change.TO_CPU in declared and tolerated) or loads,
-        flags=Change.TRUTH in declared or falls_back or (rewrite.on_device and not general.on_cuda),
+        truth=Change.TRUTH in declared or falls_back or (rewrite.on_device and not general.on_cuda),
         falls_back=falls_back,
         to_device=Change.INDEX_TO_DEVICE in declared,
         to_bool=Change.TO_BOOL in declared,

@@ -1,14 +1,13 @@
 """Compares a run with a reference run, channel by channel, and finds the first difference."""
 
 import os
-import re
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from torchmod.fixes import Change
 from torchmod.rewrite.patch import Rewrite
 from torchmod.runtime.protocol import MAIN, Event, Place, Tolerated
-from torchmod.verify.execution.probe_sites import code_of
 from torchmod.verify.execution.runs import Run
 from torchmod.verify.execution.traces import Channel, Events
 from .allowances import allowance_at
@@ -24,7 +23,6 @@ _SUBJECTS = {
     "parameters": "the list of parameters after a step",
     "saved": "what is saved",
 }
-_TRAINED = re.compile(r"Parameter|Module(List|Dict)|requires_grad")
 _AT_THE_END = sys.maxsize
 _OF_TRAINING = ("state_dict", "loss", "gradients", "parameters")
 
@@ -56,7 +54,7 @@ def compare_parameters(original: Run, run: Run) -> Difference | None:
         channel
         for channel, events in original.trace.channels.items()
         if (rewrite := run.rewrite_at(channel)) and rewrite in run.patch.rewrites
-        if any(leaf.grad for leaf in events[0][1].leaves) and _makes_trainable(rewrite, run)
+        if any(leaf.grad for leaf in events[0][1].leaves) and Change.REGISTERS in rewrite.may_change
     }
 
     def outlines(side: Run) -> Run:
@@ -65,12 +63,6 @@ def compare_parameters(original: Run, run: Run) -> Difference | None:
 
     found = Comparison(outlines(original), outlines(run), "none").difference
     return found if found and found.rewrite else None
-
-
-def _makes_trainable(rewrite: Rewrite, run: Run) -> bool:
-    before, after = code_of(rewrite, run.patch)
-    about_parameters = _TRAINED.search(after) or "Parameter" in before
-    return bool(rewrite.effect and about_parameters and "volatile" not in before)
 
 
 def _outline(events: Events) -> Events:

@@ -28,7 +28,7 @@ class Allowance:
     """float64 may have become float32."""
     to_cpu: bool = False
     """A GPU tensor may have become a CPU tensor or an array."""
-    flags: bool = False
+    truth: bool = False
     """A truth value may have changed."""
     falls_back: bool = False
     """A GPU's index or name may have become `"cpu"` or -1."""
@@ -80,7 +80,7 @@ def _leaf_mismatch(old: Leaf, new: Leaf, allowance: Allowance, floor: float) -> 
         return None
     if old.kind == "flag":
         # In a saved dictionary of settings, `cuda` is one of the flags.
-        free = allowance.flags or (not allowance.on_cuda and _names_device(old.path))
+        free = allowance.truth or (not allowance.on_cuda and _names_device(old.path))
         return None if free or old.text == new.text else (old.text, new.text)
     if old.kind == "text":
         same = same_text(words(old.text), words(new.text), allowance.tolerance)
@@ -125,6 +125,9 @@ def _converts(old: Leaf, new: Leaf, allowance: Allowance) -> bool:
     """A tensor of no dimension may become a number, and back; a device tensor may become an array."""
     if old.kind in _NUMERIC and new.kind in _NUMERIC:
         return "number" in (old.kind, new.kind) or (new.kind == "array" and allowance.to_cpu)
+    # `if torch.cuda.is_available:` tested a function, and its fix tests a bool.
+    if allowance.truth and (old.kind, new.kind) == ("other", "flag"):
+        return True
     # `dtype = torch.cuda.FloatTensor` and `"cuda"` become objects of other kinds.
     text = old.text if old.kind == "text" else new.text
     return allowance.at_rewrite and {old.kind, new.kind} == {"text", "other"} and not words(text)

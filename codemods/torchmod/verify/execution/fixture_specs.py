@@ -36,6 +36,8 @@ class FixtureSpec:
     on_cpu: "FixtureSpec | None" = field(default=None, kw_only=True)
     """What the runs with no GPU run in its place, if it cannot run there as it is."""
 
+    is_program: ClassVar[bool] = False
+    """It is a program of the user's, which `--steps` stops, and not a model that torchmod drives."""
     is_guessed: ClassVar[bool] = False
     """torchmod made up its inputs, so its runs say little about the values that real callers pass."""
     only_imports: ClassVar[bool] = False
@@ -48,7 +50,7 @@ class FixtureSpec:
         raise NotImplementedError
 
     def command(self) -> tuple[str, ...]:
-        """The command line, if it is a program of the user's: one that `--steps` stops. Otherwise empty."""
+        """The words of its command line, if it is a program."""
         return ()
 
     def without_cuda(self) -> "FixtureSpec | None":
@@ -65,6 +67,8 @@ class Script(FixtureSpec):
     """A Python file or a notebook with its arguments, as in `--run "train.py --epochs 1"`."""
 
     args: tuple[str, ...]
+
+    is_program = True
 
     def task(self, redirect: Callable[[str], str]) -> TaskRequest:
         return "RunScript", {"args": [redirect(argument) for argument in self.args]}

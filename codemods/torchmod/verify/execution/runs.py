@@ -200,7 +200,7 @@ class Runner:
             rewritten=[str(self._real(file.source.path)) for file in against.changed],
             probes=probes,
             records=str(scratch / "records"),
-            steps=self.steps if fixture.command() else None,
+            steps=self.steps if fixture.is_program else None,
             timeout=self.timeout,
             clock=self._clock,
             synthetic_data=self.synthetic_data,

@@ -32,7 +32,7 @@ def closing_notes(runner: Runner, project: Project, approval: Approval, repairs:
 
 
 def _about_failures(runner: Runner, project: Project, approval: Approval) -> Iterator[str]:
-    errors = [trial.error for fixture, trial in approval.trials.items() if fixture.command()]
+    errors = [trial.error for fixture, trial in approval.trials.items() if fixture.is_program]
     if any("FileNotFoundError" in error for error in errors):
         alone = " No script sees what another has written." if len(errors) > 1 else ""
         yield f"Each run starts in a fresh copy of the verified folder; give paths relative to it.{alone}"
@@ -49,7 +49,7 @@ def _about_withheld(approval: Approval) -> Iterator[str]:
         subject = "The rewrite that failed is" if failed == 1 else f"The {failed} rewrites that failed are"
         rest = " The rest of the patch was run again." if approval.approved.rewrites else ""
         yield f"{subject} withheld.{rest}"
-    if approval.excused:
+    if approval.emulated_old_code:
         yield "To verify the other rewrites, the old code of the failed ones was made to work as it once did."
     if doubtful := len(approval.planned.rewrites) - len(approval.approved.rewrites) - failed:
         subject = "An unsafe rewrite is" if doubtful == 1 else f"{doubtful} unsafe rewrites are"

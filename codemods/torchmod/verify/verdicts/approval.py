@@ -34,7 +34,7 @@ class Approval:
         """For each failed rewrite, what went wrong."""
         self.trials: dict[FixtureSpec, Trial] = {}
         """The last round, which ran exactly what is approved."""
-        self.excused = False
+        self.emulated_old_code = False
         """Some verdicts come from runs that let the lines of failed rewrites work as they used to."""
         self._confirmed: dict[Rewrite, Verdict] = {}
         self._failures: dict[FixtureSpec, tuple[Fixture, set[int]]] = {}
@@ -92,7 +92,7 @@ class Approval:
         """The line of a withheld fix crashes as it always did, which hides all that comes after it."""
         runner = replace(self._runner, excused=frozenset(self.evidence))
         trial = try_patch(runner, fixture, self.approved)
-        self.excused |= bool(trial.confirmed)
+        self.emulated_old_code |= bool(trial.confirmed)
         blocked_by_missing_fix = trial.result.status == "passed" and self.trials[fixture].cause
         if blocked_by_missing_fix:
             self.trials[fixture] = replace(self.trials[fixture], cause=Cause.MISSING_FIX)

@@ -24,9 +24,9 @@ def run_notes(runner: Runner, fixture: FixtureSpec, cuda_run: Run, agreement: Ag
         yield f"{name} was stopped after {steps}; raise --steps to reach the code that comes later."
     if ending.how == "full":
         yield f"{name} was stopped because it produced too much to record; give it a shorter run."
-    if not ending.used_cuda and fixture.command():
+    if not ending.used_cuda and fixture.is_program:
         yield f"{name} never used the GPU, so its GPU code is untested.{_advice(fixture, cuda_run)}"
-    if fixture.on_cpu and fixture.command():
+    if fixture.on_cpu and fixture.is_program:
         command = shlex.join(fixture.on_cpu.command())
         yield f"{name} asks for a GPU, so on the CPU it was run as {command}."
     for error in cuda_run.trace.all(Tolerated)[:1]:

@@ -58,23 +58,25 @@ def method(frame: Frame, node: ast.expr, receiver: Value, name: str, call: Call)
     unknowns = receiver.each(Unknown)
     if name == "numpy" and not call.keywords and name not in frame.index.methods:
         frame.evidence.cpu_uses[node] = "method"
-    is_proof = name in torch_api.ONLY_TENSORS or (name == "size" and not call.keywords)
+    proves_tensor = name in torch_api.ONLY_TENSORS or (name == "size" and not call.keywords)
     if name in ("double", "half") and any(unknown.grad for unknown in unknowns):
         frame.evidence.other_precision = True
     if name in frame.index.methods and unknowns:
         frame.open_methods(name)
-        is_proof = False
+        proves_tensor = False
     # A part of a loader's batch, which has no gradient, is a tensor unless an array has this method too.
     is_shared = name in torch_api.SHARED_WITH_NUMPY
-    unsure = [] if is_proof else [unknown for unknown in unknowns if unknown.grad or is_shared]
-    sure = [unknown for unknown in unknowns if unknown not in unsure]
-    if is_proof:
+    maybe_tensors = [] if proves_tensor else [unknown for unknown in unknowns if unknown.grad or is_shared]
+    sure_tensors = [unknown for unknown in unknowns if unknown not in maybe_tensors]
+    if proves_tensor:
         frame.tensor(receiver.present, node)
     result = NOTHING
-    if tensor := value(receiver.tensor, *sure).as_tensor():
-        whole = receiver.is_tensor or (is_proof and not receiver.without(*unknowns).present.atoms)
-        result = _call_on_tensor(frame, node if whole else None, tensor, name, call)
-    for unknown in unsure:
+    if tensor := value(receiver.tensor, *sure_tensors).as_tensor():
+        is_only_tensor = receiver.is_tensor or (
+            proves_tensor and not receiver.without(*unknowns).present.atoms
+        )
+        result = _call_on_tensor(frame, node if is_only_tensor else None, tensor, name, call)
+    for unknown in maybe_tensors:
         if name == "size" and not call.keywords:
             result |= INT if call.args else value(Plain.SIZE)
         elif name == "item":
