@@ -194,3 +194,22 @@ def test_what_a_fix_may_change_does_not_depend_on_its_text(tmp_path, code, rule)
     assert result.passed, reason(result)
     found = [verdict for rewrite, verdict in result.verdicts.items() if rewrite.finding.rule == rule]
     assert found in (["verified"], ["repaired"])
+
+
+@pytest.mark.parametrize(
+    ("new", "verdict"),
+    [
+        ("torch.cuda.is_available()", "verified"),
+        ("not torch.cuda.is_available()", "failed"),
+        ("False", "failed"),
+    ],
+)
+def test_a_test_of_the_function_may_become_only_a_test_for_the_gpu(tmp_path, new, verdict):
+    code = "gpu, x = torch.cuda, torch.ones(3)\nif gpu.is_available:\n    x = x.to(device)\nprint(x.sum().item())"
+    edit = Edit("gpu.is_available", new, may_change=Change.TRUTH)
+    assert verdicts(verify(tmp_path, code, edit)) == [verdict]
+
+
+def test_none_may_not_become_false(tmp_path):
+    edit = Edit("dict().get(1)", "None if device.type == 'cuda' else False", on_device=True)
+    assert verdicts(verify(tmp_path, "x = torch.ones(1).to(device)\ny = dict().get(1)", edit)) == ["failed"]

@@ -125,9 +125,9 @@ def _converts(old: Leaf, new: Leaf, allowance: Allowance) -> bool:
     """A tensor of no dimension may become a number, and back; a device tensor may become an array."""
     if old.kind in _NUMERIC and new.kind in _NUMERIC:
         return "number" in (old.kind, new.kind) or (new.kind == "array" and allowance.to_cpu)
-    # `if torch.cuda.is_available:` tested a function, and its fix tests a bool.
-    if allowance.truth and (old.kind, new.kind) == ("other", "flag"):
-        return True
+    # `if torch.cuda.is_available:` tested a function, and its fix tests whether this run has a GPU.
+    if allowance.truth and (old.kind, old.text, new.kind) == ("other", "function", "flag"):
+        return new.text == str(allowance.on_cuda)
     # `dtype = torch.cuda.FloatTensor` and `"cuda"` become objects of other kinds.
     text = old.text if old.kind == "text" else new.text
     return allowance.at_rewrite and {old.kind, new.kind} == {"text", "other"} and not words(text)
