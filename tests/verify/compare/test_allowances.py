@@ -205,7 +205,7 @@ def test_what_a_fix_may_change_does_not_depend_on_its_text(tmp_path, code, rule)
     ],
 )
 def test_a_test_of_the_function_may_become_only_a_test_for_the_gpu(tmp_path, new, verdict):
-    code = "gpu, x = torch.cuda, torch.ones(3)\nif gpu.is_available:\n    x = x.to(device)\nprint(x.sum().item())"
+    code = "gpu, x = torch.cuda, torch.ones(3)\nif gpu.is_available:\n    x = x.to(device)\nprint(x.tolist())"
     edit = Edit("gpu.is_available", new, may_change=Change.TRUTH)
     assert verdicts(verify(tmp_path, code, edit)) == [verdict]
 
