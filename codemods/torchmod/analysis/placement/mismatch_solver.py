@@ -8,7 +8,7 @@
 
 In the first round `x * a` is a mismatch, so `a` is to be made with `device=x.device`. Placement is then
 worked out again as if that fix were made. Now `a + b` is a mismatch, and the second round fixes `b`. The
-third finds nothing, so a second `apply` will not either. The two fixes form a group, since one alone
+third finds nothing, which ends the search. The two fixes form a group, since one alone
 would break `a + b`.
 
 For each tensor, the first of these that is possible is chosen:
