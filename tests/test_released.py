@@ -35,7 +35,7 @@ SETTINGS = {
 }
 MORE_FILES = {
     "broken.py": "def f(:\n",
-    "broken.ipynb": notebook("def f(:"),
+    "broken.ipynb": notebook("x" + ".cuda()" * 300),
     "old.py": "import cupy, torch\nprint 'Python 2'\n",
     "demo.ipynb": notebook("import cupy, torch\nx = torch.ones(2).cuda()", "%timeit torch.ones(2).cuda()"),
     "seven.py": "raise SystemExit(7)\n",

@@ -19,7 +19,7 @@ _HINT = re.compile(rb"cuda|CUDA|cublas|cudnn|nccl|THC/|\.cuh|<<<|__global__|NvIn
 def is_native(file: File) -> bool:
     """Whether the file is written for CUDA, and does not build or run without it."""
     has_header = any(_HEADER.match(include.name) for include in file.masked.includes)
-    return has_header or file.path.suffix in CUDA_SUFFIXES or bool(_NATIVE.search(file.code))
+    return has_header or file.path.suffix.lower() in CUDA_SUFFIXES or bool(_NATIVE.search(file.code))
 
 
 def kernel_doubt(project: Project) -> str | None:

@@ -55,7 +55,7 @@ class RunProgram(Task):
     args: list[str]
 
     def run(self) -> None:
-        if self.program.endswith(".ipynb"):
+        if self.program.lower().endswith(".ipynb"):
             vars(builtins).update(display=print, get_ipython=lambda: None)
         run_program(self.kind, self.program, self.args)
 

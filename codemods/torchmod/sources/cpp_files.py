@@ -17,7 +17,7 @@ _BARE = (b"register_module", b"kCUDA")
 
 
 def is_cpp(path: Path) -> bool:
-    return path.name.endswith(CPP_SUFFIXES + CUDA_SUFFIXES)
+    return path.name.lower().endswith(CPP_SUFFIXES + CUDA_SUFFIXES)
 
 
 def cpp_bytes(path: Path, contents: Mapping[Path, bytes]) -> bytes:

@@ -13,7 +13,7 @@ from .masking import mask
 from .python2 import parse_python2, prints_to_file
 from .source import Lines
 
-_TOO_DEEP = "the code is nested too deeply to analyse"
+TOO_DEEP = "the code is nested too deeply to analyse"
 # Python 2 has `except A, b:`, and Python 3.14 has `except A, B:`.
 _BARE_EXCEPTIONS = "multiple exception types must be parenthesized"
 
@@ -32,6 +32,8 @@ _NEWER_SYNTAX = re.compile(
 class Parsed:
     tree: ast.Module
     is_python2: bool
+    has_commands: bool = False
+    """Those of IPython, in a script."""
 
 
 def parse_code(text: str, *, python2: bool = True) -> Parsed:
@@ -54,7 +56,7 @@ def parse_code(text: str, *, python2: bool = True) -> Parsed:
         with suppress(SyntaxError):
             parsed = Parsed(parse_python2(text, _parse), True)
     if (line := too_deep(parsed.tree)) is not None:
-        raise refusal(_TOO_DEEP, line)
+        raise refusal(TOO_DEEP, line)
     return parsed
 
 
@@ -65,7 +67,7 @@ def _parse(text: str) -> ast.Module:
             warnings.simplefilter("ignore")
             return ast.parse(mask(text))
     except (RecursionError, MemoryError):  # The parser reports a full stack as a MemoryError.
-        raise refusal(_TOO_DEEP, None) from None
+        raise refusal(TOO_DEEP, None) from None
     except ValueError as error:
         raise refusal(str(error), None) from None
 

@@ -11,8 +11,9 @@ from pathlib import Path
 from torchmod.errors import FileError
 from .limits import code_too_large, file_too_large
 from .notebooks.cells import has_cells, parse_cells
+from .notebooks.exports import Export, parse_script
 from .notebooks.notebook import read_notebook
-from .parsing import explain, parse_code, refusal
+from .parsing import explain, refusal
 from .python2 import prints_to_file
 from .source import Source
 
@@ -27,7 +28,8 @@ def read_source(path: Path, data: bytes | None = None) -> Source | FileError:
         if data is None and not stat.S_ISREG(path.stat().st_mode):
             return FileError(path, "cannot be read: not a regular file")
         # JSON is a valid Python expression, so a notebook without its suffix would pass every check.
-        is_notebook = path.suffix == ".ipynb" or (path.suffix != ".py" and _looks_like_json(path, data))
+        suffix = path.suffix.lower()
+        is_notebook = suffix == ".ipynb" or (suffix != ".py" and _looks_like_json(path, data))
         size = path.stat().st_size if data is None else len(data)
         if problem := file_too_large(size, is_notebook=is_notebook):
             return FileError(path, problem)
@@ -52,15 +54,16 @@ def _read_python(path: Path, data: bytes) -> Source | FileError:
     if problem := code_too_large(text):
         return FileError(path, problem)
     try:
-        parsed = parse_code(text)
+        parsed = parse_script(text)
     except SyntaxError as error:
         return FileError(path, explain(error, text), error.lineno or None)
-    return Source(path, data, encoding, text, parsed.tree, parsed.is_python2)
+    kind = Export if parsed.has_commands else Source
+    return kind(path, data, encoding, text, parsed.tree, parsed.is_python2)
 
 
 def parse(text: str, *, python2: bool = True) -> ast.Module:
     """The tree of any `Source.text`. Raises `SyntaxError`, also for a tree too deep to recurse over."""
-    return (parse_cells if has_cells(text) else parse_code)(text, python2=python2).tree
+    return (parse_cells if has_cells(text) else parse_script)(text, python2=python2).tree
 
 
 def first_python2_line(text: str) -> int:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from .lexing import Token, code_tokens, logical_lines
 from .notebooks.cells import has_cells, runnable_cells
+from .notebooks.exports import mask_commands
 from .source import Lines
 
 # After a quote it is prose about such a comment.
@@ -97,4 +98,4 @@ def add_suppressions(text: str, wanted: Iterable[tuple[int, str]]) -> str:
 
 def _as_python(text: str) -> str:
     """A quote or a bracket in a shell command opens nothing."""
-    return runnable_cells(text) if has_cells(text) else text
+    return runnable_cells(text) if has_cells(text) else mask_commands(text).text

@@ -197,10 +197,22 @@ def test_a_refusal_names_the_cause(path, data, cause):
     assert cause in read_source(path).message
 
 
-def test_a_syntax_error_names_its_cell(path):
-    path.write_text(notebook("# Title", "a = 1\nb = (", "1)"))
-    error = read_source(path)
-    assert (error.cell, error.line) == (2, 2)
+def test_a_syntax_error_is_a_note_that_names_its_cell(path):
+    path.write_text(notebook("# Title", "%%time\na = 1\nb = (", "1)"))
+    report = torchmod.check_paths(path)
+    assert (report.errors, [(note.cell, note.line) for note in report.notes]) == ((), [(2, 3), (3, 1)])
+
+
+@pytest.mark.parametrize(
+    "cell", ["conda activate foo\nnvidia-smi -l 1", "#install\npip install torch", "\n y = f('''x\n", "a\0"]
+)
+def test_a_cell_that_is_not_python_stays_and_the_others_are_fixed(migrate, cell):
+    after = migrate(cell, "y = load().cuda()", cell)
+    assert after == [cell, f"import torch\n\n{DEVICE}\n\ny = load().to(device)", cell]
+
+
+def test_a_broken_cell_keeps_the_imports_that_it_uses(migrate):
+    assert migrate(IMPORTS, "x = Variable(torch.ones(2))", "Variable(x")[:2] == [IMPORTS, "x = torch.ones(2)"]
 
 
 @pytest.mark.parametrize(

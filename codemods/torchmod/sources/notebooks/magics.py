@@ -35,6 +35,10 @@ _AUTOMAGIC = re.compile(
 _EXPANDED = re.compile(r"\{[^{}]*\}|\$[\w.]+")
 _NAME = re.compile(r"(?<![\w.%])[^\W\d]\w*")
 _STAND_IN = "[]"
+_LEGACY_CODE = re.compile(
+    r"""\btorch\.\w|\.(?:is_)?cuda\b|["']cuda\b|\b(?:Variable|\w*Tensor)\(|\.data\[|\.numpy\(|\bvolatile\b"""
+)
+_NO_CODE = re.compile(r"[!?].*|[^%>]*\?", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -51,13 +55,18 @@ def mask_cell(code: str) -> MaskedCell:
         return _masked(code, [], [(sealed.start("opening"), len(code.rstrip()))])
     if (automagic := _AUTOMAGIC.fullmatch(code)) and not _is_python(automagic["command"]):
         return _masked(code, [], [automagic.span("command")])
+    return mask_lines(code, timers=True)
+
+
+def mask_lines(code: str, *, timers: bool) -> MaskedCell:
+    """With `timers`, the statement after a `%time` stays code."""
     masks, commands, start = [], [], 0
     last_sign = max(map(code.rfind, "!%?"))
     while start <= last_sign:
         indent = _INDENT.match(code, start)
         assert indent
         at = indent.end()
-        if timed := _TIMED.match(code, at):
+        if timers and (timed := _TIMED.match(code, at)):
             # As a statement of its own, the magic keeps its place whatever happens to the one after it.
             masks.append((at, "0" * len(timed[0]) + ";"))
             at = timed.end()
@@ -68,6 +77,11 @@ def mask_cell(code: str) -> MaskedCell:
             commands.append((at, tokens[-1].end()))
         start = logical_line(code, at)[-1].end()
     return _masked(code, masks, commands)
+
+
+def hides_pytorch(command: str) -> bool:
+    """Whether a magic seems to run PyTorch code, which is then not checked."""
+    return not _NO_CODE.fullmatch(command) and bool(_LEGACY_CODE.search(command))
 
 
 def _is_python(line: str) -> bool:

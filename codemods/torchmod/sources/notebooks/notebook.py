@@ -2,25 +2,22 @@
 
 import ast
 import json
-import re
 from bisect import bisect_right
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from torchmod.errors import FileError
 from torchmod.sources.limits import code_too_large
-from torchmod.sources.parsing import explain
-from torchmod.sources.source import LINE_END, Source
+from torchmod.sources.parsing import TOO_DEEP, explain
+from torchmod.sources.source import LINE_END, Source, Span
 from .cells import Cell, join_cells, parse_cells, runnable_cells, split_cells
-from .magics import FOREIGN_MAGIC, PYTHON_MAGICS, mask_cell, resets, timed_lines
+from .magics import FOREIGN_MAGIC, PYTHON_MAGICS, hides_pytorch, mask_cell, resets, timed_lines
 from .notebook_json import Spelled, byte_text, find_sources
 
 _NOT_UTF8 = "a notebook must be UTF-8, and this one is not; save it as UTF-8"
-_LEGACY_CODE = re.compile(
-    r"""\btorch\.\w|\.(?:is_)?cuda\b|["']cuda\b|\b(?:Variable|\w*Tensor)\(|\.data\[|\.numpy\(|\bvolatile\b"""
-)
-_NO_CODE = re.compile(r"[!?].*|[^%>]*\?", re.DOTALL)
+_SEAL = "%%unread "
+"""In the text, it opens a cell that is not Python. That keeps the cell as it is, and its names in use."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +28,11 @@ class Stored:
     magic: str
     """The `%%` lines that run it as Python. They must stay first, so they are no part of the text."""
     code: str
+    is_broken: bool = False
+
+    @property
+    def text(self) -> str:
+        return _SEAL + self.code if self.is_broken else self.code
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -40,6 +42,8 @@ class Notebook(Source):
     stored: dict[int, Stored] = field(repr=False)
     unread: tuple[int, ...]
     """The cells with PyTorch code inside a magic that is not analysed."""
+    broken: tuple[FileError, ...]
+    """The syntax error of each cell that is not Python."""
 
     def encode(self, text: str) -> bytes:
         pieces, copied = [], 0
@@ -63,6 +67,22 @@ class Notebook(Source):
     def file_line(self, line: int) -> int:
         number, line = self.locate(line)
         return self.stored[number or 0].spelled.file_line(line)
+
+    def stored_region(self, span: Span) -> tuple[int, int, int, int]:
+        """Where this code is in the JSON: its line, column, end line and end column, in characters from 1."""
+        number = self.locate(span.line)[0]
+        cell = next(cell for cell in self._cells if cell.number == number)
+        stored = self.stored[cell.number]
+        shift = len(stored.magic) - self.lines.start(cell.line + 1)
+        start = self.lines.offset(span.line, span.column) + shift
+        end = self.lines.offset(span.end_line, span.end_column) + shift
+        spelled = stored.spelled
+        line_start = self.data.rfind(b"\n", 0, spelled.start) + 1
+        before = self.data[line_start : spelled.start].decode("utf-8-sig", "replace")
+        within = spelled.characters[max(start, 0) : max(end, start + 1)] or [(0, len(spelled.json))]
+        first, last = ((before + spelled.json[:at]).split("\n") for at in (within[0][0], within[-1][1]))
+        line = spelled.line - 1
+        return line + len(first), len(first[-1]) + 1, line + len(last), len(last[-1]) + 1
 
     def cell_stored_on(self, file_line: int) -> int:
         """The last code cell that starts on or before this line of the file."""
@@ -91,6 +111,7 @@ class Notebook(Source):
 
 def _restored(code: str, old: Stored) -> str:
     """The blank lines at the ends of a cell stay as they were."""
+    code = code.removeprefix(_SEAL) if old.is_broken else code
     core, old_core = code.strip("\r\n"), old.code.strip("\r\n")
     before, _, after = old.code.partition(old_core) if old_core else (old.code, "", "")
     return old.magic + (before + core + after if core or not old_core else "")
@@ -129,20 +150,35 @@ def read_notebook(path: Path, data: bytes) -> Notebook | FileError:
             hidden = [body]
         else:
             stored[number] = Stored(spelled, head, body)
-            commands = [body[start:end] for start, end in mask_cell(body + "\n").commands]
-            hidden = [command for command in commands if not _NO_CODE.fullmatch(command)]
-        if any(map(_LEGACY_CODE.search, hidden)):
+            hidden = [body[start:end] for start, end in mask_cell(body + "\n").commands]
+        if any(map(hides_pytorch, hidden)):
             unread += (number,)
     text = join_cells({number: cell.code for number, cell in stored.items()})
-    cells = list(split_cells(text))
-    if [cell.number for cell in cells] != list(stored):
+    if [cell.number for cell in split_cells(text)] != list(stored):
         return FileError(path, "a cell holds the line by which torchmod tells cells apart; delete that line")
+    broken: tuple[FileError, ...] = ()
     try:
         parsed = parse_cells(text)
+    except SyntaxError:
+        errors = {number: found for number in stored if (found := _syntax_error(path, number, stored))}
+        if deep := next((found for found in errors.values() if found.message == TOO_DEEP), None):
+            return deep  # That cell is Python, so it must not pass unchecked.
+        stored |= {number: replace(stored[number], is_broken=True) for number in errors}
+        text = join_cells({number: cell.text for number, cell in stored.items()})
+        broken, parsed = tuple(errors.values()), parse_cells(text)
+    return Notebook(
+        path, data, "utf-8", text, parsed.tree, parsed.is_python2, stored=stored, unread=unread, broken=broken
+    )
+
+
+def _syntax_error(path: Path, number: int, stored: dict[int, Stored]) -> FileError | None:
+    text = join_cells({number: stored[number].code})
+    try:
+        parse_cells(text)
     except SyntaxError as error:
-        cell_number, line = _locate(cells, stored, error.lineno or 1)
-        return FileError(path, explain(error, text), line, cell_number)
-    return Notebook(path, data, "utf-8", text, parsed.tree, parsed.is_python2, stored=stored, unread=unread)
+        _, line = _locate(list(split_cells(text)), stored, error.lineno or 1)
+        return FileError(path, explain(error, text), line, number)
+    return None
 
 
 def _not_json(error: json.JSONDecodeError) -> str:

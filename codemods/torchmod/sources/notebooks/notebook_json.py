@@ -5,10 +5,12 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 _DECODER = json.JSONDecoder()
 _SPACE = re.compile(r"[ \t\r\n,:]*")
 _ESCAPE = re.compile(r"\\u[dD][89abAB]\w\w\\u\w{4}|\\u\w{4}|\\.")
+_CHARACTER = re.compile(f"{_ESCAPE.pattern}|.")
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
 
@@ -36,6 +38,13 @@ class Spelled:
                 break
             found, line = item.start, line - json.loads(self.json[item]).count("\n")
         return self.line + self.json.count("\n", 0, found)
+
+    @cached_property
+    def characters(self) -> list[tuple[int, int]]:
+        """For each character of the code, where its spelling starts and ends in `json`."""
+        items = _members(self.json, 0) if self.json.startswith("[") else [slice(0, len(self.json))]
+        spellings = (_CHARACTER.finditer(self.json, item.start + 1, item.stop - 1) for item in items)
+        return [spelling.span() for found in spellings for spelling in found]
 
     def respell(self, code: str) -> bytes:
         """JSON for new code, in the same form and layout, and with the same escapes."""

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from torchmod.errors import FileError, TorchmodError
 from torchmod.runtime.invocation import read_invocation, shell
+from torchmod.sources.notebooks.exports import Export
 from torchmod.sources.reading import read_source
 from .fixture_specs import FixtureSpec, Script, ShellCommand
 from .scratch_copy import project_of
@@ -58,7 +59,7 @@ def _parse(command: str, root: Path, python: str) -> FixtureSpec:
 
 
 def _is_python_file(path: Path, names_python: bool) -> bool:
-    if path.suffix in (".py", ".ipynb") and not _ASSIGNMENT.match(path.name):
+    if path.suffix.lower() in (".py", ".pyw", ".ipynb") and not _ASSIGNMENT.match(path.name):
         return True
     if path.suffix == ".sh" or not os.path.isfile(path):
         return False
@@ -74,8 +75,11 @@ def _needs_shell(command: str) -> bool:
 
 
 def _script(command: str, path: Path, root: Path, args: tuple[str, ...]) -> FixtureSpec:
-    if path.suffix != ".ipynb":
+    if path.suffix.lower() != ".ipynb":
         file = os.path.relpath(path, root)
+        if isinstance(export := read_source(path), Export):
+            note = f"{file} was run without its `!` and `%` lines, which only IPython can run."
+            return Script(command, path, file, args, notebook=export, notes=(note,))
         if _starts_python(path):
             return ShellCommand(command, path, shlex.join(["python", file, *args]))
         return Script(command, path, file, args)

@@ -200,7 +200,7 @@ class Runner:
             return ""
         path, line = original_lines(place, patch)[0]
         cell = None
-        if path.endswith(".ipynb") and isinstance(notebook := read_source(Path(path)), Source):
+        if path.lower().endswith(".ipynb") and isinstance(notebook := read_source(Path(path)), Source):
             cell, line = notebook.locate(line)
         return f" at {os.path.relpath(path, self.root)}{f':cell {cell}' if cell else ''}:{line}"
 

@@ -40,7 +40,8 @@ _FALSE = ("false", "f", "no", "n", "off", "0")
 
 def looks_runnable(file: File) -> bool:
     """It is a notebook or a test, it has a `__main__` block, or at its top it loops or calls a function."""
-    return file.path.name not in _NEVER_RUN and (is_test(file) or file.path.suffix == ".ipynb" or _acts(file))
+    is_notebook = file.path.suffix.lower() == ".ipynb"
+    return file.path.name not in _NEVER_RUN and (is_test(file) or is_notebook or _acts(file))
 
 
 def has_main(file: File) -> bool:
@@ -74,7 +75,7 @@ class Script:
     def __init__(self, blocks: Blocks, file: File) -> None:
         self.blocks, self.file, self.path = blocks, file, file.path
         self.is_test = is_test(file)
-        self.is_notebook = file.path.suffix == ".ipynb"
+        self.is_notebook = file.path.suffix.lower() == ".ipynb"
         self.widest = Reach(blocks, file, is_test=self.is_test)
         """What it may run with any arguments."""
         self.values = cache(self._values)
