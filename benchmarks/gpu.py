@@ -19,7 +19,7 @@ from xml.etree import ElementTree
 
 ROOT = Path(__file__).resolve().parents[1]
 PACKAGES = {name: name for name in ("libcst", "pathspec", "rich", "typer", "pandas", "pyflakes", "pytest")}
-PACKAGES["xdist"] = "pytest-xdist"
+PACKAGES |= {"platformdirs": "platformdirs", "xdist": "pytest-xdist"}
 
 # A test belongs to the first row that selects it.
 ROWS = {

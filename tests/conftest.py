@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -21,6 +22,32 @@ def pytest_runtest_setup(item):
 
         if not torch.cuda.is_available():
             pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def state_folder(tmp_path_factory):
+    """Where `apply` saves its reverse patches."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
+@pytest.fixture
+def git(tmp_path, tmp_path_factory, monkeypatch):
+    """Runs git in the current folder, which is a new repository, with none of the user's settings."""
+    if not shutil.which("git"):
+        pytest.skip("needs git")
+    settings = tmp_path_factory.mktemp("git") / "config"
+    settings.write_text("[user]\nname = t\nemail = t@t\n[init]\ndefaultBranch = main\n")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(settings))
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    monkeypatch.chdir(tmp_path)
+
+    def run(*args):
+        return subprocess.run(["git", *map(str, args)], check=True, capture_output=True, text=True).stdout
+
+    run("init")
+    return run
 
 
 @pytest.fixture(scope="session")

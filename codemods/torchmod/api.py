@@ -13,7 +13,7 @@ from .findings import Report
 from .rewrite.patch import Patch
 from .selection import Paths, Selection
 from .settings import settings_for
-from .sources.writing import write_sources
+from .sources.writing import BeforeWriting, write_sources
 
 
 def check_paths(
@@ -94,10 +94,12 @@ def write_patch(patch: Patch) -> tuple[FileError, ...]:
     return write_what_can_be(patch)[1]
 
 
-def write_what_can_be(patch: Patch) -> tuple[Patch, tuple[FileError, ...]]:
+def write_what_can_be(
+    patch: Patch, before_writing: BeforeWriting | None = None
+) -> tuple[Patch, tuple[FileError, ...]]:
     """`write_patch`, and also the part of the patch that reached the disk."""
     errors: dict[Path, FileError] = {}
-    while refused := write_sources({file.source: file.text for file in patch.changed}):
+    while refused := write_sources({file.source: file.text for file in patch.changed}, before_writing):
         paths = {error.path for error in refused}
         errors = {error.path: error for error in refused} | errors
         withheld = {rewrite.group for rewrite in patch.rewrites if rewrite.finding.path in paths}

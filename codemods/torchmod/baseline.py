@@ -2,6 +2,7 @@
 
 import ast
 import codecs
+import hashlib
 import json
 import os
 import re
@@ -83,6 +84,13 @@ def write_baseline(report: Report, selection: Selection, file: Path) -> None:
         replace_file(file, (_OPENING + lines + closing).encode())
     except OSError as error:
         raise TorchmodError(f"cannot write the baseline {file}: {error.strerror}") from None
+
+
+def fingerprint(finding: Finding) -> str:
+    """It outlasts what an entry outlasts within its function: a move of the statement, or a formatter."""
+    entry = _entry(finding, finding.path.parent)
+    identity = json.dumps([entry.rule, entry.scope, _unformatted(entry.code)])
+    return hashlib.sha256(identity.encode()).hexdigest()[:16]
 
 
 def _take(stock: Counter[Hashable], key: Hashable) -> bool:

@@ -26,6 +26,8 @@ class Excerpt:
     """The line of the file on disk, which for a notebook is a line of JSON."""
     span: tuple[int, int, int, int] = (0, 0, 0, 0)
     """Where the code is in the text that was parsed, as `ast` counts."""
+    stored_region: tuple[int, int, int, int] | None = None
+    """In a notebook: the line, column, end line and end column of the code in the JSON."""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from .errors import TorchmodError
 from .rules.registry import Rule, all_rules, choose
 from .settings import TARGETS, Settings, settings_for
 from .sources.cpp_files import CPP_SUFFIXES, is_cpp, mentions_torch
-from .sources.discovery import discover
+from .sources.discovery import discover, discover_changed
 from .sources.gitignore import anchored, excludes, matches
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -18,6 +18,7 @@ class Selection:
     """`select` replaces the rules of the settings, and `extend_select` adds rules, even ignored ones.
 
     `ignore` and `exclude` add to what they leave out.
+    With `since`, a git revision, only the files that have changed since the merge base with it count.
     `contents` holds files that are not read from disk, by absolute path. Raises `TorchmodError`.
     """
 
@@ -31,6 +32,7 @@ class Selection:
         exclude: Iterable[str] = (),
         target: str | None = None,
         contents: Mapping[Path, bytes] | None = None,
+        since: str | None = None,
     ) -> None:
         if target not in (None, *TARGETS):
             raise TorchmodError(f"unknown target {target!r}; it is either cuda or accelerator")
@@ -41,14 +43,26 @@ class Selection:
         self._settings_by_folder: dict[Path, Settings] = {}
         self.contents = contents or {}
         patterns = names(exclude)
-        found = discover([paths] if isinstance(paths, str | os.PathLike) else paths, patterns)
+        given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+        found = discover(given, patterns) if since is None else discover_changed(given, patterns, since)
         piped = [path for path in self.contents if not matches(path, excludes(patterns, path.parent))]
         python = (*found.files, *(path for path in piped if not is_cpp(path)))
         self.files = tuple(path for path in python if not self._is_excluded(path))
-        cpp = [p for p in (*found.cpp_files, *piped) if p.suffix in CPP_SUFFIXES and not self._is_excluded(p)]
+        cpp = [
+            p
+            for p in (*found.cpp_files, *piped)
+            if p.suffix.lower() in CPP_SUFFIXES and not self._is_excluded(p)
+        ]
         self.cpp_files = tuple(cpp) if any(mentions_torch(path, self.contents) for path in cpp) else ()
         """Empty unless one of them mentions torch."""
         self.errors = tuple(error for error in found.errors if not self._is_excluded(error.path))
+        self.notes = found.notes
+
+    @property
+    def baselines(self) -> list[Path]:
+        """Those that the files' settings name."""
+        named = {self._settings(path.parent).baseline for path in (*self.files, *self.cpp_files)}
+        return sorted(filter(None, named))
 
     def _settings(self, folder: Path) -> Settings:
         if folder not in self._settings_by_folder:

@@ -25,6 +25,7 @@ class Settings:
     exclude: tuple[str, ...] = ()
     per_file_ignores: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     target: str | None = None
+    baseline: Path | None = None
     run: tuple[str, ...] = ()
     cuda: Literal["auto", "real", "emulated"] | None = None
     python: str | None = None
@@ -89,6 +90,8 @@ def _settings(folder: Path, table: dict[str, Any]) -> Settings:
             raise TorchmodError(f"{key}: {error}") from None
     if os.path.dirname(python := os.path.expanduser(values.get("python", ""))):
         values["python"] = str(folder / python)
+    if "baseline" in values:
+        values["baseline"] = folder / os.path.expanduser(values["baseline"])
     if "allow_write" in values:
         values["allow_write"] = tuple(folder / os.path.expanduser(path) for path in values["allow_write"])
     return Settings(folder, **values)
@@ -144,6 +147,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "exclude": _patterns,
     "per-file-ignores": _per_file,
     "target": _one_of(TARGETS),
+    "baseline": lambda value: _expect(isinstance(value, str) and bool(value), value, "the path of a file"),
     "run": _texts,
     "allow-write": _texts,
     "min-verified": lambda value: _expect(

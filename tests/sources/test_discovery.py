@@ -172,3 +172,54 @@ def test_an_installed_package_is_read_without_its_neighbours(tmp_path):
         (site / name).parent.mkdir(parents=True, exist_ok=True)
         (site / name).write_text(code)
     assert {path.name for path in Project([site / "ours/a.py"]).files} == {"a.py", "b.py", "__init__.py"}
+
+
+def test_python_is_known_by_a_suffix_in_any_case_or_by_its_first_line():
+    create("A.PY", "b.pyw", "C.IPYNB", "LICENSE")
+    for name, line in {
+        "env": "/usr/bin/env python",
+        "v3": " /opt/bin/python3.6 -u\r",
+        "sh": "/bin/sh",
+    }.items():
+        create(f"bin/{name}", text=f"#!{line}\npython train.py\n")
+    create("bin/other", text="#!/opt/python/bin/bash\n")
+    os.mkfifo("bin/pipe")
+    assert found(".") == ["A.PY", "C.IPYNB", "b.pyw", "bin/env", "bin/v3"]
+
+
+def test_in_a_repository_git_says_what_is_ignored(git):
+    create("data/tracked.py", "data/new.py", "mine.py", "new/a.py", "new/mine.py", "new/deep/data/b.py")
+    create(".gitignore", text="data/\n")
+    create("personal", text="mine.py\n")
+    git("config", "--global", "core.excludesFile", Path("personal").absolute())
+    git("add", "--force", "data/tracked.py")
+    assert found(".") == ["data/tracked.py", "new/a.py"]
+    assert found("data") == ["data/tracked.py"]
+    assert found("new/deep/data") == ["new/deep/data/b.py"]
+
+
+def test_a_repository_inside_another_answers_for_itself(git, monkeypatch):
+    create("lib/a.py", "lib/tracked.py", "lib/new.py")
+    create(".gitignore", text="a.py\n")
+    create("lib/.gitignore", text="tracked.py\nnew.py\n")
+    git("-C", "lib", "init")
+    git("-C", "lib", "add", "--force", "tracked.py")
+    monkeypatch.setenv("GIT_INDEX_FILE", str(Path(".git/index").absolute()))  # As in a commit hook.
+    assert found(".") == ["lib/a.py", "lib/tracked.py"]
+
+
+def test_git_runs_no_program_that_the_repository_names(git):
+    create("a.py")
+    git("add", ".")
+    git("config", "core.fsmonitor", "touch ran; false")
+    assert (found("."), Path("ran").exists()) == (["a.py"], False)
+
+
+def test_without_git_a_note_says_that_tracked_files_may_be_missed(git, monkeypatch):
+    create("a.py", "b.py")
+    git("add", ".")
+    create(".gitignore", text="a.py\n")
+    monkeypatch.setenv("PATH", "")
+    assert found(".") == ["b.py"]
+    (note,) = discover(["."]).notes
+    assert note.message.startswith("git cannot be started")

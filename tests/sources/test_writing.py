@@ -1,6 +1,9 @@
 import errno
+import itertools
 import os
+import signal
 import stat
+import zlib
 from pathlib import Path
 
 import pytest
@@ -103,3 +106,42 @@ def test_an_interrupt_leaves_no_half_of_a_patch(source, tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         write_sources({source("a.py"): "x = 2\n", source("b.py"): "x = 2\n"})
     assert contents(tmp_path) == {"a.py": b"x = 1\n", "b.py": b"x = 1\n"}
+
+
+def test_a_rollback_finishes_however_often_ctrl_c_is_pressed(source, tmp_path, monkeypatch):
+    texts = {source(f"{number}.py"): "x = 2\n" for number in range(10)}
+    before, replace, calls = contents(tmp_path), os.replace, itertools.count()
+
+    def interrupted(draft, target):
+        if next(calls) >= 6:
+            signal.raise_signal(signal.SIGINT)
+        replace(draft, target)
+
+    monkeypatch.setattr(os, "replace", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        write_sources(texts)
+    assert contents(tmp_path) == before
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+def test_two_runs_keep_each_others_drafts_and_the_later_one_yields(source, tmp_path):
+    a, b = source("a.py"), source("b.py")
+
+    def other_run(_):
+        drafts = set(tmp_path.glob(".torchmod-*"))
+        assert write_sources({read_source(b.path): "x = 3\n"}) == ()
+        assert len(drafts) == 2
+        assert set(tmp_path.glob(".torchmod-*")) == drafts
+
+    (error,) = write_sources({a: "x = 2\n", b: "x = 2\n"}, other_run)
+    assert "changed after torchmod read it" in error.message
+    assert contents(tmp_path) == {"a.py": b"x = 1\n", "b.py": b"x = 3\n"}
+
+
+def test_a_draft_from_another_machine_goes_only_when_it_is_old(source, tmp_path):
+    prefix = f".torchmod-{zlib.crc32(b'a.py'):08x}-00000000-99999999"
+    for age in ("new", "old"):
+        (tmp_path / f"{prefix}-{age}.tmp").touch()
+    os.utime(tmp_path / f"{prefix}-old.tmp", (0, 0))
+    assert write_sources({source(): "x = 2\n"}) == ()
+    assert contents(tmp_path).keys() == {"a.py", f"{prefix}-new.tmp"}

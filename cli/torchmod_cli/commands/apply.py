@@ -9,9 +9,9 @@ from typing import Annotated
 import typer
 
 from torchmod import FileError, Patch, TorchmodError, Verification
-from torchmod.api import write_what_can_be
 from torchmod.engine import plan
 from torchmod.sources.diffing import diff_base
+from torchmod.sources.undo import Undo
 from torchmod_cli.output.findings_text import print_errors, print_no_files, print_notes
 from torchmod_cli.output.json_output import errors_json, notes_json, patch_json, print_json
 from torchmod_cli.output.patch_text import diff_bytes, print_diff
@@ -24,6 +24,7 @@ from torchmod_cli.terminal.signals import unwinding_on_signals
 from . import options, verify_options
 from .reviewing import print_outcome, review_patch
 from .running import require_torch, verify_with_progress
+from .writing import print_undo, write_files
 
 _NOT_WITH_STDIN = "cannot be used with -, which reads code from stdin and prints it"
 
@@ -48,6 +49,7 @@ def apply(
     dry_run: DryRun = False,
     interactive: Interactive = False,
     unsafe_fixes: UnsafeFixes = False,
+    since: options.Since = None,
     select: options.Select = None,
     extend_select: options.ExtendSelect = None,
     ignore: options.Ignore = None,
@@ -77,7 +79,11 @@ def apply(
     if "-" in paths:
         modes = {"--interactive": interactive, "--verify": verify, "--format json": is_json and not dry_run}
         _refuse({flag: True for flag in modes if modes[flag]}, _NOT_WITH_STDIN)
-    selection = options.selection_of(paths, select, extend_select, ignore, exclude, target, stdin_filename)
+    selection = options.selection_of(
+        paths, select, extend_select, ignore, exclude, target, stdin_filename, since
+    )
+    if since and not (selection.files or selection.cpp_files):
+        verify = False
     if verify:
         require_torch(python, paths)
     with progress_bar("analysing") as progress:
@@ -86,6 +92,7 @@ def apply(
     # When stdout holds a patch or a document, it holds nothing else.
     screen = sys.stderr if dry_run or is_json else sys.stdout
     verification = review = None
+    undo = Undo()
     if verify:
         verification = verify_with_progress(
             patch,
@@ -113,7 +120,7 @@ def apply(
         if selection.contents and not dry_run:
             _print_code(patch, *selection.contents.values())
         elif not dry_run:
-            patch, refused = write_what_can_be(patch)
+            patch, refused = write_files(patch, undo)
             errors += refused
 
     given = selection.contents or map(Path, paths)
@@ -131,9 +138,10 @@ def apply(
         if errors or patch.notes:
             say(sys.stderr)
     else:
-        print_no_files()
+        print_no_files(since)
     print_notes(patch.notes)
     print_errors(errors)
+    print_undo(undo)
     if base and base != Path.cwd():
         say(sys.stderr)
         say(sys.stderr, f"The diff has files outside the current folder. It applies from {base}", hang=0)

@@ -39,22 +39,28 @@ ReportFormatOption = Annotated[ReportFormat, typer.Option("--format", help="How 
 Jobs = Annotated[
     int | None,
     typer.Option(
-        "--jobs", "-j", min=1, metavar="N", help="The most processes to use. [default: the cores, up to 8]"
+        "--jobs", "-j", metavar="N", help="The most processes to use. [default: the cores, up to 8]"
     ),
 ]
 Baseline = Annotated[
-    Path | None, typer.Option("--baseline", metavar="FILE", help="Report only what this file does not list.")
+    Path | None,
+    typer.Option("--baseline", metavar="FILE", help="Report only the findings that are not in this file."),
 ]
 WriteBaseline = Annotated[
     Path | None,
     typer.Option("--write-baseline", metavar="FILE", help="Record today's findings, for --baseline."),
 ]
+NoBaseline = Annotated[
+    bool, typer.Option("--no-baseline", help="Report every finding, although the settings name a baseline.")
+]
 
 
 def check(
     paths: options.Paths = None,
+    since: options.Since = None,
     baseline: Baseline = None,
     new_baseline: WriteBaseline = None,
+    no_baseline: NoBaseline = False,
     select: options.Select = None,
     extend_select: options.ExtendSelect = None,
     ignore: options.Ignore = None,
@@ -65,24 +71,29 @@ def check(
     jobs: Jobs = None,
 ) -> None:
     """List legacy and GPU-only PyTorch code. Nothing is changed or run."""
-    if baseline and new_baseline:
-        raise TorchmodError("--baseline and --write-baseline cannot be used together")
-    selection = options.selection_of(paths, select, extend_select, ignore, exclude, target, stdin_filename)
+    flags = {"--baseline": baseline, "--write-baseline": new_baseline, "--no-baseline": no_baseline}
+    if len(given := [flag for flag, value in flags.items() if value]) > 1:
+        raise TorchmodError(f"{' and '.join(given)} cannot be used together")
+    if jobs is not None and jobs < 1:
+        raise TorchmodError(f"--jobs must be at least 1, not {jobs}")
+    selection = options.selection_of(
+        paths, select, extend_select, ignore, exclude, target, stdin_filename, since
+    )
     with progress_bar("checking") as progress:
         report = engine.check(selection, jobs=jobs or min(_cores(), _MOST_JOBS), progress=progress)
     known = gone = 0
-    if file := baseline or new_baseline:
-        if new_baseline:
-            write_baseline(report, selection, new_baseline)
+    if new_baseline:
+        write_baseline(report, selection, new_baseline)
+    for file in filter(None, (baseline, new_baseline)) if given else selection.baselines:
         compared = compare_with_baseline(report, selection, file)
-        report, known, gone = compared.report, compared.known, compared.gone
-    _print_results(output, report, known, selection)
+        report, known, gone = compared.report, known + compared.known, gone + compared.gone
+    _print_results(output, report, known, selection, since)
     print_notes(report.notes)
     print_errors(report.errors)
     if new_baseline:
         say(sys.stderr, f"Recorded {count(known, 'finding')} in {shown_path(new_baseline.absolute())}.")
     elif output not in (ReportFormat.json, ReportFormat.sarif):
-        print_totals(report, known, gone)
+        print_totals(report, known, gone, since)
     if report.errors or report.findings:
         raise typer.Exit(2 if report.errors else 1)
 
@@ -91,7 +102,9 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _print_results(output: ReportFormat, report: Report, known: int, selection: Selection) -> None:
+def _print_results(
+    output: ReportFormat, report: Report, known: int, selection: Selection, since: str | None
+) -> None:
     match output:
         case ReportFormat.text | ReportFormat.concise:
             print_findings(report.findings, frames=output is ReportFormat.text)
@@ -100,7 +113,7 @@ def _print_results(output: ReportFormat, report: Report, known: int, selection: 
         case ReportFormat.github:
             print_github(report)
         case ReportFormat.markdown:
-            print_markdown(report, known)
+            print_markdown(report, known, since)
         case ReportFormat.sarif:
             with progress_bar("planning the fixes") as progress:
                 patch = plan.plan(selection, unsafe_fixes=True, progress=progress)

@@ -66,6 +66,15 @@ StdinFilename = Annotated[
         help="With -, the file that the input stands for, for imports and settings.",
     ),
 ]
+Since = Annotated[
+    str | None,
+    typer.Option(
+        "--since",
+        metavar="REF",
+        help="Take only the files that have changed since this git branch or commit, such as origin/main. "
+        "Uncommitted and new files count.",
+    ),
+]
 OutputFormat = Annotated[Format, typer.Option("--format", help="How to print the results.")]
 
 
@@ -77,7 +86,10 @@ def selection_of(
     exclude: list[str] | None,
     target: Target | None,
     stdin_filename: Path | None,
+    since: str | None = None,
 ) -> Selection:
+    if since is not None and "-" in (paths or ()):
+        raise TorchmodError("--since cannot be used with -, which reads code from standard input")
     contents = _piped(paths or [], stdin_filename)
     # An unset shell variable must not turn a check into an all-clear.
     for flag, values in {"--select": select, "--extend-select": extend_select}.items():
@@ -91,6 +103,7 @@ def selection_of(
         exclude=exclude or (),
         target=target.value if target else None,
         contents=contents,
+        since=since,
     )
 
 

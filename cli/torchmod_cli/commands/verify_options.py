@@ -18,7 +18,6 @@ class Device(StrEnum):
     cpu = "cpu"
     cuda = "cuda"
     emulated = "emulated"
-    emulated_mps = "emulated-mps"
 
 
 Run = Annotated[

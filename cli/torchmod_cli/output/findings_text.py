@@ -9,7 +9,6 @@ from torchmod import FileError, Finding, Note, Report
 from torchmod_cli.terminal.console import Part, count, say, shown_path
 from .code_text import print_code
 
-_NO_FILES = "No Python files found."
 _NAMED_PLACES = 5
 _LONGEST_LINE = 400
 FIX_TAGS = {"safe": (" [safe fix]", "green"), "unsafe": (" [unsafe fix]", "yellow"), None: ("", "")}
@@ -39,13 +38,20 @@ def _print_frame(finding: Finding) -> None:
         print_code(sys.stdout, f"{number:>{width}} | ", text, marked)
 
 
-def print_no_files() -> None:
-    say(sys.stderr, (_NO_FILES, "yellow"))
+def print_no_files(since: str | None) -> None:
+    say(sys.stderr, (_no_files(since), "yellow"))
 
 
-def headline(report: Report, known: int) -> str:
+def _no_files(since: str | None) -> str:
+    return f"No Python file has changed since {since}." if since else "No Python files found."
+
+
+def headline(report: Report, known: int, since: str | None) -> str:
     """`known` findings are in the baseline, and not in the report."""
-    noun, files = "new finding" if known else "finding", count(report.file_count, "file")
+    noun, files = (
+        "new finding" if known else "finding",
+        count(report.file_count, "changed file" if since else "file"),
+    )
     if report.findings:
         total = f"{count(len(report.findings), noun)} in {len({f.path for f in report.findings})} of {files}"
     elif report.errors:
@@ -53,16 +59,16 @@ def headline(report: Report, known: int) -> str:
     elif report.file_count:
         total = f"No {noun}s in {files}"
     else:
-        return _NO_FILES
+        return _no_files(since)
     return total + (f", besides {known} in the baseline" if known else "") + (":" if report.findings else ".")
 
 
-def print_totals(report: Report, known: int, gone: int) -> None:
+def print_totals(report: Report, known: int, gone: int, since: str | None) -> None:
     style = "green" if report.file_count and not report.errors else "yellow"
     if report.findings:
         say(sys.stderr)
         style = "bold"
-    say(sys.stderr, (headline(report, known), style))
+    say(sys.stderr, (headline(report, known, since), style))
     fixes = Counter(finding.fix for finding in report.findings)
     for number, advice in (
         (fixes["safe"], "with a safe fix, which `torchmod apply` makes"),

@@ -11,8 +11,8 @@ _MARKUP = re.compile(r"[\\`*_\[\]<>&|~$!@#]|(?<=\w):(?=//)")
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
 
 
-def print_markdown(report: Report, known: int) -> None:
-    lines = ["## torchmod", "", headline(report, known)]
+def print_markdown(report: Report, known: int, since: str | None) -> None:
+    lines = ["## torchmod", "", _text(headline(report, known, since))]
     if report.findings:
         lines += ["", "| Place | Rule | Finding | Fix |", "|---|---|---|---|"]
     for finding in report.findings:

@@ -11,7 +11,7 @@ from torchmod.verify import Mismatch
 from torchmod_cli.terminal.console import count, say, shown_path
 
 
-def print_mismatches(stream: TextIO, mismatches: Sequence[Mismatch], *, mac: bool) -> None:
+def print_mismatches(stream: TextIO, mismatches: Sequence[Mismatch]) -> None:
     by_origin: dict[Place | None, list[Mismatch]] = defaultdict(list)
     for mismatch in mismatches:
         by_origin[mismatch.origin or mismatch.place].append(mismatch)
@@ -27,8 +27,7 @@ def print_mismatches(stream: TextIO, mismatches: Sequence[Mismatch], *, mac: boo
         outcome = (f"{total} from {count(len(by_origin), 'line')}", "bold red")
     else:
         outcome = ("No mismatch", "bold green")
-    device = "an emulated Mac. No Mac has run its rules" if mac else "an emulated GPU (not a real one)"
-    say(stream, outcome, f" on {device}.")
+    say(stream, outcome, " on an emulated GPU (not a real one).")
 
 
 def _where(place: Place | None) -> str:

@@ -1,6 +1,8 @@
 """Findings and their fixes as SARIF 2.1.0, for code scanning."""
 
 import os
+import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from difflib import SequenceMatcher
@@ -10,15 +12,17 @@ from pathlib import Path
 from urllib.parse import quote
 
 from torchmod import FileError, Finding, Note, Patch, Report, Rewrite
+from torchmod.baseline import fingerprint
 from torchmod.rewrite.draft import EditError
 from torchmod.rewrite.patch import FilePatch
-from torchmod.rules.registry import all_rules
+from torchmod.rules.registry import Rule, all_rules
 from torchmod.sources.source import Lines
 from torchmod_cli.terminal.console import printable, repository_path
 from .findings_text import FIX_TAGS, place
 from .json_output import Json, print_document
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+_LONGEST_DESCRIPTION = 1000
 
 
 def print_sarif(report: Report, patch: Patch) -> None:
@@ -28,10 +32,19 @@ def print_sarif(report: Report, patch: Patch) -> None:
         {
             "id": rule.name,
             "shortDescription": _message(rule.summary),
+            "fullDescription": _message(_description(rule)),
             "help": {"text": _braces(rule.doc), "markdown": _braces(rule.doc)},
         }
         for rule in all_rules()
     ]
+    results = []
+    seen: Counter[tuple[Path, str]] = Counter()
+    for finding in report.findings:
+        mark = fingerprint(finding)
+        seen[finding.path, mark] += 1
+        # GitHub reads no other key. The number tells equal statements apart.
+        fingerprints = {"primaryLocationLineHash": f"{mark}:{seen[finding.path, mark]}"}
+        results.append(_result(finding, rewrites.get(finding), patch) | {"partialFingerprints": fingerprints})
     notifications = [_notification("error", error) for error in report.errors]
     notifications += [_notification("note", note) for note in report.notes]
     invocation = {"executionSuccessful": not report.errors, "toolExecutionNotifications": notifications}
@@ -40,16 +53,24 @@ def print_sarif(report: Report, patch: Patch) -> None:
         "invocations": [invocation],
         "columnKind": "unicodeCodePoints",
         "newlineSequences": ["\r\n", "\n", "\r"],
-        "results": [_result(finding, rewrites.get(finding), patch) for finding in report.findings],
+        "results": results,
     }
     print_document({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]})
 
 
+def _description(rule: Rule) -> str:
+    """The summary and the first paragraph of prose, if GitHub has room for that."""
+    paragraphs = re.sub(r"(?s)```.*?```", "", rule.doc).split("\n\n")
+    prose = (" ".join(text.split()) for text in paragraphs if not text.lstrip().startswith(("|", "#", "- ")))
+    first = next((text for text in prose if text.endswith(".") and text != rule.summary), "")
+    both = f"{rule.summary} {first}".strip()
+    return both if len(_braces(both)) <= _LONGEST_DESCRIPTION else rule.summary
+
+
 def _result(finding: Finding, rewrite: Rewrite | None, patch: Patch) -> Json:
     excerpt = finding.excerpt
-    region = {"startLine": excerpt.file_line}
-    if not finding.cell:
-        region.update(startColumn=finding.column, endLine=excerpt.end_line, endColumn=excerpt.end_column)
+    places = excerpt.stored_region or (finding.line, finding.column, excerpt.end_line, excerpt.end_column)
+    region = dict(zip(("startLine", "startColumn", "endLine", "endColumn"), places, strict=True))
     cell = f"cell {finding.cell}, line {finding.line}: " if finding.cell else ""
     result: Json = {
         "ruleId": finding.rule,

@@ -65,5 +65,8 @@ def _merged(selection: Selection, python: Sequence[Report]) -> Report:
     notes = sorted((note for report in python for note in report.notes), key=by_path)
     file_count = sum(report.file_count for report in (*python, cpp))
     return Report(
-        tuple(findings), (*selection.errors, *errors, *cpp.errors), file_count, (*notes, *cpp.notes)
+        tuple(findings),
+        (*selection.errors, *errors, *cpp.errors),
+        file_count,
+        (*selection.notes, *notes, *cpp.notes),
     )

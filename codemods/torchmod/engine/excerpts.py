@@ -1,6 +1,7 @@
 """Puts a place in a file into the terms of its user: cell, line, column, and the code around it."""
 
 from torchmod.findings import Excerpt, Finding, FixSafety
+from torchmod.sources.notebooks.notebook import Notebook
 from torchmod.sources.source import Source, Span
 
 _SHOWN_LINES = 4
@@ -19,6 +20,7 @@ def finding_at(
         scope,
         source.file_line(span.line),
         (span.line, span.column, span.end_line, span.end_column),
+        source.stored_region(span) if isinstance(source, Notebook) else None,
     )
     column = _column(source, span.line, span.column)
     return Finding(rule, source.path, line, column, message, fix, cell, excerpt)

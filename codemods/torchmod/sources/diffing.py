@@ -36,25 +36,27 @@ def diff_base(files: Iterable[Path], given: Iterable[Path]) -> Path:
 
 
 def unified_diff(source: Source, text: str, base: Path) -> bytes:
-    """The change from the file as it was read to `text`, in the file's own encoding and line ends.
+    """The change from the file as it was read to `text`, in the file's own encoding and line ends."""
+    lines = _diff_lines(source.path, source.data, source.encode(text), base)
+    return b"".join(_with_cells(list(lines), source) if isinstance(source, Notebook) else lines)
 
-    There is no `diff --git` line on purpose. With one, git reads paths from the top of the repository,
-    and in a folder below that it skips the whole patch without a word.
+
+def reverse_diff(source: Source, data: bytes, base: Path) -> bytes:
+    """The change from `data` back to the file as it was read."""
+    return b"".join(_diff_lines(source.path, data, source.data, base))
+
+
+def _diff_lines(path: Path, old: bytes, new: bytes, base: Path) -> Iterator[bytes]:
+    """There is no `diff --git` line on purpose.
+
+    With one, git reads paths from the top of the repository, and in a folder below that it skips the whole
+    patch without a word.
     """
     # git does not patch through a link.
-    name = os.fsencode(source.path.resolve().relative_to(base).as_posix())
-    lines = difflib.diff_bytes(
-        difflib.unified_diff,
-        _git_lines(source.data),
-        _git_lines(source.encode(text)),
-        _header_name(b"a/" + name),
-        _header_name(b"b/" + name),
-    )
-    if isinstance(source, Notebook):
-        lines = _with_cells(list(lines), source)
-    return b"".join(
-        line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines
-    )
+    name = os.fsencode(path.resolve().relative_to(base).as_posix())
+    names = _header_name(b"a/" + name), _header_name(b"b/" + name)
+    for line in difflib.diff_bytes(difflib.unified_diff, _git_lines(old), _git_lines(new), *names):
+        yield line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
 
 
 def _with_cells(lines: list[bytes], notebook: Notebook) -> Iterator[bytes]:

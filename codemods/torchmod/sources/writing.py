@@ -2,10 +2,14 @@
 
 import errno
 import os
+import platform
+import signal
 import stat
+import threading
+import time
 import zlib
-from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -14,15 +18,24 @@ from .cpp_files import is_cpp
 from .reading import parse
 from .source import Source
 
+_CHANGED = "it changed after torchmod read it; run torchmod again"
+_LONGEST_RUN = 24 * 60 * 60
+"""After these seconds a draft is abandoned, even if its process is on another machine."""
 
-def write_sources(texts: Mapping[Source, str]) -> tuple[FileError, ...]:
+BeforeWriting = Callable[[Mapping[Source, bytes]], None]
+"""It gets the new bytes when nothing more stands in their way. If it raises, no file is changed."""
+
+
+def write_sources(
+    texts: Mapping[Source, str], before_writing: BeforeWriting | None = None
+) -> tuple[FileError, ...]:
     """Gives every file its new text. If any is refused, none is changed, and the refusals are returned.
 
     Encoding, byte order mark, mode and owner are kept, and a link still points to its target.
     """
     errors = [error for source, text in texts.items() if (error := _text_error(source, text))]
     with ExitStack() as cleanup:
-        drafts = {}
+        drafts, contents = {}, {}
         for source, text in texts.items():
             if any(error.path == source.path for error in errors):
                 continue
@@ -30,10 +43,13 @@ def write_sources(texts: Mapping[Source, str]) -> tuple[FileError, ...]:
                 if reason := _reason_to_keep(source):
                     errors.append(FileError(source.path, f"not written: {reason}"))
                 else:
-                    drafts[source] = _draft(source.path, source.encode(text), cleanup)
+                    contents[source] = source.encode(text)
+                    drafts[source] = _draft(source.path, contents[source], cleanup)
             except OSError as error:
                 errors.append(_os_error(source, error))
-        return tuple(errors) or _move_into_place(drafts, cleanup)
+        if before_writing and not errors:
+            before_writing(contents)
+        return tuple(errors) or _move_into_place(drafts, contents, cleanup)
 
 
 def _text_error(source: Source, text: str) -> FileError | None:
@@ -51,7 +67,7 @@ def _text_error(source: Source, text: str) -> FileError | None:
 
 def _reason_to_keep(source: Source) -> str | None:
     if source.path.read_bytes() != source.data:
-        return "it changed after torchmod read it; run torchmod again"
+        return _CHANGED
     return "it is read-only" if _is_read_only(source.path) else None
 
 
@@ -73,10 +89,12 @@ def replace_file(path: Path, data: bytes) -> None:
 def _draft(path: Path, data: bytes, cleanup: ExitStack) -> Path:
     """A complete replacement beside the real file, where a rename is atomic."""
     target = Path(os.path.realpath(path))
-    prefix = f".torchmod-{zlib.crc32(os.fsencode(target.name)):08x}-"
-    for stale in target.parent.glob(f"{prefix}*.tmp"):  # A run that was killed could not remove its own.
-        stale.unlink(missing_ok=True)
-    draft = target.with_name(f"{prefix}{os.urandom(6).hex()}.tmp")
+    prefix = f".torchmod-{_digest(target.name)}-"
+    for other in target.parent.glob(f"{prefix}*.tmp"):
+        with suppress(OSError, OverflowError):
+            if _is_abandoned(other):
+                other.unlink()
+    draft = target.with_name(f"{prefix}{_digest(platform.node())}-{os.getpid()}-{os.urandom(6).hex()}.tmp")
     status = target.stat() if target.exists() else None
     cleanup.callback(draft.unlink, missing_ok=True)
     with open(draft, "xb", opener=partial(os.open, mode=0o600 if status else 0o666)) as file:
@@ -92,26 +110,69 @@ def _draft(path: Path, data: bytes, cleanup: ExitStack) -> Path:
     return draft
 
 
-def _move_into_place(drafts: Mapping[Source, Path], cleanup: ExitStack) -> tuple[FileError, ...]:
-    moved: list[Source] = []
-    for source, draft in drafts.items():
+def _is_abandoned(draft: Path) -> bool:
+    """A run that was killed could not remove its drafts. Those of a run that still goes on must stay."""
+    host, _, process = draft.name.rpartition("-")[0].rpartition("-")
+    # On Windows, `os.kill` is no way to ask.
+    if host.endswith(_digest(platform.node())) and process.isdecimal() and os.name == "posix":
         try:
-            os.replace(draft, source.path.resolve())
-            moved.append(source)
-        except OSError as error:
-            return (_os_error(source, error), *_restore(moved, cleanup))
-        except BaseException:  # Ctrl-C, or a request to terminate.
-            _restore([*moved, source], cleanup)
-            raise
+            os.kill(int(process), 0)
+        except ProcessLookupError:
+            return True
+    return time.time() - draft.stat().st_mtime > _LONGEST_RUN
+
+
+def _digest(name: str) -> str:
+    return f"{zlib.crc32(os.fsencode(name)):08x}"
+
+
+def _move_into_place(
+    drafts: Mapping[Source, Path], contents: Mapping[Source, bytes], cleanup: ExitStack
+) -> tuple[FileError, ...]:
+    moved: dict[Source, bytes] = {}
+    with _signals_held() as signals, cleanup:
+        for source, draft in drafts.items():
+            try:
+                if source.path.read_bytes() != source.data:
+                    raise OSError(errno.EBUSY, _CHANGED)
+                moved[source] = contents[source]
+                os.replace(draft, source.path.resolve())
+            except OSError as error:
+                return (_os_error(source, error), *_restore(moved, cleanup))
+            except BaseException:
+                _restore(moved, cleanup)
+                raise
+            if signals:
+                stopped = FileError(source.path, "not written: torchmod was interrupted")
+                return (stopped, *_restore(moved, cleanup))
     return ()
 
 
-def _restore(sources: list[Source], cleanup: ExitStack) -> list[FileError]:
+@contextmanager
+def _signals_held() -> Iterator[list[int]]:
+    """Lists each Ctrl-C and request to end, and lets the first take effect only after the block."""
+    received: list[int] = []
+    names = ("SIGINT", "SIGTERM", "SIGHUP") if threading.current_thread() is threading.main_thread() else ()
+    handlers = {n: signal.getsignal(n) for name in names if (n := getattr(signal, name, None))}
+    handlers = {n: handler for n, handler in handlers.items() if handler not in (signal.SIG_IGN, None)}
+    for number in handlers:
+        signal.signal(number, lambda number, frame: received.append(number))
+    try:
+        yield received
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        if received:
+            signal.raise_signal(received[0])
+
+
+def _restore(moved: Mapping[Source, bytes], cleanup: ExitStack) -> list[FileError]:
     """Rewrites in different files can depend on each other, so half a patch must not stay."""
     errors = []
-    for source in sources:
+    for source, written in moved.items():
         try:
-            os.replace(_draft(source.path, source.data, cleanup), source.path.resolve())
+            if source.path.read_bytes() == written:  # What someone else has written since is theirs.
+                os.replace(_draft(source.path, source.data, cleanup), source.path.resolve())
         except OSError as error:
             message = f"rewritten, and could not be restored when another file failed: {error.strerror}"
             errors.append(FileError(source.path, message))

@@ -109,6 +109,7 @@ CLASSES = {
     "physicalLocation": "PhysicalLocation", "artifactLocation": "ArtifactLocation", "region": "Region",
     "fixes": "Fix", "artifactChanges": "ArtifactChange", "replacements": "Replacement",
     "deletedRegion": "Region", "insertedContent": "ArtifactContent",
+    "fullDescription": "MultiformatMessageString",
 }  # fmt: skip
 
 
@@ -119,7 +120,7 @@ def assert_modelled(value, name):
         <= value.keys()
         <= fields.keys()
     )
-    for key in value.keys() - {"properties"}:
+    for key in value.keys() - {"properties", "partialFingerprints"}:
         for item in value[key] if isinstance(value[key], list) else [value[key]]:
             if isinstance(item, dict):
                 assert_modelled(item, CLASSES[key])
@@ -154,3 +155,37 @@ def test_sarif_fits_its_model_and_a_fix_gives_what_apply_writes(cli, name, saved
     cli("apply", name, "--select", "cuda-call")
     assert "to(device)" in text
     assert text == path.read_bytes().decode()
+
+
+def sarif_run(cli, *args):
+    return json.loads(cli("check", "--format", "sarif", *args).out)["runs"][0]
+
+
+def test_sarif_describes_each_rule_within_githubs_limit(cli):
+    for rule in sarif_run(cli)["tool"]["driver"]["rules"]:
+        assert rule["fullDescription"]["text"].startswith(rule["shortDescription"]["text"])
+        assert len(rule["fullDescription"]["text"]) <= 1024
+
+
+def test_sarif_fingerprints_differ_and_outlast_a_move_and_a_formatter(cli):
+    def fingerprints(code):
+        Path("train.py").write_text(f"import torch\n{code}")
+        return [
+            result["partialFingerprints"]["primaryLocationLineHash"] for result in sarif_run(cli)["results"]
+        ]
+
+    before = fingerprints("x=f('a').cuda()\nx=f('a').cuda()\nx=f('b').cuda()\n")
+    assert len(set(before)) == 3
+    assert fingerprints('\nx = f("a").cuda()\nx = f("a").cuda()  # too\nx = f(\n"b",\n).cuda()\n') == before
+
+
+@pytest.mark.parametrize("layout", [{}, {"indent": None, "ensure_ascii": True}])
+def test_a_sarif_region_in_a_notebook_is_the_code_in_its_json(cli, layout):
+    Path("a.ipynb").write_text(
+        notebook("import torch", '%%time\ns = "é😀"; x = torch.ones(\n2).cuda()\n', **layout)
+    )
+    (result,) = sarif_run(cli, "a.ipynb")["results"]
+    region = result["locations"][0]["physicalLocation"]["region"]
+    lines = Path("a.ipynb").read_text().split("\n")
+    assert lines[region["startLine"] - 1][region["startColumn"] - 1 :].startswith("torch.ones(")
+    assert lines[region["endLine"] - 1][: region["endColumn"] - 1].endswith('"2).cuda()')

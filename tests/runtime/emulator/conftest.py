@@ -50,11 +50,6 @@ def tolerant():
 
 
 @pytest.fixture(scope="session")
-def mps():
-    yield from interpreter("mps")
-
-
-@pytest.fixture(scope="session")
 def fresh():
     yield from interpreter("fresh")
 

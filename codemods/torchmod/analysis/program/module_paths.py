@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from functools import cache
 from pathlib import Path
 
-from torchmod.sources.discovery import INSTALLED, discover
+from torchmod.sources.discovery import INSTALLED, discover, is_python
 from torchmod.sources.gitignore import repository_root
 from torchmod.sources.imports import Import, scan_imports
 
@@ -151,5 +151,5 @@ def _neighbours(paths: Sequence[Path]) -> set[Path]:
         elif root != folder:
             trees.add(root / folder.relative_to(root).parts[0])
         roots.add(root)
-    found = {path for root in roots for pattern in ("*.py", "*.ipynb") for path in root.glob(pattern)}
-    return found.union(path for path in discover(trees).files if path.suffix in (".py", ".ipynb"))
+    found = {root / name for root in roots for name in _entries(root) if is_python(root / name)}
+    return found.union(discover(trees).files)
