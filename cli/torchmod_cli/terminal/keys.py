@@ -5,8 +5,9 @@ import re
 import signal
 import sys
 import time
-from collections.abc import Container, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Container, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
 
 import typer
 
@@ -17,42 +18,72 @@ _PAUSE = 1.0
 """The seconds without a key after which a word has ended."""
 
 
+@dataclass(frozen=True)
+class Answers:
+    typed: Iterator[str]
+    """It ends with the input. Ctrl-C raises `KeyboardInterrupt`, as anywhere."""
+    paused: Callable[[], AbstractContextManager[None]] = nullcontext
+    """Within this, the terminal is as another program expects it."""
+
+
 @contextmanager
-def answers(known: Container[str]) -> Iterator[Iterator[str]]:
-    """The iterator ends with the input. Ctrl-C raises `KeyboardInterrupt`, as anywhere."""
+def answers(known: Container[str]) -> Iterator[Answers]:
     if sys.stdin is None:
-        yield iter(())
+        yield Answers(iter(()))
     elif not sys.stdin.isatty():
-        yield (line.decode("utf-8-sig", "replace").strip() for line in sys.stdin.buffer)
+        yield Answers(line.decode("utf-8-sig", "replace").strip() for line in sys.stdin.buffer)
     elif sys.platform == "win32":
-        yield _keys(iter(typer.getchar, ""), known)
+        yield Answers(_keys(iter(typer.getchar, ""), known))
     else:
         import termios
         import tty
 
         # The mode is set once: setting it for each key would throw away what was typed ahead.
         descriptor = sys.stdin.fileno()
-        mode = termios.tcgetattr(descriptor)
-        # After Ctrl-Z the shell sets its own mode, and `fg` does not put ours back.
-        handler = signal.signal(signal.SIGCONT, lambda *_: tty.setcbreak(descriptor, termios.TCSANOW))
-        try:
+        mode, handler = termios.tcgetattr(descriptor), signal.getsignal(signal.SIGCONT)
+
+        def take() -> None:
+            # After Ctrl-Z the shell sets its own mode, and `fg` does not put ours back.
+            signal.signal(signal.SIGCONT, lambda *_: tty.setcbreak(descriptor, termios.TCSANOW))
             tty.setcbreak(descriptor, termios.TCSANOW)
-            yield _keys(iter(lambda: os.read(descriptor, 1024).decode(errors="replace"), ""), known)
-        finally:
+
+        def give_back() -> None:
             signal.signal(signal.SIGCONT, handler)
             termios.tcsetattr(descriptor, termios.TCSAFLUSH, mode)
 
+        @contextmanager
+        def paused() -> Iterator[None]:
+            give_back()
+            try:
+                yield
+            finally:
+                take()
+
+        try:
+            take()
+            chunks = iter(lambda: os.read(descriptor, 1024).decode(errors="replace"), "")
+            yield Answers(_keys(chunks, known), paused)
+        finally:
+            give_back()
+
 
 def _keys(chunks: Iterator[str], known: Container[str]) -> Iterator[str]:
-    """An unknown key is taken for part of a word, such as `yes`, whose other letters are no answers."""
-    in_word, asked = False, time.monotonic()
+    """An unknown key is taken for part of a word, such as `skip`, whose other letters are no answers.
+
+    So is an `e` right after a `y`. What was typed along with any other `e` is not for the next question.
+    """
+    in_word, last, asked = False, "", time.monotonic()
     for chunk in chunks:
-        in_word &= time.monotonic() - asked < _PAUSE
+        if time.monotonic() - asked >= _PAUSE:
+            in_word, last = False, ""
         for key in _KEY.findall(chunk):
             if key in _END_OF_INPUT:
                 return
             if not in_word and not key.startswith("\x1b"):
-                in_word = key.lower() not in known
-                yield key
+                last = "ye" if last + key.lower() == "ye" else key.lower()
+                in_word = last not in known
+                yield last
+                if last == "e":
+                    break
         in_word &= not chunk.endswith(("\r", "\n"))
         asked = time.monotonic()

@@ -33,7 +33,7 @@ class Undo:
         folder = common_folder(source.path for source in contents)
         self.base = Path.cwd() if folder.is_relative_to(Path.cwd()) else repository_root(folder) or folder
         diff = b"".join(reverse_diff(source, data, self.base) for source, data in contents.items())
-        folder = platformdirs.user_state_path("torchmod") / "undo"
+        folder = platformdirs.user_state_path("torchmod", appauthor=False)
         try:
             folder.mkdir(parents=True, exist_ok=True)
             self._store(diff, folder)

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from torchmod.errors import FileError
 from .cpp_files import is_cpp
+from .notebooks.notebook import Notebook
 from .reading import parse
 from .source import Source
 
@@ -33,7 +34,8 @@ def write_sources(
 
     Encoding, byte order mark, mode and owner are kept, and a link still points to its target.
     """
-    errors = [error for source, text in texts.items() if (error := _text_error(source, text))]
+    reasons = {source.path: why_unwritable(source, text) for source, text in texts.items()}
+    errors = [FileError(path, f"not written: {reason}") for path, reason in reasons.items() if reason]
     with ExitStack() as cleanup:
         drafts, contents = {}, {}
         for source, text in texts.items():
@@ -52,16 +54,19 @@ def write_sources(
         return tuple(errors) or _move_into_place(drafts, contents, cleanup)
 
 
-def _text_error(source: Source, text: str) -> FileError | None:
+def why_unwritable(source: Source, text: str) -> str | None:
+    """What is wrong with this as the file's new text, if anything."""
+    if isinstance(source, Notebook) and not source.has_its_cells(text):
+        return "the `# torchmod cell` lines that part the cells must stay as they are"
     try:
         source.encode(text)
         if not is_cpp(source.path):
             parse(text, python2=source.is_python2)
     except UnicodeError:
-        return FileError(source.path, f"not written: the new text cannot be saved as {source.encoding}")
+        return f"the new text cannot be saved as {source.encoding}"
     except SyntaxError as error:
         cause = f"line {error.lineno} of it: {error.msg}" if error.lineno else error.msg
-        return FileError(source.path, f"not written: the new text does not parse ({cause})")
+        return f"the new text does not parse ({cause})"
     return None
 
 

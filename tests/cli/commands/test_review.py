@@ -4,17 +4,20 @@ import os
 import pty
 import re
 import select
+import shlex
 import signal
 import struct
+import sys
 import termios
 import time
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from migrating import DEVICE
 from notebooks import cells_of, notebook
 
-PROMPT = "[y,n,a,d,s,u,q,?]? "
+PROMPT = "[y,n,e,p,a,f,d,s,u,q,?]? "
 
 
 def review(cli, keys, *args):
@@ -76,7 +79,7 @@ def test_a_silenced_finding_is_not_reported_again(cli):
 
 @pytest.mark.parametrize(("keys", "silenced"), [("sn", 2), ("ns", 2), ("sq", 2), ("sy", 1)])
 def test_the_summary_counts_all_that_a_comment_silences(cli, keys, silenced):
-    Path("train.py").write_text("import torch\na = b = torch.ones(2)\nprint(a.cuda(), b.cuda())\n")
+    Path("train.py").write_text("import torch\na = b = torch.ones(2)\nc = a.cuda(); d = b.cuda()\n")
     said = review(cli, keys).err
     assert f"Silenced {silenced} finding" in said
     assert "[skipped]" not in said
@@ -125,6 +128,130 @@ def test_a_notebook_is_shown_and_changed_by_cell(cli):
     assert cells_of(Path("a.ipynb"))[2].endswith(".cuda()  # torchmod: ignore[cuda-call]")
 
 
+def test_an_offer_names_its_function_and_what_a_and_f_would_take(cli):
+    Path("a.py").write_text(
+        "import torch\nclass Net:\n    def run(self, x, y):\n        x = x.cuda()\n        y = y.cuda()\n"
+    )
+    outcome = review(cli, "aq")
+    assert "cuda-call at a.py:4, in Net.run\n" in outcome.out
+    assert "a takes 3 fixes of cuda-call; f takes 2 fixes in a.py.\n" in outcome.out
+    assert "Accepted 3 fixes." in outcome.out
+
+
+def test_f_takes_the_rest_of_a_file_and_p_asks_again_at_the_end(cli):
+    Path("a.py").write_text(Path("train.py").read_text())
+    outcome = review(cli, "pupnfpy")
+    assert re.findall(r"-- (\d) of 4", outcome.out) == ["1", "2", "1", "2", "3", "1"]
+    assert "This is the last question." in outcome.out
+    assert [line_of("a.py"), line_of()] == ["x = batch.cuda()", "x = batch.to(device)"]
+
+
+def test_fixes_that_are_alike_in_one_statement_are_one_question(cli):
+    Path("train.py").write_text(
+        "import torch\na = b = torch.ones(2)\nx = (a.cuda(), b.cuda(),\n     a.cuda())\nprint(a.cuda())\n"
+    )
+    outcome = review(cli, "yn")
+    assert "1 of 2 -- 3 fixes alike in one statement" in outcome.out
+    assert outcome.out.count("cuda-call at train.py:3") == 1
+    assert Path("train.py").read_text().count(".cuda()") == 1
+
+
+def test_a_detach_or_a_copy_is_explained_where_a_fix_adds_it(cli):
+    Path("train.py").write_text(
+        "import torch\nfrom torch.autograd import Variable\ndef f(h):\n    return Variable(h)\n"
+        "a = torch.ones(2)\nb = a.cuda()\nb.add_(1)\nprint(a, b)\nprint(torch.ones(2).cuda())\n"
+    )
+    _, *offers = re.split(r"-- \d of 3", review(cli, "yyy").out)
+    explained = [("`.detach()` gives" in offer, "`copy=True` makes" in offer) for offer in offers]
+    assert explained == [(True, False), (False, True), (False, False)]
+
+
+@pytest.fixture
+def editor(monkeypatch, tmp_path_factory):
+    """Sets $EDITOR to one that makes the next of these replacements each time."""
+
+    def set_up(*replacements):
+        folder = tmp_path_factory.mktemp("editor")
+        for number, replacement in enumerate(replacements):
+            (folder / f"{number}.json").write_text(json.dumps(replacement))
+        code = (
+            "import json, pathlib, sys\n"
+            "job, file = min(pathlib.Path(sys.argv[1]).iterdir()), pathlib.Path(sys.argv[2])\n"
+            "file.write_bytes(file.read_bytes().decode().replace(*json.loads(job.read_text())).encode())\n"
+            "job.unlink()"
+        )
+        command = shlex.join([sys.executable, "-S", "-c", code, str(folder)])
+        monkeypatch.delenv("VISUAL", raising=False)
+        monkeypatch.setenv("EDITOR", command)
+        return command
+
+    return set_up
+
+
+TWO_LINES = "import torch\nx = torch.ones(2).cuda()\ny = torch.ones(3).cuda()\n"
+BY_HAND = ("2).to(device)", "2, device=device)")
+
+
+@pytest.mark.parametrize("saved", [str, lambda code: code.replace("\n", "\r\n"), notebook])
+def test_an_edit_stays_when_later_fixes_are_made(cli, editor, saved):
+    path = Path("a.ipynb" if saved is notebook else "a.py")
+    path.write_bytes(saved(TWO_LINES).encode())
+    editor(BY_HAND)
+    assert "You edited 1 fix." in review(cli, "ey", path).err
+    after = f"import torch\n\n{DEVICE}\n\nx = torch.ones(2, device=device)\ny = torch.ones(3).to(device)\n"
+    assert path.read_bytes().decode() == saved(after)
+
+
+def test_an_edit_that_does_not_parse_is_kept_for_the_next_try_and_u_drops_an_edit(cli, editor):
+    editor(("x = batch", "x = (batch * 2"), ("2.cuda", "2).cuda"), ("", ""))
+    said = review(cli, "eeq").out
+    assert "does not parse" in said
+    assert line_of() == "x = (batch * 2).cuda()"
+    assert "Nothing was edited" in review(cli, "eq").out
+    Path("train.py").write_text(TWO_LINES)
+    editor(BY_HAND)
+    review(cli, "euyq")
+    assert line_of() == "x = torch.ones(2).to(device)"
+
+
+def test_a_fix_of_an_edited_line_is_refused_and_can_be_made_by_hand(cli, editor):
+    editor(("batch.cuda()", "2 * batch.cuda()"), (".cuda()", ""))
+    assert "it changes a line that you have edited" in review(cli, "eye").out
+    assert line_of() == "x = 2 * batch"
+
+
+def test_no_fix_removes_an_import_that_an_edit_needs(cli, editor):
+    Path("train.py").write_text(
+        "import torch\nfrom torch.autograd import Variable\n"
+        + "".join(f"{name} = Variable(torch.ones({size}))\n" for size, name in enumerate("xyz"))
+    )
+    editor(("torch.ones(0)", "Variable(torch.ones(9))"))
+    assert "`Variable` would not be defined" in review(cli, "eay").out
+    text = Path("train.py").read_text()
+    assert "import Variable\nx = Variable(torch.ones(9))\ny = torch.ones(1)\nz = Variable(" in text
+
+
+def test_an_edit_outlasts_the_refusal_of_another_file(cli, editor):
+    Path("a.py").write_text(TWO_LINES)
+    Path("train.py").chmod(0o444)
+    editor(BY_HAND)
+    assert (review(cli, "eyf").code, line_of("a.py")) == (2, "x = torch.ones(2, device=device)")
+
+
+def test_the_marks_of_a_notebooks_cells_cannot_be_edited_away(cli, editor):
+    Path("a.ipynb").write_text(before := notebook("a = 1", TWO_LINES))
+    editor(("torchmod cell 2", ""))
+    assert "must stay as they are" in review(cli, "e", "a.ipynb").out
+    assert Path("a.ipynb").read_text() == before
+
+
+@pytest.mark.parametrize(("command", "said"), [("false", "exited with 1"), ("no-such-editor", "set EDITOR")])
+def test_an_editor_that_fails_leaves_the_question_open(cli, monkeypatch, command, said):
+    monkeypatch.setenv("VISUAL", command)
+    assert said in review(cli, "eyq").out
+    assert line_of() == "x = batch.cuda()"
+
+
 @pytest.fixture
 def at_terminal(spawn):
     """Presses each key at its prompt, on 80 columns. Gives the exit code, the screen, and if it echoes."""
@@ -132,7 +259,7 @@ def at_terminal(spawn):
     def run(keys, **variables):
         screen, terminal = pty.openpty()
         fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
-        kept = {name: value for name, value in os.environ.items() if name.startswith("PYTHON")}
+        kept = {name: value for name, value in os.environ.items() if name.startswith(("PYTHON", "XDG"))}
         process = spawn(
             *("apply", "-i"),
             **dict.fromkeys(("stdin", "stdout", "stderr"), terminal),
@@ -171,6 +298,7 @@ def test_without_colour_80_columns_hold_everything(at_terminal):
     assert "\x1b" not in shown
     assert "# \\x1b[2J[bold]模型" in shown
     assert "  5 - x = Variable(batch.cuda())\n          ^^^^^^^^^            ^\n" in shown
+    shown = shown.partition("  patch -p1")[0]  # A command is never broken.
     assert max(len(line) + line.count("模") + line.count("型") for line in shown.splitlines()) <= 80
 
 
@@ -200,3 +328,11 @@ def test_single_keys_work_again_after_a_suspension(at_terminal):
 
     code, _, echoes = at_terminal([resume, "y"])
     assert (code, echoes, line_of()) == (0, True, "x = batch.to(device)")
+
+
+def test_an_editor_gets_the_terminal_and_single_keys_work_after_it(at_terminal):
+    Path("train.py").write_text(TWO_LINES)
+    Path("editor").write_text('stty -a | grep -q " icanon" && echo "# seen" >> "$1"')
+    code, _, echoes = at_terminal(["edit", "n"], EDITOR="sh editor", PATH=os.environ["PATH"])
+    assert (code, echoes) == (0, True)
+    assert Path("train.py").read_text().endswith("2).to(device)\ny = torch.ones(3).cuda()\n# seen\n")

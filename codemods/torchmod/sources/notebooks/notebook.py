@@ -11,7 +11,7 @@ from torchmod.errors import FileError
 from torchmod.sources.limits import code_too_large
 from torchmod.sources.parsing import TOO_DEEP, explain
 from torchmod.sources.source import LINE_END, Source, Span
-from .cells import Cell, join_cells, parse_cells, runnable_cells, split_cells
+from .cells import Cell, has_cells, join_cells, parse_cells, runnable_cells, split_cells
 from .magics import FOREIGN_MAGIC, PYTHON_MAGICS, hides_pytorch, mask_cell, resets, timed_lines
 from .notebook_json import Spelled, byte_text, find_sources
 
@@ -57,6 +57,9 @@ class Notebook(Source):
     def codes(self, text: str) -> dict[int, str]:
         """What each cell holds, by number, when the notebook has this text."""
         return {cell.number: _restored(cell.code, self.stored[cell.number]) for cell in split_cells(text)}
+
+    def has_its_cells(self, text: str) -> bool:
+        return has_cells(text) and [cell.number for cell in split_cells(text)] == list(self.stored)
 
     def runnable(self, text: str) -> str:
         return runnable_cells(text)
