@@ -28,6 +28,8 @@ def run(folder, device, output, errors):
             devices.hide_gpus()
         if device == "emulated":
             emulator.install(device_count=2)
+        elif device == "emulated-mps":
+            emulator.install(device="mps")
         runpy.run_path(os.path.abspath("main.py"), run_name="__main__")
     except BaseException:
         traceback.print_exc()

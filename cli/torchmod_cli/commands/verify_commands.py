@@ -83,7 +83,11 @@ def run(
     ] = None,
     device: Annotated[
         verify_options.Device | None,
-        typer.Option("--device", help="[default: a real GPU if there is one, else emulated]"),
+        typer.Option(
+            "--device",
+            help="emulated is a CUDA GPU, and emulated-mps a Mac's (no Mac has run its rules). "
+            "[default: a real GPU if there is one, else emulated]",
+        ),
     ] = None,
     keep_going: Annotated[
         bool,
@@ -98,8 +102,9 @@ def run(
     python = python or settings_for(Path(script).resolve().parent).python
     if not keep_going:
         raise typer.Exit(run_script(Path(script), args or [], device.value if device else None, python))
-    if device not in (None, verify_options.Device.emulated):
+    emulated = (device or verify_options.Device.emulated).value
+    if not emulated.startswith("emulated"):
         raise TorchmodError("--keep-going needs --device emulated: only the emulator can go past an error")
-    code, mismatches = list_mismatches(Path(script), args or [], python)
-    print_mismatches(sys.stderr, mismatches)
+    code, mismatches = list_mismatches(Path(script), args or [], python, emulated)
+    print_mismatches(sys.stderr, mismatches, mac=device is verify_options.Device.emulated_mps)
     raise typer.Exit(code)

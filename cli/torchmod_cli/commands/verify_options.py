@@ -18,6 +18,7 @@ class Device(StrEnum):
     cpu = "cpu"
     cuda = "cuda"
     emulated = "emulated"
+    emulated_mps = "emulated-mps"
 
 
 Run = Annotated[

@@ -11,7 +11,7 @@ from torchmod.verify import Mismatch
 from torchmod_cli.terminal.console import count, say, shown_path
 
 
-def print_mismatches(stream: TextIO, mismatches: Sequence[Mismatch]) -> None:
+def print_mismatches(stream: TextIO, mismatches: Sequence[Mismatch], *, mac: bool) -> None:
     by_origin: dict[Place | None, list[Mismatch]] = defaultdict(list)
     for mismatch in mismatches:
         by_origin[mismatch.origin or mismatch.place].append(mismatch)
@@ -27,7 +27,8 @@ def print_mismatches(stream: TextIO, mismatches: Sequence[Mismatch]) -> None:
         outcome = (f"{total} from {count(len(by_origin), 'line')}", "bold red")
     else:
         outcome = ("No mismatch", "bold green")
-    say(stream, outcome, " on an emulated GPU (not a real one).")
+    device = "an emulated Mac. No Mac has run its rules" if mac else "an emulated GPU (not a real one)"
+    say(stream, outcome, f" on {device}.")
 
 
 def _where(place: Place | None) -> str:

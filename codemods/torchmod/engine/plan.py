@@ -63,9 +63,11 @@ def _plan_python(
     later_progress = iter([stage(progress, 0.5, 0.5)])
     patch = plan_round(selection.files, selection.contents, 1, stage(progress, 0, 0.5))
     progress(1)
+    is_for_any_gpu = any(selection.target(path) != "cuda" for path in selection.files)
     return replace(
         patch,
         errors=selection.errors + patch.errors,
         notes=selection.notes + patch.notes,
+        target="accelerator" if is_for_any_gpu else "cuda",
         replan=lambda seen: _plan_python(selection, True, first_group, seen, silent),
     )

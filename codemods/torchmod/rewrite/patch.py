@@ -77,6 +77,8 @@ class Patch:
     """The same plan, with unsafe fixes, given what a run saw. None for a patch that was not planned."""
     halves: tuple["Patch", "Patch"] | None = field(default=None, repr=False, compare=False)
     """Where there are C++ files: the patches for Python and for C++ that this one was joined from."""
+    target: str = "cuda"
+    """It is "accelerator" if any file is to run on other GPUs too."""
 
     @property
     def changed(self) -> tuple[FilePatch, ...]:
@@ -116,6 +118,7 @@ class Patch:
             self.notes + cpp.notes,
             cured=self.cured,
             halves=(self, cpp),
+            target=self.target,
         )
 
     def silencing(self, rewrites: Iterable[Rewrite]) -> "Patch":

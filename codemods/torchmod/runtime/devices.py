@@ -28,6 +28,11 @@ def hide_gpus() -> None:
         torch.backends.mps.is_available.cache_clear()
 
 
+def emulate_mac(*, strict: bool) -> Emulator:
+    hide_gpus()
+    return install(strict=strict, device="mps")
+
+
 def emulate(*, strict: bool, count: int = 1) -> Emulator:
     """Emulates a machine that reports `count` GPUs, but has any of eight that the code names.
 
@@ -57,7 +62,7 @@ def require_emulator() -> None:
             os._exit(1)
     os.close(writing)
     with open(reading, encoding="utf-8") as answer:
-        problem = answer.read() or f"the emulated CUDA device crashes on torch {torch.__version__}"
+        problem = answer.read() or f"the emulated GPU crashes on torch {torch.__version__}"
     if os.waitpid(child, 0)[1]:
         raise UnsupportedTorch(problem)
 

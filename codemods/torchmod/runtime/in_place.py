@@ -29,19 +29,23 @@ def choose_device(device: str, tolerate: "Callable[[Mismatch], None] | None" = N
     """Sets the device up, or says why it cannot."""
     if problem := torch_problem():
         return problem
-    from .devices import VISIBLE, emulate, hide_gpus, listed_gpus
+    from .devices import VISIBLE, emulate, emulate_mac, hide_gpus, listed_gpus
     from .emulator import UnsupportedTorch
 
     if device == "cpu":
         os.environ[VISIBLE] = ""  # For the processes that the script starts.
         hide_gpus()
         return None
-    if device != "emulated" and has_gpu():
+    if device in ("auto", "cuda") and has_gpu():
         return None
     if device == "cuda":
         return NO_GPU
     try:
-        emulator = emulate(strict=tolerate is None, count=listed_gpus())
+        if device == "emulated-mps":
+            os.environ[VISIBLE] = ""
+            emulator = emulate_mac(strict=tolerate is None)
+        else:
+            emulator = emulate(strict=tolerate is None, count=listed_gpus())
     except UnsupportedTorch as error:
         return str(error)
     if tolerate:

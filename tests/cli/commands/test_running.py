@@ -236,3 +236,15 @@ def test_python_names_an_interpreter_that_lacks_torchmod(cli, tmp_path_factory, 
         0,
         "Verification passed. Of 2 rewrites: 2 verified.",
     )
+
+
+def test_run_on_an_emulated_mac_lists_what_a_mac_refuses(cli):
+    Path("train.py").write_text(
+        "import torch\n"
+        "x = torch.ones(2, dtype=torch.float64)\n"
+        "print(torch.cuda.is_available(), x.to(torch.accelerator.current_accelerator()).device)\n"
+    )
+    outcome = cli("run", "--device", "emulated-mps", "--keep-going", "train.py")
+    assert outcome.out == "False mps:0\n"
+    assert "fails at train.py:3: Cannot convert a MPS Tensor to float64" in outcome.err
+    assert "No Mac has run its rules" in " ".join(outcome.err.split())

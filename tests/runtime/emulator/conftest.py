@@ -50,6 +50,11 @@ def tolerant():
 
 
 @pytest.fixture(scope="session")
+def mps():
+    yield from interpreter("mps")
+
+
+@pytest.fixture(scope="session")
 def fresh():
     yield from interpreter("fresh")
 

@@ -1,6 +1,7 @@
 """Runs snippets, one JSON string a line, and answers each with its outcome. Started by conftest.py.
 
 strict, tolerant   on two emulated devices
+mps                on an emulated Mac
 real               on whatever this machine has
 fresh              each in a new fork of a parent that has only imported torch; the snippet calls `install`
 """
@@ -68,6 +69,8 @@ def main(kind):
     emulator = None
     if kind in ("strict", "tolerant"):
         emulator = load().install(strict=kind == "strict", device_count=2)
+    elif kind == "mps":
+        emulator = load().install(device="mps")
     elif kind == "fresh":
         importlib.import_module("torch._dynamo")
     for number, line in zip(itertools.count(), sys.stdin):

@@ -1,10 +1,15 @@
-"""The names that snippets use: `c` makes ones on the CPU, `g` on the GPU, `h` half ones, `i` CPU indices."""
+"""The names that snippets use.
+
+`c` makes ones on the CPU, `g` on CUDA, `m` on MPS, `h` half ones on CUDA, and `i` CPU indices.
+"""
 # ruff: noqa: F401  (the snippets use these imports)
 
 import copy
 import io
+import os
 import pickle
 import threading
+from unittest import mock
 
 import numpy as np
 import torch
@@ -24,12 +29,16 @@ def g(*shape):
     return torch.ones(shape, device="cuda")
 
 
+def m(*shape):
+    return torch.ones(shape, device="mps")
+
+
 def h(*shape):
     return g(*shape).half()
 
 
 def cast(function, *args):
-    with torch.autocast("cuda"):
+    with torch.autocast(torch.accelerator.current_accelerator().type):
         return function(*args).dtype
 
 
@@ -58,7 +67,7 @@ def reload(value, map_location=None, **options):
 
 def same(make_model, make_data, optimizer, options):
     results = []
-    for device in ("cpu", "cuda"):
+    for device in ("cpu", torch.accelerator.current_accelerator()):
         torch.manual_seed(0)
         model, x = make_model().to(device), make_data().to(device)
         step = getattr(torch.optim, optimizer)(model.parameters(), lr=0.1, **options)

@@ -1,4 +1,4 @@
-"""A CUDA device that computes on the CPU and enforces CUDA's placement rules. See docs/emulator.md."""
+"""A GPU that computes on the CPU, and enforces the rules of CUDA or of Apple's MPS. See docs/emulator.md."""
 
 from .core.internals import UnsupportedTorch
 from .core.state import Mismatch

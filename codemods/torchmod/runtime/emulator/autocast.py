@@ -1,6 +1,6 @@
-"""CUDA's autocast. torch's own casts only real CUDA tensors, so its policies are repeated here.
+"""The GPU's autocast. torch's own casts only tensors on a real one, so its policies are repeated here.
 
-They are kernels on the autocast key of a device that nobody has. So, as on CUDA, they also apply to the
+They are kernels on the autocast key of a device that nobody has. So, as on a GPU, they also apply to the
 operators that a call is made of: `F.interpolate` is in no list, but the `upsample_nearest2d` inside it is.
 """
 
@@ -12,10 +12,8 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_map_only
 
-from . import recurrent
 from .core import internals, tags
-from .core.refusals import refuse
-from .core.state import CPU
+from .core.state import CPU, process
 
 # The lists of ATen/autocast_mode.h. Which overloads they cover is asked of the installed torch.
 # fmt: off
@@ -44,7 +42,7 @@ WIDEST = (
     "addcdiv", "addcmul", "atan2", "bilinear", "cross", "dot", "vdot", "grid_sampler", "index_put",
     "tensordot", "scatter_add",
 )
-# CUDA runs these in float16, and the CPU cannot.
+# A GPU runs these in float16, and the CPU cannot.
 _NO_NARROW_KERNEL = (
     "avg_pool3d",
     *(f"fft_{kind}fft{rank}" for kind in ("", "i", "r", "ir", "h", "ih") for rank in ("", "2", "n")),
@@ -58,17 +56,17 @@ Policy = Callable[[dict[str, Any]], torch.dtype | None]
 
 
 def is_on() -> bool:
-    return torch.is_autocast_enabled("cuda") or torch.is_autocast_enabled("cpu")
+    return torch.is_autocast_enabled(process.profile.type) or torch.is_autocast_enabled("cpu")
 
 
 def call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Run a call on CUDA tensors, to which only CUDA's autocast setting applies."""
+    """Run a call on GPU tensors, to which only the GPU's autocast setting applies."""
     with _registering:
         _register_kernels()
     on_cpu = torch.is_autocast_enabled("cpu")
     torch.set_autocast_enabled("cpu", False)
     try:
-        with internals.spare_autocast(torch.is_autocast_enabled("cuda")):
+        with internals.spare_autocast(torch.is_autocast_enabled(process.profile.type)):
             return function(*args, **kwargs)
     finally:
         torch.set_autocast_enabled("cpu", on_cpu)
@@ -78,23 +76,20 @@ def call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, 
 def _register_kernels() -> torch.library.Library:
     """The kernels last as long as the library does."""
     library = internals.spare_autocast_library()
-    policies: list[tuple[tuple[str, ...], Policy]] = [
-        (NARROW, lambda _: torch.get_autocast_dtype("cuda")),
-        (FLOAT32, lambda _: torch.float32),
-        (FLOAT32_UNLESS_GIVEN, lambda arguments: None if arguments.get("dtype") else torch.float32),
-        (WIDEST, _widest),
-        (("binary_cross_entropy",), _banned),
-    ]
-    chosen = {op: policy for names, policy in policies for op in _overloads(names) if internals.autocasts(op)}
-    chosen |= dict.fromkeys(_overloads(recurrent.OPERATORS), _as_cudnn)
-    for operator, policy in chosen.items():
+    for operator, policy in process.profile.autocast_policies().items():
         library.impl(operator, _casting(operator, policy))  # type: ignore[no-untyped-call]
-    for operator in _overloads(_NO_NARROW_KERNEL):
+    for operator in overloads(_NO_NARROW_KERNEL):
         library.impl(operator, _through_float32(operator))  # type: ignore[no-untyped-call]
     return library
 
 
-def _overloads(names: tuple[str, ...]) -> Iterator[Any]:
+def policies(key: str, *lists: tuple[tuple[str, ...], Policy]) -> dict[Any, Policy]:
+    """The policy of each listed operator that torch casts on an autocast key, such as "AutocastCUDA"."""
+    chosen = {operator: policy for names, policy in lists for operator in overloads(names)}
+    return {op: policy for op, policy in chosen.items() if internals.has_kernel(op.name(), key)}
+
+
+def overloads(names: tuple[str, ...]) -> Iterator[Any]:
     for name in names:
         if packet := getattr(torch.ops.aten, name, None):
             yield from (getattr(packet, overload) for overload in packet.overloads())
@@ -131,17 +126,14 @@ def _is_cast(tensor: torch.Tensor) -> bool:
     return tensor.is_floating_point() and tensor.dtype != torch.float64 and tags.device_of(tensor) != CPU
 
 
-def _widest(arguments: dict[str, Any]) -> torch.dtype:
-    dtypes = {tensor.dtype for tensor in tags.tensors_in(arguments.values()) if _is_cast(tensor)}
-    return torch.float32 if torch.float32 in dtypes else torch.get_autocast_dtype("cuda")
+def narrow(_: dict[str, Any]) -> torch.dtype:
+    return torch.get_autocast_dtype(process.profile.type)
 
 
-def _as_cudnn(arguments: dict[str, Any]) -> torch.dtype:
-    """cuDNN's RNNs run in float16, whichever dtype autocast has."""
-    inputs = tags.tensors_in(arguments.values())[0]
-    return torch.float16 if recurrent.uses_cudnn(inputs) else torch.get_autocast_dtype("cuda")
-
-
-def _banned(_: dict[str, Any]) -> torch.dtype:
-    refuse("torch.nn.functional.binary_cross_entropy and torch.nn.BCELoss are unsafe to autocast.")
+def float32(_: dict[str, Any]) -> torch.dtype:
     return torch.float32
+
+
+def widest(arguments: dict[str, Any]) -> torch.dtype:
+    dtypes = {tensor.dtype for tensor in tags.tensors_in(arguments.values()) if _is_cast(tensor)}
+    return torch.float32 if torch.float32 in dtypes else narrow(arguments)

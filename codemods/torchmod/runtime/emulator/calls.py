@@ -97,7 +97,7 @@ def _construct(function: Callable[..., Any], name: str, args: tuple[Any, ...], k
     if args and torch.is_storage(args[0]) and args[0].data_ptr() == memory[0].data_ptr():
         return result  # A storage says that it is on the CPU, but its tag knows better.
     if home != CPU and not memory[0].resizable():
-        # The result borrows an array's memory, which a CUDA tensor never does.
+        # The result borrows an array's memory, which a GPU tensor never does.
         result = run_at(home, result.detach().clone).requires_grad_(result.requires_grad)
     return result if kwargs.get("pin_memory") and home == CPU else tags.place(result, home)
 

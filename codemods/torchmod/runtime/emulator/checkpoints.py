@@ -1,4 +1,4 @@
-"""Saving, loading and copying go through storages. Files say `cuda:0`, as those from a real GPU do."""
+"""Saving, loading and copying go through storages. Files say `cuda:0` or `mps`, as a real GPU's do."""
 
 import functools
 from collections.abc import Callable
@@ -16,6 +16,10 @@ from .core.user_line import user_line
 
 # The lowest number is asked first, and torch's own entry for the CPU has 10.
 _PRIORITY = 5
+_NO_CUDA = (
+    "Attempting to deserialize object on a CUDA device but torch.cuda.is_available() is False. "
+    "Please use torch.load with map_location to map your storages to an existing device."
+)
 
 
 def install() -> None:
@@ -38,7 +42,8 @@ def install() -> None:
         return storage if target == _device(storage) else copy(storage, Tag(target, user_line()))
 
     def cuda(storage: Any, device: Any = None, non_blocking: bool = False) -> Any:
-        return to(storage, device=devices.resolve_cuda(device))
+        devices.require_cuda()
+        return to(storage, device=devices.resolve_gpu(device))
 
     replace(
         torch.UntypedStorage,
@@ -52,7 +57,7 @@ def install() -> None:
 def _script_loader(load: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(load)
     def load_script(f: Any, map_location: Any = None, *args: Any, **kwargs: Any) -> Any:
-        if map_location is None or devices.spelled(map_location).type != "cuda":
+        if map_location is None or not devices.names_gpu(map_location):
             return load(f, map_location, *args, **kwargs)
         return load(f, "cpu", *args, **kwargs).to(map_location)
 
@@ -66,21 +71,27 @@ def _device(storage: Any) -> int:
 
 def _location(storage: Any) -> str | None:
     device = _device(storage)
-    return None if device == CPU or thread.paused else device_name(device)
+    if device == CPU or thread.paused:
+        return None
+    return "mps" if process.profile.type == "mps" else device_name(device)
 
 
 def _restore(storage: Any, location: str) -> Any:
-    if not location.startswith("cuda"):
+    if not location.startswith((process.profile.type, "cuda")):
         return None
     if thread.paused:
         return storage
     index = devices.spelled(location).index
-    if index is not None and index >= process.device_count:
+    if process.profile.type != "cuda":
+        if location.startswith("cuda"):
+            refuse(_NO_CUDA)
+        location = process.profile.type
+    elif index is not None and index >= process.device_count:
         refuse(
             f"Attempting to deserialize object on CUDA device {index} but torch.cuda.device_count() is "
             f"{process.device_count}. Please use torch.load with map_location to map your storages to an "
             "existing device."
         )
         location = "cuda"
-    tags.tag_storage(storage, Tag(devices.resolve_cuda(location), user_line()))
+    tags.tag_storage(storage, Tag(devices.resolve_gpu(location), user_line()))
     return storage

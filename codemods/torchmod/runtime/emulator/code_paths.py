@@ -1,4 +1,4 @@
-"""Keeps torch on the code paths of a CPU run, where a CUDA tensor or a mode would send it down others."""
+"""Keeps torch on the code paths of a CPU run, where a GPU tensor or a mode would send it down others."""
 
 import functools
 from collections.abc import Callable

@@ -55,7 +55,7 @@ def _has_firm_tag(tensor: torch.Tensor) -> bool:
 
 def _run(operator: Any, operands: list[Operand], args: Any, kwargs: dict[str, Any]) -> Any:
     signature = _signature(operator)
-    operators.check_kernel(signature, operands)
+    operators.check_kernel(signature, operands, args)
     tag, refused = _decide(signature, operands)
     if signature.name == "set_" and len(args) > 1:
         operators.check_storage(operands[0], tags.storage_tag(args[1]))

@@ -11,7 +11,7 @@ from . import transfers
 from .core import internals, tags
 from .core.patching import replace
 from .core.refusals import refuse
-from .core.scopes import cuda_visible
+from .core.scopes import gpu_visible
 from .core.state import CPU, device_name, thread
 
 _GRAD: Any = inspect.getattr_static(torch.Tensor, "grad")
@@ -49,7 +49,7 @@ def _checked_engine(run: Callable[..., Any]) -> Callable[..., Any]:
             if isinstance(root, torch.Tensor):
                 what = f"invalid gradient at index {index}"
                 checked[index] = _accepted(gradient, tags.device_of(root), what)
-        with cuda_visible(engine_home=max(map(tags.device_of, tags.tensors_in(roots)), default=CPU)):
+        with gpu_visible(engine_home=max(map(tags.device_of, tags.tensors_in(roots)), default=CPU)):
             results = run(roots, tuple(checked), *args, **kwargs)
         if results:  # of `autograd.grad`, whose inputs come after retain_graph and create_graph
             for wanted, result in zip(kwargs.get("inputs") or args[2], results, strict=True):
@@ -109,7 +109,7 @@ def _placing_zeros(backward: Callable[..., Any]) -> Callable[..., Any]:
 def _visible_saving_hooks(original: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(original)
     def __init__(self: Any, pack_hook: Callable[[Any], Any], unpack_hook: Callable[[Any], Any]) -> None:
-        original(self, cuda_visible()(pack_hook), cuda_visible()(unpack_hook))
+        original(self, gpu_visible()(pack_hook), gpu_visible()(unpack_hook))
 
     return __init__
 

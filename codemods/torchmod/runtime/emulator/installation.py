@@ -1,7 +1,6 @@
 """Turns the device on, in this thread, in later threads and across forks."""
 
 import functools
-import os
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -9,13 +8,14 @@ from contextlib import AbstractContextManager
 import torch
 
 from . import (
+    accelerator,
     checkpoints,
     code_paths,
+    cuda,
     generators,
     gradients,
     legacy_types,
-    parallel,
-    queries,
+    mps,
     self_test,
     streams,
 )
@@ -25,13 +25,15 @@ from .core.state import CPU, Mismatch, process
 from .dispatch import PlacementMode
 from .surface import SurfaceMode
 
+_PROFILES = {profile.type: profile for profile in (cuda.PROFILE, mps.PROFILE)}
+
 
 class Emulator:
     """The installed device, as the verifier sees it."""
 
     @property
     def used(self) -> bool:
-        """Whether anything was ever placed on CUDA."""
+        """Whether anything was ever placed on the GPU."""
         return process.used
 
     @property
@@ -44,7 +46,7 @@ class Emulator:
         process.listeners.append(listener)
 
     def holds(self, tensor: torch.Tensor) -> bool:
-        """Whether a tensor is on CUDA. Unlike `is_cuda`, this is right inside modes and while paused."""
+        """Whether a tensor is on the GPU. Unlike `is_cuda`, this is right inside modes and while paused."""
         return tags.device_of(tensor) != CPU
 
     def paused(self) -> AbstractContextManager[None]:
@@ -52,17 +54,22 @@ class Emulator:
         return scopes.paused()
 
 
-def install(*, strict: bool = True, device_count: int = 1) -> Emulator:
+def install(*, strict: bool = True, device_count: int = 1, device: str = "cuda") -> Emulator:
     """Turn the emulated device on for the rest of the process.
 
-    A strict device raises CUDA's placement errors. A tolerant one records them and goes on.
+    `device` is "cuda" or "mps". A strict device raises its errors. A tolerant one records them and goes on.
     """
     internals.require_supported_torch()
     if device_count < 1:
         raise ValueError(f"device_count must be at least 1, not {device_count}")
+    if device not in _PROFILES:
+        raise ValueError(f'device must be "cuda" or "mps", not {device!r}')
+    if device == "mps" and device_count != 1:
+        raise ValueError(f"a Mac has one GPU, so device_count must be 1, not {device_count}")
     if process.installed:
-        raise RuntimeError("the emulated CUDA device is already installed in this process")
+        raise RuntimeError("the emulated GPU is already installed in this process")
     process.installed, process.strict, process.device_count = True, strict, device_count
+    process.profile = _PROFILES[device]
     if internals.version() > internals.NEWEST:
         self_test.run(_turn_on)
     else:
@@ -73,11 +80,10 @@ def install(*, strict: bool = True, device_count: int = 1) -> Emulator:
 def _turn_on() -> None:
     # An older torch crashes unless Python keeps a reference to the dispatch mode.
     process.function_mode, process.dispatch_mode = SurfaceMode(), PlacementMode()
-    for part in (queries, streams, generators, legacy_types, gradients, checkpoints, parallel, code_paths):
+    for part in (accelerator, streams, generators, legacy_types, gradients, checkpoints, code_paths):
         part.install()
+    process.profile.install()
     _follow_threads()
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=_note_fork)
     _enter_modes()
 
 
@@ -109,7 +115,3 @@ def _follow_threads() -> None:
         plain_start(self)
 
     replace(threading.Thread, start=start)
-
-
-def _note_fork() -> None:
-    process.in_bad_fork = process.initialized or process.driver_loaded

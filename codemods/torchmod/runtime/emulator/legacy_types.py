@@ -16,7 +16,7 @@ from .core import devices, internals, tags
 from .core.patching import replace
 from .core.refusals import refuse
 from .core.scopes import paused, run_at
-from .core.state import CPU, process, thread
+from .core.state import CPU, device_type, process, thread
 
 _KINDS = ("Float", "Double", "Half", "BFloat16", "Long", "Int", "Short", "Char", "Byte", "Bool")
 
@@ -26,12 +26,13 @@ class TensorType(type):
     is_cuda: bool
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
-        return _construct(cls.cpu_type, devices.resolve_cuda() if cls.is_cuda else CPU, args, kwargs)
+        return _construct(cls.cpu_type, _cuda(cls) if cls.is_cuda else CPU, args, kwargs)
 
     def __instancecheck__(cls, value: Any) -> bool:
         if not isinstance(value, cls.cpu_type):
             return False
-        return cls.is_cuda == (not thread.paused and tags.device_of(value) != CPU)
+        found = "cpu" if thread.paused else device_type(tags.device_of(value))
+        return found == ("cuda" if cls.is_cuda else "cpu")
 
     def __getattr__(cls, name: str) -> Any:
         return getattr(cls.cpu_type, name)
@@ -39,6 +40,12 @@ class TensorType(type):
     @property
     def __name__(cls) -> str:  # type: ignore[override]
         return cls.__qualname__
+
+
+def _cuda(tensor_type: TensorType) -> int:
+    name = f"{tensor_type.__module__}.{tensor_type.__name__}"
+    devices.require_cuda(f"type {name} not available. {devices.NO_CUDA}.", TypeError)
+    return devices.resolve_gpu()
 
 
 def install() -> None:
@@ -73,9 +80,12 @@ def _tensor_constructor(original: Callable[..., torch.Tensor]) -> Callable[..., 
 def _default_type_setter(original: Callable[[Any], None]) -> Callable[[Any], None]:
     @functools.wraps(original)
     def set_default_tensor_type(t: Any, /) -> None:
-        cpu_type, is_cuda = _split(pkgutil.resolve_name(t) if isinstance(t, str) else t)
+        named = pkgutil.resolve_name(t) if isinstance(t, str) else t
+        cpu_type, is_cuda = _split(named)
+        if is_cuda and isinstance(named, TensorType):
+            _cuda(named)
         original(cpu_type)
-        process.default_type_is_cuda = bool(is_cuda)
+        process.default_type_on_gpu = bool(is_cuda)
 
     return set_default_tensor_type
 
@@ -85,7 +95,7 @@ def _split(tensor_type: Any) -> tuple[Any, bool | None]:
     if isinstance(tensor_type, TensorType):
         return tensor_type.cpu_type, tensor_type.is_cuda
     if tensor_type is torch.Tensor or tensor_type == "torch.Tensor":
-        return tensor_type, process.default_type_is_cuda
+        return tensor_type, process.default_type_on_gpu
     if isinstance(tensor_type, str):
         return tensor_type.replace("torch.cuda.", "torch."), tensor_type.startswith("torch.cuda.")
     return tensor_type, None
@@ -100,8 +110,8 @@ def _construct(
     if kwargs.get("device") is not None and (named := devices.resolve(kwargs["device"])) is not None:
         if (named == CPU) != (home == CPU):
             refuse(
-                f"legacy constructor expects device type: {_kind(home)} "
-                f"but device type: {_kind(named)} was passed"
+                f"legacy constructor expects device type: {device_type(home)} "
+                f"but device type: {device_type(named)} was passed"
             )
         home = home if named == CPU else named
         kwargs = {**kwargs, "device": "cpu"}
@@ -114,7 +124,8 @@ def _construct(
         device = tags.settle(tensor, CPU)
         if (device == CPU) != (home == CPU):
             refuse(
-                f"expected TensorOptions(device={_kind(home)}) (got TensorOptions(device={_kind(device)}))",
+                f"expected TensorOptions(device={device_type(home)}) "
+                f"(got TensorOptions(device={device_type(device)}))",
                 tensor,
                 TypeError,
             )
@@ -128,14 +139,10 @@ def _construct(
         result: torch.Tensor = run_at(home, make, *args, **kwargs)
         memory = tags.storages(result)
         if home != CPU and not given and memory and not memory[0].resizable():
-            # The result borrows an array's memory, which a CUDA tensor never does.
+            # The result borrows an array's memory, which a GPU tensor never does.
             result = run_at(home, result.clone)
     tags.settle(result, home)
     return result
-
-
-def _kind(device: int) -> str:
-    return "cpu" if device == CPU else "cuda"
 
 
 def new(tensor: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
@@ -146,9 +153,11 @@ def type_(tensor: torch.Tensor, dtype: Any = None, *args: Any, **kwargs: Any) ->
     device = tags.settle(tensor, tags.device_of(tensor))
     if dtype is None:
         name = torch.Tensor.type(tensor)
-        return name if device == CPU else name.replace("torch.", "torch.cuda.", 1)
+        return name if device == CPU else name.replace("torch.", f"torch.{device_type(device)}.", 1)
     cpu_type, is_cuda = _split(dtype)
+    if is_cuda:
+        devices.require_cuda("Cannot initialize CUDA without ATen_cuda library.", RuntimeError)
     converted = run_at(device, torch.Tensor.type, tensor, cpu_type, *args, **kwargs)
     if is_cuda is None or is_cuda == (device != CPU):
         return converted
-    return transfers.deliver(tensor, converted, devices.resolve_cuda() if is_cuda else CPU)
+    return transfers.deliver(tensor, converted, devices.resolve_gpu() if is_cuda else CPU)

@@ -1,15 +1,13 @@
-"""CUDA's placement rules for single operators. By default, all operands must share a device."""
+"""The placement rules for single operators. By default, all operands must share a device."""
 
-import functools
-import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
-from .core import internals
+from .core import declarations, internals
 from .core.internals import Signature
 from .core.refusals import mixed_devices, refuse
-from .core.state import CPU, device_name
+from .core.state import CPU, device_name, process
 from .core.tags import Tag
 
 
@@ -62,25 +60,6 @@ _NUMBERS: dict[str, set[str]] = {
     "binary_cross_entropy": {"weight"},
     "binary_cross_entropy_with_logits": {"weight", "pos_weight"},
 }
-# Not every operator without a CUDA kernel: torch picks some, such as `slow_conv3d`, because it sees the CPU.
-_MAY_LACK_A_KERNEL = ("histogram", "_histogramdd", "_spdiags", "to_mkldnn")
-_MATRIX_PRODUCTS = {
-    "matmul": "addmm_cuda",
-    "mm": "addmm_cuda",
-    "addmm": "addmm_cuda",
-    "bmm": "baddbmm_cuda",
-    "baddbmm": "baddbmm_cuda",
-    "mv": "addmv_impl_cuda",
-    "addmv": "addmv_impl_cuda",
-    "dot": "dot_cuda",
-}
-_INTEGERS = {
-    torch.int64: "Long",
-    torch.int32: "Int",
-    torch.int16: "Short",
-    torch.int8: "Char",
-    torch.uint8: "Byte",
-}
 
 
 def works_per_position(operator: Signature) -> bool:
@@ -89,12 +68,14 @@ def works_per_position(operator: Signature) -> bool:
 
 
 def needs_steps(operator: Signature, operands: list[Operand]) -> bool:
-    """Whether a composite operator mixes devices, so that only its parts can tell if that is allowed."""
-    return operator.name not in _ANYWHERE and len({operand.tag.device for operand in operands}) > 1
+    """Whether only the parts of a composite operator can tell if it is allowed, as when it mixes devices."""
+    devices = {operand.tag.device for operand in operands}
+    may_lack_a_kernel = process.profile.lacks_operators and bool(devices - {CPU})
+    return operator.name not in _ANYWHERE and (len(devices) > 1 or may_lack_a_kernel)
 
 
-def check_kernel(operator: Signature, operands: list[Operand]) -> None:
-    """Refuse what CUDA has no kernel for, even though the operands agree."""
+def check_kernel(operator: Signature, operands: list[Operand], args: tuple[Any, ...]) -> None:
+    """Refuse what the GPU has no kernel for, even though the operands agree."""
     if operator.name == "_pack_padded_sequence":
         lengths = operands[1]
         if lengths.tag.device != CPU and not lengths.tag.soft:
@@ -103,20 +84,11 @@ def check_kernel(operator: Signature, operands: list[Operand]) -> None:
                 f"but got {lengths.tensor.dim()}D {device_name(lengths.tag.device)} Long tensor",
                 lengths.tensor,
             )
-    elif kernel := _MATRIX_PRODUCTS.get(operator.name.rstrip("_")):
-        first = operands[0]
-        if first.tensor.dtype in _INTEGERS and all(operand.tag.device != CPU for operand in operands):
-            message = f"\"{kernel}\" not implemented for '{_INTEGERS[first.tensor.dtype]}'"
-            refuse(message, first.tensor, NotImplementedError)
-    elif operator.name.startswith(_MAY_LACK_A_KERNEL) and not operator.composite:
-        on_gpu = all(operand.tag.device != CPU for operand in operands)
-        if on_gpu and "CUDA" not in _declaration(operator):
-            message = f"Could not run '{operator.full_name}' with arguments from the 'CUDA' backend."
-            refuse(message, operands[0].tensor, NotImplementedError)
+    process.profile.check_kernel(operator, operands, args)
 
 
 def check_storage(target: Operand, storage: Tag | None) -> None:
-    """For `set_`. A CPU tensor may take any storage, since that is how torch loads an emulated CUDA one."""
+    """For `set_`. A CPU tensor may take any storage, since that is how torch loads an emulated GPU's."""
     if storage and not target.tag.soft and target.tag.device not in (CPU, storage.device):
         refuse(
             f'Attempted to set the storage of a tensor on device "{device_name(target.tag.device)}" '
@@ -167,22 +139,11 @@ def _not_allowed(operator: Signature, misplaced: list[Operand]) -> list[Operand]
     ]
     if name in _NUMBERS:
         numbers = [index for index in numbers if misplaced[index].argument in _NUMBERS[name]]
-    elif "\n  device_check: NoCheck" not in _declaration(operator):
+    elif declarations.checks_devices(operator.full_name):
         numbers = []  # torch generates a check for the operator, which makes no exception.
     elif not works_per_position(operator):
         numbers = numbers[:1]
     return [operand for index, operand in enumerate(misplaced) if index not in numbers]
-
-
-def _declaration(operator: Signature) -> str:
-    """The operator's entry in torch's `native_functions.yaml`."""
-    return _declarations().get(operator.full_name, "")
-
-
-@functools.cache
-def _declarations() -> dict[str, str]:
-    text = re.sub(r"#.*", "", internals.OPERATOR_LIST.read_text(encoding="utf-8"))
-    return {"aten::" + entry.partition("(")[0]: entry for entry in text.split("\n- func: ")}
 
 
 def _message(operator: Signature, on_gpu: Operand, operand: Operand) -> str:

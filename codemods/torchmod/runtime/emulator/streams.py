@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import threading
 import time
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -55,7 +56,7 @@ class Event(_Finished):
 
 class Stream(_Finished):
     def __init__(self, device: Any = None, priority: int = 0) -> None:
-        self.device_index = devices.resolve_cuda(device)
+        self.device_index = devices.resolve_gpu(device)
         self.device = torch_device(self.device_index)
         self.priority = priority
         self.stream_id = self.cuda_stream = next(_numbers)
@@ -98,14 +99,14 @@ _defaults: dict[int, Stream] = {}
 
 
 def default_stream(device: Any = None) -> Stream:
-    index = devices.resolve_cuda(device)
+    index = devices.resolve_gpu(device)
     if index not in _defaults:
         _defaults[index] = Stream(index)
     return _defaults[index]
 
 
 def current_stream(device: Any = None) -> Stream:
-    return _selection.current.get(devices.resolve_cuda(device)) or default_stream(device)
+    return _selection.current.get(devices.resolve_gpu(device)) or default_stream(device)
 
 
 def set_stream(stream: Stream | None) -> None:
@@ -113,10 +114,37 @@ def set_stream(stream: Stream | None) -> None:
         _selection.current[stream.device_index] = stream
 
 
+def _event(device: Any = None, **options: bool) -> Event:
+    devices.resolve_gpu(device)
+    return Event(**options)
+
+
+def _generic(plain: type, emulated: Callable[..., _Finished]) -> type:
+    """Stands in for `torch.Stream` or `torch.Event`, which are the accelerator's if no device is named."""
+
+    class Either(type):
+        def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+            if cls is not generic:
+                return super().__call__(*args, **kwargs)
+            device = args[0] if args else kwargs.get("device")
+            is_emulated = device is None or devices.names_gpu(device)
+            return (emulated if is_emulated else plain)(*args, **kwargs)
+
+        def __instancecheck__(cls, value: Any) -> bool:
+            is_emulated = isinstance(value, _Finished) and type(value).__name__ == plain.__name__
+            return (
+                is_emulated or isinstance(value, plain)
+                if cls is generic
+                else super().__instancecheck__(value)
+            )
+
+    generic = Either(plain.__name__, (plain,), {"__module__": "torch"})
+    return generic
+
+
 def install() -> None:
     replace(torch.Tensor, record_stream=lambda tensor, stream: None)
-    replace(torch.cuda, torch.cuda.streams, Stream=Stream, Event=Event)
-    replace(torch.cuda, current_stream=current_stream, default_stream=default_stream, set_stream=set_stream)
+    replace(torch, Stream=_generic(torch.Stream, Stream), Event=_generic(torch.Event, _event))
     replace(
         torch.accelerator,
         current_stream=lambda device=None: current_stream(device),

@@ -1,4 +1,4 @@
-"""The function mode: what Python sees of a tensor's device. C++ is never told about "cuda"."""
+"""The function mode: what Python sees of a tensor's device. C++ is never told about the GPU."""
 
 import functools
 import inspect
@@ -9,11 +9,11 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map_only
 
-from . import calls, gradients, legacy_types, recurrent, transfers
+from . import calls, gradients, legacy_types, transfers
 from .core import devices, internals, tags
 from .core.refusals import mixed_devices, refuse
-from .core.scopes import cuda_visible, run_at
-from .core.state import CPU, device_name, torch_device
+from .core.scopes import gpu_visible, run_at
+from .core.state import CPU, device_name, device_type, process, torch_device
 
 Handler = Callable[..., Any]
 
@@ -30,7 +30,8 @@ _COMPARE_WITH_OUT = (torch.linalg.matrix_rank, torch.linalg.pinv)
 
 class SurfaceMode(TorchFunctionMode):
     def __init__(self) -> None:
-        self.handlers = _handlers()
+        self.handlers = {**_handlers(), **process.profile.calls()}
+        self.check_result = process.profile.check_result
 
     def __torch_function__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
@@ -38,9 +39,11 @@ class SurfaceMode(TorchFunctionMode):
         if internals.inside_dispatch_mode():
             # Another tool's dispatch mode is passing on an operator of torch's, not a call of the user's.
             return func(*args, **(kwargs or {}))
-        if handler := self.handlers.get(func):
-            return handler(*args, **(kwargs or {}))
-        return calls.call(func, args, kwargs or {})
+        handler = self.handlers.get(func)
+        result = handler(*args, **(kwargs or {})) if handler else calls.call(func, args, kwargs or {})
+        if self.check_result:
+            self.check_result(args, result)
+        return result
 
 
 def _handlers() -> dict[Any, Handler]:
@@ -56,7 +59,8 @@ def _handlers() -> dict[Any, Handler]:
     return {
         **{function: function for function in direct},
         _attribute("device").__get__: _device,
-        _attribute("is_cuda").__get__: lambda tensor: tags.device_of(tensor) != CPU,
+        _attribute("is_cuda").__get__: lambda tensor: device_type(tags.device_of(tensor)) == "cuda",
+        _attribute("is_mps").__get__: lambda tensor: _device(tensor).type == "mps",
         _attribute("is_cpu").__get__: lambda tensor: _device(tensor).type == "cpu",
         _attribute("grad").__get__: gradients.get_grad,
         _attribute("grad").__set__: gradients.set_grad,
@@ -78,7 +82,7 @@ def _handlers() -> dict[Any, Handler]:
         tensor.map_: functools.partial(_cpu_only, tensor.map_),
         tensor.__repr__: _repr,
         tensor.__format__: _format,
-        tensor.pin_memory: _pin_memory,
+        tensor.pin_memory: pin_memory,
         tensor.is_pinned: _is_pinned,
         **{
             function: functools.partial(_on_one_device, function)
@@ -87,10 +91,6 @@ def _handlers() -> dict[Any, Handler]:
         **{
             split: functools.partial(_tensor_split, split)
             for split in (torch.tensor_split, tensor.tensor_split)
-        },
-        **{
-            rnn: functools.partial(_rnn, rnn)
-            for rnn in (getattr(torch, name) for name in recurrent.OPERATORS)
         },
         torch.ctc_loss: functools.partial(_ctc_loss, torch.ctc_loss),
         torch.nn.functional.ctc_loss: functools.partial(_ctc_loss, torch.nn.functional.ctc_loss),
@@ -155,18 +155,18 @@ def _cpu_only(method: Handler, tensor: torch.Tensor, *args: Any) -> Any:
 def _repr(tensor: torch.Tensor, *, tensor_contents: Any = None) -> Any:
     if tags.device_of(tensor) == CPU:
         return torch.Tensor.__repr__(tensor, tensor_contents=tensor_contents)  # type: ignore[call-arg,no-untyped-call]
-    with cuda_visible(), internals.no_subclass_overrides():
+    with gpu_visible(), internals.no_subclass_overrides():
         return internals.tensor_text(tensor, tensor_contents=tensor_contents)
 
 
 def _format(tensor: torch.Tensor, specification: str) -> str:
     if tags.device_of(tensor) == CPU or tensor.dim() == 0:
         return format(tensor, specification)
-    with cuda_visible():
+    with gpu_visible():
         return object.__format__(tensor, specification)
 
 
-def _pin_memory(tensor: torch.Tensor, device: Any = None) -> torch.Tensor:
+def pin_memory(tensor: torch.Tensor, device: Any = None) -> torch.Tensor:
     if tags.device_of(tensor) != CPU:
         name = legacy_types.type_(tensor)
         refuse(f"cannot pin '{name}' only dense CPU tensors can be pinned", tensor)
@@ -197,12 +197,6 @@ def _tensor_split(function: Handler, *args: Any, **kwargs: Any) -> Any:
         expected = "tensor_split expected tensor_indices_or_sections to be on cpu"
         refuse(f"{expected}, but it's on {device_name(device)}", indices)
     return calls.call(function, args, kwargs)
-
-
-def _rnn(function: Handler, *args: Any, **kwargs: Any) -> Any:
-    results = calls.call(function, args, kwargs)
-    recurrent.forbid_backward_in_eval(args, results)
-    return results
 
 
 def _ctc_loss(function: Handler, log_probs: torch.Tensor, *args: Any, **kwargs: Any) -> Any:

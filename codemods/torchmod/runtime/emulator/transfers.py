@@ -1,5 +1,6 @@
 """Moves between devices (`.to`, `.cuda`, `.cpu`). Each makes a copy, and sends its gradient back."""
 
+import operator
 from typing import Any
 
 import torch
@@ -72,6 +73,8 @@ def cuda(
     *,
     memory_format: torch.memory_format = torch.preserve_format,
 ) -> torch.Tensor:
+    if devices.is_ordinal(device):
+        device = f"cuda:{operator.index(device)}"
     if device is not None and devices.spelled(device).type != "cuda":
         raise RuntimeError("Invalid device, must be cuda device")
     return to(tensor, "cuda" if device is None else device, memory_format=memory_format)

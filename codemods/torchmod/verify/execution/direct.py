@@ -14,7 +14,7 @@ from .server_client import find_python, runtime_command
 
 
 class Mismatch(NamedTuple):
-    """A rule of CUDA's that a script broke."""
+    """A rule of the GPU's that a script broke."""
 
     message: str
     place: Place | None
@@ -25,7 +25,7 @@ class Mismatch(NamedTuple):
 def run_script(
     script: Path,
     args: Sequence[str],
-    device: Literal["cpu", "cuda", "emulated"] | None,
+    device: Literal["cpu", "cuda", "emulated", "emulated-mps"] | None,
     python: str | None = None,
 ) -> int:
     """Runs the script as `python script args` would, and returns its exit code.
@@ -36,11 +36,11 @@ def run_script(
 
 
 def list_mismatches(
-    script: Path, args: Sequence[str], python: str | None = None
+    script: Path, args: Sequence[str], python: str | None = None, device: str = "emulated"
 ) -> tuple[int, list[Mismatch]]:
     """Runs the script on an emulated device that raises nothing. Gives its exit code and its mismatches."""
     with tempfile.NamedTemporaryFile("r", encoding="utf-8", prefix="torchmod-") as listed:
-        code = _run(script, args, "emulated", python, listed.name)
+        code = _run(script, args, device, python, listed.name)
         rows = [json.loads(line) for line in dict.fromkeys(listed)]
     return code, [Mismatch(row[0], _place(*row[1:3]), _place(*row[3:5])) for row in rows]
 

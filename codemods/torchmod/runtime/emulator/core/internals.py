@@ -30,12 +30,10 @@ def version() -> tuple[int, ...]:
 def require_supported_torch() -> None:
     if version() < OLDEST:
         oldest = "{}.{}".format(*OLDEST)
-        raise UnsupportedTorch(
-            f"the emulated CUDA device needs torch {oldest} or newer, not {torch.__version__}"
-        )
+        raise UnsupportedTorch(f"the emulated GPU needs torch {oldest} or newer, not {torch.__version__}")
     if _missing:
         raise UnsupportedTorch(
-            f"the emulated CUDA device needs {', '.join(_missing)}, which torch {torch.__version__} lacks"
+            f"the emulated GPU needs {', '.join(_missing)}, which torch {torch.__version__} lacks"
         )
 
 
@@ -140,14 +138,14 @@ def signature(operator: Any) -> Signature:
     )
 
 
-def _has_kernel(name: str, key: Any) -> bool:
-    """The dispatcher does not know TorchScript's own operators, such as `aten::dim`."""
+def has_kernel(name: str, key: Any) -> bool:
+    """Whether this build has a kernel for a dispatch key. It has none for TorchScript's own operators."""
     return bool(_is_dispatched(name) and _has_kernel_for(name, key))
 
 
 def _is_composite(name: str) -> bool:
     kernels = ("CPU", "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional")
-    return _has_kernel(name, _COMPOSITE) and not any(_has_kernel(name, kernel) for kernel in kernels)
+    return has_kernel(name, _COMPOSITE) and not any(has_kernel(name, kernel) for kernel in kernels)
 
 
 def unbatched(tensor: torch.Tensor) -> torch.Tensor:
@@ -170,11 +168,6 @@ def lazy_conjugates() -> Iterator[None]:
     """Inside a dispatch mode, torch ignores the flags that `conj` sets, and so computes wrong values."""
     with _set_excluded(_CONJUGATE, False), _set_excluded(_NEGATIVE, False):
         yield
-
-
-def autocasts(operator: Any) -> bool:
-    """Whether torch has a kernel for CUDA's autocast, as its CPU builds do too."""
-    return _has_kernel(operator.name(), "AutocastCUDA")
 
 
 _fallbacks: list[torch.library.Library] = []

@@ -10,14 +10,14 @@ from .state import Mismatch, device_name, process, thread
 from .tags import Tag, tag_of
 from .user_line import user_line
 
-# The line that `refuse` adds to CUDA's message.
+# The line that `refuse` adds to torch's message.
 ORIGIN = re.compile(r"^The (?P<tensor>\S+ tensor.*?) comes from (?P<file>.+):(?P<line>\d+)\.$", re.MULTILINE)
 
 _reported: weakref.WeakSet[Tag] = weakref.WeakSet()
 
 
 def refuse(message: str, tensor: torch.Tensor | None = None, error: type[Exception] = RuntimeError) -> None:
-    """Raise what CUDA would raise about a tensor. A tolerant run returns from here, and carries on."""
+    """Raise what the GPU would raise about a tensor. A tolerant run returns from here, and carries on."""
     stray = None if tensor is None else tag_of(tensor)
     origin = stray.origin if stray else None
     if stray and not process.strict:

@@ -19,7 +19,7 @@ def run_at(home: int, function: Callable[..., Any], /, *args: Any, **kwargs: Any
 
 
 @contextlib.contextmanager
-def cuda_visible(engine_home: int | None = None) -> Iterator[None]:
+def gpu_visible(engine_home: int | None = None) -> Iterator[None]:
     """Turn the function mode back on, for user code that torch calls while that mode handles a call."""
     absent = process.function_mode not in internals.function_modes()
     outer = thread.home, thread.in_engine

@@ -7,13 +7,15 @@ from typing import Any
 
 import torch
 
+from .profile import Profile
+
 # Devices are numbered as `Tensor.get_device` numbers them.
 CPU = -1
 
 
 @dataclass(frozen=True)
 class Mismatch:
-    """A broken rule of CUDA's: where it failed, and where the stray tensor was made."""
+    """A broken rule of the GPU's: where it failed, and where the stray tensor was made."""
 
     message: str
     file: str | None
@@ -24,6 +26,7 @@ class Mismatch:
 
 @dataclass
 class Process:
+    profile: Profile = field(init=False, repr=False)
     installed: bool = False
     strict: bool = True
     device_count: int = 1
@@ -32,7 +35,7 @@ class Process:
     # Asking whether CUDA is available loads the driver, and a forked child cannot use a loaded driver.
     driver_loaded: bool = False
     in_bad_fork: bool = False
-    default_type_is_cuda: bool = False
+    default_type_on_gpu: bool = False
     function_mode: Any = None
     dispatch_mode: Any = None
     # A dict for its order and its uniqueness: a loop repeats the same mismatch at every step.
@@ -53,7 +56,11 @@ thread = Thread()
 
 
 def device_name(device: int) -> str:
-    return "cpu" if device == CPU else f"cuda:{device}"
+    return "cpu" if device == CPU else f"{process.profile.type}:{device}"
+
+
+def device_type(device: int) -> str:
+    return "cpu" if device == CPU else process.profile.type
 
 
 def torch_device(device: int) -> torch.device:

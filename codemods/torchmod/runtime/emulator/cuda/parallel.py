@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch.nn.parallel import comm
 
-from .core import devices, internals
-from .core.patching import replace
-from .core.refusals import refuse
-from .core.state import torch_device
+from ..core import devices, internals
+from ..core.patching import replace
+from ..core.refusals import refuse
+from ..core.state import torch_device
 
 
 def install() -> None:
@@ -41,7 +41,7 @@ def _checked_forward(forward: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _on(tensor: torch.Tensor, device: Any) -> torch.Tensor:
-    return tensor.to(torch_device(devices.resolve_cuda(device)))
+    return tensor.to(torch_device(devices.resolve_gpu(device)))
 
 
 def _scatter(
