@@ -10,6 +10,8 @@ Verdict = Literal["verified", "repaired", "failed", "not-run"]
 Status = Literal["passed", "failed", "skipped"]
 Kind = Literal["script", "test", "model"]
 Outcome = Literal["passed", "failed", "not-run"]
+Losses = Mapping[str, Mapping[str, tuple[float, ...]]]
+"""By the place of a `backward()`, as in "train.py:31", and by the device of the run: the loss at each call."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,9 @@ class Fixture:
     """For a model that could not be built: a function to fill in and put in the fixtures file."""
     part_of: str | None = None
     """For a model that could not be built alone: the name of the fixture that runs it as a layer."""
+    confirmed: frozenset[Rewrite] = field(default=frozenset(), repr=False, compare=False, kw_only=True)
+    """The rewrites that its runs showed right."""
+    losses: Losses = field(default_factory=dict, repr=False, compare=False, kw_only=True)
     kind: Kind = "model"
     steps: int = 0
     """The steps of training that its GPU run took."""

@@ -12,6 +12,7 @@ from torchmod.verify.compare.controls import NotDeterministic
 from torchmod.verify.compare.values import only_nans
 from torchmod.verify.execution import crashes
 from torchmod.verify.execution.fixture_specs import FixtureSpec
+from torchmod.verify.execution.losses import losses_of
 from torchmod.verify.execution.runs import OutOfTime, Run, Runner
 from torchmod.verify.execution.traces import Trace
 from torchmod.verify.results import Fixture, Outcome, Status, Verdict
@@ -106,7 +107,10 @@ def _try_patch(runner: Runner, fixture: FixtureSpec, patch: Patch) -> Trial:
     if reference.trace.ending.how in ("timeout", "misloaded"):
         reason = f"the {reference.label} {crashes.describe_crash(runner, reference)}"
         return Trial(Fixture(fixture.name, "failed", reason), is_excused=fixture.is_found)
-    return _Judge(runner, adapt_to_cpu(runner, fixture, patch, reference), patch, reference).judge()
+    judge = _Judge(runner, adapt_to_cpu(runner, fixture, patch, reference), patch, reference)
+    trial = judge.judge()
+    losses = losses_of(runner, [reference, *judge.runs.values()])
+    return replace(trial, result=replace(trial.result, confirmed=frozenset(trial.confirmed), losses=losses))
 
 
 class _Judge:
