@@ -11,7 +11,7 @@ Status = Literal["passed", "failed", "skipped"]
 Kind = Literal["script", "test", "model"]
 Outcome = Literal["passed", "failed", "not-run"]
 Losses = Mapping[str, Mapping[str, tuple[float, ...]]]
-"""By the place of a `backward()`, as in "train.py:31", and by the device of the run: the loss at each call."""
+"""By the place of a `backward()`, as in "train.py:31", and by the run's device: the loss at each call."""
 
 
 @dataclass(frozen=True)
