@@ -15,12 +15,18 @@ from torchmod.runtime.recording import summaries
 def test_the_gpu_of_a_mac_is_hidden_under_every_name(monkeypatch):
     for name, value in [("_has_mps", True), ("_mps_is_available", lambda: True)]:
         monkeypatch.setattr(torch._C, name, value, raising=False)
+    monkeypatch.setattr(torch._C, "_get_accelerator", lambda *check: torch.device("mps"))
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda *check: torch.device("mps"))
+    monkeypatch.setattr(devices, "_libraries", [])
     monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: False)
     torch.backends.mps.is_available.cache_clear()
     asked = (torch.backends.mps.is_available, torch.mps.is_available, torch.mps.device_count)
     assert all(ask() for ask in asked)
     devices.hide_gpus()
-    assert not any(ask() for ask in asked)
+    assert not any(ask() for ask in (*asked, torch.backends.mps.is_built, torch.accelerator.is_available))
+    assert torch.accelerator.current_accelerator() is None
+    with pytest.raises(RuntimeError, match="this run has only the CPU"):
+        torch.ops.aten.empty.memory_format([2], device=torch.device("mps"))
 
 
 def test_a_summary_is_made_on_the_cpu_whatever_the_default_device():

@@ -17,6 +17,7 @@ class Cuda(StrEnum):
 class Device(StrEnum):
     cpu = "cpu"
     cuda = "cuda"
+    mps = "mps"
     emulated = "emulated"
     emulated_mps = "emulated-mps"
 

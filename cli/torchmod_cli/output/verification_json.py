@@ -7,9 +7,10 @@ from .json_output import Json, finding_json
 def verification_json(verification: Verification) -> Json:
     return {
         "cuda": verification.cuda,
+        "mps": verification.mps,
         "passed": verification.passed,
         "verified_percent": verification.verified_percent,
-        "fixtures": [_fixture(fixture) for fixture in verification.fixtures],
+        "fixtures": [_fixture(fixture, bool(verification.mps)) for fixture in verification.fixtures],
         "rewrites": [
             {
                 **finding_json(rewrite.finding),
@@ -23,15 +24,16 @@ def verification_json(verification: Verification) -> Json:
     }
 
 
-def _fixture(fixture: Fixture) -> Json:
+def _fixture(fixture: Fixture, has_mps: bool) -> Json:
     return {
         "name": fixture.name,
         "status": fixture.status,
         "reason": fixture.reason,
-        "devices": {"cpu": fixture.cpu, "cuda": fixture.cuda},
+        "devices": {"cpu": fixture.cpu, "cuda": fixture.cuda} | ({"mps": fixture.mps} if has_mps else {}),
         "template": fixture.template,
         "kind": fixture.kind,
         "steps": fixture.steps,
         "cpu_steps": fixture.cpu_steps,
+        "mps_steps": fixture.mps_steps,
         "stand_ins": list(fixture.stand_ins),
     }

@@ -12,6 +12,7 @@ from torchmod_cli.terminal.console import count, say, shown_path
 from .findings_text import place
 
 _STYLES = {"passed": "green", "failed": "red", "skipped": "yellow", "not-run": "dim"}
+_MACS = {"real": "this Mac's GPU", "emulated": "an emulated Mac (no real Mac has run its rules)"}
 _LISTED = 20
 """More rewrites than this are told file by file. JSON always has each."""
 _TEMPLATES = 3
@@ -29,15 +30,13 @@ VERDICTS: dict[Verdict, tuple[str, str]] = {
 
 def print_verification(stream: TextIO, verification: Verification) -> None:
     if verification.fixtures:
-        device = "a real GPU" if verification.cuda == "real" else "an emulated GPU (not a real one)"
-        say(stream, (f"What was run, on the CPU and on {device}:", "bold"))
-        say(stream, ("CPU      GPU", "dim"), indent=2)
+        _print_heading(stream, verification)
         idle = [
             f for f in verification.fixtures if f.status == "skipped" and f.kind != "model" and not f.steps
         ]
         for fixture in sorted(verification.fixtures, key=lambda fixture: _ORDER.index(fixture.status)):
             if fixture not in idle[_SKIPPED:]:
-                _print_fixture(stream, fixture)
+                _print_fixture(stream, fixture, bool(verification.mps))
         if more := len(idle[_SKIPPED:]):
             say(stream, f"--format json has {count(more, 'more skipped script')}.", indent=2)
         say(stream)
@@ -70,13 +69,28 @@ def print_verification(stream: TextIO, verification: Verification) -> None:
     _print_outcome(stream, verification)
 
 
-def _print_fixture(stream: TextIO, fixture: Fixture) -> None:
-    cells: tuple[str, ...] = (fixture.cpu, fixture.cuda)
+def _print_heading(stream: TextIO, verification: Verification) -> None:
+    device = "a real GPU" if verification.cuda == "real" else "an emulated GPU (not a real one)"
+    if verification.mps is None:
+        say(stream, (f"What was run, on the CPU and on {device}:", "bold"))
+        say(stream, ("CPU      GPU", "dim"), indent=2)
+    else:
+        say(
+            stream,
+            (f"What was run, on the CPU, on {device} with CUDA, and on {_MACS[verification.mps]}:", "bold"),
+        )
+        say(stream, ("CPU      CUDA     MPS", "dim"), indent=2)
+
+
+def _print_fixture(stream: TextIO, fixture: Fixture, has_mps: bool) -> None:
+    cells: tuple[str, ...] = (
+        (fixture.cpu, fixture.cuda, fixture.mps) if has_mps else (fixture.cpu, fixture.cuda)
+    )
     if fixture.status != "passed" and fixture.status not in cells:
-        cells = (fixture.status, fixture.status)
+        cells = (fixture.status,) * len(cells)
     parts = [(("-" if cell == "not-run" else cell).ljust(9), _STYLES[cell]) for cell in cells]
-    say(stream, *parts, fixture.name, indent=2, hang=18)
-    if fixture.kind == "script" and (training := _training(fixture)):
+    say(stream, *parts, fixture.name, indent=2, hang=9 * len(cells))
+    if fixture.kind == "script" and (training := _training(fixture, has_mps)):
         say(stream, training, indent=6, hang=0)
     if fixture.reason:
         for line in fixture.reason.split("\n"):
@@ -85,17 +99,22 @@ def _print_fixture(stream: TextIO, fixture: Fixture) -> None:
         say(stream, (f"Stand-ins: {'; '.join(fixture.stand_ins)}", "dim"), indent=6, hang=2)
 
 
-def _training(fixture: Fixture) -> str:
-    """A script that passes without using the GPU has `-` in that column, whatever its steps."""
+def _training(fixture: Fixture, has_mps: bool) -> str:
+    """A script that passes without using a GPU has `-` in that column, whatever its steps."""
     gpu_steps = 0 if fixture.status == "passed" and fixture.cuda != "passed" else fixture.steps
-    if fixture.cpu_steps == gpu_steps:
-        where = f"{count(gpu_steps, 'step')} on the CPU and on the GPU" if gpu_steps else ""
-    else:
-        taken = {"CPU": fixture.cpu_steps, "GPU": gpu_steps}
-        where = " and ".join(
-            f"{count(steps, 'step')} on the {device}" for device, steps in taken.items() if steps
-        )
+    taken = {"on the CPU": fixture.cpu_steps, "on CUDA" if has_mps else "on the GPU": gpu_steps}
+    taken["on MPS"] = 0 if fixture.mps == "not-run" else fixture.mps_steps
+    places: dict[int, list[str]] = defaultdict(list)
+    for device, steps in taken.items():
+        places[steps].append(device)
+    where = _listed(
+        [f"{count(steps, 'step')} {_listed(devices)}" for steps, devices in places.items() if steps]
+    )
     return where and (f"It trains: {where}." if fixture.status == "passed" else f"It takes {where}, but:")
+
+
+def _listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def _print_templates(stream: TextIO, fixtures: Sequence[Fixture]) -> None:

@@ -1,6 +1,8 @@
 """Decides which devices the user's code sees."""
 
 import os
+import warnings
+from typing import NoReturn
 
 import torch
 
@@ -9,6 +11,9 @@ from .emulator.core import internals
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 EMULATED_DEVICES = 8
+
+_libraries: list[torch.library.Library] = []
+"""Their kernels last as long as they do."""
 
 
 def hide_gpus() -> None:
@@ -23,9 +28,26 @@ def hide_gpus() -> None:
         torch.cuda.device_count = lambda: 0
         torch.cuda.is_available = lambda: False
     if torch.backends.mps.is_built():
-        # Both `torch.backends.mps` and `torch.mps`, which `torch.accelerator` asks, come down to this.
-        torch._C._mps_is_available = lambda: False
-        torch.backends.mps.is_available.cache_clear()
+        _hide_mps()
+
+
+def _hide_mps() -> None:
+    """Makes a Mac's torch act as one that is built for no GPU. No variable does that."""
+
+    def fail(*args: object, **kwargs: object) -> NoReturn:
+        raise RuntimeError("PyTorch is not linked with support for mps devices (this run has only the CPU)")
+
+    torch._C._has_mps = False
+    torch._C._mps_is_available = lambda: False
+    torch.backends.mps.is_available.cache_clear()
+    torch.accelerator.current_accelerator = lambda check_available=False: None
+    internals.BUILT_IN_ACCELERATOR.wrap(lambda _: lambda *check: torch.device("cpu"))
+    # Code may name "mps" without asking. Every tensor there starts as one of these two.
+    _libraries.append(torch.library.Library("aten", "IMPL", "MPS"))  # type: ignore[no-untyped-call]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # That a kernel is overridden.
+        for operator in ("empty.memory_format", "empty_strided"):
+            _libraries[-1].impl(operator, fail)  # type: ignore[no-untyped-call]
 
 
 def emulate_mac(*, strict: bool) -> Emulator:

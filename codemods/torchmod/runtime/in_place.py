@@ -8,7 +8,7 @@ from dataclasses import astuple
 from types import TracebackType
 from typing import TYPE_CHECKING
 
-from .prerequisites import NO_GPU, has_gpu, torch_problem
+from .prerequisites import NO_GPU, NO_MPS, has_gpu, torch_problem
 from .script import hide_our_frames, run_as_main
 
 if TYPE_CHECKING:
@@ -36,6 +36,8 @@ def choose_device(device: str, tolerate: "Callable[[Mismatch], None] | None" = N
         os.environ[VISIBLE] = ""  # For the processes that the script starts.
         hide_gpus()
         return None
+    if device == "mps":
+        return None if has_gpu("mps") else NO_MPS
     if device in ("auto", "cuda") and has_gpu():
         return None
     if device == "cuda":

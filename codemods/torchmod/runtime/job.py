@@ -17,7 +17,7 @@ from .determinism.clock import fix_clock
 from .determinism.controls import apply_controls
 from .determinism.seeding import seed_everything
 from .determinism.synthetic import use_synthetic_data
-from .devices import emulate, hide_gpus
+from .devices import emulate, emulate_mac, hide_gpus
 from .emulator import Emulator
 from .isolation.guard import Guard
 from .isolation.overlay import Overlay
@@ -159,12 +159,15 @@ def _choose(device: Device) -> tuple[Emulator | None, Callable[[], bool]]:
     if device == "cpu":
         hide_gpus()
         return None, lambda: False
-    if device in ("real", "real-reference"):
+    if device.startswith("real"):
         conditions.use_exact_gpu_kernels()
-        draws = conditions.CpuDraws()
+        draws = conditions.CpuDraws("mps" if "mps" in device else "cuda")
         draws.__enter__()
         return None, lambda: draws.used
-    emulator = emulate(strict=device == "emulated", count=0 if device == "cpu-reference" else 1)
+    if "mps" in device:
+        emulator = emulate_mac(strict=device == "mps")
+    else:
+        emulator = emulate(strict=device == "emulated", count=0 if device == "cpu-reference" else 1)
     return emulator, lambda: emulator.used
 
 

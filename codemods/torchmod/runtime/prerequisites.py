@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 NO_GPU = "torch finds no CUDA device here; choose emulated to run without a GPU"
+NO_MPS = "torch finds no MPS device here; choose emulated-mps to run without a Mac"
 
 
 def missing_torch() -> str | None:
@@ -23,12 +24,12 @@ def torch_problem() -> str | None:
     return None
 
 
-def has_gpu() -> bool:
+def has_gpu(kind: str = "cuda") -> bool:
     """Asks in another process: once asked, CUDA ignores CUDA_VISIBLE_DEVICES and breaks in a fork."""
     import torch
 
-    if not torch.backends.cuda.is_built():  # type: ignore[no-untyped-call]
+    if not getattr(torch.backends, kind).is_built():
         return False
-    question = "import sys, torch; sys.exit(not torch.cuda.is_available())"
+    question = f"import sys, torch; sys.exit(not torch.{kind}.is_available())"
     asked = subprocess.run([sys.executable, "-c", question], stdin=subprocess.DEVNULL, capture_output=True)
     return asked.returncode == 0

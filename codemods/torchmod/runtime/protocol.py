@@ -7,11 +7,14 @@ import signal
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-Device = Literal["reference", "cpu-reference", "real-reference", "cpu", "emulated", "real"]
-"""Where a run computes. The last three are for rewritten code: no GPU, the strict emulator, a real GPU.
+Device = Literal[
+    "cpu", "cpu-reference", "emulated", "reference", "real", "real-reference",
+    "mps", "mps-reference", "real-mps", "real-mps-reference",
+]  # fmt: skip
+"""Where a run computes: with no GPU, on emulated or real CUDA, or on an emulated or real Mac.
 
-The first three are for the code that it is compared with, and let PyTorch 0.3's idioms work. `reference` is
-the tolerant emulator, `cpu-reference` is the same but reports no GPU, and `real-reference` is a real GPU.
+The first of each pair is for rewritten code. The second is for the code that it is compared with, and lets
+PyTorch 0.3's idioms work. There the emulator is tolerant, and for `cpu-reference` it reports no GPU.
 """
 
 TaskRequest = tuple[str, dict[str, Any]]

@@ -42,7 +42,7 @@ def main() -> None:
 
     problem = torch_problem() or _preload()
     adopt_orphans()
-    reply(problem=problem, gpu=not problem and has_gpu())
+    reply(problem=problem, gpu=not problem and has_gpu(), mps=not problem and has_gpu("mps"))
     with open(0, closefd=False, encoding="utf-8") as requests:
         for request in requests:
             if request.startswith("["):

@@ -12,6 +12,11 @@ def is_cuda_switch(option: str) -> bool:
     return _SWITCH.fullmatch(option) is not None
 
 
+def with_mps(args: Sequence[str]) -> list[str]:
+    """Turns `--device cuda` into `--device mps`."""
+    return [_CUDA_DEVICE.sub("mps", argument) for argument in args]
+
+
 def without_cuda(args: Sequence[str]) -> tuple[str, ...]:
     """Leaves out `--cuda`, `--use-gpu true` and `--gpu 0`, and turns `--device cuda` into `--device cpu`."""
     kept = []

@@ -23,6 +23,7 @@ from .protocol import Job, Recipe
 from .recording.recorder import Recorder
 from .recording.work import mark_tries
 from .script import run_program
+from .switches import with_mps
 
 
 @dataclass
@@ -57,7 +58,7 @@ class RunProgram(Task):
     def run(self) -> None:
         if self.program.lower().endswith(".ipynb"):
             vars(builtins).update(display=print, get_ipython=lambda: None)
-        run_program(self.kind, self.program, self.args)
+        run_program(self.kind, self.program, with_mps(self.args) if "mps" in self.job.device else self.args)
 
 
 @dataclass

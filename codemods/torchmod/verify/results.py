@@ -37,6 +37,9 @@ class Fixture:
     cpu_steps: int = 0
     stand_ins: tuple[str, ...] = ()
     """What took the place of missing data, weights and packages, and the sizes that were made smaller."""
+    mps: Outcome = "not-run"
+    """On a Mac's GPU, which only the target "accelerator" tries."""
+    mps_steps: int = 0
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,8 @@ class Verification:
     """The least `verified_percent` that passes."""
     run: tuple[str, ...] = ()
     """The commands that torchmod found and that passed, as the `run` setting takes them."""
+    mps: Literal["real", "emulated"] | None = None
+    """The Mac that the fixtures ran on as well; None unless the target is "accelerator"."""
 
     @property
     def verified_percent(self) -> float:

@@ -14,6 +14,7 @@ from torchmod.engine.gc_and_stack import deep_stack_without_gc
 from torchmod.errors import TorchmodError
 from torchmod.rewrite.patch import Patch
 from torchmod.runtime.prerequisites import NO_GPU
+from torchmod.runtime.protocol import Device
 from torchmod.sources.discovery import discover
 from .execution.commands import SHORT, parse_command
 from .execution.lanes import Lane, Lanes
@@ -29,6 +30,7 @@ from .verdicts.replanning import added
 DEFAULT_STEPS = 50
 DEFAULT_TIMEOUT = 300.0
 DEFAULT_BUDGET = 600.0
+_MACS: dict[str, Device] = {"real": "real-mps", "emulated": "mps"}
 _WRITABLE = (
     "No script was run, since with --allow-write it could put made-up data and untrained weights over your"
     " files. Leave that option out, or name a command with --run."
@@ -72,6 +74,7 @@ def verify_patch(
     after `budget` seconds. With `unsafe_fixes`, an unsafe fix is approved unless it fails; otherwise only if
     a run confirms it. `progress` is told of each run, with the number of fixtures done and their total.
     It does not pass with less than `min_verified` percent of the rewrites verified or repaired.
+    If the patch was planned for the target "accelerator", each fixture also runs on a Mac's GPU.
     Runs write to no file of the user's, except in the folders of `allow_write`.
     Raises `TorchmodError` if a script, the interpreter, torch or the GPU that was asked for is missing.
     """
@@ -104,7 +107,9 @@ def verify_patch(
         real = first.server.has_gpu and cuda != "emulated"
         lanes = Lanes(first, None if writable or real else open_lane)
         tell = Progress(progress, deadline=deadline)
-        runner = Runner(lanes, patch.rewrites, steps, timeout, tell, real, synthetic_data, deadline)
+        mps: Literal["real", "emulated"] = "real" if first.server.has_mps and cuda == "auto" else "emulated"
+        mac = _MACS[mps] if patch.target == "accelerator" else None
+        runner = Runner(lanes, patch.rewrites, steps, timeout, tell, real, synthetic_data, deadline, mac)
         schedule = Schedule(runner, project, patch, list(dict.fromkeys(named)))
         if finds_scripts:
             schedule.find_scripts(executable, confirm)
@@ -124,6 +129,7 @@ def verify_patch(
         tuple(
             f"{SHORT} {f.name}" for f, result in results.items() if f.is_found and result.status == "passed"
         ),
+        mps if mac else None,
     )
     return with_unrun(verification, cpp, unsafe_fixes=unsafe_fixes) if cpp else verification
 

@@ -40,7 +40,6 @@ def test_a_torch_with_no_cuda_does_the_same(rule, fresh):
     assert_follows(rule, fresh(rule.code))
 
 
-@pytest.mark.gpu
 @pytest.mark.skipif(not torch.backends.mps.is_available(), reason="no MPS device")
 @each([rule for rule in RULES if rule.status != "SELF"])
 def test_real_mac(rule, real):

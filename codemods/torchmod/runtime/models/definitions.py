@@ -224,7 +224,7 @@ def _defaults(parser: argparse.ArgumentParser, given: argparse.Namespace | None)
         elif action.required and action.type in (int, float):
             value = SMALL
         elif value is False and any(map(is_cuda_switch, action.option_strings)):
-            value = torch.cuda.is_available()
+            value = torch.cuda.is_available() or torch.backends.mps.is_available()
         values.setdefault(action.dest, value)
     namespace = given or argparse.Namespace()
     vars(namespace).update(values | vars(namespace))

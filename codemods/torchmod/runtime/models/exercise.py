@@ -16,7 +16,9 @@ _LEARNING_RATE = 1e-3
 
 
 def current_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    if torch.cuda.is_available():
+        return torch.device("cuda")
+    return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
 
 
 def call_fixture(fixture: Callable[..., Any]) -> tuple[nn.Module, Any]:
@@ -31,6 +33,8 @@ def call_fixture(fixture: Callable[..., Any]) -> tuple[nn.Module, Any]:
         return model, inputs
     if device.type == "cuda":
         model.cuda()  # Not `.to`: old models override this one.
+    elif device.type == "mps":
+        model.to(device)
     return model, _each_tensor(lambda tensor: tensor.to(device), inputs)
 
 

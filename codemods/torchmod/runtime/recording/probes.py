@@ -138,7 +138,7 @@ class Probes:
         if isinstance(part, nn.Module):
             return part in self._moved_modules
         if isinstance(part, torch.device | str):
-            return str(part).partition(":")[0] == "cuda"
+            return str(part).partition(":")[0] in ("cuda", "mps")
         return isinstance(part, type) and getattr(part, "is_cuda", None) is True
 
     def _watch_moves(self) -> None:

@@ -58,7 +58,7 @@ class Summariser:
         return (value, ((), 0.0, 0)) if kind is bool or kind is torch.device else None
 
     def on_cuda(self, tensor: torch.Tensor) -> bool:
-        return self._emulator.holds(tensor) if self._emulator else tensor.is_cuda
+        return self._emulator.holds(tensor) if self._emulator else tensor.is_cuda or tensor.is_mps
 
     def _leaf(self, path: str, value: Any) -> Leaf:
         numpy = sys.modules.get("numpy")
@@ -163,7 +163,7 @@ def _numbers(tensor: torch.Tensor) -> Numbers:
         values = tuple(map(float, (tensor if tensor.dim() == 1 else tensor.reshape(-1)).tolist()))
         scale = math.hypot(*filter(math.isfinite, values)) / math.sqrt(count or 1)
         return values, scale, sum(map(math.isnan, values))
-    flat = tensor.to("cpu", torch.float64).reshape(-1)
+    flat = tensor.cpu().double().reshape(-1)  # In two steps, since MPS has no float64.
     length, nans, marks = float(torch.linalg.vector_norm(flat)), 0, 0.0
     if not math.isfinite(length):
         # Where the NaNs and infinities are is compared apart, so that they hide no other element.

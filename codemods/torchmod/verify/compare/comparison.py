@@ -104,10 +104,10 @@ class Comparison:
     def __post_init__(self) -> None:
         self.matched: set[Rewrite] = set()
         """The rewrites that ran on both sides, and gave the same values, not all of them NaN."""
-        self.real = self.run.device in ("real", "real-reference")
+        self.real = self.run.device.startswith("real")
         narrowing = any(self._narrows(channel) for channel in self.run.trace.channels)
         tolerance = LOOSE if narrowing or self.real else EMULATED
-        on_cuda = self.run.device not in ("cpu", "cpu-reference")
+        on_cuda = self.run.device in ("emulated", "reference", "real", "real-reference")
         self.allowance = Allowance(tolerance, on_cuda, narrowing, no_grad=self.no_grad)
         added = set(self.run.patch.rewrites) - set(self.reference.patch.rewrites)
         self._changes = [

@@ -8,7 +8,7 @@ _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _TOKEN = re.compile(rf"{_NUMBER}|\w+")
 _REPR = re.compile(
     r"device='[^']*'|grad_fn=<[^>]*>|requires_grad=True|dtype=[\w.]+|\b(?:tensor|array|np\.[a-z]+\d*)(?=\()"
-    r"|(?<=torch\.)cuda\.(?=\w+Tensor)"
+    r"|(?<=torch\.)(?:cuda|mps)\.(?=\w+Tensor)"
 )
 _INCIDENTAL = re.compile(
     "|".join([
@@ -18,11 +18,11 @@ _INCIDENTAL = re.compile(
         r"\b\d+:\d\d(?::\d\d)?(?:[.,]\d+)?",
         rf"{_NUMBER} ?(?:[mun]?s|secs?|seconds?|mins?|minutes?|\w+/s(?:ec)?|fps|[kmg]i?b|bytes)\b",
         rf"\b(?:time|elapsed|took|eta|duration|memory|mem)\b[ :=]+{_NUMBER}",
-        r"device\(type=[^)]*\)|\b(?:cuda|cpu|gpu)\b(?::\d+)?",
+        r"device\(type=[^)]*\)|\b(?:cuda|mps|cpu|gpu)\b(?::\d+)?",
     ]),
     re.IGNORECASE,
 )  # fmt: skip
-_DEVICE_WORD = re.compile(r"cuda|cudnn|gpu|cpu|device", re.IGNORECASE)
+_DEVICE_WORD = re.compile(r"cuda|cudnn|\bmps\b|gpu|cpu|device", re.IGNORECASE)
 
 
 def words(text: str) -> list[str]:

@@ -131,6 +131,13 @@ def same_ending(first: Run, second: Run) -> bool:
     return same_crash(first, second)
 
 
+def stops_alike(tolerant: Run, strict: Run) -> bool:
+    """Whether a tolerant run ends as a strict one does, or goes past the error that ends it."""
+    crash, rule = strict.trace.ending.crash, strict.trace.broken_rule
+    refused = crash and crash.place and rule and was_tolerated(tolerant, strict, crash.place, rule)
+    return bool(refused) or same_ending(tolerant, strict)
+
+
 def gets_as_far(run: Run, other: Run) -> bool:
     """Whether it runs to its end or, if the other does not, into the same crash and no sooner."""
     if run.trace.survived or other.trace.survived:

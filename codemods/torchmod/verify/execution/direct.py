@@ -25,7 +25,7 @@ class Mismatch(NamedTuple):
 def run_script(
     script: Path,
     args: Sequence[str],
-    device: Literal["cpu", "cuda", "emulated", "emulated-mps"] | None,
+    device: Literal["cpu", "cuda", "mps", "emulated", "emulated-mps"] | None,
     python: str | None = None,
 ) -> int:
     """Runs the script as `python script args` would, and returns its exit code.

@@ -28,8 +28,18 @@ _LABELS: dict[Device, str] = {
     "cpu": "CPU run",
     "emulated": "emulated GPU run",
     "real": "GPU run",
+    "mps": "emulated MPS run",
+    "mps-reference": "control run on emulated MPS",
+    "real-mps": "MPS run",
+    "real-mps-reference": "control run on MPS",
 }
-_REFERENCE: dict[Device, Device] = {"cpu": "cpu-reference", "emulated": "reference", "real": "real-reference"}
+_REFERENCE: dict[Device, Device] = {
+    "cpu": "cpu-reference",
+    "emulated": "reference",
+    "real": "real-reference",
+    "mps": "mps-reference",
+    "real-mps": "real-mps-reference",
+}
 
 
 class OutOfTime(Exception):
@@ -128,6 +138,8 @@ class Runner:
     synthetic_data: bool = False
     deadline: float = math.inf
     """By `time.monotonic`. A run that is not over by then raises `OutOfTime`."""
+    mac: Device | None = None
+    """The Mac on which each fixture runs as well, if any."""
     excused: frozenset[Rewrite] = frozenset()
     """Withheld rewrites, whose old code even a strict run lets pass."""
     cures: dict[str, set[Hashable]] = field(default_factory=dict)

@@ -61,7 +61,7 @@ class Server:
     def __init__(self, python: str) -> None:
         self._python, self._settings = python, _settings()
         self._preloaded: set[str] = set()
-        self._is_ready = self._is_interrupted = self.has_gpu = False
+        self._is_ready = self._is_interrupted = self.has_gpu = self.has_mps = False
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  (it lives as long as the process)
         self._process = subprocess.Popen(
             runtime_command("serve", python=python),
@@ -80,7 +80,7 @@ class Server:
                 if problem := greeting["problem"]:
                     own = self._python == sys.executable
                     raise TorchmodError(problem if own else f"{self._python}: {problem}")
-            self._is_ready, self.has_gpu = True, greeting["gpu"]
+            self._is_ready, self.has_gpu, self.has_mps = True, greeting["gpu"], greeting["mps"]
         if missing := sorted(set(preload) - self._preloaded):
             self._preloaded.update(missing)
             self._send(missing)

@@ -134,7 +134,7 @@ def _sudden_ending(exit_code: int | None, channels: Mapping[Channel, Events]) ->
 
 def _holds_cuda(channels: Mapping[Channel, Events]) -> bool:
     leaves = (leaf for events in channels.values() for _, event in events for leaf in event.leaves)
-    return any(leaf.device.startswith("cuda") for leaf in leaves)
+    return any(leaf.device.startswith(("cuda", "mps")) for leaf in leaves)
 
 
 def _records(file: Path) -> Iterator[Record]:

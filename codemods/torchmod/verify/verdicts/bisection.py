@@ -11,7 +11,7 @@ from torchmod.rewrite.patch import Patch
 from torchmod.verify.compare.comparison import Difference
 from torchmod.verify.compare.controls import Controls, NotDeterministic
 from torchmod.verify.compare.fewest import fewest
-from torchmod.verify.execution.crashes import same_ending, was_tolerated
+from torchmod.verify.execution.crashes import stops_alike
 from torchmod.verify.execution.runs import Run, Runner
 from torchmod.verify.execution.traces import Channel
 from .reference import groups_of, reached_groups, with_groups
@@ -64,7 +64,7 @@ def _reproducer(runner: Runner, patch: Patch, blame: Blame) -> Callable[[Sequenc
     def reproduces(groups: Sequence[int]) -> bool:
         base, tried = run(()), run(groups)
         if blame.difference is None:
-            return _stops_alike(tried, blame.run) and not _stops_alike(base, blame.run)
+            return stops_alike(tried, blame.run) and not stops_alike(base, blame.run)
         try:
             found = controls.compare(base, tried, wording=False).difference
         except NotDeterministic:
@@ -78,9 +78,3 @@ def _event(difference: Difference, run: Run) -> tuple[Channel, int]:
     """Which loss, output or message it is that differs."""
     events = run.trace.channels.get(difference.channel, ())
     return difference.channel, sum(position < difference.position for position, _ in events)
-
-
-def _stops_alike(tolerant: Run, strict: Run) -> bool:
-    crash, rule = strict.trace.ending.crash, strict.trace.broken_rule
-    refused = crash and crash.place and rule and was_tolerated(tolerant, strict, crash.place, rule)
-    return bool(refused) or same_ending(tolerant, strict)

@@ -60,6 +60,14 @@ def partial_notes(
         yield f"The verdicts from {fixture.name} rest on what was compared before it failed.{gpu_only}"
 
 
+def mac_notes(name: str, cuda: Run, mac: Run, confirmed: Collection[Rewrite]) -> Iterator[str]:
+    """For a fixture that failed on the Mac alone, through no fault of the patch."""
+    if confirmed:
+        unreached = len(set(confirmed) & cuda.reached - mac.reached)
+        rest = f" The MPS run did not reach {unreached} of them." if unreached else ""
+        yield f"{name} does not run on a Mac's GPU. Its verdicts are for the CPU and CUDA.{rest}"
+
+
 def _advice(fixture: FixtureSpec, run: Run) -> str:
     own = fixture.path.read_text(errors="replace") if fixture.path.is_file() else ""
     texts = [own, *(file.source.text for file in run.patch.files)]

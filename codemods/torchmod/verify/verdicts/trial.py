@@ -17,7 +17,8 @@ from torchmod.verify.execution.runs import OutOfTime, Run, Runner
 from torchmod.verify.execution.traces import Trace
 from torchmod.verify.results import Fixture, Outcome, Status, Verdict
 from .evidence import confirmed_rewrites
-from .notes import partial_notes, run_notes
+from .notes import mac_notes, partial_notes, run_notes
+from .on_mac import MacJudge
 from .reference import choose_reference
 from .without_gpu import adapt_to_cpu, gave_up
 
@@ -30,6 +31,7 @@ class Cause(Enum):
 
     ORIGINAL_CODE = "no rewrite caused this"
     MISSING_FIX = "the rewrite that would fix this is withheld"
+    LIMIT_OF_MPS = "that is a limit of MPS, and no rewrite caused it"
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,9 @@ class Trial:
         result, cause = self.result, self.cause
         if self.is_excused:
             reason = (result.reason or "").replace("the emulated GPU run", "it", 1)
-            result = replace(result, status="skipped", reason=reason, cpu="not-run", cuda="not-run")
+            result = replace(
+                result, status="skipped", reason=reason, cpu="not-run", cuda="not-run", mps="not-run"
+            )
             cause = cause if cause is Cause.MISSING_FIX else None
         return replace(result, reason=f"{result.reason}; {cause.value}") if cause else result
 
@@ -132,8 +136,34 @@ class _Judge:
             result = replace(result, status="skipped", reason=faults[0], cpu="not-run", cuda="not-run")
         is_excused = self.fixture.is_found and result.status == "failed" and not trial.blame
         if is_excused and not self._has_device_fault():
-            return replace(trial, result=result, is_excused=True, notes=())
-        return replace(trial, result=result)
+            trial = replace(trial, is_excused=True, notes=())
+        return self._with_mac(replace(trial, result=result))
+
+    def _with_mac(self, trial: Trial) -> Trial:
+        """The verdicts come from the CPU and CUDA. The Mac can only take one away, or fail a rewrite."""
+        runner, result = self.runner, trial.result
+        if not runner.mac or runner.excused or trial.blame or result.status == "skipped":
+            return trial
+        judge = MacJudge(runner, self.fixture, self.reference, self.runs["emulated"], self.runs["cpu"])
+        mac = judge.judge(runner.mac)
+        result = replace(result, mps=mac.outcome, mps_steps=mac.run.trace.steps)
+        trial = replace(trial, result=result, notes=(*trial.notes, *mac.notes))
+        if mac.reason is None:
+            return trial
+        failed = replace(result, status="failed", reason=mac.reason)
+        if mac.control:
+            blame = self._blame(mac.fixture, mac.control, mac.run, mac.difference)
+            return Trial(failed, trial.reached | (mac.run.reached & set(self.patch.rewrites)), blame=blame)
+        doubted = () if mac.is_limit else crashes.stopped_in(mac.run)
+        confirmed = {
+            rewrite: verdict for rewrite, verdict in trial.confirmed.items() if rewrite not in doubted
+        }
+        trial = replace(trial, confirmed=confirmed)
+        if result.status == "failed":
+            return replace(trial, notes=(*trial.notes, f"{result.name} fails on a Mac too: {mac.reason}."))
+        cause = Cause.LIMIT_OF_MPS if mac.is_limit else Cause.ORIGINAL_CODE
+        notes = (*trial.notes, *mac_notes(result.name, self.runs["emulated"], mac.run, confirmed))
+        return replace(trial, result=failed, notes=notes, cause=cause if self.patch.rewrites else None)
 
     def _has_device_fault(self) -> bool:
         """Whether what went wrong depends on the device."""
@@ -276,7 +306,9 @@ class _Judge:
         return replace(self._not_passed("failed", reason.rstrip(".!"), run), cause=Cause.ORIGINAL_CODE)
 
     def _blamed(self, reason: str, control: Run, run: Run, difference: Difference | None) -> Trial:
-        suspect = difference.rewrite if difference else crashes.crashed_rewrite(run)
-        suspect = suspect if suspect in self.patch.rewrites else None
-        blame = Blame(self.fixture, control, run, difference, suspect)
+        blame = self._blame(self.fixture, control, run, difference)
         return replace(self._not_passed("failed", reason, run), blame=blame)
+
+    def _blame(self, fixture: FixtureSpec, control: Run, run: Run, difference: Difference | None) -> Blame:
+        suspect = difference.rewrite if difference else crashes.crashed_rewrite(run)
+        return Blame(fixture, control, run, difference, suspect if suspect in self.patch.rewrites else None)

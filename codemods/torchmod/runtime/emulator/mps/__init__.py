@@ -17,7 +17,7 @@ def _pin_memory(tensor: torch.Tensor, device: Any = None) -> torch.Tensor:
     if tags.device_of(tensor) == CPU and internals.version() <= (2, 13):
         refuse(
             'Attempted to set the storage of a tensor on device "cpu" to a storage on different device '
-            '"mps:0". (MPS has no pinned memory.)'
+            '"mps:0". (A Mac has no pinned memory.)'
         )
     return surface.pin_memory(tensor)
 
