@@ -23,7 +23,7 @@ def check_paths(
     extend_select: Iterable[str] = (),
     ignore: Iterable[str] = (),
     exclude: Iterable[str] = (),
-    target: Literal["cuda", "accelerator"] | None = None,
+    target: Literal["cuda", "accelerator", "mps", "xpu"] | None = None,
 ) -> Report:
     """The findings in these files and folders. Changes nothing and runs none of their code.
 
@@ -45,7 +45,7 @@ def plan_patch(
     extend_select: Iterable[str] = (),
     ignore: Iterable[str] = (),
     exclude: Iterable[str] = (),
-    target: Literal["cuda", "accelerator"] | None = None,
+    target: Literal["cuda", "accelerator", "mps", "xpu"] | None = None,
     unsafe_fixes: bool = False,
 ) -> Patch:
     """The rewrites for these files and folders, in memory. The arguments are those of `check_paths`.

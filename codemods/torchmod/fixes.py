@@ -50,10 +50,19 @@ class Available:
 class Gpu:
     """The target's device, for use where there is one: `"cuda"`, or the current accelerator."""
 
-    index: int | None = None
+    index: int | str | None = None
+    """A number, or the code for one."""
 
 
-Spelled = str | Torch | Imported | Text | Definition | Available | Gpu
+@dataclass(frozen=True)
+class ByTarget:
+    """Code that differs with the target, which is only settled when the fix is written."""
+
+    cuda: "tuple[Spelled, ...]"
+    accelerator: "tuple[Spelled, ...]"
+
+
+Spelled = str | Torch | Imported | Text | Definition | Available | Gpu | ByTarget
 Part = Spelled | ast.expr
 Code = tuple[Part, ...]
 """Source text in pieces, as in `(Torch("zeros"), "(", size, ")")`.
@@ -62,7 +71,7 @@ A string is written as it is. A node stands for its own code, with the other fix
 A `Definition` stands for the name of a device, and has that name defined.
 """
 OR_CPU: Code = (" if ", Available(), " else ", Text("cpu"))
-HAS_CUDA: Code = (Torch("cuda.is_available"), "()")
+HAS_CUDA: tuple[Spelled, ...] = (Torch("cuda.is_available"), "()")
 
 
 @dataclass(frozen=True)
@@ -268,6 +277,8 @@ class Fault:
     """For a fault without a fix: the group that is incomplete without one."""
     witness: Located | None = None
     """What has to run for a run to show anything about the fix, if that is not `node`."""
+    widens: bool = False
+    """It is part of taking the program from CUDA to any GPU. All of these are fixed together, or none is."""
 
 
 def quoted(node: ast.AST | None, otherwise: str) -> str:

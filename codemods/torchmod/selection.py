@@ -35,7 +35,9 @@ class Selection:
         since: str | None = None,
     ) -> None:
         if target not in (None, *TARGETS):
-            raise TorchmodError(f"unknown target {target!r}; it is either cuda or accelerator")
+            raise TorchmodError(
+                f"unknown target {target!r}; it is cuda, or accelerator (also spelled mps or xpu)"
+            )
         self._select, self._ignore = None if select is None else names(select), names(ignore)
         self._extend = names(extend_select)
         choose(self._select, self._ignore, self._extend)
@@ -88,7 +90,9 @@ class Selection:
         return rule in self._ignore or (self._select is not None and rule not in self._select + self._extend)
 
     def target(self, path: Path) -> str:
-        return self._target or self._settings(path.parent).target or "cuda"
+        """`"cuda"` or `"accelerator"`, however that was spelled."""
+        given = self._target or self._settings(path.parent).target
+        return "cuda" if given in (None, "cuda") else "accelerator"
 
     def _is_excluded(self, path: Path) -> bool:
         settings = self._settings(path.parent)

@@ -11,7 +11,7 @@ from .errors import TorchmodError, unknown
 from .rules.registry import choose
 from .sources.gitignore import check_patterns
 
-TARGETS = ("cuda", "accelerator")
+TARGETS = ("cuda", "accelerator", "mps", "xpu")
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,8 @@ class Format(StrEnum):
 class Target(StrEnum):
     cuda = "cuda"
     accelerator = "accelerator"
+    mps = "mps"
+    xpu = "xpu"
 
 
 def complete_rule(incomplete: str) -> list[str]:
@@ -55,7 +57,7 @@ TargetOption = Annotated[
     Target | None,
     typer.Option(
         "--target",
-        help="The GPU that new code uses: CUDA, or any kind (MPS, XPU; torch 2.6+). [default: cuda]",
+        help="The GPU that new code uses: CUDA, or any kind (also spelled mps or xpu). [default: cuda]",
     ),
 ]
 StdinFilename = Annotated[

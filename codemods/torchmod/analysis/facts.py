@@ -134,7 +134,7 @@ class Facts(Program):
     def availability(self) -> Availability:
         """What runs on a machine with no GPU."""
         names = [name for name in self.devices.literals if self.is_selected("cuda-literal", self.file(name))]
-        return Availability(self, self.flags, names, self.target)
+        return Availability(self, self.flags, names, self.devices, self.target)
 
     @cached_property
     def flags(self) -> Flags:
@@ -160,8 +160,8 @@ class Facts(Program):
         return Folding(self, self.devices, self.moves, self.mismatches.placement, self.needs_no_fix)
 
     def needs_no_fix(self, move: ast.AST) -> bool:
-        """Whether a move to CUDA never runs without a GPU, and no other GPU is the target."""
-        return self.target == "cuda" and self.availability.runs_without_gpu(move) is False
+        """Whether a move to CUDA runs on CUDA only."""
+        return self.availability.runs_without_cuda(move) is False
 
     @cached_property
     def _obedience(self) -> Obedience:

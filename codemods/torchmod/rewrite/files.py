@@ -43,6 +43,7 @@ def rewrite_file(
     watched: Collection[Located],
     facts: Facts,
     names: naming.Names,
+    target: str,
 ) -> Draft:
     """The new text, with a mark for each watched node that is still there. Raises `EditError`.
 
@@ -68,7 +69,7 @@ def rewrite_file(
     original = Draft(file.source.text, {node: file.source.lines.range(node) for node in marked})
     if not edits:
         return original
-    spelling = Spelling(file, facts, names, {edit.node for edit in edits})
+    spelling = Spelling(file, facts, names, {edit.node for edit in edits}, target)
     inserted = list(insertions(file, original, edits, spelling))
     splices = list(_expression_splices(file, original, edits, spelling))
     splices += header_splices(file, original, edits, spelling)

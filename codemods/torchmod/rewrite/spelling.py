@@ -12,7 +12,7 @@ from torchmod.analysis.domain.atoms import Foreign
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.imported_names import bound_by, imported_name, prefixes
 from torchmod.analysis.program.scopes import File, Scope, end, is_public, start
-from torchmod.fixes import Available, Code, Gpu, Imported, Spelled, Text, Torch
+from torchmod.fixes import Available, ByTarget, Code, Gpu, Imported, Spelled, Text, Torch
 from .imports import import_statement
 
 Position = tuple[int, int]
@@ -22,7 +22,10 @@ _TORCH_ALIASES = ("pytorch", "_torch", "_pytorch")
 class Spelling:
     """Collects, as it is used, the imports and device definitions that the spelled code needs."""
 
-    def __init__(self, file: File, facts: Facts, names: naming.Names, edited: Collection[ast.AST]) -> None:
+    def __init__(
+        self, file: File, facts: Facts, names: naming.Names, edited: Collection[ast.AST], target: str
+    ) -> None:
+        self._target = target
         self._file, self._facts, self._names, self._edited = file, facts, names, edited
         self._aliases = cache(lambda scope: list(self._find_aliases(scope)))
         self.imports: dict[str, Position] = {}
@@ -44,6 +47,8 @@ class Spelling:
             return named.use
         if isinstance(part, str):
             return part
+        if isinstance(part, ByTarget):
+            return self.text(part.cuda if self._target == "cuda" else part.accelerator, at)
         if isinstance(part, Imported):
             return self._library(part, at)
         return self._spell(part, at, self._file.scope_of[at], start(at))
@@ -58,20 +63,20 @@ class Spelling:
 
         device, cpu = spell(Torch("device")), spell(Text("cpu"))
         if definition.is_function and index:
+            is_current = f"{index} is None"
+            if self._target != "cuda":
+                is_current += f" or {spell(Torch('accelerator.device_count'))}() == 1"
             return (
                 f"def {name}({index}=None):\n\tif not {spell(Available())}:\n\t\treturn {device}({cpu})\n"
-                f"\treturn {device}({spell(Gpu())} if {index} is None else {index})"
+                f"\treturn {device}({spell(Gpu())} if {is_current} else {index})"
             )
-        check = f"torch.{self._facts.target}.is_available"
+        check = f"torch.{self._target}.is_available"
         tests = [definition.switch.replace("torch.cuda.is_available", check)] if definition.switch else []
         # Where this patch gives the switch its own check, the definition needs none.
         checks = self._facts.flags.checks_of(definition)
         if not definition.checked and not (checks and all(check in self._edited for check in checks)):
             tests.append(spell(Available()))
-        if isinstance(index, str):
-            gpu = "f" + spell(Text(f"cuda:{{{index}}}")) if self._facts.target == "cuda" else index
-        else:
-            gpu = spell(Gpu(index))
+        gpu = spell(Gpu(index))
         made = f"{device}({gpu} if {' and '.join(tests)} else {cpu})"
         return f"def {name}():\n\treturn {made}" if definition.is_function else f"{name} = {made}"
 
@@ -79,7 +84,7 @@ class Spelling:
         self, part: Torch | Text | Available | Gpu, at: ast.AST | None, scope: Scope, place: Position
     ) -> str:
         around = list(self._file.ancestors(at)) if at else []
-        target = self._facts.target
+        target = self._target
         match part:
             case Text():
                 return self._quoted(part.value, around)
@@ -87,12 +92,17 @@ class Spelling:
                 return self._torch(part.name, scope, place, around)
             case Available():
                 return self._torch(f"{target}.is_available", scope, place, around) + "()"
+        if isinstance(part.index, str):
+            name = "f" + self._quoted(f"cuda:{{{part.index}}}", around)
+        else:
+            name = self._quoted("cuda" if part.index is None else f"cuda:{part.index}", around)
         if target == "cuda":
-            return self._quoted("cuda" if part.index is None else f"cuda:{part.index}", around)
-        # To torch a bare index is that device of the current accelerator.
-        if part.index:
-            return str(part.index)
-        return self._torch("accelerator.current_accelerator", scope, place, around) + "()"
+            return name
+        current = self._torch("accelerator.current_accelerator", scope, place, around) + "()"
+        if part.index is None:
+            return current
+        # A Mac has one GPU only.
+        return f"({name} if {self._torch('cuda.is_available', scope, place, around)}() else {current})"
 
     def _quoted(self, text: str, around: list[ast.AST]) -> str:
         quote = self._quote

@@ -6,10 +6,11 @@ import inspect
 import pkgutil
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
+from torchmod.analysis.domain.atoms import TensorType
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import File
 from torchmod.errors import TorchmodError, unknown
@@ -33,6 +34,8 @@ class Rule:
     """Other fixes may take away the signs that it goes by, and its fault is still there."""
     any_program: bool = False
     """It runs on programs that never mention torch too, such as a script that prepares data."""
+    needs_cuda: bool = False
+    """Its faults raise on other GPUs too, so those that only a widened test lets run go with that test."""
 
     def faults(self, facts: Facts) -> Iterator[tuple[File, Fault]]:
         """In the files that may be edited."""
@@ -42,7 +45,18 @@ class Rule:
         nodes = dict.fromkeys(self.among(facts)) if self.among else facts.nodes(*self.node_types)
         for node in nodes:
             if (file := facts.file(node)) in files:
-                yield from ((file, fault) for fault in self.check(node, facts))
+                for fault in self.check(node, facts):
+                    is_opened = self.needs_cuda and _is_opened(fault.node, facts)
+                    yield file, replace(fault, widens=True) if is_opened else fault
+
+
+def _is_opened(node: ast.AST, facts: Facts) -> bool:
+    """Whether the code, or a CUDA tensor type that it uses, is reached only through a widened test."""
+    if facts.target == "cuda":
+        return False
+    used = (node.func, *node.args[:1]) if isinstance(node, ast.Call) else ()
+    types = (kind.node for part in used for kind in facts.value(part).each(TensorType) if kind.cuda)
+    return any(map(facts.availability.is_opened, (node, *types)))
 
 
 def rule(*node_types: type[ast.AST], among: Among | None = None, **options: bool) -> Callable[[Check], Rule]:

@@ -4,14 +4,15 @@ import ast
 from functools import cached_property
 
 from torchmod.analysis.conditions import device_branches
-from torchmod.analysis.domain.atoms import Foreign
 from torchmod.analysis.inference import Program
-from torchmod.analysis.program.branching import Choice, branch
+from torchmod.analysis.program.branching import Choice
 from torchmod.analysis.without_gpu.evaluator import Evaluator
 from torchmod.analysis.without_gpu.possibilities import Mark, Possible, exactly
 from torchmod.analysis.without_gpu.reach import Reach, Runs
 from .flags import Flags
 from .literals import whole_name
+from .selection import Devices
+from .widening import Widening
 
 _OTHER_GPU = "mps"
 
@@ -19,8 +20,10 @@ _OTHER_GPU = "mps"
 class Availability:
     """The fault in `on = True; if on: torch.cuda.init()` is `True`. So the call counts as not running."""
 
-    def __init__(self, program: Program, flags: Flags, literals: list[ast.expr], target: str) -> None:
-        self._program, self._flags, self._target = program, flags, target
+    def __init__(
+        self, program: Program, flags: Flags, literals: list[ast.expr], devices: Devices, target: str
+    ) -> None:
+        self._program, self._flags, self._devices, self._target = program, flags, devices, target
         given = set(program.project.given)
         self._names = [whole_name(program, literal) for literal in literals if program.file(literal) in given]
 
@@ -32,8 +35,19 @@ class Availability:
         return _answer(self._reach.of(node))
 
     def runs_without_cuda(self, node: ast.AST) -> bool | None:
-        """The same for code that no other accelerator can run, once the checks ask for any accelerator."""
-        return _answer((self._reach if self._target == "cuda" else self._other_gpu).of(node))
+        """The same, or whether it runs on another kind of GPU once the tests are widened for the target."""
+        runs = self._reach.of(node)
+        return _answer(runs if self._target == "cuda" else max(runs, self._other_gpu.of(node)))
+
+    def is_opened(self, node: ast.AST) -> bool:
+        """Whether it took CUDA to get to the node, and any GPU will do once the tests are widened."""
+        if self._target == "cuda":
+            return False
+        return self.runs_without_gpu(node) is False and self.runs_without_cuda(node) is not False
+
+    def value_without_cuda(self, node: ast.expr) -> Possible:
+        """What an expression is on the target's GPU if that is not CUDA, or else without any."""
+        return (self._reach if self._target == "cuda" else self._other_gpu).evaluator.value(node)
 
     def is_optional(self, node: ast.AST) -> bool:
         """Whether it runs only with an option that is off by default, and that is not about the GPU."""
@@ -70,21 +84,10 @@ class Availability:
     def cuda_side(self, choice: Choice) -> bool | None:
         return device_branches.cuda_side(self._program, choice)
 
-    def widens(self, call: ast.Call) -> bool:
-        """Whether this is a `torch.cuda.is_available()` that should ask for any accelerator instead."""
-        program = self._program
-        if self._target == "cuda" or not program.value(call.func).is_foreign("torch.cuda.is_available"):
-            return False
-        for parent, child in program.file(call).enclosing(call):
-            if isinstance(parent, Choice) and child is parent.test:
-                code = [*branch(parent, True), *branch(parent, False)]
-                found = list(device_branches.uses_cuda(program, code))
-                calls = [use for use in found if program.value(getattr(use, "func", None)).only(Foreign)]
-                is_placing = not program.index.placing.isdisjoint(code)
-                return len(calls) < len(found) or (is_placing and not calls)
-            if device_branches.is_message(program, parent) or getattr(parent, "arg", None) == "pin_memory":
-                return False
-        return True
+    @cached_property
+    def widening(self) -> Widening:
+        """The tests and the names that have to change for `--target accelerator`."""
+        return Widening(self._program, self._devices.arguments, self._devices.literals, self._reach)
 
     @cached_property
     def _reach(self) -> Reach:
@@ -93,10 +96,10 @@ class Availability:
 
     @cached_property
     def _other_gpu(self) -> Reach:
-        checks = [*filter(self.widens, self._program.calls_into("torch.cuda.is_available"))]
-        checks += self._program.calls_into("torch.accelerator.is_available")
-        assumed: dict[ast.AST, Possible] = dict.fromkeys(checks, exactly(True, Mark.HARDWARE))
-        assumed |= dict.fromkeys(self._names, exactly(_OTHER_GPU, Mark.HARDWARE))
+        names = (whole_name(self._program, name) for name in self.widening.names)
+        assumed: dict[ast.AST, Possible] = dict.fromkeys(names, exactly(_OTHER_GPU, Mark.HARDWARE))
+        for node, widened in self.widening.tests.items():
+            assumed[node] = exactly(widened.test.on_cuda, Mark.HARDWARE)
         return Reach(Evaluator(self._program, assumed, _OTHER_GPU))
 
 

@@ -19,7 +19,7 @@ _CHECK = r"\w+\.(cuda|accelerator)\.is_available\(\)"
 _GETTER = re.compile(
     rf"def \w+\(\): return \w+\.device\({_GPU} if {_CHECK} else 'cpu'\)"
     rf"|def \w+\(gpu=None\): if not {_CHECK}: return \w+\.device\('cpu'\) "
-    rf"return \w+\.device\({_GPU} if gpu is None else gpu\)"
+    rf"return \w+\.device\({_GPU} if gpu is None( or \w+\.accelerator\.device_count\(\) == 1)? else gpu\)"
 )
 """The two forms of `get_device` that fixes write."""
 

@@ -49,6 +49,8 @@ def load(frame: Frame, node: ast.expr, owner: Value, name: str) -> Value:
                 found |= functions.bound(frame.heap.read(("name", definer, name)), atom)
             case Object():
                 found |= _of_object(frame, node, atom, name)
+            case Device(ast.Call(ast.Attribute(attr="current_accelerator"))) if name == "type":
+                found |= value(replace(atom, text=True))
             case Array():
                 found |= numpy_pandas.attribute(atom, name)
             case Unknown():

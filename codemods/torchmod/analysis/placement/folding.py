@@ -51,6 +51,10 @@ class Folding:
         found = self._foldable(around) if around else None
         return found if found and move in found.moves else None
 
+    def is_folded(self, node: ast.AST) -> bool:
+        """Whether it is a guard that goes."""
+        return isinstance(node, Choice) and self._foldable(node) is not None
+
     def _find_foldable(self, choice: Choice) -> Guard | None:
         moves: list[ast.Call] = []
         binding: list[ast.Call] = []

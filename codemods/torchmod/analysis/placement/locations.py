@@ -168,6 +168,9 @@ class Placement:
             isinstance(term, Moved) and not may_be_skipped(self._program, term.node, user) for term in sources
         )
 
+    def is_surely_on_cpu(self, terms: Terms) -> bool:
+        return bool(ground := self.ground(terms)) and all(map(is_cpu, ground))
+
     def may_be_on_gpu(self, terms: Terms) -> bool:
         return is_on_gpu(self.ground(terms))
 

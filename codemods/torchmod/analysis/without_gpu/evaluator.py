@@ -38,6 +38,11 @@ _ANSWERS: dict[str, Hashable] = {
     "torch.cuda.is_bf16_supported": False,
     "torch.backends.cudnn.is_acceptable": False,
 }
+_ON_A_MAC: dict[str, Hashable] = {
+    **{f"torch.{kind}.is_available": True for kind in ("accelerator", "mps", "backends.mps")},
+    "torch.accelerator.device_count": 1,
+    "torch.accelerator.current_accelerator": TorchDevice("mps"),
+}
 _ENVIRONMENT = ("os.getenv", "os.environ.get")
 
 
@@ -147,8 +152,9 @@ class Evaluator:
                 return self._comparison(subject, ast.Eq(), wanted)
         return UNKNOWN
 
-    @staticmethod
-    def _of_torch(name: str) -> Possible:
+    def _of_torch(self, name: str) -> Possible:
+        if self.device != "cpu" and name in _ON_A_MAC:
+            return exactly(_ON_A_MAC[name], Mark.HARDWARE)
         if name in _ANSWERS:
             return exactly(_ANSWERS[name], Mark.HARDWARE)
         return UNKNOWN.having([Mark.HARDWARE]) if name.startswith(_HARDWARE) else UNKNOWN

@@ -20,6 +20,8 @@ class PythonDiagnostic(Diagnostic):
     facts: Facts
     edits: tuple[Edit, ...]
     """Those of the fault's fix, which in a notebook are split by cell."""
+    target: str
+    """The GPU that its new code is for."""
 
     @property
     def witness(self) -> Located:
@@ -65,7 +67,9 @@ def diagnose(rule: str, file: File, fault: Fault, facts: Facts) -> PythonDiagnos
         statement=_without_body(file.source, file.statement(fault.node)),
         scope=".".join(reversed(scopes)),
     )
-    return PythonDiagnostic(finding=finding, group=group, file=file, fault=fault, facts=facts, edits=edits)
+    return PythonDiagnostic(
+        finding=finding, group=group, file=file, fault=fault, facts=facts, edits=edits, target=facts.target
+    )
 
 
 def _without_body(source: Source, statement: ast.stmt) -> str:

@@ -9,7 +9,19 @@ from itertools import groupby, product
 from torchmod.analysis.devices.definitions import Definition
 from torchmod.analysis.program.scopes import File, end, start
 from torchmod.engine.groups import withhold_groups
-from torchmod.fixes import Available, Edit, Enclose, Gpu, Imported, Rebind, Remove, Torch, Unguard, parts_of
+from torchmod.fixes import (
+    Available,
+    ByTarget,
+    Edit,
+    Enclose,
+    Gpu,
+    Imported,
+    Rebind,
+    Remove,
+    Torch,
+    Unguard,
+    parts_of,
+)
 from torchmod.sources.notebooks.notebook import Notebook
 from torchmod.sources.suppressions import Suppression
 from .diagnostic import PythonDiagnostic
@@ -46,7 +58,7 @@ def _outlives_reset(edit: Edit, file: File, resets: list[int]) -> bool:
     if not (reset := max((at for at in resets if at < line), default=0)):
         return False
     for part in parts_of(edit):
-        if isinstance(part, Definition | Torch | Imported | Available | Gpu):
+        if isinstance(part, Definition | Torch | Imported | Available | Gpu | ByTarget):
             return True
         names = _NAME.findall(part) if isinstance(part, str) else []
         for name in names:

@@ -23,7 +23,8 @@ def write_file(request: FileRequest[PythonDiagnostic]) -> WrittenFile[PythonDiag
     edits = [edit for diagnostic in request.to_fix for edit in diagnostic.edits]
     watched = [diagnostic.witness for diagnostic in request.planned]
     watched += [diagnostic.fault.node for diagnostic in (*request.to_silence, *request.unfixed)]
-    draft = rewrite_file(file, edits, watched, facts, names)
+    target = "accelerator" if any(fixed.target != "cuda" for fixed in request.to_fix) else "cuda"
+    draft = rewrite_file(file, edits, watched, facts, names, target)
     spans = {planned: span for planned in request.planned if (span := draft.span_of(planned.witness))}
     spans |= {planned: FILE_START for planned in request.planned if planned.is_conversion}
     lines = {left: span.line for left in request.unfixed if (span := draft.span_of(left.fault.node))}
@@ -40,7 +41,7 @@ def write_file(request: FileRequest[PythonDiagnostic]) -> WrittenFile[PythonDiag
     def moved() -> dict[Span, Span]:
         # A bare call has the span of its statement, and comes after it here.
         nodes = [node for node in ast.walk(file.source.tree) if isinstance(node, Located)]
-        marked = rewrite_file(file, edits, nodes, facts, names)
+        marked = rewrite_file(file, edits, nodes, facts, names, target)
         return {Span.of(node): span for node in nodes if (span := marked.span_of(node))}
 
     suppressions = list(find_suppressions(text)) if lines else []

@@ -23,12 +23,12 @@ from torchmod.analysis.domain.atoms import Foreign
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import argument, unpacks
 from torchmod.fixes import Code, EditCall, Fault, Fix, Replace, Text, Torch, quoted
+from torchmod.rules.accelerator._amp import AMP_DEVICE, amp_can_widen, is_fallback
 from torchmod.rules.registry import rule
 from ._autocast import half_inputs, is_off
 
 _NAMES = ("autocast", "GradScaler", "custom_fwd", "custom_bwd")
 _AUTOCAST_ORDER = ("enabled", "dtype", "cache_enabled")
-_CUDA: Code = (Text("cuda"),)
 
 
 @rule(among=lambda facts: [*facts.references_to("torch.cuda.amp."), *facts.derived(half_inputs)])
@@ -40,9 +40,10 @@ def cuda_amp(node: ast.expr, facts: Facts) -> Iterator[Fault]:
     named = [atom.name for atom in facts.value(node).only(Foreign)]
     name = named[0].rpartition(".")[2] if len(named) == 1 and named[0].startswith("torch.cuda.amp.") else ""
     parent = facts.parent(node)
-    if name not in _NAMES or _is_fallback(node, facts):
+    if name not in _NAMES or is_fallback(node, facts):
         return
     new, message = Torch(f"amp.{name}"), f"`torch.cuda.amp.{name}` is deprecated"
+    kind: Code = (AMP_DEVICE if facts.derived(amp_can_widen) else Text("cuda"),)
     if isinstance(parent, ast.Call) and parent.func is node:
         is_spread = any(isinstance(given, ast.Starred) for given in parent.args)
         if name == "autocast" and (is_spread or len(parent.args) > len(_AUTOCAST_ORDER)):
@@ -50,33 +51,20 @@ def cuda_amp(node: ast.expr, facts: Facts) -> Iterator[Fault]:
             return
         is_exact = name != "autocast" or not unpacks(parent) or bool(argument(parent, 1, "dtype"))
         message += "" if is_exact else "; without a `dtype`, the new one may not use float16"
-        yield Fault(parent, message, Fix((_call(parent, name, new),), safe=is_exact))
+        yield Fault(parent, message, Fix((_call(parent, name, new, kind),), safe=is_exact))
     elif facts.callee(parent) == "builtins.isinstance":
         yield Fault(node, message, Fix((Replace(node, (new,)),)))
     elif node in getattr(parent, "decorator_list", ()):
-        yield Fault(node, message, Fix((Replace(node, (new, "(device_type=", *_CUDA, ")")),)))
+        yield Fault(node, message, Fix((Replace(node, (new, "(device_type=", *kind, ")")),)))
 
 
-def _call(call: ast.Call, name: str, new: Torch) -> EditCall:
+def _call(call: ast.Call, name: str, new: Torch, kind: Code) -> EditCall:
     if name.startswith("custom_"):
-        return EditCall(call, function=(new,), keywords=(("device_type", _CUDA),))
+        return EditCall(call, function=(new,), keywords=(("device_type", kind),))
     if name != "autocast":
-        return EditCall(call, function=(new,), first=(_CUDA,))
+        return EditCall(call, function=(new,), first=(kind,))
     moved = zip(_AUTOCAST_ORDER, call.args, strict=False)
     keywords: list[tuple[str, Code]] = [(keyword, (node,)) for keyword, node in moved]
     if not (argument(call, 1, "dtype") or unpacks(call) or is_off(argument(call, 0, "enabled"))):
         keywords.append(("dtype", (Torch("float16"),)))
-    return EditCall(call, function=(new,), drop=tuple(call.args), first=(_CUDA,), keywords=tuple(keywords))
-
-
-def _is_fallback(node: ast.expr, facts: Facts) -> bool:
-    """Whether a `try` or an `if` around it has the new spelling on another path."""
-    choices = (
-        parent
-        for parent, _ in facts.file(node).enclosing(node)
-        if isinstance(parent, ast.Try | ast.If | ast.IfExp)
-    )
-    parts = (facts.value(part) for choice in choices for part in ast.walk(choice))
-    return any(
-        atom.name.startswith(("torch.amp", "torch.autocast")) for item in parts for atom in item.each(Foreign)
-    )
+    return EditCall(call, function=(new,), drop=tuple(call.args), first=(kind,), keywords=tuple(keywords))

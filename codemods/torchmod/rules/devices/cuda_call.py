@@ -46,7 +46,10 @@ from torchmod.sources.masking import MASKED_ASYNC
 _MESSAGE = "`.cuda()` fails without a GPU"
 
 
-@rule(among=lambda facts: [*facts.index.calls_named("cuda"), *facts.index.calls_with(MASKED_ASYNC)])
+@rule(
+    among=lambda facts: [*facts.index.calls_named("cuda"), *facts.index.calls_with(MASKED_ASYNC)],
+    needs_cuda=True,
+)
 def cuda_call(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     receiver = method_call(call, "cuda")
     if receiver and (fault := _fault(call, receiver, facts)):

@@ -15,8 +15,8 @@ Code that stops when there is no GPU, such as `assert x.is_cuda`, goes as an uns
 know that the CPU is too slow. There is no fix where it guards one feature, or a function that the program
 does not call.
 
-With `--target accelerator`, `torch.cuda.is_available()` becomes that of `torch.accelerator`,
-except in front of calls into `torch.cuda`.
+With `--target accelerator`, a `torch.cuda.is_available()` or `device_count()` that decides where tensors go
+becomes that of `torch.accelerator`; see [Any accelerator](accelerator.md).
 """
 
 import ast
@@ -24,6 +24,7 @@ from collections.abc import Iterator
 
 from torchmod.analysis.facts import Facts
 from torchmod.fixes import Available, Change, Code, Edit, Fault, Fix, Insert, Remove, Replace, Unguard
+from torchmod.rules.accelerator._tests import widened_check
 from torchmod.rules.registry import rule
 
 _MESSAGE = "this turns CUDA on even on a machine without a GPU"
@@ -32,7 +33,7 @@ _MESSAGE = "this turns CUDA on even on a machine without a GPU"
 def _candidates(facts: Facts) -> Iterator[ast.AST]:
     yield from (*facts.flags.checks, *facts.flags.lists)
     yield from facts.nodes(ast.If, ast.IfExp, ast.Assert)
-    yield from facts.calls_into("torch.cuda.is_available")
+    yield from facts.calls_into("torch.cuda.is_available", "torch.cuda.device_count")
     yield from facts.index.loads_of("is_available")
 
 
@@ -59,9 +60,7 @@ def cuda_flag(node: ast.expr | ast.If | ast.Assert, facts: Facts) -> Iterator[Fa
         safe = choice is not None and facts.availability.cuda_side(choice) is not None
         fix = Fix((Replace(node, (Available(),)),), safe=safe, may_change=Change.TRUTH)
         yield Fault(node, "`is_available` is not called, so this is always true", fix)
-    elif isinstance(node, ast.Call) and facts.availability.widens(node):
-        yield Fault(node, "this asks for CUDA, not for any GPU", Fix((Replace(node, (Available(),)),)))
-    elif isinstance(node, ast.If | ast.Assert) and (fault := _refusal(node, facts)):
+    elif fault := widened_check(node, facts) if isinstance(node, ast.expr) else _refusal(node, facts):
         yield fault
 
 

@@ -25,19 +25,18 @@ from torchmod.analysis.domain.atoms import Device, Object, Plain
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import Scope, method_call
 from torchmod.fixes import (
-    HAS_CUDA,
     OR_CPU,
     Available,
     Change,
     Code,
     Fault,
     Fix,
-    Gpu,
     Replace,
     Text,
     Torch,
     append,
 )
+from torchmod.rules.accelerator._names import chosen_names, gpu_index, name_for_target, widened_name
 from torchmod.rules.registry import rule
 from ._undecided import if_it_runs
 from ._unused_defaults import is_unused_default
@@ -45,10 +44,16 @@ from ._unused_defaults import is_unused_default
 _MESSAGE = "this names a GPU, and fails on a machine without one"
 
 
-@rule(among=lambda facts: [*facts.devices.literals, *facts.devices.arguments])
+def _candidates(facts: Facts) -> list[ast.expr]:
+    return [*facts.devices.literals, *facts.devices.arguments, *facts.derived(chosen_names)]
+
+
+@rule(among=_candidates, needs_cuda=True)
 def cuda_literal(node: ast.Constant | ast.Call, facts: Facts) -> Iterator[Fault]:
     if isinstance(node, ast.Call):
         yield from facts.derived(_indexes).get(node, ())
+    elif node in facts.derived(chosen_names):
+        yield widened_name(node, facts)
     elif (uses := facts.devices.literals.get(node)) and not is_unused_default(node, facts):
         yield from _string(node, uses, facts)
 
@@ -148,11 +153,7 @@ def _string(literal: ast.Constant, uses: list[ast.expr], facts: Facts) -> Iterat
         or (is_chosen and is_listed)
     ):
         if facts.target != "cuda" and availability.runs_without_cuda(literal) is not False:
-            code = _for_target(name, facts)
-            fix = Fix((Replace(name, code),)) if code != (name,) else None
-            yield Fault(
-                name, "this names CUDA, not any GPU; use `torch.accelerator.current_accelerator()`", fix
-            )
+            yield widened_name(literal, facts)
     elif facts.is_gpu_probe(literal):
         yield Fault(
             name, f"{_MESSAGE}; this `try` may rely on that, so test `torch.cuda.is_available()` instead"
@@ -163,7 +164,7 @@ def _string(literal: ast.Constant, uses: list[ast.expr], facts: Facts) -> Iterat
 
 
 def _fault(name: ast.expr, uses: list[ast.expr], facts: Facts) -> Fault:
-    parent, gpu = facts.parent(name), _gpu(name)
+    parent, gpu = facts.parent(name), gpu_index(name)
     built = parent if isinstance(parent, ast.Call) and facts.callee(parent) == "torch.device" else None
     is_plain = not built or len(built.args) + len(built.keywords) == 1
     node = built or name
@@ -172,38 +173,17 @@ def _fault(name: ast.expr, uses: list[ast.expr], facts: Facts) -> Fault:
     code: Code
     if node in uses and isinstance(user, ast.Call) and gpu and is_plain and _has_name(user, facts):
         is_first = gpu.index is None or (gpu.index == 0 and not facts.devices.is_selected(name))
-        code = (facts.moves.device(user) if is_first else facts.devices.numbered(user, gpu.index or 0),)
+        code = (facts.moves.device(user) if is_first else facts.devices.numbered(user, int(gpu.index or 0)),)
         return Fault(name, _MESSAGE, Fix((Replace(node, code),), on_device=True))
-    named = _for_target(name, facts)
-    check: Code = HAS_CUDA if named == (name,) else (Available(),)
-    edits = [Replace(name, (*named, " if ", *check, " else ", Text("cpu")))]
-    if built and not is_plain:
-        edits = [append(built, " if ", *check, " else ", Torch("device"), "(", Text("cpu"), ")")]
-        if named != (name,):
-            edits.append(Replace(name, named))
+    whole, code = name_for_target(name, facts)
+    cpu: Code = (Text("cpu"),) if is_plain else (Torch("device"), "(", Text("cpu"), ")")
+    fallback: Code = (" if ", Available(), " else ", *cpu)
+    edits = [Replace(whole, (*code, *fallback))]
+    if built and not is_plain and whole is name:
+        edits = [append(built, *fallback), *([Replace(name, code)] if code != (name,) else [])]
     doubt = _doubt(name, facts)
     fix = Fix(tuple(edits), safe=not doubt, may_change=Change.CPU_FALLBACK)
     return Fault(name, f"{_MESSAGE}; {doubt}" if doubt else _MESSAGE, fix)
-
-
-def _for_target(name: ast.expr, facts: Facts) -> Code:
-    """The name as it is, or what stands for it on any accelerator. A string stays a string."""
-    gpu, user = _gpu(name), facts.parent(name)
-    while isinstance(user, ast.IfExp):
-        user = facts.parent(user)
-    is_whole = (
-        isinstance(user, ast.Call)
-        and facts.callee(user) == "torch.device"
-        and len(user.args) + len(user.keywords) == 1
-    )
-    if facts.target == "cuda" or not gpu or (gpu.index and not is_whole):
-        return (name,)
-    return (gpu,) if is_whole else (gpu, ".type")
-
-
-def _gpu(name: ast.expr) -> Gpu | None:
-    index = str(name.value).partition(":")[2] if isinstance(name, ast.Constant) else "?"
-    return Gpu(int(index) if index else None) if not index or index.isdigit() else None
 
 
 def _has_name(user: ast.Call, facts: Facts) -> bool:

@@ -23,6 +23,8 @@ from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import argument, dotted, method_call
 from torchmod.fixes import (
     HAS_CUDA,
+    Available,
+    ByTarget,
     Change,
     Code,
     Edit,
@@ -30,11 +32,13 @@ from torchmod.fixes import (
     Enclose,
     Fault,
     Fix,
+    Gpu,
     Replace,
     Text,
     Torch,
     append,
 )
+from torchmod.rules.accelerator._calls import is_adapted
 from torchmod.rules.registry import rule
 from ._undecided import if_it_runs
 
@@ -42,9 +46,11 @@ _FACTORIES = torch_api.FACTORIES | torch_api.RANDOM_FACTORIES
 _RAISING = torch_api.CUDA_COMMANDS | torch_api.CUDA_QUERIES | {"device"}
 
 
-@rule(among=lambda facts: [*facts.calls_into("torch."), *facts.index.calls_named("pin_memory")])
+@rule(
+    among=lambda facts: [*facts.calls_into("torch."), *facts.index.calls_named("pin_memory")], needs_cuda=True
+)
 def cuda_runtime(call: ast.Call, facts: Facts) -> Iterator[Fault]:
-    for fault in _faults(call, facts):
+    for fault in () if is_adapted(call, facts) else _faults(call, facts):
         if (runs := facts.availability.runs_without_cuda(call)) is not False:
             fault = replace(fault, fix=None) if facts.is_gpu_probe(call) else fault
             yield fault if runs else if_it_runs(fault)
@@ -57,6 +63,8 @@ def _faults(call: ast.Call, facts: Facts) -> Iterator[Fault]:
         yield Fault(
             flag, "pinned memory needs a GPU", Fix((Replace(flag, HAS_CUDA),), may_change=Change.CPU_FALLBACK)
         )
+    elif flag and _is_on_without_cuda(flag, facts):
+        yield Fault(flag, "pinned memory needs CUDA", Fix((append(flag, " and ", *HAS_CUDA),)), widens=True)
     name = callee.removeprefix("torch.cuda.") if callee.startswith("torch.cuda.") else ""
     if not (name in _RAISING or (pinned and facts.value(pinned).is_tensor)):
         return
@@ -67,6 +75,11 @@ def _faults(call: ast.Call, facts: Facts) -> Iterator[Fault]:
         yield Fault(call, message, Fix((edit,), may_change=Change.CPU_FALLBACK))
     else:
         yield Fault(call, f"{message}; use it only if `torch.cuda.is_available()`")
+
+
+def _is_on_without_cuda(flag: ast.expr, facts: Facts) -> bool:
+    availability = facts.availability
+    return availability.value(flag).truth is False and availability.value_without_cuda(flag).may_be(True)
 
 
 def _takes_cpu(call: ast.Call, name: str, facts: Facts) -> bool:
@@ -115,7 +128,9 @@ def _edit(call: ast.Call, name: str, pinned: ast.expr | None, facts: Facts) -> E
     is_device = getattr(parent, "arg", "") in ("device", "map_location") or method_call(parent, "to")
     if name == "current_device" and (is_device or facts.callee(parent) == "torch.device"):
         is_alone = not isinstance(parent, ast.Call) or parent.args[0] is call
-        return Replace(call, (call, " if ", *HAS_CUDA, " else ", *otherwise)) if is_alone else None
+        otherwise = (ByTarget((), (Gpu(), " if ", Available(), " else ")), Text("cpu"))
+        otherwise = (Gpu(),) if facts.availability.is_opened(call) else otherwise
+        return append(call, " if ", *HAS_CUDA, " else ", *otherwise) if is_alone else None
     return None
 
 

@@ -36,7 +36,8 @@ _ORDER = "The loader now shuffles with a generator of its own, so its batches co
 
 
 @rule(
-    among=lambda facts: [*facts.calls_into(SETTER, torch_api.DATA_LOADER), *facts.derived(replacement).edits]
+    among=lambda facts: [*facts.calls_into(SETTER, torch_api.DATA_LOADER), *facts.derived(replacement).edits],
+    needs_cuda=True,
 )
 def default_tensor_type(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     callee, plan = facts.callee(call), facts.derived(replacement)

@@ -36,7 +36,8 @@ _METHODS = {dtype: method for method, dtype in torch_api.CASTS.items()}
 
 
 @rule(
-    among=lambda facts: [*facts.index.calls_named("type"), *facts.derived(kept_types).named_for(casts=True)]
+    among=lambda facts: [*facts.index.calls_named("type"), *facts.derived(kept_types).named_for(casts=True)],
+    needs_cuda=True,
 )
 def typed_cast(node: ast.expr, facts: Facts) -> Iterator[Fault]:
     if not isinstance(node, ast.Call):

@@ -36,7 +36,10 @@ _ON_CPU = "this makes its tensor on the CPU, but it may be needed on the GPU"
 _BY_DEFAULT = "this follows the default tensor type, but not the default device that replaces it"
 
 
-@rule(among=lambda facts: [*facts.nodes(ast.Call), *facts.derived(kept_types).named_for(casts=False)])
+@rule(
+    among=lambda facts: [*facts.nodes(ast.Call), *facts.derived(kept_types).named_for(casts=False)],
+    needs_cuda=True,
+)
 def typed_constructor(node: ast.expr, facts: Facts) -> Iterator[Fault]:
     if not isinstance(node, ast.Call):
         yield unchecked_type(node, facts)

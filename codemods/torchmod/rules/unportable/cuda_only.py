@@ -24,6 +24,7 @@ from torchmod.analysis.domain.atoms import Plain, Unknown
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import argument, last_name, method_call
 from torchmod.fixes import Fault
+from torchmod.rules.accelerator._calls import is_adapted
 from torchmod.rules.registry import rule
 from ._lookups import of_method, of_text
 from ._names import handed_out
@@ -67,10 +68,10 @@ def _candidates(facts: Facts) -> list[ast.AST]:
     ]
 
 
-@rule(among=_candidates)
+@rule(among=_candidates, needs_cuda=True)
 def cuda_only(node: ast.stmt | ast.expr, facts: Facts) -> Iterator[Fault]:
     message = _message(node, facts)
-    if message and facts.availability.runs_without_gpu(node) is not False:
+    if message and not is_adapted(node, facts) and facts.availability.runs_without_cuda(node) is not False:
         yield Fault(node, message)
 
 

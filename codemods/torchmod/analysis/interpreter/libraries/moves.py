@@ -14,7 +14,7 @@ from torchmod.analysis.program.scopes import bare_calls, dotted
 from .registry import function, returns
 
 returns(AVAILABLE, "torch.cuda.is_available", "torch.accelerator.is_available")
-returns(INT, "torch.cuda.current_device", "torch.cuda.device_count")
+returns(INT, "torch.cuda.current_device", "torch.cuda.device_count", "torch.accelerator.device_count")
 
 
 def text(node: ast.Constant) -> Value:

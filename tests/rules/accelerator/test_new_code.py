@@ -1,4 +1,4 @@
-"""`--target accelerator`."""
+"""The code that fixes write for `--target accelerator`."""
 
 import pytest
 
@@ -22,7 +22,7 @@ CUDA = "torch.cuda.is_available()"
             f'on = {ANY}\ndevice = torch.device({CURRENT} if on else "cpu")\nx = torch.ones(1)\n'
             f"if on:\n    if {CUDA}:\n        torch.cuda.set_device(0)\n    x = x.to(device)",
         ),
-        (f"if {CUDA}:\n    torch.cuda.synchronize()",) * 2,
+        (f"if {CUDA}:\n    torch.cuda.set_device(0)",) * 2,
         (f"print({CUDA})",) * 2,
         (
             f'd = "cuda" if {CUDA} else "cpu"\nx = torch.ones(1).to(d)',
@@ -32,7 +32,10 @@ CUDA = "torch.cuda.is_available()"
             'd = torch.device("cuda", 0)',
             f'd = torch.device({CURRENT}.type, 0) if {ANY} else torch.device("cpu")',
         ),
-        ('s = torch.load("f")', f's = torch.load("f", map_location=None if {CUDA} else "cpu")'),
+        (
+            's = torch.load("f")',
+            f's = torch.load("f", map_location={{"cuda:0": {CURRENT}.type + ":0"}} if {ANY} else "cpu")',
+        ),
     ],
 )
 def test_new_code_asks_for_any_accelerator(workspace, before, after):

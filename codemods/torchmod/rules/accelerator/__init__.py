@@ -1,0 +1,1 @@
+"""Rules for `--target accelerator`: what else must change for a program to run on any GPU."""

@@ -1,0 +1,70 @@
+"""What stands for a name such as `"cuda:0"` on any GPU."""
+
+import ast
+import re
+
+from torchmod.analysis.facts import Facts
+from torchmod.analysis.program.scopes import argument
+from torchmod.fixes import HAS_CUDA, ByTarget, Code, Fault, Fix, Gpu, Replace, Spelled
+
+_NAME = re.compile(r"""[fF]?(['"]+)cuda(.*)""", re.DOTALL)
+
+
+def chosen_names(facts: Facts) -> list[ast.expr]:
+    """The names that another GPU gets to once the tests are widened, and that no CPU gets to."""
+    if facts.target == "cuda":
+        return []
+    return sorted(filter(facts.availability.is_opened, facts.availability.widening.names), key=facts.position)
+
+
+def widened_name(literal: ast.expr, facts: Facts) -> Fault:
+    name = facts.whole_name(literal)
+    whole, code = name_for_target(name, facts)
+    is_listed = isinstance(facts.parent(name), ast.List | ast.Tuple | ast.Set)
+    if code == (name,) or is_listed:
+        message = "this names CUDA, not any GPU; use `torch.accelerator.current_accelerator()`"
+        return Fault(name, message, widens=facts.availability.is_opened(literal))
+    return Fault(name, "this names CUDA, not any GPU", Fix((Replace(whole, code),)), widens=True)
+
+
+def gpu_index(name: ast.expr) -> Gpu | None:
+    """The GPU that a plain string names."""
+    index = str(name.value).partition(":")[2] if isinstance(name, ast.Constant) else "?"
+    return Gpu(int(index) if index else None) if not index or index.isdigit() else None
+
+
+def name_for_target(name: ast.expr, facts: Facts) -> tuple[ast.expr, Code]:
+    """The node to replace, and its code where there is a GPU. On CUDA that has the value which it had.
+
+    "cuda"          current_accelerator().type
+    f"cuda:{n}"     f"{current_accelerator().type}:{n}"
+    "cuda:1"        "cuda:1" if torch.cuda.is_available() else current_accelerator().type
+
+    The last is for any GPU but the first, since a Mac has only that.
+    """
+    if facts.target == "cuda":
+        return name, (name,)
+    user = facts.parent(name)
+    while isinstance(user, ast.IfExp):
+        user = facts.parent(user)
+    built = user if isinstance(user, ast.Call) and facts.callee(user) == "torch.device" else None
+    index = argument(built, 1, "index") if built else None
+    if built and index and _is_later_gpu(index, facts):
+        return built, (built, ByTarget((), (" if ", *HAS_CUDA, " else ", Gpu())))
+    current: tuple[Spelled, ...] = (Gpu(),) if built and not index else (Gpu(), ".type")
+    text = facts.file(name).source.code(name)
+    if gpu_index(name) == Gpu():
+        return name, (ByTarget((text,), current),)
+    parts = _NAME.fullmatch(text)
+    numbers = [part for part in ast.walk(name) if isinstance(part, ast.Name | ast.Attribute | ast.Constant)]
+    is_plain = isinstance(name, ast.JoinedStr) or not set("{}") & set(text)
+    if parts and is_plain and not any(_is_later_gpu(number, facts) for number in numbers):
+        return name, (ByTarget((text,), (f"f{parts[1]}{{", Gpu(), f".type}}{parts[2]}")),)
+    return name, (name, ByTarget((), (" if ", *HAS_CUDA, " else ", *current)))
+
+
+def _is_later_gpu(index: ast.expr, facts: Facts) -> bool:
+    """Whether a name or an index is, by default, that of another GPU than the first."""
+    values = {index.value} if isinstance(index, ast.Constant) else facts.availability.value(index).values
+    numbers = (str(value).removeprefix("cuda:") for value in values)
+    return any(number.isdigit() and int(number) > 0 for number in numbers)
