@@ -68,6 +68,12 @@ def emulate(*, strict: bool, count: int = 1) -> Emulator:
     return emulator
 
 
+def one_gpu_each(processes: int) -> None:
+    """Makes the emulated machine report a GPU for each rank of a distributed program, as NCCL needs."""
+    if 0 < torch.cuda.device_count() < processes:
+        torch.cuda.device_count = lambda: min(processes, EMULATED_DEVICES)
+
+
 def require_emulator() -> None:
     """Raises `UnsupportedTorch` if `emulate` would, and leaves this process as it is."""
     internals.require_supported_torch()
@@ -90,5 +96,6 @@ def require_emulator() -> None:
 
 
 def listed_gpus() -> int:
-    """How many GPUs CUDA_VISIBLE_DEVICES names; at least one."""
-    return len(os.environ.get(VISIBLE, "").strip(",").split(","))
+    """How many GPUs CUDA_VISIBLE_DEVICES names; at least one, and one for each process of torchrun's."""
+    listed = len(os.environ.get(VISIBLE, "").strip(",").split(","))
+    return max(listed, int(os.environ.get("LOCAL_WORLD_SIZE") or 1))

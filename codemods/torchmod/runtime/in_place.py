@@ -9,7 +9,7 @@ from types import TracebackType
 from typing import TYPE_CHECKING
 
 from .prerequisites import NO_GPU, NO_MPS, has_gpu, torch_problem
-from .script import hide_our_frames, run_as_main
+from .script import enter_spawns, hide_our_frames, run_as_main
 
 if TYPE_CHECKING:
     from .emulator import Mismatch
@@ -18,11 +18,22 @@ if TYPE_CHECKING:
 def main(problem_fd: str, device: str, mismatch_file: str, script: str, *args: str) -> None:
     """With a `mismatch_file`, the emulated device lists its mismatches there and raises none."""
     with open(int(problem_fd), "w", encoding="utf-8") as problems:
-        if problem := choose_device(device, _lister(mismatch_file) if mismatch_file else None):
+        if problem := set_up(device, mismatch_file):
             problems.write(problem)
             return
     sys.excepthook = _show
     run_as_main(script, args)
+
+
+def set_up(device: str, mismatch_file: str) -> str | None:
+    """In this process, and in those that it spawns."""
+    problem = choose_device(device, _lister(mismatch_file) if mismatch_file else None)
+    if not problem:
+        from .emulator.core.state import process
+
+        if process.installed or device == "cpu":
+            enter_spawns(lambda: ("device", "emulated" if device == "auto" else device, mismatch_file))
+    return problem
 
 
 def choose_device(device: str, tolerate: "Callable[[Mismatch], None] | None" = None) -> str | None:

@@ -18,6 +18,7 @@ from .determinism.controls import apply_controls
 from .determinism.seeding import seed_everything
 from .determinism.synthetic import use_synthetic_data
 from .devices import emulate, emulate_mac, hide_gpus
+from .distributed.install import prepare_distributed
 from .emulator import Emulator
 from .isolation.guard import Guard
 from .isolation.overlay import Overlay
@@ -134,6 +135,7 @@ def _prepare(job: Job, name: str) -> tuple[tasks.Task, Choices]:
         short = None if job.choices is None else ShortRun(choices, steps)
     if short:
         shorten_sleeps(choices)
+    prepare_distributed(choices, guard)
     fix_clock(places, job.clock)
     if job.synthetic_data and not short:
         use_synthetic_data(lambda made: recorder.write(Synthetic(made)))

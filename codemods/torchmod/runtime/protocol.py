@@ -332,6 +332,12 @@ class Concurrent(NamedTuple):
     """Work was done in a thread or a child process that may finish early or late."""
 
 
+class Rank(NamedTuple):
+    """This process is one of several that make up a distributed program."""
+
+    number: int
+
+
 class Move(NamedTuple):
     """A call such as `x.to(device)` ran."""
 
@@ -387,6 +393,7 @@ Remark = (
     | MadeOptimizer
     | SkippedTest
     | Concurrent
+    | Rank
     | Move
     | Refused
     | TooLarge

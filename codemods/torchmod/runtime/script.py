@@ -1,12 +1,14 @@
 """Runs a program as `__main__`, the way the interpreter does."""
 
 import builtins
+import multiprocessing.spawn
 import os
 import runpy
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.machinery import SourceFileLoader
 from types import CodeType, ModuleType, TracebackType
+from typing import Any
 
 from .invocation import Kind
 
@@ -55,6 +57,26 @@ def script_code(path: str) -> CodeType:
         sys.dont_write_bytecode = before
     assert code is not None
     return code
+
+
+class _Entry:
+    """Unpickling this is the first thing that a spawned interpreter does."""
+
+    def __init__(self, arguments: tuple[str, ...]) -> None:
+        self._code = f"import runpy; runpy.run_path({RUNTIME + 'entry.py'!r})['main'](*{arguments!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return exec, (self._code, {})
+
+
+def enter_spawns(arguments: Callable[[], tuple[str, ...]]) -> None:
+    """Has each process that `multiprocessing` spawns begin with `entry.py` and these arguments."""
+    preparation = multiprocessing.spawn.get_preparation_data
+
+    def get_preparation_data(name: str) -> dict[str, Any]:
+        return preparation(name) | {"torchmod": _Entry(arguments())}
+
+    multiprocessing.spawn.get_preparation_data = get_preparation_data
 
 
 def hide_our_frames(error: BaseException) -> None:

@@ -23,7 +23,7 @@ class Outcome(NamedTuple):
     absent: list[str]
 
 
-def run_short(root, code, files=None):
+def run_short(root, code, files=None, command="main.py"):
     for name, text in (files or {}).items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(dedent(text))
@@ -31,9 +31,9 @@ def run_short(root, code, files=None):
     patch = plant(root, Edit("from torch import nn\n", "from torch import nn\n")).only(())
     with borrowed_server(sys.executable, ()) as server, scratch_copy(root, []) as copy:
         runner = Runner(Lanes(Lane(server, copy), None), (), 50, 30, Progress())
-        command = parse_command("short: main.py", root, sys.executable)
+        fixture = parse_command(f"short: {command}", root, sys.executable)
         planning = Planning(patch, print)
-        trace = fit(runner, first_try(runner, command, planning, ()), planning).run.trace
+        trace = fit(runner, first_try(runner, fixture, planning, ()), planning).run.trace
     printed = [event.leaves[0].text.strip() for _, event in trace.channels.get(("main", "printed"), ())]
     crash = trace.ending.crash
     return Outcome(

@@ -90,4 +90,4 @@ def test_a_process_group_does_not_wait_for_a_connection(tmp_path, size):
         address = f"tcp://127.0.0.1:{server.getsockname()[1]}"
         code = f"torch.distributed.init_process_group('gloo', '{address}', rank=0, world_size={size})"
         error = run_short(tmp_path, code).error
-    assert error is None if size == 1 else "torchmod closed the network" in error
+    assert error is None if size == 1 else "it needs 2 processes" in error

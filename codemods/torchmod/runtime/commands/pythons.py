@@ -19,6 +19,7 @@ from .interception import intercepting
 _PARENT = "TORCHMOD_PARENT"
 """The variable that names the Python from which a process descends."""
 _READ_AT_START = ("PYTHON", "TORCH_", "PYTORCH_", "OMP", "MKL", "OPENBLAS", "LD_")
+_LAUNCHERS = ("torchrun", "torch.distributed.run", "torch.distributed.launch")
 _HARMLESS = ("PYTHONPATH", "PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE", "TORCH_HOME")
 
 
@@ -43,8 +44,9 @@ class Python:
         # a shell hands its own, older process to its last command.
         name = f"{PYTHON}{self.turn:06}{(self.client - os.getpid()) % (1 << 22):07}"
         self.name = f"{self.parent}.{name}" if self.parent else name
+        self._is_launcher = os.path.basename(self.invocation.program) in _LAUNCHERS
         self.path = self._find_in_project()
-        """The original path of its file or package, if that is the project's."""
+        """The original path of its file or package, if that is the project's. For torchrun, of its script."""
         self.is_awaited = bool(self.path) or self.invocation.kind in ("code", "stdin")
         """The run lasts until it ends, even in the background. Not so a tool such as TensorBoard."""
 
@@ -57,7 +59,7 @@ class Python:
             os.dup2(each, number)
             os.close(each)
         flags, kind, program, args = self.invocation
-        if kind == "file" and self.path and os.path.isabs(program):
+        if kind == "file" and self.path and os.path.isabs(program) and not self._is_launcher:
             program = self.job.tree + self.path
         task = {"kind": kind, "program": program, "args": without_cuda(args) if cpu else args}
         overlay = Overlay(self.job.tree, self.job.mirrored, self.job.writable, dead=not self.job.guarded)
@@ -91,7 +93,15 @@ class Python:
         return [os.path.normpath(os.path.join(self.cwd, entry)) for entry in entries]
 
     def _find_in_project(self) -> str | None:
-        _, kind, program, _ = self.invocation
+        _, kind, program, args = self.invocation
+        if not self._is_launcher:
+            return self._find(kind, program)
+        # Its script is the first word that names one, since no option of a launcher takes such a value.
+        kind = "module" if {"-m", "--module"} & set(args) else "file"
+        found = (self._find(kind, word) for word in args if kind == "module" or word.endswith(".py"))
+        return next(filter(None, found), None)
+
+    def _find(self, kind: str, program: str) -> str | None:
         paths = [os.path.normpath(os.path.join(self.cwd, program))] if kind == "file" else []
         if kind == "module":
             folders = [self.cwd, *self._search_path(), *sys.path]

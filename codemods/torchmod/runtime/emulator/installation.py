@@ -12,6 +12,7 @@ from . import (
     checkpoints,
     code_paths,
     cuda,
+    distributed,
     generators,
     gradients,
     legacy_types,
@@ -83,6 +84,7 @@ def _turn_on() -> None:
     for part in (accelerator, streams, generators, legacy_types, gradients, checkpoints, code_paths):
         part.install()
     process.profile.install()
+    distributed.install()
     _follow_threads()
     _enter_modes()
 

@@ -12,7 +12,7 @@ from multiprocessing.pool import ApplyResult
 from multiprocessing.process import BaseProcess
 from typing import Any, NoReturn
 
-from ..protocol import Crash, Ending, Place
+from ..protocol import Crash, Ending, Place, ending_by_exit_code
 from ..recording.recorder import Recorder
 from ..recording.work import Work
 
@@ -54,14 +54,21 @@ def _watch_errors(recorder: Recorder, work: Work) -> None:
                 # A worker may fail only because the run was stopped, and a daemon because its parent hung up.
                 if recorder.is_over() or (process.daemon and isinstance(error, EOFError | ConnectionError)):
                     return
-                if (crash := recorder.places.crash(error)).place:
+                crash = recorder.places.crash(error)
+                if recorder.settle:
+                    recorder.end("crashed", crash)
+                if crash.place:
                     recorder.write(Ending("crashed", crash))
                 raise
             if caught := work.caught_crash("finished", in_worker=True):
                 recorder.write(Ending("crashed", caught))
 
         process.run = watched_run  # type: ignore[method-assign]
-        return bootstrap(process, *args, **kwargs)
+        code = bootstrap(process, *args, **kwargs)
+        if recorder.settle:  # A rank is a program of its own, and so has an ending.
+            recorder.exited, recorder.exit_code = bool(code), code
+            recorder.end("crashed" if code else "finished", ending_by_exit_code(code).crash)
+        return code
 
     BaseProcess._bootstrap = watched_bootstrap  # type: ignore[attr-defined]
 

@@ -54,6 +54,8 @@ class Recorder:
         """Leaves at once: the script could catch an exception, and carry on."""
         try:
             self._size = 0
+            if self.settle:
+                how, crash = self.settle(how, crash)
             if how in ("finished", "steps"):
                 crash = next(filter(None, (ask(how) for ask in self.hidden_crashes)), None)
                 how = "crashed" if crash else how
@@ -77,6 +79,8 @@ class Recorder:
 
     def _open(self, name: str) -> None:
         self.name, self._forks, self._size = name, 0, 0
+        self.settle: Callable[[HowEnded, Crash | None], tuple[HowEnded, Crash | None]] | None = None
+        """In a rank of a process group, it waits for the others, and says how this one really ended."""
         self.is_first = "." not in name
         """It is the process of a script, or a Python that the shell started, and not a child of theirs."""
         self._file = os.open(os.path.join(self._folder, name), os.O_WRONLY | os.O_CREAT | os.O_APPEND)

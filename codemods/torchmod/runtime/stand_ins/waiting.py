@@ -14,8 +14,6 @@ import time
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-import torch
-
 from ..protocol import StandIn
 from ..short.choices import Choices
 from .callers import caller
@@ -86,12 +84,6 @@ def close_network(choices: Choices) -> None:
 
         return method
 
-    def store(host_name: str, port: int, world_size: int | None = None, *_: object, **__: object) -> Any:
-        """torch's own would try to connect for ten minutes, from C++. A group of one needs no connection."""
-        return vars(torch.distributed)["HashStore"]() if world_size == 1 else refuse(host_name)
-
-    if rendezvous := sys.modules.get("torch.distributed.rendezvous"):
-        vars(rendezvous)["TCPStore"] = store
     sys.addaudithook(audit)
     for name in ("bind", "connect", "connect_ex", "sendto", "sendmsg"):
         setattr(socket.socket, name, guarded(name, getattr(socket.socket, name)))

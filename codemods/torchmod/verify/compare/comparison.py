@@ -161,7 +161,8 @@ class Comparison:
         events = run.trace.channels.get(channel, [])
         if channel in self.noise and not is_text(channel):
             events = without_noise(events, self.noise[channel])
-        if self.real and channel[0] == MAIN and (steps := run.trace.channels.get((MAIN, "parameters"))):
+        is_program = channel[0] in run.trace.programs
+        if self.real and is_program and (steps := run.trace.channels.get((channel[0], "parameters"))):
             # Training amplifies rounding: Adam turns a gradient of pure noise into a full step.
             return [(position, event) for position, event in events if position < steps[0][0]]
         return events
@@ -169,7 +170,7 @@ class Comparison:
     def _should_have_more(self, shorter: Run, channel: Channel) -> bool:
         """Whether a side that lacks events lacks them for a reason other than having been stopped."""
         # A loader's workers fetch ahead, and are stopped wherever they have got to.
-        return shorter.trace.complete and channel[0] == MAIN
+        return shorter.trace.complete and channel[0] in shorter.trace.programs
 
     def _narrows(self, channel: Channel) -> bool:
         rewrite = self.run.rewrite_at(channel)
@@ -184,7 +185,7 @@ class Comparison:
             return None
         tolerated = bool(self.reference.trace.all(Tolerated))
         allowance = allowance_at(rewrite, self.run.patch, self.allowance, tolerated=tolerated)
-        stopped = channel[0] != MAIN or not (self.reference.trace.complete and self.run.trace.complete)
+        stopped = not all(self._should_have_more(side, channel) for side in (self.reference, self.run))
         found: Difference | None = None
         i = j = 0
         while i < len(old) and j < len(new):

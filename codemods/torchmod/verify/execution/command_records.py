@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from torchmod.runtime.protocol import MAIN, PYTHON, Ending, Loaded, Record, Worked
+from torchmod.runtime.protocol import MAIN, PYTHON, Ending, Loaded, Rank, Record, Worked
 
 _NAME = re.compile(rf"{PYTHON}\d+")
 
@@ -14,7 +14,7 @@ def as_one_program(files: Mapping[str, Sequence[Record]]) -> Mapping[str, Sequen
     Those that the shell itself started become the first process, one after another. One that ran none of
     the project's code, such as pip, is a tool: like any other program, it counts only if the shell fails.
     """
-    programs = sorted(filter(_NAME.fullmatch, files))
+    programs = sorted(name for name in files if _NAME.fullmatch(name) and not rank_of(files[name]))
     if not programs:
         return files
     joined: list[Record] = []
@@ -43,6 +43,11 @@ def as_one_program(files: Mapping[str, Sequence[Record]]) -> Mapping[str, Sequen
         for name in in_order
         if name not in (MAIN, *programs) and name.partition(".")[0] not in left_out
     }
+
+
+def rank_of(records: Sequence[Record]) -> int | None:
+    """Of a process of a distributed program."""
+    return next((record.number for record in records if isinstance(record, Rank)), None)
 
 
 def _is_of_the_project(record: Record) -> bool:

@@ -50,6 +50,8 @@ def _place(file: str | None, line: int | None) -> Place | None:
 
 
 def _run(script: Path, args: Sequence[str], device: str, python: str | None, mismatch_file: str) -> int:
+    if not script.is_file() and script.name == "torchrun":
+        raise TorchmodError("put torchrun first, as in `torchrun --no-python torchmod run train.py`")
     if not script.is_file():
         raise TorchmodError(f"{script}: no such script")
     executable = find_python(python)

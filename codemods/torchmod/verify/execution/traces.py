@@ -22,7 +22,7 @@ from torchmod.runtime.protocol import (
     Worked,
     ending_by_exit_code,
 )
-from .command_records import as_one_program
+from .command_records import as_one_program, rank_of
 
 R = TypeVar("R", bound=Remark)
 
@@ -41,6 +41,18 @@ class Trace:
     ending: Ending
     seconds: float
     remarks: Sequence[Remark]
+    ranks: tuple[str, ...] = ()
+    """The processes of a distributed program that have ended, by rank."""
+
+    @property
+    def programs(self) -> tuple[str, ...]:
+        """The processes that do the same work in every run. A loader's worker is stopped wherever it is."""
+        return *self.ranks, MAIN
+
+    @property
+    def first(self) -> str:
+        """The process that trains."""
+        return self.programs[0]
 
     def all(self, kind: type[R]) -> list[R]:
         return [remark for remark in self.remarks if isinstance(remark, kind)]
@@ -106,24 +118,30 @@ def read_trace(folder: Path, exit_code: int | None, seconds: float) -> Trace:
     channels: dict[Channel, list[tuple[int, Event]]] = defaultdict(list)
     ending = child_crash = None
     remarks: list[Remark] = []
+    ranks: dict[str, tuple[int, Ending]] = {}
     files = {file.name: list(_records(file)) for file in sorted(folder.iterdir())}
     for name, records in as_one_program(files).items():
+        rank = rank_of(records)
         for position, record in enumerate(records):
             if isinstance(record, Event):
                 channels[name, record.channel].append((position, record))
             elif not isinstance(record, Ending):
-                remarks.append(record)
+                if not (rank and isinstance(record, Stepped)):  # All ranks take each step together.
+                    remarks.append(record)
             elif record.how == "misloaded" or (name == MAIN and ending is None):
                 ending = record
-            elif (
-                record.how == "crashed" and name != MAIN and not record.exited
-            ):  # An exit code is for its parent.
-                child_crash = child_crash or record.crash
+            elif rank is not None:
+                ranks.setdefault(name, (rank, record))
+            elif record.how == "crashed" and name != MAIN and not record.exited:  # That is for its parent.
+                child_crash = child_crash or Ending("crashed", record.crash)
     ending = ending or _sudden_ending(exit_code, channels)
+    ranks = dict(sorted(ranks.items(), key=lambda item: item[1][0]))
+    used_cuda = ending.used_cuda or any(own.used_cuda for _, own in ranks.values())
+    child_crash = child_crash or next((own for _, own in ranks.values() if own.crash), None)
     if child_crash and ending.how != "misloaded":
         # Whatever became of the first process after that, even a hang, follows from it.
-        ending = Ending("crashed", child_crash, ending.used_cuda)
-    return Trace(dict(channels), ending, seconds, remarks)
+        ending = child_crash
+    return Trace(dict(channels), ending._replace(used_cuda=used_cuda), seconds, remarks, tuple(ranks))
 
 
 def _sudden_ending(exit_code: int | None, channels: Mapping[Channel, Events]) -> Ending:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from torchmod.fixes import Change
 from torchmod.rewrite.patch import Rewrite
-from torchmod.runtime.protocol import MAIN, Absent, Device, Doubted
+from torchmod.runtime.protocol import Absent, Device, Doubted
 from torchmod.verify.compare.agreement import Agreement
 from torchmod.verify.execution.crashes import gets_as_far, stopped_in
 from torchmod.verify.execution.runs import Run
@@ -65,7 +65,9 @@ def _reshapes_data(rewrite: Rewrite, run: Run) -> bool:
         return False
     channels, start = run.trace.channels, _first_position(rewrite, run)
     firsts = (events[0][1] for key, events in channels.items() if run.rewrite_at(key) is rewrite)
-    follows_a_model = start is not None and any(at < start for at, _ in channels.get((MAIN, "output"), ()))
+    follows_a_model = start is not None and any(
+        at < start for at, _ in channels.get((run.trace.first, "output"), ())
+    )
     return not follows_a_model and not any(leaf.grad for event in firsts for leaf in event.leaves)
 
 
@@ -77,19 +79,25 @@ def _got_past(deletion: Rewrite, old_code: Run, run: Run) -> bool:
     return start is not None and any(
         position > start
         for channel, events in old_code.trace.channels.items()
-        if channel[0] == MAIN
+        if channel[0] == old_code.trace.first
         for position, _ in events[: len(run.trace.channels.get(channel, ()))]
     )
 
 
 def _was_trained_after(rewrite: Rewrite, run: Run) -> bool:
     start = _first_position(rewrite, run)
-    return start is not None and any(at > start for at, _ in run.trace.channels.get((MAIN, "gradients"), ()))
+    gradients = run.trace.channels.get((run.trace.first, "gradients"), ())
+    return start is not None and any(at > start for at, _ in gradients)
 
 
 def _first_position(rewrite: Rewrite, run: Run) -> int | None:
-    """Among the events of the first process."""
+    """Among the events of the process that trains."""
     channels = run.trace.channels.items()
     return next(
-        (events[0][0] for key, events in channels if key[0] == MAIN and run.rewrite_at(key) is rewrite), None
+        (
+            events[0][0]
+            for key, events in channels
+            if key[0] == run.trace.first and run.rewrite_at(key) is rewrite
+        ),
+        None,
     )

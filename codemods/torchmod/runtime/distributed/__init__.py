@@ -1,0 +1,1 @@
+"""Runs a distributed program on this machine alone: starts its ranks, brings them together, and ends them."""
