@@ -70,7 +70,8 @@ def _table(path: Path) -> dict[str, Any] | None:
     except UnicodeDecodeError:
         raise TorchmodError("TOML must be UTF-8, and this file is not; save it as UTF-8") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise TorchmodError(f"not valid TOML: {error}") from None
+        hint = '; text needs quotes, as in target = "cuda"' if "Invalid value" in str(error) else ""
+        raise TorchmodError(f"not valid TOML: {error}{hint}") from None
     match document:
         case {"tool": {"torchmod": dict(table)}} if is_shared or len(document) == 1:
             return table

@@ -70,7 +70,10 @@ def check(
     stdin_filename: options.StdinFilename = None,
     jobs: Jobs = None,
 ) -> None:
-    """List legacy and GPU-only PyTorch code. Nothing is changed or run."""
+    """List legacy and GPU-only PyTorch code. Nothing is changed or run.
+
+    It exits with 1 if it finds any, and with 2 if a file cannot be read.
+    """
     flags = {"--baseline": baseline, "--write-baseline": new_baseline, "--no-baseline": no_baseline}
     if len(given := [flag for flag, value in flags.items() if value]) > 1:
         raise TorchmodError(f"{' and '.join(given)} cannot be used together")

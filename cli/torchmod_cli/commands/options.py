@@ -36,22 +36,30 @@ def complete_rule(incomplete: str) -> list[str]:
 Paths = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="PATH", help="Files or folders, or - for standard input. [default: .]", show_default=False
+        metavar="PATH",
+        help="Files or folders, or - for standard input. [default: the current folder]",
+        show_default=False,
     ),
 ]
 _rules_option = partial(typer.Option, metavar="RULES", autocompletion=complete_rule)
 Select = Annotated[
-    list[str] | None, _rules_option("--select", help="Use only these rules, comma-separated or repeated.")
+    list[str] | None,
+    _rules_option(
+        "--select", help="Use only these rules, as in cuda-call,variable. `torchmod rules` lists them."
+    ),
 ]
 ExtendSelect = Annotated[
-    list[str] | None, _rules_option("--extend-select", help="Use these rules too, such as opt-in ones.")
+    list[str] | None,
+    _rules_option("--extend-select", help="Use these rules too, such as those that are off by default."),
 ]
-Ignore = Annotated[
-    list[str] | None, _rules_option("--ignore", help="Leave out these rules, comma-separated or repeated.")
-]
+Ignore = Annotated[list[str] | None, _rules_option("--ignore", help="Leave out these rules.")]
 Exclude = Annotated[
     list[str] | None,
-    typer.Option("--exclude", metavar="GLOB", help="Skip what this gitignore pattern matches. Repeatable."),
+    typer.Option(
+        "--exclude",
+        metavar="GLOB",
+        help="Skip what matches, as in .gitignore: third_party/ or '*_old.py'. Repeatable.",
+    ),
 ]
 TargetOption = Annotated[
     Target | None,
@@ -65,7 +73,7 @@ StdinFilename = Annotated[
     typer.Option(
         "--stdin-filename",
         metavar="FILE",
-        help="With -, the file that the input stands for, for imports and settings.",
+        help="With - as PATH: the name of the file, by which its imports and settings are found.",
     ),
 ]
 Since = Annotated[

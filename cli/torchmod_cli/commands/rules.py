@@ -8,7 +8,10 @@ from torchmod_cli.rule_pages import print_rule, print_rule_list
 from .options import complete_rule
 
 RuleName = Annotated[
-    str | None, typer.Argument(metavar="NAME", help="The rule to explain.", autocompletion=complete_rule)
+    str | None,
+    typer.Argument(
+        metavar="NAME", help="The rule to explain, as a finding names it.", autocompletion=complete_rule
+    ),
 ]
 
 

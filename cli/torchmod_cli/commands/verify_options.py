@@ -34,7 +34,10 @@ Run = Annotated[
 ]
 CudaChoice = Annotated[
     Cuda | None,
-    typer.Option("--cuda", help="Which GPU to use. [default: auto, a real GPU if there is one]"),
+    typer.Option(
+        "--cuda",
+        help="Use a real CUDA GPU, or one emulated on the CPU. [default: auto, a real one if there is one]",
+    ),
 ]
 Steps = Annotated[
     int | None,
@@ -79,7 +82,8 @@ AllowWrite = Annotated[
     typer.Option(
         "--allow-write",
         metavar="DIR",
-        help="Let the runs really write to this folder, such as a cache of downloads. Repeatable.",
+        help="Runs write only to a scratch copy. Let them write to this folder too, such as a cache of "
+        "downloads. Repeatable.",
     ),
 ]
 MinVerified = Annotated[
@@ -87,6 +91,6 @@ MinVerified = Annotated[
     typer.Option(
         "--min-verified",
         metavar="PERCENT",
-        help="Fail unless this share of the rewrites is verified or repaired. [default: 0]",
+        help="Exit with 1 unless the runs show this share of the rewrites right. [default: 0]",
     ),
 ]

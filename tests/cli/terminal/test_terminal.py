@@ -15,7 +15,7 @@ def on_terminal(spawn):
     def run(*args, **variables):
         screen, terminal = pty.openpty()
         environment = {"TERM": "xterm", "COLUMNS": "60", "PYTHONUTF8": "1", **variables}
-        environment["PYTHONPATH"] = os.environ.get("PYTHONPATH", "")
+        environment |= {name: os.environ.get(name, "") for name in ("PYTHONPATH", "XDG_STATE_HOME")}
         spawn(*args, stdout=terminal, stderr=terminal, env=environment)
         os.close(terminal)
         shown = b""
