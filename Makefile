@@ -15,7 +15,7 @@ help:
 	@echo "make test    run the static checks and the tests"
 	@echo "make lint    run the static checks alone"
 	@echo "make format  format the code"
-	@echo "make docs    regenerate docs/rules.md and the picture of the review"
+	@echo "make docs    regenerate docs/rules.md and the pictures of the review and the report (needs Chromium)"
 	@echo "make schemas read the operations of the installed torch again"
 	@echo "make corpus  migrate and verify a scratch copy of the real packages in benchmarks/corpus.txt"
 	@echo "make repositories DIR=...  run apply --verify on a copy of each repository in a folder"
@@ -56,6 +56,7 @@ format: $(READY)
 docs: $(READY)
 	"$(BIN)/python" -m torchmod_cli.rule_pages docs/rules.md
 	"$(BIN)/python" docs/review_picture.py
+	"$(BIN)/python" docs/report_picture.py
 
 schemas: $(READY)
 	"$(BIN)/python" tests/schemas.py codemods/torchmod/analysis/torch_schemas.py

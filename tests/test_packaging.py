@@ -20,7 +20,7 @@ def source_files():
         path.relative_to(root).as_posix()
         for root in (ROOT / "codemods", ROOT / "cli")
         for path in root.rglob("*")
-        if path.suffix in (".py", ".typed")
+        if path.suffix in (".py", ".typed", ".css", ".js")
     }
 
 

@@ -15,6 +15,7 @@ from torchmod.sources.undo import Undo
 from torchmod_cli.output.findings_text import print_errors, print_no_files, print_notes
 from torchmod_cli.output.json_output import errors_json, notes_json, patch_json, print_json
 from torchmod_cli.output.patch_text import diff_bytes, print_diff
+from torchmod_cli.output.report.content import Content
 from torchmod_cli.output.summary_text import print_summary
 from torchmod_cli.output.verification_json import verification_json
 from torchmod_cli.output.verification_text import print_verification
@@ -22,6 +23,7 @@ from torchmod_cli.terminal.console import say, write
 from torchmod_cli.terminal.progress_bar import progress_bar
 from torchmod_cli.terminal.signals import unwinding_on_signals
 from . import options, verify_options
+from .reporting import Reports, check_reports, print_reports, write_reports
 from .reviewing import print_outcome, review_patch
 from .running import require_torch, verify_with_progress
 from .writing import print_undo, write_files
@@ -33,13 +35,14 @@ Interactive = Annotated[
     bool, typer.Option("--interactive", "-i", help="Show each fix, and ask whether to make it.")
 ]
 UnsafeFixes = Annotated[
-    bool, typer.Option("--unsafe-fixes", help="Also make the fixes that are likely, but not proved.")
+    bool, typer.Option("--unsafe-fixes", help="Also make the fixes that are likely right, but not proved.")
 ]
 Verify = Annotated[
     bool,
     typer.Option(
         "--verify",
-        help="Run your code first. Write safe fixes unless they fail, and unsafe ones that a run confirms.",
+        help="First run your code with and without the fixes, as `torchmod verify` does. Then make the safe "
+        "fixes unless they failed, and the unsafe ones that a run confirmed.",
     ),
 ]
 
@@ -49,6 +52,8 @@ def apply(
     dry_run: DryRun = False,
     interactive: Interactive = False,
     unsafe_fixes: UnsafeFixes = False,
+    verify: Verify = False,
+    reports: Reports = None,
     since: options.Since = None,
     select: options.Select = None,
     extend_select: options.ExtendSelect = None,
@@ -57,7 +62,6 @@ def apply(
     target: options.TargetOption = None,
     output: options.OutputFormat = options.Format.text,
     stdin_filename: options.StdinFilename = None,
-    verify: Verify = False,
     run: verify_options.Run = None,
     cuda: verify_options.CudaChoice = None,
     steps: verify_options.Steps = None,
@@ -69,16 +73,21 @@ def apply(
     allow_write: verify_options.AllowWrite = None,
     min_verified: verify_options.MinVerified = None,
 ) -> None:
-    """Rewrite files in place to run on both CPU and GPU, or show the diff."""
+    """Rewrite files in place to run on any device.
+
+    It makes the safe fixes, those that follow from the source, and lists what is left.
+    If git could not bring a file back, it saves a patch that does.
+    """
     paths, is_json = paths or ["."], output is options.Format.json
     if not verify:
         flags = {"--run": run, "--cuda": cuda, "--steps": steps, "--timeout": timeout, "--python": python}
         more = {"--synthetic-data": synthetic_data or None, "--allow-write": allow_write}
         limits = {"--budget": budget, "--no-scripts": no_scripts or None, "--min-verified": min_verified}
-        _refuse({**flags, **more, **limits}, "needs --verify")
+        _refuse({**flags, **more, **limits}, "needs --verify, without which apply runs no code")
     if "-" in paths:
         modes = {"--interactive": interactive, "--verify": verify, "--format json": is_json and not dry_run}
         _refuse({flag: True for flag in modes if modes[flag]}, _NOT_WITH_STDIN)
+    check_reports(reports or ())
     selection = options.selection_of(
         paths, select, extend_select, ignore, exclude, target, stdin_filename, since
     )
@@ -122,6 +131,8 @@ def apply(
         elif not dry_run:
             patch, refused = write_files(patch, undo)
             errors += refused
+        edited = review.edited.intersection(patch.rewrites) if review else ()
+        errors += write_reports(reports or (), Content(patch, verification, not dry_run, errors, edited))
 
     given = selection.contents or map(Path, paths)
     base = diff_base([file.source.path for file in patch.changed], given) if dry_run else None
@@ -141,6 +152,7 @@ def apply(
         print_no_files(since)
     print_notes(patch.notes)
     print_errors(errors)
+    print_reports(reports or (), errors)
     print_undo(undo)
     if base and base != Path.cwd():
         say(sys.stderr)

@@ -13,15 +13,18 @@ from torchmod.verify import list_mismatches, run_script
 from torchmod_cli.output.findings_text import print_errors, print_notes
 from torchmod_cli.output.json_output import errors_json, print_json
 from torchmod_cli.output.mismatch_text import print_mismatches
+from torchmod_cli.output.report.content import Content
 from torchmod_cli.output.verification_json import verification_json
 from torchmod_cli.output.verification_text import print_verification
 from torchmod_cli.terminal.progress_bar import progress_bar
 from . import options, verify_options
+from .reporting import Reports, check_reports, print_reports, write_reports
 from .running import require_torch, verify_with_progress
 
 
 def verify(
     path: Annotated[str, typer.Argument(metavar="PATH", help="The project's folder, or one file.")] = ".",
+    reports: Reports = None,
     run: verify_options.Run = None,
     cuda: verify_options.CudaChoice = None,
     steps: verify_options.Steps = None,
@@ -44,7 +47,9 @@ def verify(
     This runs your code in scratch copies of the project, and keeps it from writing anywhere else.
     Without --run, it finds the training scripts, cuts them short, and makes up the data that they lack.
     With nothing left to rewrite, it checks that the code runs on both, with the same results.
+    It exits with 1 if a run fails, or if nothing could be run.
     """
+    check_reports(reports or ())
     require_torch(python, [path])
     selection = options.selection_of(
         ["./-" if path == "-" else path], select, extend_select, ignore, exclude, target, None
@@ -65,14 +70,17 @@ def verify(
         allow_write=allow_write,
         min_verified=min_verified,
     )
+    content = Content(verification.approved, verification, False, patch.errors)
+    errors = patch.errors + write_reports(reports or (), content)
     if output is options.Format.json:
-        print_json(verification_json(verification) | errors_json(patch.errors))
+        print_json(verification_json(verification) | errors_json(errors))
     else:
         print_verification(sys.stdout, verification)
     print_notes(patch.notes)
-    print_errors(patch.errors)
+    print_errors(errors)
+    print_reports(reports or (), errors)
     code = 0 if verification.passed else 1
-    raise typer.Exit(2 if patch.errors else code)
+    raise typer.Exit(2 if errors else code)
 
 
 def run(

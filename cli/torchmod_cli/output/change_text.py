@@ -16,19 +16,21 @@ _CONTEXT = 3
 _WORD = re.compile(r"\w+|\s+|.")
 _ALIKE = 0.5
 """Two lines less alike than this are different lines, and marking their words would only be noise."""
+_MOST_PAIRS = 2500
+"""A block with more is a rewrite of the whole, as from Python 2, and pairing its lines would take long."""
 
 
 def print_change(stream: TextIO, change: Change) -> None:
     """The numbers are those of the file on disk, as in findings; a line that is not there yet has none."""
     source = change.source
-    saved, before, after = (_cells(source, text) for text in (source.text, change.before, change.after))
+    saved, before, after = (cell_lines(source, text) for text in (source.text, change.before, change.after))
     for cell, old in before.items():
         if old != after[cell]:
             say(stream, (shown_path(source.path) + (f", cell {cell}" if cell else ""), "bold"), wrap=False)
             _print_hunks(stream, old, after[cell], _numbers(saved[cell], old))
 
 
-def _cells(source: Source, text: str) -> dict[int, list[str]]:
+def cell_lines(source: Source, text: str) -> dict[int, list[str]]:
     codes = source.codes(text) if isinstance(source, Notebook) else {0: text}
     return {cell: LINE_END.split(code.rstrip("\r\n")) if code else [] for cell, code in codes.items()}
 
@@ -37,7 +39,7 @@ def _numbers(saved: list[str], lines: list[str]) -> dict[int, int]:
     numbers: dict[int, int] = {}
     for tag, first, last, start, end in SequenceMatcher(None, saved, lines, False).get_opcodes():
         same = zip(range(first, last), range(start, end), strict=False)
-        pairs = same if tag == "equal" else _pairs(saved, range(first, last), lines, range(start, end))
+        pairs = same if tag == "equal" else line_pairs(saved, range(first, last), lines, range(start, end))
         numbers |= {index: number + 1 for number, index in pairs}
     return numbers
 
@@ -54,8 +56,8 @@ def _print_hunks(stream: TextIO, old: list[str], new: list[str], numbers: dict[i
                 continue
             removed: dict[int, set[int]] = {}
             added: dict[int, set[int]] = {}
-            for was, now in _pairs(old, range(first, last), new, range(start, end)):
-                removed[was], added[now] = _changed_words(old[was], new[now])
+            for was, now in line_pairs(old, range(first, last), new, range(start, end)):
+                removed[was], added[now] = changed_words(old[was], new[now])
             for line in range(first, last):
                 gutter, marks = f"{numbers.get(line, ''):>{width}} - ", removed.get(line, ())
                 print_code(stream, gutter, old[line], marks, style="red", mark_style="reverse red")
@@ -64,10 +66,12 @@ def _print_hunks(stream: TextIO, old: list[str], new: list[str], numbers: dict[i
                 print_code(stream, gutter, new[line], marks, style="green", mark_style="reverse green")
 
 
-def _pairs(old: list[str], were: range, new: list[str], are: range) -> Iterator[tuple[int, int]]:
+def line_pairs(old: list[str], were: range, new: list[str], are: range) -> Iterator[tuple[int, int]]:
     """Which of some changed lines became which, in order."""
     if len(were) == len(are):
         yield from zip(were, are, strict=True)
+        return
+    if len(were) * len(are) > _MOST_PAIRS:
         return
     old_words = {was: _WORD.findall(old[was].strip()) for was in were}
     new_words = {now: _WORD.findall(new[now].strip()) for now in are}
@@ -81,7 +85,7 @@ def _pairs(old: list[str], were: range, new: list[str], are: range) -> Iterator[
     yield from chosen
 
 
-def _changed_words(old: str, new: str) -> tuple[set[int], set[int]]:
+def changed_words(old: str, new: str) -> tuple[set[int], set[int]]:
     """The offsets of the characters in them. A change of indent speaks for itself."""
     old_words, new_words = (list(_WORD.finditer(line, len(line) - len(line.lstrip()))) for line in (old, new))
     matcher = SequenceMatcher(None, [word[0] for word in old_words], [word[0] for word in new_words], False)

@@ -16,24 +16,24 @@ def print_markdown(report: Report, known: int, since: str | None) -> None:
     if report.findings:
         lines += ["", "| Place | Rule | Finding | Fix |", "|---|---|---|---|"]
     for finding in report.findings:
-        where = _code(f"{place(finding)}:{finding.column}")
+        where = code(f"{place(finding)}:{finding.column}")
         lines.append(
-            f"| {where} | {finding.rule} | {_sentence(finding.message)} | {finding.fix or 'by hand'} |"
+            f"| {where} | {finding.rule} | {sentence(finding.message)} | {finding.fix or 'by hand'} |"
         )
     for title, remarks in (("Errors", report.errors), ("Notes", report.notes)):
         if remarks:
             lines += ["", f"### {title}", ""]
-        lines += [f"- {_code(place(remark))}: {_sentence(remark.message)}" for remark in remarks]
+        lines += [f"- {code(place(remark))}: {sentence(remark.message)}" for remark in remarks]
     write(sys.stdout, "\n".join(lines) + "\n")
 
 
-def _sentence(message: str) -> str:
+def sentence(message: str) -> str:
     """A message quotes code in backticks, and that code may be the user's."""
     parts = re.split(r"`([^`]+)`(?!`)", message)
-    return "".join(_code(part) if index % 2 else _text(part) for index, part in enumerate(parts))
+    return "".join(code(part) if index % 2 else _text(part) for index, part in enumerate(parts))
 
 
-def _code(text: str) -> str:
+def code(text: str) -> str:
     """Renderers disagree on what some characters do in a code span in a table, so those get no span."""
     return _text(text) if re.search(r"[`<>|\\]", printable(text)) else f"`{text}`"
 

@@ -146,6 +146,7 @@ class _Judge:
             return trial
         judge = MacJudge(runner, self.fixture, self.reference, self.runs["emulated"], self.runs["cpu"])
         mac = judge.judge(runner.mac)
+        self.runs[runner.mac] = mac.run
         result = replace(result, mps=mac.outcome, mps_steps=mac.run.trace.steps)
         trial = replace(trial, result=result, notes=(*trial.notes, *mac.notes))
         if mac.reason is None:

@@ -1,0 +1,46 @@
+import re
+import shlex
+
+import pytest
+from typer.main import get_command
+
+from torchmod_cli.app import app
+
+COMMANDS = get_command(app).commands
+
+
+@pytest.mark.parametrize("command", [[], *([name] for name in COMMANDS)], ids=str)
+def test_help_has_no_python_types_and_two_examples_that_parse(cli, command):
+    text = cli(*command, "--help").out
+    assert not re.search(r"<(list|str|int|float|path)|[{}]|x>=|\w\.\.\.$", text, re.MULTILINE)
+    examples = re.findall(r"^ +torchmod (.*)", text.partition("Examples:")[2], re.MULTILINE)
+    assert len(examples) == 2
+    for name, *args in map(shlex.split, examples):
+        assert command in ([], [name])
+        COMMANDS[name].make_context(name, args)
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_lists_every_option(cli, name):
+    listed = set(re.findall(r"^  (?:-\w, )?(--[\w-]+)", cli(name, "--help").out, re.MULTILINE))
+    assert listed == {"--help", *(flag for p in COMMANDS[name].params for flag in p.opts if flag[:2] == "--")}
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("check --format xml", "'--format': 'xml' is not one of 'text', "),
+        ("verify --steps 1.5", "'--steps': it must be a whole number."),
+        ("verify --timeout 5m", "'--timeout': it must be a plain number, with no unit."),
+        ("check -j 0", "--jobs must be at least 1, not 0"),
+        ("apply --steps 3", "--steps needs --verify, without which apply runs no code"),
+    ],
+)
+def test_a_wrong_value_is_explained_in_plain_words(cli, line, said):
+    outcome = cli(*line.split())
+    assert (outcome.code, said in outcome.err) == (2, True)
+
+
+def test_a_setting_without_its_quotes_gets_a_hint(cli, project):
+    (project / "torchmod.toml").write_text("target = cuda")
+    assert "text needs quotes" in cli("check").err
