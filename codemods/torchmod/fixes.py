@@ -12,6 +12,7 @@ from enum import Flag, auto
 
 from .analysis.devices.definitions import Definition
 from .analysis.program.scopes import dotted
+from .sources.settings_files import Setting
 from .sources.source import Located
 
 
@@ -279,6 +280,8 @@ class Fault:
     """What has to run for a run to show anything about the fix, if that is not `node`."""
     widens: bool = False
     """It is part of taking the program from CUDA to any GPU. All of these are fixed together, or none is."""
+    setting: Setting | None = None
+    """The place to report, if that is in a file of settings which the code at `node` loads."""
 
 
 def quoted(node: ast.AST | None, otherwise: str) -> str:

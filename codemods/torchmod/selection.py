@@ -47,6 +47,10 @@ class Selection:
         patterns = names(exclude)
         given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
         found = discover(given, patterns) if since is None else discover_changed(given, patterns, since)
+        self._excluded = [
+            excludes(patterns, path if path.is_dir() else path.parent)
+            for path in map(Path.resolve, map(Path, given))
+        ]
         piped = [path for path in self.contents if not matches(path, excludes(patterns, path.parent))]
         python = (*found.files, *(path for path in piped if not is_cpp(path)))
         self.files = tuple(path for path in python if not self._is_excluded(path))
@@ -93,6 +97,11 @@ class Selection:
         """`"cuda"` or `"accelerator"`, however that was spelled."""
         given = self._target or self._settings(path.parent).target
         return "cuda" if given in (None, "cuda") else "accelerator"
+
+    def covers(self, rule: str, path: Path) -> bool:
+        """Whether a rule counts in a file that a checked one loads, such as its settings."""
+        is_excluded = self._is_excluded(path) or any(matches(path, patterns) for patterns in self._excluded)
+        return not is_excluded and any(known.name == rule for known in self.rules(path))
 
     def _is_excluded(self, path: Path) -> bool:
         settings = self._settings(path.parent)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 
 from torchmod.progress import Progress, silent
 from .conditions import cuda_switches, device_branches, guards
-from .devices import assignments, literals, naming
+from .devices import assignments, cuda_tests, literals, naming
 from .devices.availability import Availability
 from .devices.choice import Questions
 from .devices.flags import Flags
@@ -90,6 +90,10 @@ class Facts(Program):
     def readers(self, target: ast.AST) -> list[ast.expr]:
         """Every expression that may read what is stored in a variable, parameter or attribute."""
         return assignments.readers(self, target)
+
+    def reads_of_member(self, name: str) -> list[ast.expr]:
+        """Every `owner.name`, `owner["name"]` and `owner.get("name")`, on whatever owner."""
+        return cuda_tests.member_reads(self).get(name, [])
 
     def assigned(self, node: ast.expr) -> list[ast.expr]:
         """The expressions that a name or an attribute may have its value from."""

@@ -8,6 +8,7 @@ from torchmod.analysis.program.module_paths import Layout
 from torchmod.findings import Report
 from torchmod.progress import Progress, silent, stage
 from torchmod.selection import Selection
+from torchmod.sources.settings_files import FORMATS
 from .cpp_bridge import check_cpp
 from .gc_and_stack import deep_stack_without_gc, free_analysed_programs
 from .python.run_rules import run_rules
@@ -61,11 +62,13 @@ def _merged(selection: Selection, python: Sequence[Report]) -> Report:
     cpp = check_cpp(selection) if selection.cpp_files else Report((), (), 0)
     by_path = attrgetter("path")
     findings = sorted((finding for report in (*python, cpp) for finding in report.findings), key=by_path)
+    # Programs that are checked apart may load the same file of settings.
+    once = {finding if finding.path.suffix in FORMATS else id(finding): finding for finding in findings}
     errors = sorted((error for report in python for error in report.errors), key=by_path)
     notes = sorted((note for report in python for note in report.notes), key=by_path)
     file_count = sum(report.file_count for report in (*python, cpp))
     return Report(
-        tuple(findings),
+        tuple(once.values()),
         (*selection.errors, *errors, *cpp.errors),
         file_count,
         (*selection.notes, *notes, *cpp.notes),

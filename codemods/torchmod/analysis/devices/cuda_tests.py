@@ -150,7 +150,7 @@ def _next(program: Program, test: CudaTest, node: ast.expr, uses: Uses) -> Itera
             own = defaults(program.file(user).scopes[program.parent(user)])
             yield from (read for name in own if own[name] is node for read in readers(program, name))
         case ast.Dict(keys, values) if node in values:
-            yield from _members(program).get(getattr(keys[values.index(node)], "value", ""), ())
+            yield from member_reads(program).get(getattr(keys[values.index(node)], "value", ""), ())
         case ast.Call() | ast.keyword():
             yield from _passed(program, node, uses)
 
@@ -168,7 +168,7 @@ def _passed(program: Program, node: ast.expr, uses: Uses) -> Iterator[ast.expr]:
     else:
         # An option's default, or a field of `dict(...)`, of a data class or of a `Namespace`.
         for name in options or [getattr(user, "arg", "")]:
-            yield from _members(program).get(name, ())
+            yield from member_reads(program).get(name, ())
         if not options:
             uses.arguments.append(call)
 
@@ -176,17 +176,17 @@ def _passed(program: Program, node: ast.expr, uses: Uses) -> Iterator[ast.expr]:
 def _results(program: Program, node: ast.expr) -> list[ast.expr]:
     function = program.scope(node)
     if function.decorated_with("property"):
-        return _members(program).get(function.name, [])
+        return member_reads(program).get(function.name, [])
     return [call.node for call in program.calls_of(function) if isinstance(call.node, ast.Call)]
 
 
 def _reads(program: Program, target: ast.expr) -> list[ast.expr]:
     named = member(target)
-    return _members(program).get(named[1], []) if named else readers(program, target)
+    return member_reads(program).get(named[1], []) if named else readers(program, target)
 
 
 @memo
-def _members(program: Program) -> dict[str, list[ast.expr]]:
+def member_reads(program: Program) -> dict[str, list[ast.expr]]:
     """The reads of each attribute and entry, on whatever owner."""
     found = defaultdict(list)
     nodes: list[ast.expr] = [*program.all(ast.Attribute), *program.all(ast.Subscript), *program.all(ast.Call)]

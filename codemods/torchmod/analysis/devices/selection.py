@@ -135,6 +135,13 @@ class Devices:
         found = self._describe(held)
         return None if not found else found[0].key if found[0] else AVAILABILITY
 
+    def is_switchable(self, move: ast.AST) -> bool:
+        """Whether a switch of the program's own can keep this move from the GPU, although there is one."""
+        guard = cuda_switches.guarding(self._program, move)
+        given = self.arguments.get(move) if isinstance(move, ast.Call) else None
+        keys = {guard and guard.key, self.key(self._program.value(given))}
+        return bool(keys - {None, AVAILABILITY})
+
     def _is_numbered(self, held: Value, index: int | ast.expr) -> bool:
         """Whether it is `"cuda:1"` or `f"cuda:{index}"` wherever there is a GPU."""
         gpus = [atom.node for atom in held.only(Device) if atom.cuda]

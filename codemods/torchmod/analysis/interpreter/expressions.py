@@ -33,6 +33,7 @@ from torchmod.analysis.domain.values import (
     tuple_of,
     value,
 )
+from torchmod.analysis.program.command_options import option_defaults
 from torchmod.analysis.program.scopes import FunctionNode, dotted, walk
 from torchmod.analysis.torch_api import MOVE_METHODS
 from . import attributes, calls, containers, items, names, operators
@@ -132,6 +133,10 @@ def define(frame: Frame, node: FunctionNode) -> Value:
     for parameter, default in (*positional, *zip(signature.kwonlyargs, signature.kw_defaults, strict=True)):
         if default:
             frame.heap.write(("default", parameter, None), evaluate(frame, default))
+    for parameter, default in option_defaults(scope).items():
+        # The command line may give any other device.
+        devices = (replace(device, indexed=True) for device in evaluate(frame, default).each(Device))
+        frame.heap.write(("default", parameter, None), UNKNOWN | value(*devices))
     for parameter in scope.parameters:
         if parameter.annotation:
             evaluate(frame, parameter.annotation)

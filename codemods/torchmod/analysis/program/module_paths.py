@@ -10,6 +10,7 @@ from pathlib import Path
 from torchmod.sources.discovery import INSTALLED, discover, is_python
 from torchmod.sources.gitignore import repository_root
 from torchmod.sources.imports import Import, scan_imports
+from torchmod.sources.settings_files import cuda_settings, settings_files
 
 FOREIGN = sys.stdlib_module_names | {"torch", "torchvision", "numpy", "pandas"}
 _LEVELS_UP = 3
@@ -28,6 +29,8 @@ class Layout:
         self.locate = cache(self._locate)
         self.find_module = cache(self._find_module)
         self.file_of = cache(_file_of)
+        self.settings_files = cache(settings_files)
+        self.cuda_settings = cache(lambda path: list(cuda_settings(path)))
         self._roots = cache(_roots)
         self._entries = cache(_entries)
         self._holds_code = cache(_holds_code)

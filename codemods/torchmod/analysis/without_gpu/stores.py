@@ -5,6 +5,7 @@ from collections import defaultdict
 from functools import cache, cached_property
 
 from torchmod.analysis.inference import Program
+from torchmod.analysis.program.command_options import option_defaults
 from torchmod.analysis.program.scopes import File, FunctionNode, Scope, method_call, start
 
 _MUTATORS = ("append", "extend", "insert", "add", "remove", "pop", "clear")
@@ -36,7 +37,7 @@ def defaults(function: Scope) -> dict[ast.arg, ast.expr]:
     signature = function.node.args
     positional = zip(reversed(function.positional), reversed(signature.defaults), strict=False)
     pairs = (*positional, *zip(signature.kwonlyargs, signature.kw_defaults, strict=True))
-    return {parameter: default for parameter, default in pairs if default}
+    return {parameter: default for parameter, default in pairs if default} | option_defaults(function)
 
 
 class Stores:

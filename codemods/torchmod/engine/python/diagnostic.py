@@ -67,6 +67,11 @@ def diagnose(rule: str, file: File, fault: Fault, facts: Facts) -> PythonDiagnos
         statement=_without_body(file.source, file.statement(fault.node)),
         scope=".".join(reversed(scopes)),
     )
+    if setting := fault.setting:
+        line = setting.source.lines.line(setting.span.line).strip()
+        finding = finding_at(
+            setting.source, setting.span, rule=rule, message=fault.message, fix=None, statement=line, scope=""
+        )
     return PythonDiagnostic(
         finding=finding, group=group, file=file, fault=fault, facts=facts, edits=edits, target=facts.target
     )

@@ -46,6 +46,8 @@ def run_rules(
     def is_wanted(diagnostic: PythonDiagnostic) -> bool:
         rule, file, line = diagnostic.finding.rule, diagnostic.file, diagnostic.fault.node.lineno
         is_ignored = any(comment.silences(rule, line) for comment in suppressions[file])
+        if setting := diagnostic.fault.setting:
+            is_ignored |= setting.is_ignored(rule) or not selection.covers(rule, setting.source.path)
         return is_selected(rule, file) and not is_ignored
 
     errors, diagnostics, programs = list(project.errors), [], []
@@ -69,8 +71,14 @@ def run_rules(
         except Exception as error:  # One program that defeats the analysis must not stop the others.
             errors += [analysis_failed(file.path, error) for file in given]
     progress(1)
+    diagnostics = list({_place(found): found for found in diagnostics}.values())
     diagnostics.sort(key=source_order)
     return RuleResults(diagnostics, errors, notes, [file.path for file in project.given]), programs
+
+
+def _place(diagnostic: PythonDiagnostic) -> object:
+    """A setting that several calls load is one finding."""
+    return diagnostic.finding if diagnostic.fault.setting else diagnostic
 
 
 def _mentions_torch(file: File) -> bool:

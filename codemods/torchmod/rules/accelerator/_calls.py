@@ -14,4 +14,8 @@ def is_adapted(call: ast.AST, facts: Facts) -> bool:
         return False
     if facts.callee(call) == EVENT:
         return call in facts.derived(timers) or (facts.availability.is_opened(call) and not call.args)
+    if facts.callee(call) == "torch.cuda.current_device":
+        return facts.availability.is_opened(call) and not facts.callee(facts.parent(call)).startswith(
+            "torch.cuda."
+        )
     return facts.callee(call) == SYNCHRONIZE and isinstance(facts.parent(call), ast.Expr)

@@ -3,10 +3,13 @@
 import ast
 import re
 
+from torchmod.analysis.domain.atoms import Device
 from torchmod.analysis.facts import Facts
-from torchmod.analysis.program.scopes import argument
+from torchmod.analysis.program.scopes import argument, last_name
 from torchmod.fixes import HAS_CUDA, ByTarget, Code, Fault, Fix, Gpu, Replace, Spelled
 
+_CUDA_OR_CPU = ("xgboost.", "lightgbm.", "ctranslate2.", "faster_whisper.", "whisperx.")
+"""Libraries that have a `device=` and do not compute with torch."""
 _NAME = re.compile(r"""[fF]?(['"]+)cuda(.*)""", re.DOTALL)
 
 
@@ -24,7 +27,17 @@ def widened_name(literal: ast.expr, facts: Facts) -> Fault:
     if code == (name,) or is_listed:
         message = "this names CUDA, not any GPU; use `torch.accelerator.current_accelerator()`"
         return Fault(name, message, widens=facts.availability.is_opened(literal))
-    return Fault(name, "this names CUDA, not any GPU", Fix((Replace(whole, code),)), widens=True)
+    message, taker = "this names CUDA, not any GPU", _cuda_only_taker(literal, facts)
+    message += f"; `{taker}` gets it, and takes only CUDA or the CPU" if taker else ""
+    return Fault(name, message, Fix((Replace(whole, code),), safe=not taker), widens=True)
+
+
+def _cuda_only_taker(literal: ast.expr, facts: Facts) -> str | None:
+    for call in facts.calls_into(*_CUDA_OR_CPU):
+        held = (facts.value(node) for node in ast.walk(call))
+        if any(device.node is literal for value in held for device in value.each(Device)):
+            return last_name(call.func)
+    return None
 
 
 def gpu_index(name: ast.expr) -> Gpu | None:

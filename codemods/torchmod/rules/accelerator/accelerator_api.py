@@ -35,7 +35,7 @@ from torchmod.fixes import (
 from torchmod.rules.registry import rule
 from ._amp import AMP_DEVICE, amp_can_widen
 from ._calls import SYNCHRONIZE, is_adapted
-from ._timers import WAIT, timers
+from ._timers import EVENT, WAIT, timers
 
 _MEMORY = {
     f"torch.cuda.{name}"
@@ -60,7 +60,7 @@ def accelerator_api(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     elif callee in _MEMORY or callee == _RESET:
         yield from _memory(call, facts)
     elif is_adapted(call, facts) and _runs_on_other_gpu(call, facts):
-        yield _synchronize(call, facts) if callee == SYNCHRONIZE else _event(call, facts)
+        yield _synchronize(call, facts) if callee == SYNCHRONIZE else _event_or_index(call, facts)
     elif callee == "torch.cuda.manual_seed" and _is_only_seed(call, facts):
         edits = (
             EditCall(call, function=(Torch("get_device_module"), "().manual_seed")),
@@ -100,10 +100,12 @@ def _synchronize(call: ast.Call, facts: Facts) -> Fault:
     return Fault(call, "`synchronize()` raises without CUDA", fix, widens=facts.availability.is_opened(call))
 
 
-def _event(call: ast.Call, facts: Facts) -> Fault:
-    message, is_opened = "this event needs CUDA", facts.availability.is_opened(call)
-    if is_opened:
-        return Fault(call, message, Fix((EditCall(call, function=(Torch("Event"),)),)), widens=True)
+def _event_or_index(call: ast.Call, facts: Facts) -> Fault:
+    is_event = facts.callee(call) == EVENT
+    message = "this event needs CUDA" if is_event else "`current_device()` raises without CUDA"
+    if facts.availability.is_opened(call):
+        function = Torch("Event" if is_event else "accelerator.current_device_index")
+        return Fault(call, message, Fix((EditCall(call, function=(function,)),)), widens=True)
     timer = facts.derived(timers)[call]
     return Fault(call, message, Fix(timer.edits, group=timer.group), witness=facts.file(call).statement(call))
 

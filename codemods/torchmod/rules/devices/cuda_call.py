@@ -30,13 +30,17 @@ from torchmod.analysis.program.scopes import argument, dotted, method_call, unpa
 from torchmod.fixes import (
     HAS_CUDA,
     NON_BLOCKING,
+    Available,
+    ByTarget,
     Code,
     Edit,
     EditCall,
     Fault,
     Fix,
+    Gpu,
     Remove,
     Replace,
+    Torch,
     Unguard,
     append,
 )
@@ -73,7 +77,12 @@ def _fault(call: ast.Call, receiver: ast.expr, facts: Facts) -> Fault | None:
         return _moved(call, receiver, facts)
     if facts.availability.runs_without_cuda(call) is False:
         return None
-    edit = append(call, " if ", *HAS_CUDA, " else ", facts.file(call).source.code(receiver))
+    storage = facts.file(call).source.code(receiver)
+    restore = (Torch("serialization.default_restore_location"), f"({storage}, ", Gpu(), ".type)")
+    otherwise: Code = (ByTarget((), (*restore, " if ", Available(), " else ")), storage)
+    edit = append(
+        call, " if ", *HAS_CUDA, " else ", *(restore if facts.availability.is_opened(call) else otherwise)
+    )
     return Fault(call, _MESSAGE, Fix((edit,), on_device=True))
 
 

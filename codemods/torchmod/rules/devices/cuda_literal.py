@@ -8,7 +8,8 @@ x.to(y.get_device())              # x.to(y.device)
 ```
 
 A bare GPU index counts too. A string counts only where it ends up as a device, also through variables,
-arguments and the default of an option. Comparisons, messages, autocast's device type, lists of devices,
+arguments and the default of an argparse, click or typer option.
+Comparisons, messages, autocast's device type, lists of devices,
 and strings that [a machine with no GPU never gets to](devices.md#what-runs-without-a-gpu) are left alone.
 So is the default argument of a script's function, if every call replaces it.
 
@@ -21,9 +22,9 @@ For libtorch C++, see `docs/cpp.md`.
 import ast
 from collections.abc import Iterator
 
-from torchmod.analysis.domain.atoms import Device, Object, Plain
+from torchmod.analysis.domain.atoms import Device, Function, Object, Plain
 from torchmod.analysis.facts import Facts
-from torchmod.analysis.program.scopes import Scope, method_call
+from torchmod.analysis.program.scopes import Scope, argument, method_call
 from torchmod.fixes import (
     OR_CPU,
     Available,
@@ -197,9 +198,22 @@ def _doubt(name: ast.expr, facts: Facts) -> str | None:
         return "a check here would come before the GPU is selected, or before a fork"
     signature = next((parent for parent in file.ancestors(name) if isinstance(parent, ast.arguments)), None)
     function = file.scopes[file.parents[signature]] if signature else None
-    if function and (facts.is_open(function) or not _is_left_out(function, facts)):
+    if (
+        function
+        and not _is_command(function, facts)
+        and (facts.is_open(function) or not _is_left_out(function, facts))
+    ):
         return "callers outside the project may count on this default"
     return None
+
+
+def _is_command(function: Scope, facts: Facts) -> bool:
+    """Whether typer calls it, so that its defaults are those of options."""
+    run = (facts.value(argument(call, 0)) for call in facts.calls_into("typer.run"))
+    if any(atom.scope is function for held in run for atom in held.each(Function)):
+        return True
+    calls = (node for node in getattr(function.node, "decorator_list", ()) if isinstance(node, ast.Call))
+    return any(method_call(call, "command", "callback") for call in calls)
 
 
 def _is_left_out(function: Scope, facts: Facts) -> bool:

@@ -129,7 +129,6 @@ def _edit(call: ast.Call, name: str, pinned: ast.expr | None, facts: Facts) -> E
     if name == "current_device" and (is_device or facts.callee(parent) == "torch.device"):
         is_alone = not isinstance(parent, ast.Call) or parent.args[0] is call
         otherwise = (ByTarget((), (Gpu(), " if ", Available(), " else ")), Text("cpu"))
-        otherwise = (Gpu(),) if facts.availability.is_opened(call) else otherwise
         return append(call, " if ", *HAS_CUDA, " else ", *otherwise) if is_alone else None
     return None
 

@@ -11,6 +11,8 @@ A hook that reads `outputs` gets two more, which collect what each step returned
 LightningModule, `cuda-call` moves to `self.device`. Arguments of `Trainer` that were only renamed follow.
 Without `"dp"`, Lightning runs DDP if there are several GPUs, and each of them gets a whole batch.
 
+With `--target accelerator`, a strategy such as `"ddp"` becomes `"auto"` on a Mac, whose GPU refuses it.
+
 There is no fix for other arguments that are gone, for a hook that the program calls itself or whose new
 name is taken, nor for the outputs of several loaders.
 """
@@ -23,10 +25,24 @@ from torchmod.analysis.domain.atoms import Object
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import Scope, dotted, method_call
 from torchmod.analysis.torch_api import LIGHTNING_TRAINERS
-from torchmod.fixes import HAS_CUDA, Code, Edit, EditCall, EditDef, Fault, Fix, Insert, Replace, Text, append
+from torchmod.fixes import (
+    HAS_CUDA,
+    Code,
+    Edit,
+    EditCall,
+    EditDef,
+    Fault,
+    Fix,
+    Insert,
+    Replace,
+    Text,
+    Torch,
+    append,
+)
 from torchmod.rules.registry import rule
 from ._lightning_api import EPOCH_HOOKS, REMOVED, RENAMED, STRATEGIES
 
+_TAKE_MPS = ("auto", "gpu", "mps")
 _RETURNED = "Lightning ignores what an epoch hook returns; report such values with self.log()."
 _WHOLE_BATCHES = 'With several GPUs, each now gets a whole batch, where "dp" split one among them.'
 
@@ -72,7 +88,9 @@ def _trainer(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     edit = EditCall(call, drop=tuple(dp), rename=tuple(renamed.items()))
     fixed = [*renamed, *map(ast.unparse, dp)]
     if gpus := given.get("gpus"):
-        if given.keys().isdisjoint({"accelerator", "devices"}) and (keywords := _hardware(gpus)):
+        if given.keys().isdisjoint({"accelerator", "devices"}) and (
+            keywords := _hardware(gpus, facts.target)
+        ):
             edit, fixed = replace(edit, drop=(gpus, *dp), keywords=keywords), ["gpus", *fixed]
         else:
             gone["gpus"] = "use `accelerator` and `devices`"
@@ -88,8 +106,32 @@ def _trainer(call: ast.Call, facts: Facts) -> Iterator[Fault]:
         if devices and ast.unparse(devices) != "1":
             edits.append(append(devices, " if ", *HAS_CUDA, " else 1"))
         yield Fault(accelerator, "this accelerator does not exist without a GPU", Fix(tuple(edits)))
+    if facts.target != "cuda" and not fixed:
+        yield from _on_a_mac(call, given, facts)
     for name, advice in gone.items():
         yield Fault(given[name], f"`Trainer` no longer takes `{name}`; {advice}")
+
+
+def _on_a_mac(call: ast.Call, given: dict[str, ast.expr], facts: Facts) -> Iterator[Fault]:
+    """There `"auto"` and `"gpu"` mean MPS, which takes no strategy for several processes, and no float64."""
+    value, accelerator = facts.availability.value_without_cuda, given.get("accelerator")
+    if facts.availability.runs_without_cuda(call) is False:
+        return
+    if accelerator and value(accelerator).is_known and value(accelerator).values.isdisjoint(_TAKE_MPS):
+        return
+    if (strategy := given.get("strategy")) and _is_parallel(strategy, facts):
+        has_mps: Code = (Torch("backends.mps.is_available"), "()")
+        edit = Replace(strategy, (Text("auto"), " if ", *has_mps, " else ", strategy))
+        yield Fault(strategy, "Lightning refuses this strategy on a Mac's GPU", Fix((edit,)))
+    if (precision := given.get("precision")) and str(getattr(precision, "value", "")).startswith("64"):
+        yield Fault(precision, 'a Mac\'s GPU has no float64; use `accelerator="cpu"` there')
+
+
+def _is_parallel(strategy: ast.expr, facts: Facts) -> bool:
+    if facts.callee(strategy).endswith(("DDPStrategy", "FSDPStrategy", "DeepSpeedStrategy")):
+        return True
+    names = facts.availability.value_without_cuda(strategy).values
+    return any(str(name).startswith(("ddp", "fsdp", "deepspeed")) for name in names)
 
 
 def _chosen_strategy(strategy: ast.expr) -> Iterator[Fault]:
@@ -102,14 +144,15 @@ def _chosen_strategy(strategy: ast.expr) -> Iterator[Fault]:
     yield Fault(strategy, '`Trainer` no longer has the strategy `"dp"`; use `"auto"`', fix)
 
 
-def _hardware(gpus: ast.expr) -> tuple[tuple[str, Code], ...] | None:
+def _hardware(gpus: ast.expr, target: str) -> tuple[tuple[str, Code], ...] | None:
     try:
         count = ast.literal_eval(gpus)
     except ValueError:
         if not (path := dotted(gpus) or (isinstance(gpus, ast.IfExp) and f"({ast.unparse(gpus)})")):
             return None
         wanted: Code = (f" if {path} and ", *HAS_CUDA, " else ")
-        return ("accelerator", (Text("gpu"), *wanted, Text("cpu"))), ("devices", (gpus, *wanted, "1"))
+        gpu = (Text("gpu"), *wanted) if target == "cuda" else (Text("auto"), f" if {path} else ")
+        return ("accelerator", (*gpu, Text("cpu"))), ("devices", (gpus, *wanted, "1"))
     # Releases disagree on whether "1" is a count or an index.
     if isinstance(count, str) and count.isdigit():
         return None

@@ -21,9 +21,14 @@ _DEEPEST = 3
 
 def handed_out(facts: Facts) -> dict[ast.AST, ast.AST]:
     """For each string or tensor type that names the GPU, the first place where it leaves the project."""
-    found: dict[ast.AST, ast.AST] = {name: name for name in _unread_defaults(facts)}
+    found: dict[ast.AST, ast.AST] = {
+        name: name for name in (*_unread_defaults(facts), *_enum_defaults(facts))
+    }
     for user, given in _exits(facts):
         names = list(_names_in(facts.value(given), facts, _DEEPEST))
+        # No tensor type names another GPU, so one that a widened test chooses is as good as hard-coded.
+        opened = (name for name in names if isinstance(name, TensorType) and name.cuda)
+        found |= {name.node: user for name in opened if facts.availability.is_opened(name.node)}
         only_gpus = names and all(name.cuda for name in names)
         if only_gpus and facts.availability.runs_without_gpu(user) is not False:
             for name in names:
@@ -71,6 +76,19 @@ def _unread_defaults(facts: Facts) -> list[ast.AST]:
     loads = (reader for reader in readers if isinstance(getattr(reader, "ctx", None), ast.Load))
     read = {name.node for reader in loads for name in facts.value(reader).each(Device)}
     return [node for node in gpus if node not in read]
+
+
+def _enum_defaults(facts: Facts) -> Iterator[ast.expr]:
+    """Such as `device: Device = Device.cuda`, which is how typer spells an option with choices."""
+    for scope in (
+        scope for file in facts.files if "Enum" in file.source.text for scope in file.scopes.values()
+    ):
+        for default in facts.defaults(scope).values():
+            for name in facts.value(default).only(Device):
+                bases = getattr(facts.scope(name.node).node, "bases", ())
+                is_member = any(facts.value(base).is_foreign("enum.Enum", "enum.StrEnum") for base in bases)
+                if name.cuda and is_member and name.node not in facts.devices.literals:
+                    yield default
 
 
 def _is_harmless(call: ast.Call, facts: Facts) -> bool:

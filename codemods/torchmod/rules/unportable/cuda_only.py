@@ -10,7 +10,11 @@ getattr(x, "cuda")()
 
 This covers packages that need a GPU, the NCCL backend, compiled CUDA extensions, whatever else in
 `torch.cuda` raises without one, a GPU's name that is handed to code outside the project, and a `cuda`
-method that is not called on the spot. There is no fix; each finding says what to do.
+method that is not called on the spot. So do an optimizer's `capturable=`, and a choice of attention
+backends that leaves none for the CPU. There is no fix; each finding says what to do.
+
+With `--target accelerator`, it also covers what a Mac's GPU lacks: attention without the math backend, and
+`fused=` for any optimizer but Adam, AdamW and SGD.
 
 Code that is shown not to run without a GPU is left alone, and so is an import whose failure is handled,
 that follows a test of whether the package is installed, or that only an option such as `--fp16` brings about.
@@ -26,6 +30,7 @@ from torchmod.analysis.program.scopes import argument, last_name, method_call
 from torchmod.fixes import Fault
 from torchmod.rules.accelerator._calls import is_adapted
 from torchmod.rules.registry import rule
+from ._kernels import of_kernel_option
 from ._lookups import of_method, of_text
 from ._names import handed_out
 from ._packages import IF_THERE, PLAIN_TORCH, of_import
@@ -86,7 +91,12 @@ def _message(node: ast.AST, facts: Facts) -> str | None:
         case ast.Attribute():
             return _of_version(node, facts) or of_method(node, facts)
         case ast.Call():
-            return _of_call(node, facts) or _of_option(node, facts) or of_text(node, facts)
+            return (
+                _of_call(node, facts)
+                or of_kernel_option(node, facts)
+                or _of_option(node, facts)
+                or of_text(node, facts)
+            )
     return None
 
 
