@@ -74,6 +74,11 @@ GROUPS = [
         ("F.adaptive_max_pool3d(m(1, 2, 2, 2), 1)", NO_KERNEL), ("torch.linalg.svdvals(m(2, 2))", NO_KERNEL),
         ("torch.logspace(0, 1, 2, device='mps')", NO_KERNEL), ("m(2, 2).to_sparse_csr()", NO_KERNEL),
         ("with torch.inference_mode(): F.pdist(m(2, 2))", NO_KERNEL), ("torch.mode(c(2))[0]", CPU),
+        ("torch.linalg.norm(m(2, 2), 2)", NO_KERNEL), ("torch.frexp(m(2))", NO_KERNEL),
+    ]),
+    ("READ", "c10d/Ops.cpp registers no MPS kernel; the 2.13.0 library for macOS has mps_distributed_error", [
+        ("d = torch.distributed; d.init_process_group('gloo', store=d.HashStore(), rank=0, world_size=1)\n"
+         "try: d.all_reduce(m(2))\nfinally: d.destroy_process_group()", NO_KERNEL),
     ]),
     ("READ", "MPSFallback.mm: a few operators always fall back to the CPU, and all do with the variable", [
         ("torch.linalg.svd(m(2, 2))[0]", MPS), ("nn.Embedding(2, 2, max_norm=1).to('mps')(m(1).long())", MPS),

@@ -9,7 +9,7 @@ from . import autocast, generators, transfers
 from .core import devices, internals, tags
 from .core.refusals import mixed_devices, refuse
 from .core.scopes import run_at
-from .core.state import CPU, device_name
+from .core.state import CPU, device_name, thread
 
 # Constructors that take their device from a tensor they are given, and may return that very tensor.
 _FROM_DATA = {"tensor", "as_tensor", "asarray"}
@@ -20,7 +20,7 @@ _IN_PLACE_OPERATORS = {"__setitem__"} | {
 
 
 def call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    name = getattr(function, "__name__", "")
+    name = thread.call = getattr(function, "__name__", "")
     is_constructor = function in internals.device_constructors() or name.startswith("new_")
     if is_constructor or kwargs.get("device") is not None:
         return _construct(function, name, args, kwargs)

@@ -49,6 +49,8 @@ class Thread(threading.local):
     # The device of the torch call in progress, or None in the user's own code.
     home: int | None = None
     in_engine = False
+    # The name of the latest torch function that was called.
+    call = ""
 
 
 process = Process()

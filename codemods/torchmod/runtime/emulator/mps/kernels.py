@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 
-from .. import calls
 from ..core import declarations, internals, tags
 from ..core.internals import Signature
 from ..core.refusals import refuse
@@ -24,6 +23,10 @@ _WIDE = (torch.float64, torch.complex128)
 _FALL_BACK = ("embedding_renorm_", "_linalg_svd", "col2im", "upsample_nearest3d")
 # torch picks these because it sees the CPU. For a tensor on a real Mac it picks kernels that exist.
 _PICKED_FOR_THE_CPU = ("mkldnn_", "slow_conv", "_slow_conv", "_fused_sdp_choice", "_scaled_dot_product_flash")
+# Only `linalg.svd` falls back. These functions go by `svdvals`, which calls `_linalg_svd` itself.
+_BY_SVDVALS = ("svdvals", "norm", "cond", "matrix_rank")
+# These run anywhere, but only make the tensors that another form of the operator fills.
+_FILLED_BY = {"logspace": "out", "frexp": "Tensor_out", "linalg_lstsq": "out"}
 _SPARSE = {torch.sparse_coo: "Sparse"} | dict.fromkeys(
     (torch.sparse_csr, torch.sparse_csc, torch.sparse_bsr, torch.sparse_bsc), "SparseCsr"
 )
@@ -53,12 +56,15 @@ def check(operator: Signature, operands: list[Operand], args: tuple[Any, ...]) -
     layout = next((_SPARSE[o.tensor.layout] for o in operands if o.tensor.layout in _SPARSE), "")
     if operator.name == "_adaptive_avg_pool2d":
         _check_pooling(args[0].shape[-2:], args[1])
+    if operator.full_name.startswith("c10d::"):
+        problem = f"The distributed operator '{operator.full_name}' is not currently implemented"
+        refuse(f"{problem} for the MPS device, and cannot fall back to the CPU.", error=NotImplementedError)
     if not _lacks_kernel(operator, layout):
         return
     if layout:
         message = f"Could not run '{operator.full_name}' with arguments from the '{layout}MPS' backend."
         refuse(message, error=NotImplementedError)
-    elif operator.name in _FALL_BACK:
+    elif operator.name in _FALL_BACK and not thread.call.endswith(_BY_SVDVALS):
         _warn_once(operator.full_name)
     else:
         _fall_back(operator.full_name)
@@ -66,18 +72,11 @@ def check(operator: Signature, operands: list[Operand], args: tuple[Any, ...]) -
 
 @functools.cache
 def _lacks_kernel(operator: Signature, layout: str) -> bool:
-    # `logspace` runs anywhere, but only makes a tensor for its `out` form to fill.
-    keys = declarations.backends("aten::logspace.out" if operator.name == "logspace" else operator.full_name)
+    form = _FILLED_BY.get(operator.name)
+    keys = declarations.backends(f"aten::{operator.name}.{form}" if form else operator.full_name)
     runs_anywhere = any(key.startswith("Composite") for key in keys)
     is_missing = f"{layout}CPU" in keys and f"{layout}MPS" not in keys and not runs_anywhere
     return is_missing and not operator.name.startswith(_PICKED_FOR_THE_CPU)
-
-
-def svdvals(A: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
-    """It calls `_linalg_svd`, which falls back only when it is reached through `linalg.svd`."""
-    if tags.device_of(A) != CPU and "MPS" not in declarations.backends("aten::_linalg_svd"):
-        _fall_back("aten::_linalg_svd.U")
-    return calls.call(torch.linalg.svdvals, (A, *args), kwargs)
 
 
 def _fall_back(name: str) -> None:
