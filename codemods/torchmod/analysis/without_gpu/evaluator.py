@@ -9,6 +9,7 @@ from torchmod.analysis.domain.atoms import Device, DeviceOf, Foreign, Object, Te
 from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import Scope, argument, last_name, method_call, unpacks
 from . import probes
+from .options import from_launcher
 from .paths import Paths
 from .possibilities import (
     FUNCTIONS,
@@ -205,10 +206,11 @@ class Evaluator:
         return self._compare(OPERATORS[type(op)], self.value(left), self.value(right))
 
     def _environment(self, key: ast.expr) -> Possible:
-        """What the program itself may put into this environment variable."""
+        """What the program itself, or its launcher, may put into this environment variable."""
         program, names = self.program, self.value(key).values
         found = UNSET.having([("environment", names)])
         for name in (name for name in names if isinstance(name, str)):
+            found |= from_launcher(program, name)
             for store, owner in self._variables.stores.of_member(name):
                 if program.value(owner).is_foreign("os.environ") and not self.is_skipped(store):
                     found |= self.value(getattr(program.parent(store), "value", store))

@@ -10,6 +10,17 @@ from torchmod.analysis.program.scopes import argument, unpacks
 from .possibilities import FUNCTIONS, UNKNOWN, Possible, compute, either, exactly
 
 _IMPLIED = {"store_true": False, "store_false": True}
+_LAUNCHED: dict[str, tuple[int | str, ...]] = {
+    **dict.fromkeys(("RANK", "LOCAL_RANK"), ("0", "1")),
+    **dict.fromkeys(("WORLD_SIZE", "LOCAL_WORLD_SIZE"), ("1", "2")),
+    **dict.fromkeys(("--local_rank", "--local-rank"), (0, 1)),
+}
+
+
+def from_launcher(program: Program, name: str) -> Possible:
+    """Some values that torchrun gives this variable or option. A run with no GPU gets them too."""
+    is_launched = name in _LAUNCHED and program.calls_into("torch.distributed.init_process_group")
+    return either(map(exactly, _LAUNCHED[name] if is_launched else ()))
 
 
 class Options:
@@ -26,7 +37,8 @@ class Options:
         later = [given for call in calls if (given := argument(call, None, name))]
         if own := [given for given in later if program.scope(given) is program.scope(added)]:
             return self._evaluate(own[-1]).having([added])
-        return either([self._declared(added), *map(self._evaluate, later)]).having([added])
+        launched = (from_launcher(program, str(getattr(flag, "value", ""))) for flag in added.args)
+        return either([self._declared(added), *map(self._evaluate, later), *launched]).having([added])
 
     def _declared(self, added: ast.Call) -> Possible:
         default, action = argument(added, None, "default"), argument(added, None, "action")

@@ -39,6 +39,7 @@ from torchmod.fixes import (
 )
 from torchmod.rules.accelerator._names import chosen_names, gpu_index, name_for_target, widened_name
 from torchmod.rules.registry import rule
+from torchmod.rules.unportable._distributed import is_for_gpus_only, is_rank
 from ._undecided import if_it_runs
 from ._unused_defaults import is_unused_default
 
@@ -96,9 +97,11 @@ def _index(call: ast.Call, facts: Facts) -> Iterator[Fault]:
         )
         fault = Fault(given, _MESSAGE, Fix((Replace(given, (device,)),), may_change=Change.INDEX_TO_DEVICE))
     else:
-        counts = tuple(part.right for part in ast.walk(index) if isinstance(part, ast.BinOp))
+        counts = [part.right for part in ast.walk(index) if isinstance(part, ast.BinOp)]
+        users = map(facts.parent, facts.final_readers(given))
+        covers = (*counts, *(user for user in users if method_call(user, "to")))
         fault = Fault(
-            index, _MESSAGE, Fix((append(index, *OR_CPU),), covers=counts, may_change=Change.CPU_FALLBACK)
+            index, _MESSAGE, Fix((append(index, *OR_CPU),), covers=covers, may_change=Change.CPU_FALLBACK)
         )
     yield fault if runs else if_it_runs(fault)
 
@@ -120,7 +123,7 @@ def _is_a_rank(given: ast.expr, facts: Facts) -> bool:
     match index:
         case ast.BinOp(left, ast.Mod(), count) if not facts.value(left).each(Device):
             return facts.availability.value(count).is_hardware
-    return False
+    return is_rank(given, facts)
 
 
 def _assigned_index(given: ast.expr, facts: Facts) -> ast.expr | None:
@@ -138,7 +141,8 @@ def _takes_device(read: ast.expr, facts: Facts) -> bool:
     is_selection = facts.callee(user) == "torch.cuda.set_device"
     is_placing = isinstance(user, ast.Call) and facts.devices.arguments.get(user) is read
     is_tested = isinstance(user, ast.Compare) and isinstance(user.ops[0], ast.Is | ast.IsNot)
-    return is_selection or is_placing or is_tested or getattr(user, "arg", "") == "device"
+    is_named = getattr(user, "arg", "") == "device" or is_for_gpus_only(read, facts)
+    return is_selection or is_placing or is_tested or is_named
 
 
 def _string(literal: ast.Constant, uses: list[ast.expr], facts: Facts) -> Iterator[Fault]:

@@ -17,6 +17,7 @@ of GPUs. Nor is there one for a script that starts its work only if it finds a G
 
 import ast
 from collections.abc import Iterator
+from dataclasses import replace
 
 from torchmod.analysis import torch_api
 from torchmod.analysis.domain.atoms import Object, Plain
@@ -74,7 +75,9 @@ def assumed_gpu(node: ast.AST, facts: Facts) -> Iterator[Fault]:
         case ast.ClassDef():
             yield from unset_attributes(node, facts)
         case ast.Call() if (workers := _workers(node, facts)) and _is_no_gpus(workers, facts):
-            yield _at_least_one(workers, "with one worker for each GPU, none runs on the CPU", safe=False)
+            count = _where_counted(workers, facts)
+            fault = _at_least_one(count, "with one worker for each GPU, none runs on the CPU", safe=False)
+            yield replace(fault, node=workers, witness=count)
         case ast.Name():
             yield from unbound(node, facts)
 
@@ -131,6 +134,30 @@ def _workers(call: ast.Call, facts: Facts) -> ast.expr | None:
                     case ast.Call(args=[count]) if facts.callee(loop.iter) == "builtins.range":
                         return count
     return None
+
+
+def _where_counted(workers: ast.expr, facts: Facts) -> ast.expr:
+    """The call in `size = device_count()`, since the workers are told that `size` too.
+
+    Not if the program asks the variable whether there is a GPU.
+    """
+    match facts.assigned(workers):
+        case [count] if facts.callee(count) in _COUNTS and facts.file(count) is facts.file(workers):
+            targets = getattr(facts.parent(count), "targets", ())
+            uses = (facts.parent(read) for target in targets for read in facts.final_readers(target))
+            if targets and not any(_asks_for_any(use) for use in uses):
+                return count
+    return workers
+
+
+def _asks_for_any(use: ast.AST) -> bool:
+    """`n > 1` and `n >= 2` have the same outcome for no GPU and for one."""
+    match use:
+        case ast.Compare(_, [ast.Gt() | ast.LtE()], [ast.Constant(1)]):
+            return False
+        case ast.Compare(_, [ast.GtE() | ast.Lt()], [ast.Constant(2)]):
+            return False
+    return isinstance(use, ast.Compare | ast.BoolOp | ast.UnaryOp | ast.Assert | Choice)
 
 
 def _idle(ending: ast.If, facts: Facts) -> Iterator[Fault]:

@@ -2,19 +2,21 @@
 
 ```python
 import flash_attn
-dist.init_process_group("nccl")
+dist.init_process_group("nccl")   # "nccl" if torch.cuda.is_available() else "gloo"
 start = torch.cuda.Event(enable_timing=True)
 model = AutoModel.from_pretrained(name, device_map="cuda")
 getattr(x, "cuda")()
 ```
 
-This covers packages that need a GPU, the NCCL backend, compiled CUDA extensions, whatever else in
+This covers packages that need a GPU, compiled CUDA extensions, whatever else in
 `torch.cuda` raises without one, a GPU's name that is handed to code outside the project, and a `cuda`
 method that is not called on the spot. So do an optimizer's `capturable=`, and a choice of attention
 backends that leaves none for the CPU. There is no fix; each finding says what to do.
 
 With `--target accelerator`, it also covers what a Mac's GPU lacks: attention without the math backend, and
 `fused=` for any optimizer but Adam, AdamW and SGD.
+
+The NCCL backend, `device_ids` and `SyncBatchNorm` do have fixes: see [distributed code](distributed.md).
 
 Code that is shown not to run without a GPU is left alone, and so is an import whose failure is handled,
 that follows a test of whether the package is installed, or that only an option such as `--fp16` brings about.
@@ -30,6 +32,7 @@ from torchmod.analysis.program.scopes import argument, last_name, method_call
 from torchmod.fixes import Fault
 from torchmod.rules.accelerator._calls import is_adapted
 from torchmod.rules.registry import rule
+from ._distributed import fix_for, in_a_group, of_distributed
 from ._kernels import of_kernel_option
 from ._lookups import of_method, of_text
 from ._names import handed_out
@@ -70,14 +73,16 @@ def _candidates(facts: Facts) -> list[ast.AST]:
         *facts.nodes(ast.Import, ast.ImportFrom, ast.Call),
         *facts.index.loads_of("cuda"),
         *facts.derived(handed_out),
+        *in_a_group(facts),
     ]
 
 
 @rule(among=_candidates, needs_cuda=True)
 def cuda_only(node: ast.stmt | ast.expr, facts: Facts) -> Iterator[Fault]:
+    yield from of_distributed(node, facts)
     message = _message(node, facts)
     if message and not is_adapted(node, facts) and facts.availability.runs_without_cuda(node) is not False:
-        yield Fault(node, message)
+        yield Fault(node, message, fix_for(node, facts))
 
 
 def _message(node: ast.AST, facts: Facts) -> str | None:
@@ -114,13 +119,6 @@ def _of_version(node: ast.Attribute | ast.Call, facts: Facts) -> str | None:
 
 def _of_call(call: ast.Call, facts: Facts) -> str | None:
     callee = facts.callee(call)
-    if callee in ("torch.distributed.init_process_group", "torch.distributed.new_group"):
-        backend = argument(call, 2 if callee.endswith("new_group") else 0, "backend")
-        added = facts.option(backend) if backend else None
-        backends = set(facts.value(argument(added, None, "default") if added else backend).literals)
-        return 'NCCL needs CUDA; use "gloo" where there is no GPU' if backends == {"nccl"} else None
-    if callee == "torch.nn.DistributedDataParallel" and isinstance(argument(call, 1, "device_ids"), ast.List):
-        return "`device_ids` needs a GPU; pass None where there is none"
     if callee in _BUILDERS:
         texts = (str(part.value) for part in ast.walk(call) if isinstance(part, ast.Constant))
         has_kernels = argument(call, None, "cuda_sources") or any(name.endswith(".cu") for name in texts)
