@@ -14,13 +14,14 @@ from . import client
 
 _CLIENT = "torchmod_client"
 _SITE = f"import sys\nif sys.version_info >= (3, 10):\n    __import__({_CLIENT!r}).on_start()\n"
-_LAUNCHERS = ("pytest", "py.test", "torchrun")
+_LAUNCHERS = ("pytest", "py.test")
 
 
 def install_client(folder: str) -> None:
     os.mkdir(folder)
     copy = shutil.copyfile(client.__file__, os.path.join(folder, f"{_CLIENT}.py"))
     programs: dict[str, list[str]] = {"python": [], "python3": [], f"python3.{sys.version_info.minor}": []}
+    programs["torchrun"] = ["-m", "torch.distributed.run"]  # An environment may inherit torch, but not this.
     for name in _LAUNCHERS:
         if os.path.isfile(script := os.path.join(os.path.dirname(sys.executable), name)):
             programs[name] = [script]

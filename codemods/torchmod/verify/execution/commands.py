@@ -140,7 +140,7 @@ def _first_program(text: str, root: Path, python: str) -> Path | None:
             return _python_file(args, folder, root)
         if name in ("bash", "sh") and args and not args[0].startswith("-"):
             return _existing(args[0], folder, root)
-        if "PATH=" not in text.replace("PYTHONPATH=", ""):
+        if name != "torchrun" and "PATH=" not in text.replace("PYTHONPATH=", ""):
             _check_program(name, folder, python)
         break
     return None
