@@ -280,6 +280,8 @@ class Fault:
     """What has to run for a run to show anything about the fix, if that is not `node`."""
     widens: bool = False
     """It is part of taking the program from CUDA to any GPU. All of these are fixed together, or none is."""
+    keeps_to_cuda: bool = False
+    """No other GPU can run the scripts that reach it, so no fix takes them there."""
     setting: Setting | None = None
     """The place to report, if that is in a file of settings which the code at `node` loads."""
 

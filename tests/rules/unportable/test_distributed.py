@@ -139,7 +139,7 @@ def work(rank, size):
     nn.Linear(1, 1).to(rank)
 size = torch.cuda.device_count()
 {start}"""
-    fixed = workspace.fix(code, unsafe_fixes=True)
+    fixed = workspace.fix(code)
     assert fixed.endswith(f"size = max(1, torch.cuda.device_count())\n{start}")
     assert ".to(rank)" not in fixed
 
@@ -177,3 +177,14 @@ def test_only_a_script_that_can_do_without_a_group_goes_to_a_macs_gpu(workspace,
     assert f'"nccl" if {CHECK} else "gloo"' in workspace.read()
     assert workspace.found("mps-distributed", code, target="accelerator") == [None]
     assert workspace.found("mps-distributed", code) == []
+
+
+@pytest.mark.parametrize(("shared", "widened"), [("x.to(y.device)", True), ("torch.ones(1).cuda()", False)])
+def test_another_script_goes_there_unless_a_shared_file_chooses_the_device(workspace, shared, widened):
+    start = f'import torch, model\ndevice = "cuda" if {CHECK} else "cpu"\nx = torch.ones(1).to(device)\n'
+    train = start + 'torch.distributed.init_process_group("gloo")  # torchmod: ignore[mps-distributed]\n'
+    workspace.write(train=train, sample=start, model=f"import torch\ndef move(x, y):\n    return {shared}\n")
+    workspace.apply(target="accelerator", unsafe_fixes=True)
+    assert workspace.read("train") == train
+    assert "accelerator" not in workspace.read("model")
+    assert ("accelerator" in workspace.read("sample")) is widened

@@ -21,6 +21,7 @@ from torchmod.progress import Progress, stage
 from torchmod.rules.registry import all_rules
 from torchmod.selection import Selection
 from torchmod.sources.suppressions import find_suppressions
+from .cuda_scripts import keep_to_cuda
 from .diagnostic import PythonDiagnostic, diagnose
 from .fix_blockers import respect_cells, respect_ignore_comments
 from .widening import join_widening
@@ -66,7 +67,7 @@ def run_rules(
             if informed := facts.informed(observed):
                 found = _with_observed(found, informed)
             found = _fold_covered(respect_cells(found), is_wanted)
-            found = join_widening(found, facts, is_wanted)
+            found = join_widening(keep_to_cuda(found, facts), facts, is_wanted)
             diagnostics += respect_ignore_comments(settle_groups(found, is_wanted), suppressions)
         except Exception as error:  # One program that defeats the analysis must not stop the others.
             errors += [analysis_failed(file.path, error) for file in given]

@@ -33,9 +33,9 @@ def mps_distributed(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     if facts.availability.runs_without_cuda(call) is False:
         return
     if _is_always_reached(call, facts, frozenset()):
-        yield Fault(call, f"{_MESSAGE}, and this program always starts one", widens=True)
+        yield Fault(call, f"{_MESSAGE}, so this program will use the CPU there", keeps_to_cuda=True)
     else:
-        yield Fault(call, f"{_MESSAGE}; there, run this program without one")
+        yield Fault(call, f"{_MESSAGE}; there, run this program without one, or use `--target cuda`")
 
 
 def _is_always_reached(node: ast.AST, facts: Facts, callers: frozenset[Scope]) -> bool:

@@ -8,7 +8,7 @@ net.module.save()                             # getattr(net, "module", net).save
 
 Without a GPU the count is 0. So a division by it raises, a batch size or a learning rate that is multiplied
 by it is 0, and one worker for each GPU is no worker. The fix for workers is unsafe, since they may need a
-GPU for more than their number.
+GPU for more than their number; not so the ranks of a [distributed program](distributed.md).
 
 `.module` is reported where `DataParallel` is applied only with a GPU. There is no fix for what exists only
 with a GPU and is used without one: a variable, an attribute, a function's result, or the first of a list
@@ -17,7 +17,6 @@ of GPUs. Nor is there one for a script that starts its work only if it finds a G
 
 import ast
 from collections.abc import Iterator
-from dataclasses import replace
 
 from torchmod.analysis import torch_api
 from torchmod.analysis.domain.atoms import Object, Plain
@@ -75,9 +74,7 @@ def assumed_gpu(node: ast.AST, facts: Facts) -> Iterator[Fault]:
         case ast.ClassDef():
             yield from unset_attributes(node, facts)
         case ast.Call() if (workers := _workers(node, facts)) and _is_no_gpus(workers, facts):
-            count = _where_counted(workers, facts)
-            fault = _at_least_one(count, "with one worker for each GPU, none runs on the CPU", safe=False)
-            yield replace(fault, node=workers, witness=count)
+            yield _one_worker(workers, facts)
         case ast.Name():
             yield from unbound(node, facts)
 
@@ -136,18 +133,26 @@ def _workers(call: ast.Call, facts: Facts) -> ast.expr | None:
     return None
 
 
-def _where_counted(workers: ast.expr, facts: Facts) -> ast.expr:
-    """The call in `size = device_count()`, since the workers are told that `size` too.
+def _one_worker(workers: ast.expr, facts: Facts) -> Fault:
+    """`size = device_count()` is fixed where it is counted, since the workers are told that `size` too.
 
     Not if the program asks the variable whether there is a GPU.
     """
+    count, reads = workers, []
     match facts.assigned(workers):
-        case [count] if facts.callee(count) in _COUNTS and facts.file(count) is facts.file(workers):
-            targets = getattr(facts.parent(count), "targets", ())
-            uses = (facts.parent(read) for target in targets for read in facts.final_readers(target))
-            if targets and not any(_asks_for_any(use) for use in uses):
-                return count
-    return workers
+        case [call] if facts.callee(call) in _COUNTS and facts.file(call) is facts.file(workers):
+            targets = getattr(facts.parent(call), "targets", ())
+            found = [read for target in targets for read in facts.final_readers(target)]
+            if found and not any(_asks_for_any(facts.parent(read)) for read in found):
+                count, reads = call, found
+    # The ranks of a group need no GPU, unless the number also says which GPUs there are.
+    uses = (facts.parent(read) for read in reads if read is not workers)
+    is_group = bool(facts.calls_into("torch.distributed.init_process_group"))
+    safe = is_group and bool(reads) and all(facts.callee(use) != "builtins.range" for use in uses)
+    edit = Replace(count, ("max(1, ", count, ")"))
+    others = tuple(read for read in reads if read is not workers)
+    fix = Fix((edit,), safe=safe, covers=others, may_change=Change.CPU_FALLBACK)
+    return Fault(workers, "with one worker for each GPU, none runs on the CPU", fix, witness=count)
 
 
 def _asks_for_any(use: ast.AST) -> bool:
