@@ -8,7 +8,7 @@ READY = $(VENV)/.ready
 # The models under test are tiny, so more threads only contend with the test workers.
 export OMP_NUM_THREADS = 1
 
-.PHONY: help setup demo test lint format docs schemas corpus repositories bench gpu
+.PHONY: help setup demo test lint format docs schemas corpus repositories bench accelerator gpu
 
 help:
 	@echo "make demo    migrate and verify a scratch copy of fixtures/demo"
@@ -20,6 +20,7 @@ help:
 	@echo "make corpus  migrate and verify a scratch copy of the real packages in benchmarks/corpus.txt"
 	@echo "make repositories DIR=...  run apply --verify on a copy of each repository in a folder"
 	@echo "make bench   measure speed and memory, against TorchFix and ast.parse"
+	@echo "make accelerator  migrate the cases for any GPU, and run them on the CPU, emulated CUDA and emulated MPS"
 	@echo "make gpu     check everything that needs a real GPU, with the torch that $(PYTHON) has"
 	@echo "make setup   create $(VENV), as each of the others but gpu does first"
 
@@ -91,3 +92,6 @@ bench: $(CORPUS)/.ready $(TORCHFIX)/.ready
 # No environment is made: a machine with a GPU has the torch that suits its driver.
 gpu:
 	@$(PYTHON) benchmarks/gpu.py --packages "$(VENV)/gpu"
+
+accelerator: $(READY)
+	"$(BIN)/python" benchmarks/accelerator.py --all

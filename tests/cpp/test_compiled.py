@@ -30,11 +30,12 @@ def weights(prefix, layers):
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="needs g++ to compile the rewritten program")
 def test_the_rewritten_program_compiles_and_trains_every_layer(cpp):
+    cpp.apply({"accelerated.cpp": ACCELERATED}, target="accelerator")
+    assert "accelerator::" in (cpp.root / "accelerated.cpp").read_text()
     shutil.copytree(FIXTURE, cpp.root, dirs_exist_ok=True)
     rules = {finding.rule for finding in torchmod.check_paths(cpp.root).findings}
     assert rules == {"cuda-literal", "discarded-move", "unregistered-modules"}
     cpp.apply()
-    cpp.apply({"accelerated.cpp": ACCELERATED}, target="accelerator")
     assert torchmod.check_paths(cpp.root).findings == ()
     assert "  images = images.to(device);\n" in cpp.read()
     assert "    data = data.to(device);\n    batch.target = batch.target.to(" in cpp.read()

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from .expression_types import Types
-from .kernels import kernel_doubt
+from .kernels import kernel_doubt, tests_for_cuda
 from .names import Names
 from .parsing.declarations import Declared, declared_by, name_of
 from .parsing.project import Project
@@ -19,6 +19,7 @@ class Facts:
         self.names = Names(project)
         self.types = Types(self.names)
         self.kernel_doubt = cache(lambda: kernel_doubt(project))
+        self.tests_for_cuda = cache(lambda: tests_for_cuda(project))
         self.definitions = cache(self._definitions)
         self.uses = cache(lambda variable: list(self._uses(variable)))
 

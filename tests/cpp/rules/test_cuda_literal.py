@@ -101,6 +101,13 @@ def test_the_accelerator_as_target(cpp):
     cpp.changes(function(MOVE), "torch::kCUDA", chosen, target="accelerator")
 
 
+def test_a_program_with_its_own_test_for_cuda_keeps_to_cuda(cpp):
+    code = function(MOVE) + "bool on_gpu(torch::Tensor x) { return x.is_cuda(); }\n"
+    cpp.changes(
+        code, "torch::kCUDA", "torch::cuda::is_available() ? torch::kCUDA : torch::kCPU", target="accelerator"
+    )
+
+
 @pytest.mark.parametrize(
     "body",
     [

@@ -28,6 +28,11 @@ DOUBLE = "torch.from_numpy(np.zeros(3))"
             f"if {CUDA}:\n    log(torch.cuda.Event(enable_timing=True))",
             f"if {ANY}:\n    log(torch.Event(enable_timing=True))",
         ),
+        (
+            's = torch.amp.GradScaler(device.type, enabled=device.type == "cuda")',
+            's = torch.amp.GradScaler(device.type, enabled=device.type != "cpu")',
+        ),
+        ("y = torch.ones(1).type(x.type())", "y = torch.ones(1).type_as(x)"),
         ("torch.cuda.manual_seed(1)", f"if {ANY}:\n    torch.get_device_module().manual_seed(1)"),
         ("torch.manual_seed(1)\ntorch.cuda.manual_seed(1)",) * 2,
         ('g = torch.Generator("cuda")', "g = torch.Generator(device)"),

@@ -96,6 +96,23 @@ def test_what_ran_on_a_macs_cpu_stays_there_if_one_part_cannot_change(workspace,
     assert check.message.endswith(f"({rule})")
 
 
+def test_a_variable_that_only_cuda_sets_holds_the_program_back(workspace):
+    code = f"if {CUDA}:\n    name = torch.cuda.get_device_name()\nif {CUDA}:\n    print(name, x.cuda())"
+    assert fix(workspace, code) == code
+    assert workspace.found("assumed-gpu", code, target="accelerator") == [None]
+
+
+def test_the_tests_that_choose_half_precision_change_together(workspace):
+    model = f"if {CUDA}:\n    net = net.half()\n"
+    assert fix(workspace, NAME + model).endswith(model.strip())
+    assert CUDA not in fix(workspace, NAME + model + 'if device == "cuda":\n    x = x.to(device).half()')
+
+
+def test_an_index_is_for_cuda(workspace):
+    code = "device = rank % torch.cuda.device_count(){}\nx = torch.ones(1).to(device)"
+    assert fix(workspace, code.format("")) == code.format(f' if {CUDA} else {GPU} if {ANY} else "cpu"')
+
+
 def test_an_ignore_comment_lifts_an_obstacle(workspace):
     assert ANY in fix(workspace, NAME + "x = torch.ones(1).double().to(device).double()  # torchmod: ignore")
 

@@ -31,6 +31,8 @@ _CUDA = "cuda"
 _OTHER_GPUS = ("mps", "xpu", "current_accelerator")
 _ANY_DEVICE = {*sys.stdlib_module_names, "torch", "torchvision", "numpy", "tqdm"}
 """The packages that are known to have no code for CUDA alone."""
+_KEYWORDS = ("device", "device_map", "map_location")
+_HALVES = {"half", "float16", "bfloat16"}
 _DEEPEST_CALL = 3
 
 
@@ -66,6 +68,10 @@ class Widening:
                 others = map(program.value, assigned(program, statement.targets[0]))
                 is_device = any(not other.cuda for held in others for other in held.each(Device))
                 found.update(atom.node for atom in devices if atom.cuda and (is_device or not atom.text))
+        for call in program.index.calls_with(*_KEYWORDS):
+            if not program.callee(call).startswith("torch."):
+                devices = program.value(argument(call, None, *_KEYWORDS)).each(Device)
+                found.update(device.node for device in devices if device.cuda)
         strings = (node for node in found if isinstance(node, ast.Constant))
         return {node for node in strings if node in self._literals or not self._is_listed(node)}
 
@@ -81,6 +87,10 @@ class Widening:
         for test, uses in self._uses.items():
             if any(self._is_between_tests(node) for node in uses.equalities & equalities):
                 found[test.node] = test
+        # A model that one test makes half needs the input that another makes half.
+        casting = [test for test, uses in self._uses.items() if any(map(self._casts, uses.choices))]
+        if any(test.node in found for test in casting):
+            found |= {test.node: test for test in casting}
         return {node: Widened(test, self._doubt(self._uses[test])) for node, test in found.items()}
 
     @cached_property
@@ -122,6 +132,16 @@ class Widening:
     def _must_widen(self, test: CudaTest, uses: Uses) -> bool:
         if test.kind == "among" and "'cpu'" in ast.unparse(test.name or test.node):
             return True
+        callees = map(self._program.callee, uses.arguments)
+        if any(name.startswith("torch.") and name.endswith(("autocast", "GradScaler")) for name in callees):
+            return not self._names_other_gpus or self._decides_place(test, uses)
+        return self._decides_place(test, uses)
+
+    @cached_property
+    def _names_other_gpus(self) -> bool:
+        return any(node.value in _OTHER_GPUS for node in self._program.all(ast.Constant))
+
+    def _decides_place(self, test: CudaTest, uses: Uses) -> bool:
         choices = [choice for choice in uses.choices if not self._knows_other_gpus(choice)]
         return any(self._places(choice, test) or self._stops(choice, test) for choice in choices)
 
@@ -181,12 +201,23 @@ class Widening:
         # `if x.is_cuda: kernel(x, torch.empty(3, device=x.device))` picks a kernel, and moves nothing.
         return _CUDA in first ^ second or not self._foreign_call(choice)
 
+    def _casts(self, choice: Choice | ast.Assert | ast.match_case) -> bool:
+        """Whether its branches differ in the precision that they ask for."""
+        if isinstance(choice, ast.Assert):
+            return False
+        first, second = (
+            {getattr(node, "attr", "") for node in side} & _HALVES for side in self._sides(choice)
+        )
+        return first != second
+
     def _place(self, node: ast.AST) -> str | None:
         """Where the node puts something, in words that are the same for the same place."""
         program = self._program
         if isinstance(node, ast.Call):
             if method_call(node, "cuda", "cpu"):
                 return last_name(node.func)
+            if program.callee(node) == "torch.nn.DataParallel":
+                return "a wrapper"
             if program.callee(node) == "torch.load" and not argument(node, 1, "map_location"):
                 return "where it was saved"
             given = self._arguments.get(node)

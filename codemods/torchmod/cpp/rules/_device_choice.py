@@ -27,7 +27,7 @@ def choice_at(node: Node, facts: Facts) -> Choice:
     headers = {include.name for _, include in seen}
     has_types = headers & {*_UMBRELLAS, "torch/script.h", "torch/types.h"} or "torch::Tensor" in file.code
     prefix = _root("torch" if has_types else "at", node, facts)
-    if facts.target(file.path) == "accelerator":
+    if facts.target(file.path) == "accelerator" and not facts.tests_for_cuda():
         space = f"{_root('at', node, facts)}accelerator::"
         return Choice(f"{space}deviceCount() > 0", f"{space}getAccelerator(true).value()", prefix)
     test = f"{_root('torch', node, facts)}cuda::is_available()"

@@ -62,7 +62,7 @@ def name_for_target(name: ast.expr, facts: Facts) -> tuple[ast.expr, Code]:
         user = facts.parent(user)
     built = user if isinstance(user, ast.Call) and facts.callee(user) == "torch.device" else None
     index = argument(built, 1, "index") if built else None
-    if built and index and _is_later_gpu(index, facts):
+    if built and index and is_later_gpu(index, facts):
         return built, (built, ByTarget((), (" if ", *HAS_CUDA, " else ", Gpu())))
     current: tuple[Spelled, ...] = (Gpu(),) if built and not index else (Gpu(), ".type")
     text = facts.file(name).source.code(name)
@@ -71,12 +71,12 @@ def name_for_target(name: ast.expr, facts: Facts) -> tuple[ast.expr, Code]:
     parts = _NAME.fullmatch(text)
     numbers = [part for part in ast.walk(name) if isinstance(part, ast.Name | ast.Attribute | ast.Constant)]
     is_plain = isinstance(name, ast.JoinedStr) or not set("{}") & set(text)
-    if parts and is_plain and not any(_is_later_gpu(number, facts) for number in numbers):
+    if parts and is_plain and not any(is_later_gpu(number, facts) for number in numbers):
         return name, (ByTarget((text,), (f"f{parts[1]}{{", Gpu(), f".type}}{parts[2]}")),)
     return name, (name, ByTarget((), (" if ", *HAS_CUDA, " else ", *current)))
 
 
-def _is_later_gpu(index: ast.expr, facts: Facts) -> bool:
+def is_later_gpu(index: ast.expr, facts: Facts) -> bool:
     """Whether a name or an index is, by default, that of another GPU than the first."""
     values = {index.value} if isinstance(index, ast.Constant) else facts.availability.value(index).values
     numbers = (str(value).removeprefix("cuda:") for value in values)

@@ -56,7 +56,9 @@ def gpu_float64(call: ast.Call, facts: Facts) -> Iterator[Fault]:
             fault = _cast_first(call, moved, casts, facts)
         is_double = _brings_float64(call, moved, facts)
     if (fault or is_double) and facts.availability.runs_without_cuda(call) is not False:
-        yield fault or Fault(call, _ADVICE, widens=_ran_on_cpu(call, facts))
+        is_sure = dtypes or _dtypes_left(call, facts) == {"float64"}
+        message = _ADVICE if is_sure else f"this may be float64, and {_ADVICE}"
+        yield fault or Fault(call, message, widens=_ran_on_cpu(call, facts))
 
 
 def _goes_to_gpu(call: ast.Call, facts: Facts) -> bool:

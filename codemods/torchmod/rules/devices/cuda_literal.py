@@ -26,18 +26,27 @@ from torchmod.analysis.domain.atoms import Device, Function, Object, Plain
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import Scope, argument, method_call
 from torchmod.fixes import (
+    HAS_CUDA,
     OR_CPU,
     Available,
+    ByTarget,
     Change,
     Code,
     Fault,
     Fix,
+    Gpu,
     Replace,
     Text,
     Torch,
     append,
 )
-from torchmod.rules.accelerator._names import chosen_names, gpu_index, name_for_target, widened_name
+from torchmod.rules.accelerator._names import (
+    chosen_names,
+    gpu_index,
+    is_later_gpu,
+    name_for_target,
+    widened_name,
+)
 from torchmod.rules.registry import rule
 from torchmod.rules.unportable._distributed import is_for_gpus_only, is_rank
 from ._undecided import if_it_runs
@@ -81,6 +90,9 @@ def _index(call: ast.Call, facts: Facts) -> Iterator[Fault]:
         return
     tensor = method_call(given, "get_device")
     is_index = tensor or facts.value(given).is_a(Plain.INT) or _is_a_rank(given, facts)
+    if is_index and facts.availability.is_opened(call) and is_later_gpu(given, facts):
+        fix = Fix((append(given, " if ", *HAS_CUDA, " else ", Gpu()),))
+        yield Fault(given, "this numbers a GPU that a Mac does not have", fix)
     if not is_index or (runs := facts.availability.runs_without_gpu(call)) is False:
         return
     if tensor:
@@ -100,8 +112,12 @@ def _index(call: ast.Call, facts: Facts) -> Iterator[Fault]:
         counts = [part.right for part in ast.walk(index) if isinstance(part, ast.BinOp)]
         users = map(facts.parent, facts.final_readers(given))
         covers = (*counts, *(user for user in users if method_call(user, "to")))
+        # The index is CUDA's. A Mac has one GPU, and CUDA's count is 0 there.
+        other_gpu = ByTarget((), (" if ", *HAS_CUDA, " else ", Gpu()))
         fault = Fault(
-            index, _MESSAGE, Fix((append(index, *OR_CPU),), covers=covers, may_change=Change.CPU_FALLBACK)
+            index,
+            _MESSAGE,
+            Fix((append(index, other_gpu, *OR_CPU),), covers=covers, may_change=Change.CPU_FALLBACK),
         )
     yield fault if runs else if_it_runs(fault)
 

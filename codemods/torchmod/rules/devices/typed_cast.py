@@ -16,6 +16,8 @@ that cannot be followed. Where that type is named with no check, it becomes
 
 `type(x)` once told the dtype and the device, and now means float32 on the CPU. Its fix is unsafe unless `x`
 is float32.
+
+With `--target accelerator`, `y.type(x.type())` becomes `y.type_as(x)`, since no type names a Mac's GPU.
 """
 
 import ast
@@ -43,10 +45,24 @@ def typed_cast(node: ast.expr, facts: Facts) -> Iterator[Fault]:
     if not isinstance(node, ast.Call):
         yield unchecked_type(node, facts)
     elif (named := cast_type(node, facts)) and node not in facts.derived(kept_types).uses:
-        if not (model := class_of(named, facts)):
+        if fault := _to_named_type(node, named, facts):
+            yield fault
+        elif not (model := class_of(named, facts)):
             yield from _to_type(node, named, facts)
         elif not facts.derived(replacement).setters:
             yield _to_class(node, named, model, facts)
+
+
+def _to_named_type(call: ast.Call, named: ast.expr, facts: Facts) -> Fault | None:
+    """On a Mac's GPU, `x.type()` gives a name that `y.type(...)` refuses."""
+    if facts.target == "cuda" or facts.availability.runs_without_cuda(call) is False:
+        return None
+    sources = (source for source in (named, *facts.assigned(named)) if isinstance(source, ast.Call))
+    if not any(method_call(source, "type") and not source.args for source in sources):
+        return None
+    model = method_call(named, "type") if len(call.args) == 1 and not call.keywords else None
+    fix = Fix((EditCall(call, method="type_as", drop=(named,), first=((model,),)),)) if model else None
+    return Fault(call, "no tensor type names a Mac's GPU; use `type_as`", fix, widens=True)
 
 
 def _to_class(call: ast.Call, named: ast.expr, model: ast.expr, facts: Facts) -> Fault:

@@ -11,9 +11,18 @@ from torchmod.analysis.domain.atoms import Container, Device, Foreign, TensorTyp
 from torchmod.analysis.domain.values import Value
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import argument, last_name
+from torchmod.rules.accelerator._names import chosen_names
 
 _TEXT_METHODS = {*dir(str), *dir(dict), *dir(list), *dir(set), "write", "add_argument", "set_defaults"}
-_ANY_DEVICE = ("autocast", "GradScaler", "custom_fwd", "custom_bwd", "is_autocast_enabled", "device_of")
+_ANY_DEVICE = (
+    "autocast",
+    "GradScaler",
+    "custom_fwd",
+    "custom_bwd",
+    "autocast_enabled",
+    "autocast_dtype",
+    "device_of",
+)
 """Given "cuda" on a machine with no GPU, these turn themselves off."""
 _HAVE_RULES = ("torch.device", "torch.set_default_tensor_type")
 _DEEPEST = 3
@@ -30,9 +39,10 @@ def handed_out(facts: Facts) -> dict[ast.AST, ast.AST]:
         opened = (name for name in names if isinstance(name, TensorType) and name.cuda)
         found |= {name.node: user for name in opened if facts.availability.is_opened(name.node)}
         only_gpus = names and all(name.cuda for name in names)
-        if only_gpus and facts.availability.runs_without_gpu(user) is not False:
+        if only_gpus and facts.availability.runs_without_cuda(user) is not False:
             for name in names:
-                if name.node not in facts.devices.literals or _is_listed(name.node, facts):
+                is_fixed = name.node in facts.devices.literals or name.node in facts.derived(chosen_names)
+                if not is_fixed or _is_listed(name.node, facts):
                     found.setdefault(name.node, user)
     return found
 

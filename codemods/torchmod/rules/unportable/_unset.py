@@ -32,8 +32,7 @@ def unbound(name: ast.Name, facts: Facts) -> Iterator[Fault]:
     if not scope.parent and (scope.file.stars or facts.stores_of(name.id)):
         return
     reads = (read for read in facts.readers(name) if isinstance(read, ast.Name))
-    if first := _first_without_gpu(reads, facts):
-        yield _unset(name, f"`{name.id}` is assigned", first, facts)
+    yield from _unset(name, f"`{name.id}` is assigned", bindings, reads, facts)
 
 
 def unset_attributes(definition: ast.ClassDef, facts: Facts) -> Iterator[Fault]:
@@ -52,8 +51,8 @@ def unset_attributes(definition: ast.ClassDef, facts: Facts) -> Iterator[Fault]:
         reads = [read for read, held in owners if held and all(owner.cls is cls for owner in held)]
         # A store under a name that is given as text, or a `hasattr`, shows that the author has seen to it.
         is_named = any(getattr(node, "value", None) == name for node in file.all(ast.Constant))
-        if not is_named and (first := _first_without_gpu(reads, facts)):
-            yield _unset(target, f"`{name}` is assigned", first, facts)
+        if not is_named:
+            yield from _unset(target, f"`{name}` is assigned", stores, reads, facts)
 
 
 def no_result(definition: ast.FunctionDef, facts: Facts) -> Iterator[Fault]:
@@ -66,22 +65,27 @@ def no_result(definition: ast.FunctionDef, facts: Facts) -> Iterator[Fault]:
     calls = (call.node for call in facts.calls_of(function))
     used = [call for call in calls if not isinstance(facts.parent(call), ast.Expr)]
     is_placed = not facts.index.placing.isdisjoint(returns)
-    if is_placed and _needs_gpu(returns, facts) and (first := _first_without_gpu(used, facts)):
-        yield _unset(returns[0], f"`{definition.name}` returns a value", first, facts)
+    if is_placed and _needs_gpu(returns, facts):
+        yield from _unset(returns[0], f"`{definition.name}` returns a value", returns, used, facts)
 
 
 def _needs_gpu(nodes: Sequence[ast.AST], facts: Facts) -> bool:
     return bool(nodes) and all(facts.availability.runs_without_gpu(node) is False for node in nodes)
 
 
-def _first_without_gpu(nodes: Iterable[ast.AST], facts: Facts) -> ast.AST | None:
-    availability = facts.availability
+def _unset(
+    node: ast.expr | ast.stmt, what: str, stores: Sequence[ast.AST], reads: Iterable[ast.AST], facts: Facts
+) -> Iterator[Fault]:
+    """The stores need a GPU. If they need CUDA, a widened test may let another GPU get to a read as well."""
+    availability, ordered = facts.availability, sorted(reads, key=start)
     running = (
-        node for node in nodes if availability.runs_without_gpu(node) and not availability.is_optional(node)
+        read for read in ordered if availability.runs_without_gpu(read) and not availability.is_optional(read)
     )
-    return min(running, key=start, default=None)
-
-
-def _unset(node: ast.expr | ast.stmt, what: str, read: ast.AST, facts: Facts) -> Fault:
-    message = f"{what} only with a GPU, but {facts.file(read).where(read)} reads it without one too"
-    return Fault(node, f"{message}; give it a value for the CPU")
+    if read := next(running, None):
+        message = f"{what} only with a GPU, but {facts.file(read).where(read)} reads it without one too"
+        yield Fault(node, f"{message}; give it a value for the CPU")
+    elif not any(map(availability.is_opened, stores)) and (
+        read := next(filter(availability.is_opened, ordered), None)
+    ):
+        message = f"{what} only with CUDA, but {facts.file(read).where(read)} would read it on any GPU"
+        yield Fault(node, f"{message}; give it a value for the others", widens=True)

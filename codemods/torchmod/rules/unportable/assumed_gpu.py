@@ -53,7 +53,7 @@ def _candidates(facts: Facts) -> Iterator[ast.AST]:
             yield from (*file.all(ast.FunctionDef), *file.all(ast.ClassDef), *file.source.tree.body[-1:])
 
 
-@rule(among=_candidates)
+@rule(among=_candidates, needs_cuda=True)
 def assumed_gpu(node: ast.AST, facts: Facts) -> Iterator[Fault]:
     match node:
         case ast.Attribute():
@@ -87,9 +87,10 @@ def _is_no_gpus(count: ast.expr, facts: Facts) -> bool:
 
 def _is_always(node: ast.expr, empty: int | tuple[()], facts: Facts) -> bool:
     """Whether it has this value for want of a GPU, at a place that runs without one."""
-    held = facts.availability.value(node)
+    availability = facts.availability
+    held = availability.value_without_cuda(node) if availability.is_opened(node) else availability.value(node)
     is_empty = held.is_hardware and held.values == {empty}
-    return is_empty and facts.availability.runs_without_gpu(node) is not False
+    return is_empty and availability.runs_without_cuda(node) is not False
 
 
 def _scaled(product: ast.AST, left: ast.expr, right: ast.expr, facts: Facts) -> Iterator[Fault]:
