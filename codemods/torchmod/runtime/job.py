@@ -35,7 +35,7 @@ from .recording.summaries import Summariser
 from .recording.user_frames import Places
 from .recording.work import Work
 from .short.choices import Choices
-from .short.preparations import Preparation
+from .short.replays import Replays
 from .short.short_run import ShortRun
 from .stand_ins.install import install_stand_ins
 from .stand_ins.waiting import shorten_sleeps
@@ -60,8 +60,8 @@ def _run(job: Job, name: str) -> None:
         Shell(job, _run, lambda: _install(_guard(job)), **job.task[1]).serve()
     task, choices = _prepare(job, name)
     recorder = task.recorder
-    preparation = Preparation(choices)
-    preparation.replay()
+    replays = Replays(choices)
+    replays.replay()
     process = os.getpid()
     crash = None
     try:
@@ -81,7 +81,7 @@ def _run(job: Job, name: str) -> None:
         _wait_as_python_does()
         if not recorder.counts["loss"]:
             choices.ask_advisers(None)
-        preparation.keep()
+        replays.keep()
     recorder.end("crashed" if crash else "finished", crash)
 
 

@@ -143,6 +143,23 @@ if __name__ == "__main__":
     assert len(list(marks.iterdir())) == 1
 
 
+def test_training_is_not_repeated_for_each_version_of_the_script_that_follows_it(tmp_path):
+    root, marks = tmp_path / "project", tmp_path / "marks"
+    marks.mkdir()
+    saves = (
+        f"torch.save(model.state_dict(), 'model.pt')\nimport tempfile\ntempfile.mkstemp(dir={str(marks)!r})"
+    )
+    write(root, f"{TRAINS}{saves}\n")
+    write(root, "weight = torch.load('model.pt', 'cpu')['weight']\nprint(weight.cuda() + 1)\n", "check.py")
+    edits = MOVE, move("weight.cuda()", file="check.py"), Edit("+ 1", "+ 2", file="check.py")
+    patch = plant(root, *edits)
+    result = verify_patch(
+        patch, root, cuda="emulated", run=["short: main.py && check.py"], allow_write=[marks]
+    )
+    assert verdicts(result) == ["verified", "verified", "failed"], reason(result)
+    assert len(list(marks.iterdir())) <= 7
+
+
 def test_data_of_a_guessed_dtype_confirms_no_cast(tmp_path):
     code = """
 import numpy

@@ -22,6 +22,8 @@ class Recorder:
     ) -> None:
         self.places, self.summariser = places, summariser
         self.before_end: list[Callable[[], None]] = []
+        self.after_finish: Callable[[], None] | None = None
+        """Is called once the last record is written, if the program has reached its end."""
         self.hidden_crashes: list[Callable[[HowEnded], Crash | None]] = []
         """Each is asked, when a run seems to have ended well, for a crash that the exit code hides."""
         self.counts: Counter[str] = Counter()
@@ -68,6 +70,8 @@ class Recorder:
             last_line = self.last_line.replace(self.places.tree, "")[:400]
             ending = Ending(how, crash, self._used_cuda(), self.exited, last_line)
             os.write(self._file, pickle.dumps(ending, 4))
+            if how == "finished" and self.after_finish:
+                self.after_finish()
         finally:
             os._exit(self.exit_code if how == "crashed" or (self.is_first and how != "finished") else 0)
 

@@ -10,7 +10,7 @@ from torchmod.rewrite.patch import Rewrite
 from torchmod.runtime.protocol import SIZE, UNLIKELY, Chosen, Covered, Restarted, Retry
 from torchmod.verify.execution.crashes import same_ending
 from torchmod.verify.execution.fixture_specs import FixtureSpec
-from torchmod.verify.execution.runs import Run, Runner
+from torchmod.verify.execution.runs import OutOfTime, Run, Runner
 from torchmod.verify.verdicts.replanning import Planning, follow_crashes
 
 _LONGEST_RUN = 90.0
@@ -65,11 +65,16 @@ def fit(runner: Runner, start: Fit, planning: Planning) -> Fit:
     best = start
     runner = _limited(runner)
     while not (best.run.trace.survived and best.run.trace.work == 3):
-        better = (
-            _retried(runner, best, planning, last_resort=False)
-            or _repaired(runner, best, planning)
-            or _retried(runner, best, planning, last_resort=True)
-        )
+        try:
+            better = (
+                _retried(runner, best, planning, last_resort=False)
+                or _repaired(runner, best, planning)
+                or _retried(runner, best, planning, last_resort=True)
+            )
+        except OutOfTime:
+            if best.run.trace.work < 3:
+                raise
+            return best  # It trains before it stops, and there is still time to verify that much.
         if better is None:
             break
         best = better

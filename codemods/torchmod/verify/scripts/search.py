@@ -17,8 +17,8 @@ from torchmod.verify.verdicts.replanning import Planning
 from torchmod.verify.verdicts.trial import NO_TIME, stand_ins
 from .fitting import Fit, first_try, fit
 
-_RUNS_TO_VERIFY = 18
-"""Verifying a script that needs repairs takes about as long as so many of its fitting runs."""
+_RUNS, _RUNS_FOR_A_REPAIR, _MOST_RUNS = 5, 3, 18
+"""Verifying a script takes about as long as so many of its fitting runs."""
 _SHARE, _SHARE_OF_ONE = 0.7, 0.3
 """Of the budget, fitting takes no more than the first; once a script trains, another gets the second."""
 _MOST_WAYS = 6
@@ -42,7 +42,7 @@ class ScriptSearch:
         self._costs: dict[FixtureSpec, float] = {}
         """The seconds of runs that verifying each kept script will take."""
         self._prepared: set[FixtureSpec] = set()
-        """Their lane holds the data that another script has made for them."""
+        """Their lane holds what the first script of their command has made."""
         self._runner, self._budget = runner, runner.deadline - time.monotonic()
         runner.lanes.in_all(self._work)
         runner.lanes.share(self._costs, self._prepared)
@@ -135,7 +135,7 @@ class ScriptSearch:
         adds = bool(outcome.reached - self._reached and trace.work)
         shown = (outcome.steps > 0, outcome.ran, outcome.ran and outcome.used_cuda)
         is_useful = (adds or shown > self._shown) and trace.ending.how != "timeout"
-        cost = trace.seconds * _RUNS_TO_VERIFY
+        cost = trace.seconds * _runs_to_verify(best, outcome)
         if is_useful and self.kept and shown <= self._shown and time.monotonic() > self._latest_start(cost):
             self.skipped.append(Fixture(best.fixture.name, "skipped", NO_TIME, kind=outcome.command.kind))
         elif is_useful or best.is_worse_than_original:
@@ -143,7 +143,7 @@ class ScriptSearch:
             self.kept.append(best.fixture)
             self._reached |= outcome.reached
             self._costs[best.fixture] = cost
-            if any(not launch.reach.trains for launch in outcome.command.launches[:-1]):
+            if len(outcome.command.launches) > 1:
                 self._prepared.add(best.fixture)
             self._planning.merge(planning)
         elif not outcome.ran:
@@ -163,6 +163,13 @@ def line_of(rewrite: Rewrite) -> Line:
 def _probed(patch: Patch) -> Iterator[Rewrite]:
     """A deletion leaves no code that a run could be seen to reach."""
     return (rewrite for file in patch.files for rewrite, span in file.spans.items() if span)
+
+
+def _runs_to_verify(fit: Fit, outcome: Outcome) -> int:
+    """The search for the reference is what takes many. It seldom repeats the first script of a chain."""
+    doubtful = {rewrite.group for rewrite in fit.run.reached if rewrite.repairs or rewrite.effect}
+    most = _MOST_RUNS // len(outcome.command.launches[:2])
+    return min(_RUNS + _RUNS_FOR_A_REPAIR * len(doubtful), most)
 
 
 def _merit(fit: Fit) -> tuple[int, ...]:
