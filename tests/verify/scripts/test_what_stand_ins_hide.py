@@ -139,3 +139,31 @@ def broken():
 globals()["broken"]()
 {uses}{TRAINS}"""
     assert 1 <= len(scripts(migrate(tmp_path, code))) <= 2
+
+
+def test_an_unsafe_item_is_confirmed_though_a_file_is_absent(tmp_path):
+    code = f"import os\nos.path.exists('logs')\n{TRAINS}print(model.bias.sum().data[0])\n"
+    item = Edit("model.bias.sum().data[0]", "model.bias.sum().item()", repairs=True, unsafe=True)
+    result = find(tmp_path, code, MOVE, item)
+    assert (scripts(result), verdicts(result)) == ({"main.py": "passed"}, ["verified"] * 2)
+
+
+def test_old_code_whose_error_is_caught_blames_no_rewrite(tmp_path):
+    code = f"{TRAINS}total = 0\ntry:\n    total += model.bias.sum().data[0]\nexcept:\n    pass\n"
+    result = find(tmp_path, code + "torch.save(torch.tensor(total), 'total.pt')\n")
+    assert (scripts(result), verdicts(result)) == ({"main.py": "skipped"}, ["verified"])
+    assert "at main.py:15, and the script caught it" in reason(result)
+
+
+def test_a_factor_of_the_widths_is_made_smaller(tmp_path):
+    code = f"""
+import argparse
+parser = argparse.ArgumentParser()
+parser.add_argument("--k", type=int, default=10)
+class Wide(nn.Module):
+    def __init__(self, factor):
+        super().__init__()
+        self.layer = nn.Linear(500 * factor, 500 * factor, device="meta")
+Wide(parser.parse_args().k)
+{TRAINS}"""
+    assert find(tmp_path, code).fixtures[0].stand_ins == ("--k = 1, in place of 10",)

@@ -1,5 +1,6 @@
 """Tells whether the running code is part of a model."""
 
+from collections.abc import Iterator
 from types import FrameType
 
 from torch import nn
@@ -15,6 +16,16 @@ def is_in_model(frame: FrameType | None) -> bool:
             return True
         frame = frame.f_back
     return False
+
+
+def given_to_models(frame: FrameType | None) -> Iterator[int]:
+    """The whole numbers among the arguments of the constructors of modules that are running."""
+    while frame:
+        code = frame.f_code
+        if code.co_name == "__init__" and isinstance(frame.f_locals.get("self"), nn.Module):
+            arguments = map(frame.f_locals.get, code.co_varnames[: code.co_argcount])
+            yield from (argument for argument in arguments if type(argument) is int)
+        frame = frame.f_back
 
 
 def is_users_layer(frame: FrameType | None, places: Places) -> bool:

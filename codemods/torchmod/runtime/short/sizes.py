@@ -20,7 +20,7 @@ from torch.utils.data import DataLoader
 
 from ..protocol import SIZE, UNLIKELY, Retry, StandIn
 from .choices import Choices
-from .frames import is_in_model, is_users_layer
+from .frames import given_to_models, is_in_model, is_users_layer
 from .instrument import LITERAL, SMALLEST_SIZE
 
 _LARGE = 100_000
@@ -64,7 +64,7 @@ class Sizes:
             options, rest = parse(parser, *args, **kwargs)
             for action in parser._actions:
                 value, name = getattr(options, action.dest, None), [action.dest, *action.option_strings][-1]
-                if type(value) is int and value >= SMALLEST_SIZE and value != self._choices.get(SIZE + name):
+                if type(value) is int and value > 1 and value != self._choices.get(SIZE + name):
                     setattr(options, action.dest, self.size(name, name, value))
             return options, rest
 
@@ -128,6 +128,9 @@ class Sizes:
                 widths.update(parameter.shape)
                 if sum(sizes) - sizes[-1] <= _HEAVY < sum(sizes):
                     smaller = {width: max(width // 8, 8) for width in sorted(widths) if width >= 32}
+                    # What multiplies the widths, such as the 10 of WideResNet-28-10, is given to a model.
+                    factors = (n for n in given_to_models(sys._getframe(1)) if 2 < n < SMALLEST_SIZE)
+                    smaller |= {n: 1 for n in factors if max(parameter.shape, default=1) % n == 0}
                     self._make_smaller(smaller, f"{sum(sizes)} parameters", literals=False)
 
         register_module_parameter_registration_hook(registered)
@@ -153,6 +156,7 @@ class Sizes:
         idle = [key for key, old in tried.items() if old in smaller and now.get(key, old) < old]
         alike = [key for key, number in now.items() if number > smaller.get(number, number)]
         alike = [key for key in alike if literals or not (f":{LITERAL}" in key or key.startswith(_LOADER))]
+        alike = [key for key in alike if not literals or self._numbers[key] >= SMALLEST_SIZE]
         # An option comes before a constant, and a loader late, as other code may count on its batch.
         order = {key: (f":{LITERAL}" in key, key.startswith(_LOADER), ":" in key) for key in alike}
         alike.sort(key=lambda key: (order[key][0], list(smaller).index(now[key]), order[key]))

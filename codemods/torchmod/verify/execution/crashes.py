@@ -49,6 +49,11 @@ def caught_error(reference: Run, run: Run) -> Tolerated | None:
     return next((e for e in caught if was_tolerated(reference, run, e.place, e.message)), None)
 
 
+def old_idioms(run: Run) -> list[Place]:
+    """Where a tolerant run let code work that raises today, such as `loss.data[0]`."""
+    return [error.place for error in run.trace.all(Tolerated) if not error.message]
+
+
 def is_caused_by_patch(runner: Runner, fixture: FixtureSpec, reference: Run, run: Run) -> bool:
     """A fault that the patch left as it was is not one that it caused."""
     how, crash = run.trace.ending[:2]

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 
 from torchmod.fixes import Change
-from torchmod.rewrite.patch import Rewrite
-from torchmod.runtime.protocol import Absent, Device, Doubted
+from torchmod.rewrite.patch import Patch, Rewrite
+from torchmod.runtime.protocol import Absent, Device, Doubted, Place
 from torchmod.verify.compare.agreement import Agreement
-from torchmod.verify.execution.crashes import gets_as_far, stopped_in
+from torchmod.verify.execution.crashes import gets_as_far, old_idioms, stopped_in
+from torchmod.verify.execution.probe_sites import file_of, original_lines
 from torchmod.verify.execution.runs import Run
 from torchmod.verify.results import Verdict
 from .reference import groups_of, without_groups
@@ -30,7 +31,8 @@ def confirmed_rewrites(agreement: Agreement, runs: Mapping[Device, Run]) -> dict
     # Nor is it one that the change did not show: `training=False` changes nothing with `--dropout 0`.
     unproven |= groups_of(rewrite for rewrite in patch.rewrites if rewrite.is_choice) - groups_of(repairs)
     if emulated.trace.all(Absent):  # That a stand-in can do without a repair says nothing of the real file.
-        idle = (r for r in patch.rewrites if r.repairs and r.finding.fix == "unsafe" and r not in repairs)
+        needed = repairs | {r for place in old_idioms(reference) for r in _at(place, reference, patch)}
+        idle = (r for r in patch.rewrites if r.repairs and r.finding.fix == "unsafe" and r not in needed)
         unproven |= groups_of(idle)
         doubted |= {rewrite for rewrite in repairs if _reshapes_data(rewrite, emulated)}
     if emulated.trace.has_guessed_data:
@@ -51,6 +53,12 @@ def confirmed_rewrites(agreement: Agreement, runs: Mapping[Device, Run]) -> dict
         for rewrite in patch.rewrites
         if rewrite not in doubted and rewrite.group not in unproven and ran(rewrite)
     }
+
+
+def _at(place: Place, run: Run, patch: Patch) -> list[Rewrite]:
+    """The rewrites of the patch that are on a line of the run's code."""
+    line, file = original_lines(place, run.patch)[0].line, file_of(patch, place.path)
+    return [r for r in (file.spans if file else ()) if r.span.line <= line <= r.span.end_line]
 
 
 def _depends_on_dtype(rewrite: Rewrite) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 
 from torchmod.rewrite.patch import Patch, Rewrite
-from torchmod.runtime.protocol import Absent, Device, MadeOptimizer, StandIn, Synthetic
+from torchmod.runtime.protocol import Absent, Device, MadeOptimizer, Place, StandIn, Synthetic
 from torchmod.verify.compare.agreement import Agreement
 from torchmod.verify.compare.comparison import Difference
 from torchmod.verify.compare.controls import NotDeterministic
@@ -256,12 +256,27 @@ class _Judge:
             )
         if found is None:
             return None
+        if place := self._caught_idiom(found.control, run):
+            at = self.runner.at(place, run.patch)
+            reason = f"the {run.label} failed{at}, and the script caught it: a 0-dim tensor is indexed"
+            skipped = self._not_passed("skipped", reason, run)
+            return skipped if self.fixture.is_found else self._not_caused(reason, run)
         reason = self._describe(found.difference, run)
         if not run.trace.survived:
             reason += f"; then it {crashes.describe_crash(self.runner, run)}"
         if not self.patch.rewrites:
             return self._not_passed("failed", f"{_DEVICES_DIFFER}: {reason}", run)
         return self._blamed(reason, found.control, run, found.difference)
+
+    def _caught_idiom(self, control: Run, run: Run) -> Place | None:
+        """Old code that the patch leaves, if its error, under a `try`, is all that makes the runs differ."""
+        if not crashes.old_idioms(self.reference):
+            return None
+        tolerant = self.agreement.controls.run(self.patch, run.reference_device, control.control)
+        left = (p for p in crashes.old_idioms(tolerant) if crashes.was_tolerated(self.reference, tolerant, p, ""))
+        place = next(left, None)
+        agrees = place and not self.agreement.controls.compare(control, tolerant, wording=False).difference
+        return place if agrees else None
 
     def _early_end(self, run: Run) -> Trial | None:
         if run.device == "cpu" and gave_up(run, self.runs["emulated"]):

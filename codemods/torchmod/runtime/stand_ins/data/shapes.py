@@ -118,8 +118,9 @@ def _forms(array: Array, failure: Failure, loss: dict[str, Any] | None) -> Itera
         yield (), "labels"
     if failure.says("as indices|'indices'|Long|integer|int64|of ints"):
         yield from ((shape[:1], "labels"), (shape, "labels"), ((), "labels"))
-    if len(shape) == 3 and shape[1] == shape[2] and shape[0] in (1, 3):
-        yield from (((shape[0], side, side), sort) for side in picture_sides(shape[2], failure))
+    if len(sides := [size for size in shape if size > 3]) == 2 and sides[0] == sides[1]:
+        for side in picture_sides(sides[0], failure):
+            yield tuple(side if size > 3 else size for size in shape), sort
     if viewed := failure.says(r"(?:into shape|shape ')\s*[(\[](.*?)[)\]]"):
         sizes = [int(size) for size in re.findall(r"-?\d+", viewed[1].replace("newaxis", "-1"))]
         known = tuple(size for size in sizes[0 if array.is_item and -1 not in sizes else 1 :] if size > 0)
@@ -150,6 +151,8 @@ def _forms(array: Array, failure: Failure, loss: dict[str, Any] | None) -> Itera
             yield from (((), sort), ((1,), sort))
     if failure.says("too small|[Kk]ernel size|more than 1 (value|spatial)") and shape:
         yield (shape[0], *(size * 4 for size in shape[1:])) if len(shape) > 1 else (shape[0] * 4,), sort
+        if len(shape) == 2:  # A grey picture.
+            yield (shape[0] * 4, shape[1] * 4), sort
 
 
 def _for_layer(array: Array, failure: Failure) -> Iterator[Form]:
