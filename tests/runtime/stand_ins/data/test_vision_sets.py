@@ -42,6 +42,19 @@ def test_a_split_by_the_true_length_gets_it(tmp_path):
     assert run_short(tmp_path, code, TORCHVISION).printed == ["5000"]
 
 
+def test_a_folder_holds_the_pictures_that_a_list_names(tmp_path):
+    code = """
+    from torchvision import datasets
+    def check(pets, labels):
+        for path, label in pets.samples:
+            assert pets.class_to_idx[labels.pop(path.split("/")[-1], pets.classes[label])] == label
+        assert not labels
+        print(pets.classes)
+    check(datasets.ImageFolder("pets"), {"tom.png": "cat", "rex.png": "dog"})
+    """
+    assert run_short(tmp_path, code, TORCHVISION).printed == ["['cat', 'dog']"]
+
+
 def test_every_compared_run_and_its_workers_get_the_same_data(tmp_path):
     code = """
     import json

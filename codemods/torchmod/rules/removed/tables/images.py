@@ -34,27 +34,41 @@ def _channels(function: str, arguments: str) -> Row:
     )
 
 
+def _errors(module: str) -> list[Row]:
+    return [
+        Row(f"{module}.compare_psnr(im_true, im_test, data_range=...)",
+            "skimage.metrics.peak_signal_noise_ratio(im_true, im_test, data_range=data_range)", "0.18",
+            sample=f"round({module}.compare_psnr(a, b, 255), 3)", gives="11.03"),
+        no_fix(f"{module}.compare_psnr", "use `skimage.metrics.peak_signal_noise_ratio`", "0.18"),
+        Row(f"{module}.compare_mse", "skimage.metrics.mean_squared_error", "0.18"),
+        Row(f"{module}.compare_nrmse", "skimage.metrics.normalized_root_mse", "0.18"),
+    ]  # fmt: skip
+
+
+def _similarity(module: str) -> list[Row]:
+    return [
+        Row(f"{module}.compare_ssim(X, Y, *, data_range, multichannel=False, **kwargs)",
+            f"{_SSIM}(X, Y, data_range=data_range, channel_axis=-1 if multichannel else None, **kwargs)",
+            "0.18",
+            sample=f"round({module}.compare_ssim(a, b, data_range=255, multichannel=True), 3)",
+            gives="0.641"),
+        Row(f"{module}.compare_ssim(X, Y, *, multichannel=False, **kwargs)",
+            f"{_SSIM}(X, Y, channel_axis=-1 if multichannel else None, **kwargs)", "0.18",
+            unsafe="floats now need `data_range`, which was 2",
+            sample=f"round({module}.compare_ssim(a, b, multichannel=True), 3)", gives="0.641"),
+        no_fix(f"{module}.compare_ssim", f"use `{_SSIM}`, and {_RANGE}", "0.18"),
+    ]  # fmt: skip
+
+
 SCIKIT_IMAGE = Table(
     "scikit-image",
     imports=["import numpy as np", "import skimage.metrics", "import skimage.segmentation"],
     setup="a = (numpy.arange(192).reshape(8, 8, 3) % 7 * 40).astype('uint8'); b = a // 2",
     removed=[
-        Row("skimage.measure.compare_psnr(im_true, im_test, data_range=...)",
-            "skimage.metrics.peak_signal_noise_ratio(im_true, im_test, data_range=data_range)", "0.18",
-            sample="round(skimage.measure.compare_psnr(a, b, 255), 3)", gives="11.03"),
-        no_fix("skimage.measure.compare_psnr", "use `skimage.metrics.peak_signal_noise_ratio`", "0.18"),
-        Row("skimage.measure.compare_mse", "skimage.metrics.mean_squared_error", "0.18"),
-        Row("skimage.measure.compare_nrmse", "skimage.metrics.normalized_root_mse", "0.18"),
-        Row("skimage.measure.compare_ssim(X, Y, *, data_range, multichannel=False, **kwargs)",
-            f"{_SSIM}(X, Y, data_range=data_range, channel_axis=-1 if multichannel else None, **kwargs)",
-            "0.18",
-            sample="round(skimage.measure.compare_ssim(a, b, data_range=255, multichannel=True), 3)",
-            gives="0.641"),
-        Row("skimage.measure.compare_ssim(X, Y, *, multichannel=False, **kwargs)",
-            f"{_SSIM}(X, Y, channel_axis=-1 if multichannel else None, **kwargs)", "0.18",
-            unsafe="floats now need `data_range`, which was 2",
-            sample="round(skimage.measure.compare_ssim(a, b, multichannel=True), 3)", gives="0.641"),
-        no_fix("skimage.measure.compare_ssim", f"use `{_SSIM}`, and {_RANGE}", "0.18"),
+        *_errors("skimage.measure"),
+        *_errors("skimage.measure.simple_metrics"),
+        *_similarity("skimage.measure"),
+        *_similarity("skimage.measure._structural_similarity"),
         _channels(_SSIM, "a, b"),
         _channels("skimage.filters.gaussian", "a, 1"),
         _channels("skimage.transform.rescale", "a, 2"),

@@ -11,9 +11,8 @@ from ...protocol import LIKELY, POSSIBLE, Absent, Retry, StandIn
 from ...recording.user_frames import is_library
 from ...short.choices import Choices
 from ..callers import goes_on_after
-from .evidence import Failure, Line, stack
+from .evidence import PICTURE, Failure, Line, stack
 
-PICTURE = r"\.?(png|jpe?g|JPE?G|PNG|bmp|ppm|pgm|tiff?|gif|webp)$"
 _LENGTH = 256
 _MORE, _CLASSES = "data: times as much", "data: classes"
 _NOT_DATA = re.compile(

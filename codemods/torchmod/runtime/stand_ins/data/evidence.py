@@ -14,7 +14,8 @@ from typing import Any
 from ...recording.user_frames import Places
 from ...script import entries
 
-_NEARBY_LINES = 40
+PICTURE = r"\.?(png|jpe?g|JPE?G|PNG|bmp|ppm|pgm|tiff?|gif|webp)$"
+_NEARBY_LINES, _MOST_LISTED = 40, 5000
 _PLAIN = (ast.Name, ast.Attribute, ast.Constant, ast.Subscript, ast.Tuple, ast.Slice, ast.UnaryOp)
 _TOO_FEW = (
     r"num_samples|empty|[Ff]ound 0|\b[Nn]o (\w+ )?(images|files|data)|by zero|StopIteration|at least one"
@@ -143,6 +144,18 @@ class Failure:
                     if is_looked_up and isinstance(known, dict | list | tuple):
                         return [word for word in known if isinstance(word, str)][:10]
         return []
+
+    def listed_pictures(self) -> dict[str, str]:
+        """The pictures that the failing function knows by name, each with its class if a dict gives one."""
+        for known in self.lines[0].frame.f_locals.values() if self.lines else ():
+            names = list(known)[: _MOST_LISTED + 1] if type(known) in (dict, list, set, tuple) else []
+            if 0 < len(names) <= _MOST_LISTED and all(_is_picture_name(name) for name in names):
+                return {name: str(known[name]) if type(known) is dict else "" for name in sorted(names)}
+        return {}
+
+
+def _is_picture_name(name: object) -> bool:
+    return isinstance(name, str) and re.search(rf"^[^/]+\.{PICTURE}", name) is not None
 
 
 @functools.cache

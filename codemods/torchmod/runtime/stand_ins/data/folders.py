@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...protocol import LIKELY, Retry
-from .absences import PICTURE, Absences, family
-from .evidence import Failure, Line, callee, stack, strings
+from .absences import Absences, family
+from .evidence import PICTURE, Failure, Line, callee, stack, strings
 
 _SUFFIX = re.compile(rf"{PICTURE}|\.?(np[yz]|mat|h5|hdf5|pkl|pickle|txt|csv|json|xml)$")
 _WILDCARD = re.compile(r"\*+|\?+|(\[[^]]*\])+")

@@ -18,8 +18,8 @@ import torch
 
 from ...script import RUNTIME
 from ..imports import after_import
-from .absences import PICTURE, Absences
-from .evidence import stack
+from .absences import Absences
+from .evidence import PICTURE, stack
 from .pictures import Pictures
 from .texts import Texts, table
 from .values import Values

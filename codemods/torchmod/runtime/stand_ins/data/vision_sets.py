@@ -16,7 +16,7 @@ from ..imports import after_import
 from .absences import Absences
 from .evidence import Failure
 
-_FULL = "torchvision: true lengths"
+_FULL, _LISTED = "torchvision: true lengths", "torchvision: listed pictures"
 _LENGTHS = {"MNIST": (60_000, 10_000), "CIFAR10": (50_000, 10_000), "SVHN": (73_257, 26_032)}
 _OTHERS = "LSUN LSUNClass CelebA Omniglot Caltech101 Caltech256 Places365 VOCSegmentation Cityscapes"
 _PER_CLASS = 24
@@ -25,7 +25,7 @@ _PER_CLASS = 24
 class VisionSets:
     def __init__(self, absences: Absences) -> None:
         self._absences, self._choices = absences, absences.choices
-        self._has_short_ones = False
+        self._has_short_ones = self._has_folders = False
         after_import("torchvision.datasets", self._replace)
         absences.advise(self._advice)
 
@@ -77,6 +77,8 @@ class VisionSets:
         """Its loader opens these paths, and so gets made-up pictures."""
         absences, root = self._absences, os.path.expanduser(dataset.root)
         names = sorted(each.name for each in os.scandir(root) if each.is_dir()) if os.path.isdir(root) else []
+        listed, self._has_folders = self._choices.get(_LISTED, {}), True
+        names = names or sorted(set(listed.values()) - {""})
         dataset.classes = names or [f"{label:04}" for label in range(absences.classes(10))]
         dataset.class_to_idx = {name: label for label, name in enumerate(dataset.classes)}
         each = max(
@@ -87,6 +89,9 @@ class VisionSets:
             for name, label in dataset.class_to_idx.items()
             for number in range(each)
         ]
+        for file, name in listed.items():
+            label = dataset.class_to_idx.get(name, 0)
+            dataset.samples.append((os.path.join(root, dataset.classes[label], file), label))
         dataset.targets = [label for _, label in dataset.samples]
         if getattr(vars(dataset).get("loader"), "__module__", "torchvision").startswith("torchvision"):
             dataset.loader = _open_picture
@@ -118,12 +123,14 @@ class VisionSets:
         )
 
     def _advice(self, failure: Failure) -> Iterator[Retry]:
-        """As for `random_split(digits, [55000, 5000])`."""
+        """As for `random_split(digits, [55000, 5000])`, or for a file that names the labelled pictures."""
         counts_on_length = failure.says(
             r"Sum of input lengths|\b[1-9]\d*000\b|out of bounds .* size [24]00\b"
         )
         if self._has_short_ones and (counts_on_length or failure.lacks_items or failure.says("^Assert")):
             yield Retry({_FULL: True}, LIKELY + 2)
+        if self._has_folders and (listed := failure.listed_pictures()):
+            yield Retry({_LISTED: listed}, LIKELY)
 
 
 def _open_picture(path: str) -> Any:
