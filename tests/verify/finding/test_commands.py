@@ -84,6 +84,22 @@ def test_the_cuda_switch_is_turned_on(search, option, added):
     assert search({"train.py": script(option)}).first == f"train.py{added}"
 
 
+def test_a_script_with_no_suffix_gets_its_documented_arguments(search):
+    files = {"train": "#!/usr/bin/python3\n" + script("'--size'"), "README.md": "    ./train --size 7\n"}
+    assert search(files).first == "train --size 7"
+
+
+def test_a_line_with_values_is_preferred_to_one_that_lists_the_options(search):
+    readme = "python train.py --a [one] --b [two] --c [three]\n\npython train.py --a 1 --b 2 --c 3 --d 4\n"
+    files = {"train.py": script(*(f"'--{name}'" for name in "abcd")), "README.md": readme}
+    assert search(files).first == "train.py --a 1 --b 2 --c 3 --d 4"
+
+
+def test_a_switch_with_no_type_is_turned_off_by_empty_text(search):
+    code = script("'--plain', default=True", body=f"{TRAIN}if not args.plain:\n    {WORK}")
+    assert search({"train.py": code}).passes() == "train.py --plain ''"
+
+
 def test_zero_is_off_if_the_code_treats_it_so(search):
     code = script("'--cuda', type=int, default=0", body=f"if args.cuda:\n    torch.ones(1).cuda()\n{TRAIN}")
     assert search({"train.py": code}).first == "train.py --cuda 1"

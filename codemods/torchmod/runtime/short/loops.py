@@ -52,7 +52,7 @@ class Loops:
             if may_choose and counts["loss"] > seen:
                 trained, seen = trained + 1, counts["loss"]
                 needed = _PASSES if self._steps.taken > steps else _PASSES_WITH_NO_STEP
-                is_slow = time.process_time() - began > 2 * _SLOW and self._steps.taken > 0
+                is_slow = time.process_time() - began > (2 if self._steps.taken else 8) * _SLOW
                 if (trained > 1 and seen - passes >= needed) or (is_slow and seen - passes > 1):
                     limit = done
             elif may_choose and done > 1 and done & (done - 1) == 0 and time.process_time() - began > _SLOW:

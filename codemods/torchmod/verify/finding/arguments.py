@@ -131,7 +131,7 @@ def other_values(script: Script, arguments: Arguments) -> Iterator[Arguments]:
         if option.count == 0:
             yield changed(arguments, option, None if option in given else ())
         elif isinstance(now, bool):
-            yield changed(arguments, option, ("" if now and option.type == "bool" else str(not now),))
+            yield changed(arguments, option, ("" if now and option.type in ("bool", "") else str(not now),))
         else:
             words = script.candidates(option)
             is_number = option.type in ("int", "float")

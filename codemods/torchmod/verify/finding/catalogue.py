@@ -66,6 +66,7 @@ class Catalogue:
         alone = self._launch(script, Documented(script.path, lines[0].folder if lines else None, ()))
         # A line that has lost all its arguments says nothing of how the script is meant to run.
         told = [way for line, way in ways.items() if way != alone or not line.words]
+        vague = {way for line, way in ways.items() if str(line.words).count(PLACEHOLDER) > 2}
 
         def rank(way: Launch) -> tuple[int, ...]:
             reach = way.reach
@@ -76,6 +77,7 @@ class Catalogue:
                 not reach.trains,
                 lacks,
                 way not in told,
+                way in vague,
                 flags,
                 len(way.arguments),
             )

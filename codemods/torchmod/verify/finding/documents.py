@@ -103,7 +103,8 @@ def _python_line(words: list[str], folders: list[Path], scripts: Collection[Path
     """What stands before the script is left out: variables, `nohup`, launchers and Python's flags."""
     for index, word in enumerate(words):
         as_module = words[index - 1 : index] == ["-m"] and word not in _LAUNCHERS
-        if not as_module and not word.endswith(".py"):
+        is_named = any(Path(os.path.normpath(folder / word)) in scripts for folder in folders)
+        if not (as_module or word.endswith(".py") or is_named):
             continue
         is_started = any(re.search(r"python[\d.]*$|torchrun$", before, re.I) for before in words[:index])
         rest = words[index + 1 :]

@@ -139,7 +139,10 @@ def _retried(runner: Runner, start: Fit, planning: Planning, *, last_resort: boo
             is_new or not new.trouble or new.progress[0] > start.progress[0]
         ):
             return new
-        if is_new and (parent is start or new.progress >= parent.progress):
+        # The same error may have come back for the next file, such as the test set after the training set.
+        if new.progress > parent.progress or (
+            is_new and (parent is start or new.progress == parent.progress)
+        ):
             troubles.add(new.trouble)
             is_promising = new.progress >= start.progress or parent is not start or last_resort
             pending = [*retries(new), *pending] if is_promising else [*pending, *retries(new)]

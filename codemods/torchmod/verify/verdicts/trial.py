@@ -273,7 +273,9 @@ class _Judge:
         if not crashes.old_idioms(self.reference):
             return None
         tolerant = self.agreement.controls.run(self.patch, run.reference_device, control.control)
-        left = (p for p in crashes.old_idioms(tolerant) if crashes.was_tolerated(self.reference, tolerant, p, ""))
+        left = (
+            p for p in crashes.old_idioms(tolerant) if crashes.was_tolerated(self.reference, tolerant, p, "")
+        )
         place = next(left, None)
         agrees = place and not self.agreement.controls.compare(control, tolerant, wording=False).difference
         return place if agrees else None

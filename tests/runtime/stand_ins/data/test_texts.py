@@ -49,6 +49,19 @@ CASES = {
         """,
         "[0, 1, 0]",
     ),
+    "a vocabulary with words that the code counts on": (
+        """
+        ids = {line.strip(): at for at, line in enumerate(open("data/vocabulary.txt"))}
+        print(ids["<pad>"], ids["<unk>"], ids["2"])
+        """,
+        "0 1 2",
+    ),
+    "cells that are Python": (
+        """
+        print([eval(line.split("\\t")[0])[1] for line in open("data/pairs.txt")][:3])
+        """,
+        "[0, 1, 0]",
+    ),
     "a table of numbers": (
         """
         import numpy as np

@@ -42,6 +42,15 @@ def test_a_split_by_the_true_length_gets_it(tmp_path):
     assert run_short(tmp_path, code, TORCHVISION).printed == ["5000"]
 
 
+def test_a_short_last_batch_that_the_true_length_would_spare_it_is_no_fault(tmp_path):
+    code = """
+    from torchvision import datasets
+    for batch in datasets.MNIST("data").data.split(32)[:20]:
+        batch.view(32, 784)
+    """
+    assert run_short(tmp_path, code, TORCHVISION).error is None
+
+
 def test_a_folder_holds_the_pictures_that_a_list_names(tmp_path):
     code = """
     from torchvision import datasets

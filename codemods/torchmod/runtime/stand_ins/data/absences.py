@@ -14,7 +14,7 @@ from ..callers import goes_on_after
 from .evidence import PICTURE, Failure, Line, stack
 
 _LENGTH = 256
-_MORE, _CLASSES = "data: times as much", "data: classes"
+_MORE, _CLASSES, _WORDS = "data: times as much", "data: classes", "data: words"
 _NOT_DATA = re.compile(
     r"^/(dev|proc|sys|etc)/|\.(py[cdx]?|so|ya?ml|ini|cfg|conf|config|toml|prototxt|log|[ot]tf)$"
     r"|(config|setting|param|option|\bargs|\bopts?\b)[^/]*$"
@@ -109,6 +109,11 @@ class Absences:
         self._most_classes = max(self._most_classes, count)
         return count
 
+    def word(self, number: int) -> str:
+        """Words are numbers, but for those that the code counts on, such as "<pad>"."""
+        words = self.choices.get(_WORDS, [])
+        return str(words[number] if number < len(words) else number)
+
     def _advice(self, failure: Failure) -> Iterator[Retry]:
         if (
             failure.is_complaint
@@ -118,6 +123,8 @@ class Absences:
             yield from (Retry({key: True}, LIKELY + 1) for key in list(self._refused)[::-1][:3])
         if not self.used:
             return
+        if (word := failure.unknown_word()) and word not in (words := self.choices.get(_WORDS, [])):
+            yield Retry({_WORDS: [*words, word]}, LIKELY + 0.25)
         if self._most_classes > 2 and failure.says(
             r"Target \d+ is out of|between 0 and 1|Class values|index \d+ is out of|range in self"
         ):

@@ -145,6 +145,14 @@ class Failure:
                         return [word for word in known if isinstance(word, str)][:10]
         return []
 
+    def unknown_word(self) -> str:
+        """After `ids["<pad>"]` failed, in a dict or a list of made-up words: that word."""
+        lacking = self.says(r"KeyError: '([^\d'][^']*)'|'([^\d'][^']*)' is not in list")
+        for known in self.lines[0].values() if lacking and self.lines else ():
+            if lacking and isinstance(known, dict | list) and any(str(word).isdigit() for word in known):
+                return lacking[1] or lacking[2]
+        return ""
+
     def listed_pictures(self) -> dict[str, str]:
         """The pictures that the failing function knows by name, each with its class if a dict gives one."""
         for known in self.lines[0].frame.f_locals.values() if self.lines else ():

@@ -72,16 +72,20 @@ class Texts:
             case "file":
                 return f"{label}/{row}.png"
             case "word":
-                return str(random.randint(_VOCABULARY))
+                return self._absences.word(random.randint(_VOCABULARY))
             case "sentence":
-                return " ".join(map(str, random.randint(_VOCABULARY, size=_SENTENCE - row % 4)))
+                return " ".join(
+                    map(self._absences.word, random.randint(_VOCABULARY, size=_SENTENCE - row % 4))
+                )
             case "number":
                 return f"{random.rand():.4f}"
+            case "pair":
+                return f"({row},{label})"
             case "corner":  # Each is larger than those before it, as in a box.
                 return str(32 * column + random.randint(1, 32))
             case list():
                 return str(sort[label % len(sort)])
-        return str(row)
+        return self._absences.word(row)
 
     def _advice(self, failure: Failure) -> Iterator[Retry]:
         if self._has_annotations and (words := failure.known_words()):
@@ -211,6 +215,10 @@ def _changes(layout: Layout, failure: Failure, is_reading: bool) -> Iterator[tup
             is_likely = sort == "file" or not failure.says("PathLike|join|concatenate")
             for at in range(min(width, 4) if is_likely else 0):
                 yield POSSIBLE, {"columns": [*columns[:at], sort, *columns[at + 1 :]]}
+    if is_reading and failure.mentions("eval", "literal_eval"):
+        yield from (
+            (LIKELY, {"columns": [*columns[:at], "pair", *columns[at + 1 :]]}) for at in range(min(width, 4))
+        )
     if is_rejected and width > 4:
         yield POSSIBLE, {"columns": ["id", *["corner"] * (width - 2), "label"]}
     if failure.lacks_items or is_rejected:

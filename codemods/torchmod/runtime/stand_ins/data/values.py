@@ -84,7 +84,7 @@ class Values:
             case "list":
                 return [self.make(part.item(index)) for index in range(self.length(part))]
             case "text":
-                return str(part.number)
+                return self.absences.word(part.number)
         return self._array(part, choice)
 
     def length(self, part: Part) -> int:
@@ -163,7 +163,9 @@ class _Fields(dict[Any, Any]):
         if not dict.__len__(self):
             if values.is_learning and f"{part.key}[]" not in values.choices:
                 values.choices.settle(f"{part.key}[]", {})
-            self.update({str(at): values.make(part.item(at)) for at in range(values.length(part))})
+            self.update(
+                {values.absences.word(at): values.make(part.item(at)) for at in range(values.length(part))}
+            )
         return super()
 
     def get(self, key: Any, default: Any = None) -> Any:

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from ...determinism.synthetic import FILLS, constructor
-from ...protocol import LIKELY, Retry, StandIn
+from ...protocol import LIKELY, UNLIKELY, Retry, StandIn
 from ..imports import after_import
 from .absences import Absences
 from .evidence import Failure
@@ -129,6 +129,8 @@ class VisionSets:
         )
         if self._has_short_ones and (counts_on_length or failure.lacks_items or failure.says("^Assert")):
             yield Retry({_FULL: True}, LIKELY + 2)
+        elif self._has_short_ones and failure.says("shape|size"):  # The full set's last batch may never come.
+            yield Retry({_FULL: True}, UNLIKELY)
         if self._has_folders and (listed := failure.listed_pictures()):
             yield Retry({_LISTED: listed}, LIKELY)
 
