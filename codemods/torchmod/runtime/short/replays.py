@@ -2,7 +2,7 @@
 
 The first Python of a short command leaves its records and its files in a folder. A later run takes them from
 there, if all that they depend on is the same: the code that was loaded, the choices that were asked for, and
-the device. A script that only makes data, with no tensor work and no rewritten file, is alike on every device.
+the device. A script that makes data, with no tensor work and no rewritten file, is alike on every device.
 """
 
 import contextlib
