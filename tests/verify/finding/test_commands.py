@@ -86,7 +86,7 @@ def test_the_cuda_switch_is_turned_on(search, option, added):
 
 def test_a_script_with_no_suffix_gets_its_documented_arguments(search):
     files = {"train": "#!/usr/bin/python3\n" + script("'--size'"), "README.md": "    ./train --size 7\n"}
-    assert search(files).first == "train --size 7"
+    assert search(files).first == "python train --size 7"
 
 
 def test_a_line_with_values_is_preferred_to_one_that_lists_the_options(search):

@@ -28,6 +28,7 @@ class Recorder:
         """Each is asked, when a run seems to have ended well, for a crash that the exit code hides."""
         self.counts: Counter[str] = Counter()
         """How many values each channel has."""
+        self.takes_values = True
         self.exited, self.last_line = False, ""
         self.exit_code = 1
         """What a shell is told if the program does not reach its end."""
@@ -38,8 +39,9 @@ class Recorder:
         os.register_at_fork(before=self._count_fork, after_in_child=self._open_in_child)
 
     def value(self, channel: str, value: object) -> None:
-        self.counts[channel] += 1
-        self.write(Event(channel, self.places.here(), self.summariser.leaves(value)))
+        if self.takes_values:
+            self.counts[channel] += 1
+            self.write(Event(channel, self.places.here(), self.summariser.leaves(value)))
 
     def text(self, channel: str, text: str) -> None:
         leaf = Leaf("", "text", text=text.replace(self.places.tree, ""))

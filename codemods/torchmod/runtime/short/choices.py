@@ -66,7 +66,10 @@ class Choices:
         self._advisers.append(adviser)
 
     def ask_advisers(self, error: BaseException | None) -> None:
+        """They look into the script's objects, which may raise, or call a module that the script did not."""
+        self.recorder.takes_values = False
         for adviser in self._advisers if self.is_fitting else ():
-            with contextlib.suppress(Exception):  # They look into the script's objects, which may raise.
+            with contextlib.suppress(Exception):
                 for retry in adviser(error):
                     self.recorder.write(retry)
+        self.recorder.takes_values = True

@@ -64,7 +64,8 @@ class Sizes:
             options, rest = parse(parser, *args, **kwargs)
             for action in parser._actions:
                 value, name = getattr(options, action.dest, None), [action.dest, *action.option_strings][-1]
-                if type(value) is int and value > 1 and value != self._choices.get(SIZE + name):
+                is_shrunk = SIZE + name in self._numbers and value == self._choices.get(SIZE + name)
+                if type(value) is int and value > 1 and not is_shrunk:
                     setattr(options, action.dest, self.size(name, name, value))
             return options, rest
 

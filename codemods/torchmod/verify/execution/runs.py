@@ -144,6 +144,8 @@ class Runner:
     """Withheld rewrites, whose old code even a strict run lets pass."""
     cures: dict[str, set[Hashable]] = field(default_factory=dict)
     """By the name of a fixture, the `identity` of each fix that alone got it past a crash."""
+    references: dict[FixtureSpec, tuple[frozenset[Rewrite], frozenset[Rewrite]]] = field(default_factory=dict)
+    """The rewrites of a patch, and those of them that its reference needed."""
     causes: dict[Rewrite, tuple[Rewrite, ...]] = field(default_factory=dict)
     """For a follow-up, the fixes that it follows from. Finding them takes a plan for each try."""
     _real: Callable[[Path], Path] = field(default_factory=lambda: cache(Path.resolve))

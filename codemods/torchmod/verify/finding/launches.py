@@ -43,7 +43,7 @@ class Launch:
         elif self.as_module:
             start = ["python", "-m", ".".join(Path(path).with_suffix("").parts).removesuffix(".__main__")]
         else:
-            start = [_plain(path)]
+            start = [_plain(path)] if path.endswith((".py", ".ipynb")) else ["python", _plain(path)]
         line = shlex.join([*start, *self.arguments_as_words()])
         if self.import_root:
             return f"PYTHONPATH={shlex.quote(os.path.relpath(self.import_root, self.folder))} {line}"

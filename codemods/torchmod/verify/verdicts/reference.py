@@ -7,12 +7,24 @@ from torchmod.rewrite.patch import Patch, Rewrite
 from torchmod.verify.compare.comparison import Comparison
 from torchmod.verify.compare.controls import Controls, NotDeterministic
 from torchmod.verify.compare.fewest import fewest
-from torchmod.verify.execution.crashes import gets_as_far, stopped_in
+from torchmod.verify.execution.crashes import gets_as_far, same_ending, stopped_in
 from torchmod.verify.execution.fixture_specs import FixtureSpec
+from torchmod.verify.execution.probe_sites import original_lines
 from torchmod.verify.execution.runs import Run, Runner
 
 
 def choose_reference(runner: Runner, fixture: FixtureSpec, patch: Patch) -> Run:
+    """The search takes many runs, and is not repeated for a patch that has lost only fixes it did without."""
+    whole, needed = runner.references.get(fixture, (None, frozenset()))
+    if whole is not None and needed <= set(patch.rewrites) <= whole:
+        return runner.run(fixture, patch.only(needed), "reference", patch)
+    reference = _search(runner, fixture, patch)
+    if reference.trace.survived and not (whole and set(patch.rewrites) < whole):
+        runner.references[fixture] = frozenset(patch.rewrites), frozenset(reference.patch.rewrites)
+    return reference
+
+
+def _search(runner: Runner, fixture: FixtureSpec, patch: Patch) -> Run:
     """If no such reference runs to its end, the fewest fixes that get it as far as it can go.
 
     A fix that `repairs` gets in only for a crash. Were it let in for a difference, it would vouch for itself.
@@ -27,7 +39,8 @@ def choose_reference(runner: Runner, fixture: FixtureSpec, patch: Patch) -> Run:
         candidates = groups_of(rewrite for rewrite in patch.rewrites if rewrite.repairs or rewrite.effect)
         cures = runner.cures.get(fixture.name, ())
         sure = candidates & groups_of(r for r in patch.rewrites if identity(r.finding) in cures)
-        repaired = run(found := _at_crashes(candidates, sure, run))
+        found, alone = _at_crashes(candidates, sure, run, patch)
+        repaired = run(found)
         if repaired.trace.survived:
             candidates = found
         elif (repaired := run(candidates)).trace.ending.how == "crashed":
@@ -39,7 +52,7 @@ def choose_reference(runner: Runner, fixture: FixtureSpec, patch: Patch) -> Run:
             return repaired
         if repaired.trace.survived or repaired.trace.progress >= reference.trace.progress:
             likely = reached_groups(reference, repaired)
-            sure &= likely
+            sure = sure & likely | alone
             others = sorted(candidates - sure)
             needed = [*sure, *fewest(others, lambda some: gets_as_far(run([*sure, *some]), repaired), likely)]
             reference = run(needed)
@@ -75,12 +88,24 @@ def choose_reference(runner: Runner, fixture: FixtureSpec, patch: Patch) -> Run:
         return declared
 
 
-def _at_crashes(groups: set[int], start: set[int], run: Callable[[set[int]], Run]) -> set[int]:
-    """Adds those on the line of each crash in turn. A run that crashes is short, so this is a cheap guess."""
-    found = set(start)
-    while new := groups_of(stopped_in(run(found))) & groups - found:
+def _at_crashes(
+    groups: set[int], start: set[int], run: Callable[[set[int]], Run], patch: Patch
+) -> tuple[set[int], set[int]]:
+    """Adds those on the line of each crash in turn. A run that crashes is short, so this is a cheap guess.
+
+    Gives them, and those that are known to be needed: each alone got a run past its crash.
+    """
+    found, alone = set(start), set()
+    while crash := (before := run(found)).trace.ending.crash:
+        line = crash.place and original_lines(crash.place, before.patch)[0]
+        # The fix of an import is probed where the name is used, but its finding is on the line.
+        here = (r for r in patch.rewrites if (str(r.finding.path.resolve()), r.finding.line) == line)
+        if not (new := groups_of([*stopped_in(before), *here]) & groups - found):
+            break
         found |= new
-    return found
+        if len(new) == 1 and not same_ending(run(found), before):
+            alone |= new
+    return found, alone
 
 
 def _with_causes(runner: Runner, patch: Patch, groups: Collection[int]) -> Patch:
