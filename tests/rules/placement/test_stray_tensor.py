@@ -257,3 +257,19 @@ def test_a_first_operand_beside_a_number_is_a_tensor(workspace):
 
 def test_tensors_in_more_lists_than_a_cell_holds_are_analysed(workspace):
     assert workspace.findings("kept = []\n" + "kept.append([torch.ones(1)])\n" * 20) == []
+
+
+def test_a_move_further_down_a_loop_does_not_count_for_its_first_round(workspace):
+    code = """
+        def train(mode):
+            for x in torch.ones(4, 2):
+                if mode == "noisy":
+                    noise = torch.randn(2)
+                if mode == "clean":
+                    noise = torch.zeros(2)
+                y = x + noise
+                noise = noise.cuda()
+    """
+    assert "stray-tensor" not in str(workspace.findings(code))
+    code = "h = torch.zeros(2)\nfor x in torch.ones(4, 2).cuda():\n    print(x + h)\n    h = h.cuda()\n"
+    assert "stray-tensor" in str(workspace.findings(code))

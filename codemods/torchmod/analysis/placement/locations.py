@@ -33,7 +33,7 @@ from torchmod.analysis.domain.origins import (
 from torchmod.analysis.domain.values import Value
 from torchmod.analysis.graphs.reachability import Reachable
 from torchmod.analysis.inference import Program
-from torchmod.analysis.program.scopes import Scope, start
+from torchmod.analysis.program.scopes import Scope, end, start
 from .optional_moves import is_always_skipped, is_skipped, may_be_skipped
 
 Term = Fixed | Made | Moved | Given
@@ -134,10 +134,23 @@ class Placement:
         return self._after_moves(found.difference(foreign) | passed)
 
     def of(self, operand: Operand, scope: Scope) -> Terms:
-        found = self.terms(
-            self._moved.get(operand.node, operand.origins) if operand.node else operand.origins, scope
-        )
+        origins = self._moved.get(operand.node, operand.origins) if operand.node else operand.origins
+        found = self.terms(origins, scope)
+        if operand.node and (ahead := self._moves_ahead(operand.node, origins, found)):
+            found = self.terms(self._resolve(origins) - ahead, scope)
         return frozenset(filter(self._is_tensor, found)) if operand.kind == "maybe" else found
+
+    def _moves_ahead(self, node: ast.expr, origins: Origins, found: Terms) -> Terms:
+        """Those further down a loop's body. The first round comes here before them, with the CPU tensor."""
+        scope = self._program.scope(node)
+        return frozenset(
+            move
+            for move in found
+            if isinstance(move, Moved)
+            and start(move.node) > end(node)
+            and self._program.scope(move.node) is scope
+            and not self._moved_from(move).isdisjoint(map(Made, sites_in(self._resolve(origins))))
+        )
 
     def ground(self, terms: Iterable[Term]) -> Terms:
         """The same places, with every parameter replaced by what its callers pass."""
