@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ..protocol import POSSIBLE, UNLIKELY, Restarted, Retry, StandIn
+from ..protocol import LIKELY, POSSIBLE, UNLIKELY, Restarted, Retry, StandIn
 from ..recording.steps import Steps
 from .choices import Choices
 from .frames import is_in_model
@@ -99,6 +99,10 @@ class Loops:
         for key, (length, trained) in reversed(self._cut.items()):
             rounds = self._choices.get(key) * (4 if trained else _MORE)
             more[trained].append({key: None if 0 < length <= rounds else rounds})
+        if not self._counts["loss"] and (
+            loading := more[False]
+        ):  # They may all make data, as for each split.
+            yield Retry({key: rounds for change in loading for key, rounds in change.items()}, LIKELY + 0.75)
         yield from (Retry(change, POSSIBLE) for change in more[False][:3])
         if isinstance(error, NameError | LookupError | ZeroDivisionError):
             yield from (Retry(change, UNLIKELY) for change in more[True][:1])

@@ -1,8 +1,11 @@
 """Makes up pictures: in colour, grey, or as maps of class numbers."""
 
+import functools
 import importlib
 import io
+import os
 import re
+import zlib
 from collections.abc import Iterator
 
 from ...protocol import LIKELY, POSSIBLE, UNLIKELY, Retry
@@ -12,6 +15,8 @@ from .shapes import picture_sides
 
 _SIDE, _GREY, _MAPS, _MAP_CLASSES = "pictures: side", "pictures: grey", "pictures: maps", "pictures: classes"
 _USUAL_SIDE, _BLOCKS = 256, 8
+_DIFFERENT = 61
+"""There are no more pictures than these, since making one takes longer than reading it."""
 
 
 class Pictures:
@@ -24,29 +29,16 @@ class Pictures:
         absences.advise(self._advice)
 
     def file(self, name: str) -> io.BytesIO:
-        import numpy
-
         self._absences.announce(name, "pictures")
-        words, random, side = _words(name), generator(name), self._choices.get(_SIDE, _USUAL_SIDE)
+        words, side = _words(name), self._choices.get(_SIDE, _USUAL_SIDE)
         if self._choices.is_fitting:
             way = tuple((line.frame.f_code, line.frame.f_lasti) for line in self._absences.lines()[:2])
             self._words[way] = self._words.get(way, words) & words
         is_map, is_grey = (
             any(set(each) <= words for each in self._choices.get(key, ())) for key in (_MAPS, _GREY)
         )
-        channels = () if is_map or is_grey else (3,)
-        # Blocks, because noise alone is an even grey once it has been scaled down.
-        blocks = random.randint(
-            0, self._choices.get(_MAP_CLASSES, 12) if is_map else 192, (_BLOCKS, _BLOCKS, *channels)
-        )
-        rows = numpy.arange(side) * _BLOCKS // side
-        pixels = blocks.astype("uint8")[rows][:, rows]
-        if not is_map:
-            pixels += random.randint(0, 64, pixels.shape, dtype="uint8")
-        file = io.BytesIO()  # Whatever its suffix: readers go by the content.
-        importlib.import_module("PIL.Image").fromarray(pixels).save(file, "png", compress_level=0)
-        file.seek(0)
-        return file
+        classes = self._choices.get(_MAP_CLASSES, 12) if is_map else 0
+        return io.BytesIO(_picture(zlib.crc32(os.fsencode(name)) % _DIFFERENT, side, is_grey, classes))
 
     def _advice(self, failure: Failure) -> Iterator[Retry]:
         if not self._words or not failure.says("^(Runtime|Value|Index|Assertion|Type)Error|OpenCV"):
@@ -76,6 +68,23 @@ class Pictures:
         yield from (Retry({_SIDE: other}, LIKELY + 1) for other in picture_sides(side, failure))
         if failure.says("mat1|invalid for input"):
             yield from (Retry({_SIDE: other}, UNLIKELY) for other in (32, 64, 224, 28))
+
+
+@functools.cache
+def _picture(number: int, side: int, is_grey: bool, classes: int) -> bytes:
+    """A PNG file, whatever the suffix: readers go by the content. With `classes`, a map of their numbers."""
+    import numpy
+
+    random, channels = generator(str(number)), () if classes or is_grey else (3,)
+    # Blocks, because noise alone is an even grey once it has been scaled down.
+    blocks = random.randint(0, classes or 192, (_BLOCKS, _BLOCKS, *channels))
+    rows = numpy.arange(side) * _BLOCKS // side
+    pixels = blocks.astype("uint8")[rows][:, rows]
+    if not classes:
+        pixels += random.randint(0, 64, pixels.shape, dtype="uint8")
+    file = io.BytesIO()
+    importlib.import_module("PIL.Image").fromarray(pixels).save(file, "png", compress_level=0)
+    return file.getvalue()
 
 
 def _words(name: str) -> set[str]:
