@@ -101,7 +101,7 @@ class Loops:
             more[trained].append({key: None if 0 < length <= rounds else rounds})
         if not self._counts["loss"] and (
             loading := more[False]
-        ):  # They may all make data, as for each split.
+        ):  # Each may make a part of the data.
             yield Retry({key: rounds for change in loading for key, rounds in change.items()}, LIKELY + 0.75)
         yield from (Retry(change, POSSIBLE) for change in more[False][:3])
         if isinstance(error, NameError | LookupError | ZeroDivisionError):
