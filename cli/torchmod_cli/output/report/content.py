@@ -178,7 +178,9 @@ class Content:
         evidence = {
             "verified": f"It gave the original's values {by}.",
             "repaired": f"The original needed it. With it, the devices agree {by}.",
-            "not-run": "No run compared its value.",
+            "not-run": "No run can tell which results you want."
+            if rewrite.is_choice
+            else "No run compared its value.",
             "failed": "",
         }
         return Item(rewrite.finding, verdict, self.verification.evidence.get(rewrite) or evidence[verdict])

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
-from itertools import pairwise
 from pathlib import Path
 
 from torchmod import Rewrite
@@ -98,9 +97,11 @@ def _edits(file: FilePatch) -> Iterator[Edit]:
 
 
 def _blocks(old: list[str], were: range, new: list[str], are: range) -> Iterator[tuple[range, range, bool]]:
-    """A run of changed lines is cut before each line with a twin, so that reasons stand by their lines."""
-    pairs = sorted(line_pairs(old, were, new, are))
-    cuts = [(were.start, are.start), *pairs, (were.stop, are.stop)]
-    for index, ((first, start), (last, end)) in enumerate(pairwise(cuts)):
-        if first < last or start < end:
-            yield range(first, last), range(start, end), index > 0
+    """Each line that has a twin is an edit of its own, so that its reason can stand beside it."""
+    first, start = were.start, are.start
+    for was, now in [*sorted(line_pairs(old, were, new, are)), (were.stop, are.stop)]:
+        if first < was or start < now:
+            yield range(first, was), range(start, now), False
+        if was < were.stop:
+            yield range(was, was + 1), range(now, now + 1), True
+        first, start = was + 1, now + 1

@@ -3,6 +3,7 @@
 import html
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 
 from torchmod import Fixture
@@ -99,7 +100,9 @@ def _hunk(edits: list[Edit], explained: set[str]) -> str:
     lines = [line for edit in edits for line in edit.lines]
     first = next((line.number for line in lines if line.number), 1)
     diff = f"@@ {f'cell {edits[0].cell}, ' * bool(edits[0].cell)}line {first} @@\n"
-    diff += "".join(f"{line.sign}{printable(line.text)}\n" for line in lines)
+    for _, run in groupby(lines, key=lambda line: line.sign == " "):
+        removed_first = sorted(run, key=lambda line: line.sign == "+")
+        diff += "".join(f"{line.sign}{printable(line.text)}\n" for line in removed_first)
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", diff))])
     alike: dict[str, dict[str, None]] = {}
     for item in (item for edit in edits for item in edit.items):

@@ -137,7 +137,10 @@ def _file(path: Path, edits: list[Edit]) -> str:
 
 def _edit(edit: Edit) -> str:
     cell = f'<div class="place">cell {edit.cell}</div>' if edit.cell and edit.opens_hunk else ""
-    code = f'<div class="code">{cell}{"".join(map(_line, edit.lines))}</div>'
+    start = next(index for index, line in enumerate(edit.lines) if line.sign != " ")
+    above, own = ("".join(map(_line, lines)) for lines in (edit.lines[:start], edit.lines[start:]))
+    # The lines above get a row to themselves, so that the reason starts level with the change.
+    code = f'<div class="code">{cell}{above}</div><div></div><div class="code">{own}</div>'
     items = "".join(_item(item, times) for item, times in _once_each(edit.items))
     items += "".join(f'<p class="dim">{_prose(sentence)}</p>' for sentence in edit.explanations)
     return f'<div class="edit{" hunk" * edit.opens_hunk}">{code}<div>{items}</div></div>\n'
