@@ -1,9 +1,11 @@
 import re
 import shlex
+from pathlib import Path
 
 import pytest
 from typer.main import get_command
 
+from torchmod.settings import settings_for
 from torchmod_cli.app import app
 
 COMMANDS = get_command(app).commands
@@ -44,3 +46,13 @@ def test_a_wrong_value_is_explained_in_plain_words(cli, line, said):
 def test_a_setting_without_its_quotes_gets_a_hint(cli, project):
     (project / "torchmod.toml").write_text("target = cuda")
     assert "text needs quotes" in cli("check").err
+
+
+def test_the_walk_to_a_pull_request_uses_real_options_and_settings(tmp_path):
+    text = (Path(__file__).parents[2] / "docs/pull-request.md").read_text()
+    commands = re.findall(r"^\$ torchmod (.*)", text, re.MULTILINE)
+    assert len(commands) > 5
+    for name, *args in map(shlex.split, commands):
+        COMMANDS[name].make_context(name, args)
+    (tmp_path / "torchmod.toml").write_text(re.search(r"(?s)```toml\n(.*?)```", text)[1])
+    assert settings_for(tmp_path).baseline == tmp_path / "torchmod-baseline.json"

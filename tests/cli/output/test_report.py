@@ -230,7 +230,7 @@ def choose(tab, **choices):
     for name, value in choices.items():
         menu = f"document.getElementById('{name}')"
         tab.value(f"{menu}.value = '{value}'; {menu}.dispatchEvent(new Event('change', {{bubbles: true}}))")
-    visible = "[...document.querySelectorAll('{}')].filter(part => part.checkVisibility()).length"
+    visible = "[...document.querySelectorAll('{}')].filter(part => !part.closest(\"[hidden]\")).length"
     return [
         tab.value("document.querySelector('output').value"),
         *(tab.value(visible.format(s)) for s in (".item", ".file")),

@@ -16,7 +16,7 @@ from .edits import Edit, edits_by_file
 _ROOM = 60_000
 """In bytes. GitHub takes 65,536 characters, and the author has something to say too."""
 _SECTION = 7_000
-"""The most for each section but the diffs, which get the rest."""
+"""The most for a section. What is left to do gets more, and the diffs get the rest."""
 _PLACES = 10
 _ELSEWHERE = "The HTML report has everything: `--report FILE.html`."
 
@@ -33,10 +33,8 @@ def markdown(content: Content) -> str:
     text += f"\n### What changes in training or checkpoints\n\n{_fitted(effects) or none}"
     left = [f"- [ ] {code(place(error))}: {sentence(error.message)}\n" for error in content.errors]
     left += [f"- [ ] {code(place(item.finding))} {_item(item)}\n" for item in content.left]
-    text += (
-        f"\n### Left to do by hand\n\n{_fitted(left) or 'Nothing that torchmod has a rule for.'}".rstrip()
-        + "\n"
-    )
+    none = "Nothing that torchmod has a rule for.\n"
+    text += f"\n### Left to do by hand\n\n{_fitted(left, 3 * _SECTION) or none}"
     if notes := _fitted(f"- {_paragraph(note)}\n" for note in content.notes):
         text += f"\n<details><summary>Notes</summary>\n\n{notes}\n</details>\n"
     if files := edits_by_file(content):
