@@ -23,7 +23,8 @@ def test_verify_reports_json_and_writes_nothing(cli, project, monkeypatch):
     assert (outcome.code, document["version"], document["cuda"]) == (0, 1, "emulated")
     devices = {"cpu": "passed", "cuda": "passed"}
     script = {"name": "train.py", "status": "passed", "reason": None, "devices": devices, "template": None}
-    assert document["fixtures"] == [script | {"kind": "script", "steps": 0, "cpu_steps": 0, "stand_ins": []}]
+    steps = dict.fromkeys(("steps", "cpu_steps", "mps_steps"), 0)
+    assert document["fixtures"] == [script | steps | {"kind": "script", "stand_ins": []}]
     assert {(r["rule"], r["path"], r["line"], r["verdict"]) for r in document["rewrites"]} == {
         ("variable", f"{project.name}/train.py", 5, "verified"),
         ("cuda-call", f"{project.name}/train.py", 5, "verified"),

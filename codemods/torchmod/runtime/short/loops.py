@@ -99,9 +99,7 @@ class Loops:
         for key, (length, trained) in reversed(self._cut.items()):
             rounds = self._choices.get(key) * (4 if trained else _MORE)
             more[trained].append({key: None if 0 < length <= rounds else rounds})
-        if not self._counts["loss"] and (
-            loading := more[False]
-        ):  # Each may make a part of the data.
+        if not self._counts["loss"] and (loading := more[False]):  # Each may make a part of the data.
             yield Retry({key: rounds for change in loading for key, rounds in change.items()}, LIKELY + 0.75)
         yield from (Retry(change, POSSIBLE) for change in more[False][:3])
         if isinstance(error, NameError | LookupError | ZeroDivisionError):
