@@ -12,7 +12,6 @@ from . import (
     checkpoints,
     code_paths,
     cuda,
-    distributed,
     generators,
     gradients,
     legacy_types,
@@ -84,7 +83,6 @@ def _turn_on() -> None:
     for part in (accelerator, streams, generators, legacy_types, gradients, checkpoints, code_paths):
         part.install()
     process.profile.install()
-    distributed.install()
     _follow_threads()
     _enter_modes()
 

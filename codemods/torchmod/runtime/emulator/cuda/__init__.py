@@ -10,12 +10,13 @@ from .. import autocast
 from ..core.profile import Profile
 from ..core.refusals import refuse
 from ..core.state import process
-from . import kernels, parallel, queries, recurrent
+from . import distributed, kernels, parallel, queries, recurrent
 
 
 def _install() -> None:
     queries.install()
     parallel.install()
+    distributed.install()
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=_note_fork)
 

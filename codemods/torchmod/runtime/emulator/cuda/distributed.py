@@ -1,8 +1,6 @@
-"""NCCL, emulated over gloo. A group that was asked for NCCL still says so, and takes only GPU tensors.
+"""NCCL, emulated over gloo. A group that was asked for NCCL still says so, and takes only GPU tensors."""
 
-On a Mac there is no NCCL, and no backend takes the GPU's tensors.
-"""
-
+import datetime
 import functools
 import inspect
 import weakref
@@ -14,16 +12,13 @@ import torch.distributed as dist
 from torch import nn
 from torch.utils._pytree import tree_leaves
 
-from .core import scopes, tags
-from .core.patching import replace
-from .core.refusals import refuse
-from .core.state import CPU, process
+from ..core import scopes, tags
+from ..core.patching import replace
+from ..core.refusals import refuse
+from ..core.state import CPU
 
 _NCCL_VERSION = (2, 21, 5)
-_NOT_ON_MPS = (
-    "The operators of torch.distributed are not currently implemented for the MPS device. "
-    "On a Mac, keep a distributed program on the CPU."
-)
+_NCCL_TIMEOUT = datetime.timedelta(minutes=10)
 _gpu_only: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
@@ -33,9 +28,9 @@ def install() -> None:
     c10d: Any = dist.distributed_c10d
     group: Any = dist.ProcessGroup
     replace(dist, is_nccl_available=lambda: torch.cuda.is_available())
-    if process.profile.type == "cuda":
-        replace(c10d, _new_process_group_helper=_over_gloo(c10d._new_process_group_helper))
-        replace(torch.cuda.nccl, version=lambda: _NCCL_VERSION)
+    make = _over_gloo(c10d._new_process_group_helper)
+    replace(c10d, _new_process_group_helper=make, default_pg_nccl_timeout=_NCCL_TIMEOUT)
+    replace(torch.cuda.nccl, version=lambda: _NCCL_VERSION)
     for name, method in list(vars(group).items()):
         if callable(method) and "Tensor" in (method.__doc__ or ""):  # pybind11 puts the signature there.
             replace(group, **{name: _checked(getattr(group, name))})
@@ -76,12 +71,10 @@ def _over_gloo(make: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _check(group: Any, values: Any) -> None:
-    """A group finds its backend by the tensors' device. torch registers no `c10d::` operator for MPS."""
+    """A group finds its backend by the tensors' device."""
     for tensor in tags.tensors_in(tree_leaves(values)):
         if group in _gpu_only and tags.device_of(tensor) == CPU:
             refuse("No backend type associated with device type cpu (NCCL takes only CUDA tensors)", tensor)
-        elif process.profile.type == "mps" and tags.device_of(tensor) != CPU:
-            refuse(_NOT_ON_MPS, tensor, NotImplementedError)
 
 
 def _checked(collective: Callable[..., Any]) -> Callable[..., Any]:
