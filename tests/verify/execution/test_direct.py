@@ -49,6 +49,19 @@ def test_the_emulated_machine_reports_one_gpu_and_has_those_that_are_named(tmp_p
     ]
 
 
+def test_a_spawned_process_gets_the_device(tmp_path, capfd):
+    script = tmp_path / "main.py"
+    script.write_text(
+        "import torch\n"
+        "def work(rank):\n"
+        "    print(torch.ones(1).cuda(rank).device)\n"
+        "if __name__ == '__main__':\n"
+        "    torch.multiprocessing.spawn(work)\n"
+    )
+    assert run_script(script, [], "emulated") == 0
+    assert capfd.readouterr().out == "cuda:0\n"
+
+
 def test_no_gpu(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     (tmp_path / "main.py").touch()
