@@ -67,6 +67,7 @@ def _merged(selection: Selection, python: Sequence[Report]) -> Report:
     errors = sorted((error for report in python for error in report.errors), key=by_path)
     notes = sorted((note for report in python for note in report.notes), key=by_path)
     file_count = sum(report.file_count for report in (*python, cpp))
+    file_count += len({finding.path for finding in findings if finding.path.suffix in FORMATS})
     return Report(
         tuple(once.values()),
         (*selection.errors, *errors, *cpp.errors),

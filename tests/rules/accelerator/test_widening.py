@@ -102,6 +102,11 @@ def test_a_variable_that_only_cuda_sets_holds_the_program_back(workspace):
     assert workspace.found("assumed-gpu", code, target="accelerator") == [None]
 
 
+def test_a_guard_whose_removal_binds_a_name_still_goes(workspace):
+    code = f"x = torch.ones(1)\nif {CUDA}:\n    y = x.cuda()\nprint(y)"
+    assert fix(workspace, code).endswith("y = x.to(device)\nprint(y)")
+
+
 def test_the_tests_that_choose_half_precision_change_together(workspace):
     model = f"if {CUDA}:\n    net = net.half()\n"
     assert fix(workspace, NAME + model).endswith(model.strip())

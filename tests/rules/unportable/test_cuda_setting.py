@@ -40,6 +40,9 @@ def found(workspace, code, files, **options):
         (workspace.root / name).write_text(text)
     report = torchmod.check_paths(workspace.root, **options)
     assert report.errors == ()
+    assert report.file_count == len(
+        {*workspace.root.glob("*.py"), *(found.path for found in report.findings)}
+    )
     assert all((finding.rule, finding.fix) == ("cuda-setting", None) for finding in report.findings)
     return [(finding.path.name, finding.line, finding.column) for finding in report.findings]
 

@@ -53,7 +53,7 @@ def _candidates(facts: Facts) -> Iterator[ast.AST]:
             yield from (*file.all(ast.FunctionDef), *file.all(ast.ClassDef), *file.source.tree.body[-1:])
 
 
-@rule(among=_candidates, needs_cuda=True)
+@rule(among=_candidates)
 def assumed_gpu(node: ast.AST, facts: Facts) -> Iterator[Fault]:
     match node:
         case ast.Attribute():
@@ -62,7 +62,9 @@ def assumed_gpu(node: ast.AST, facts: Facts) -> Iterator[Fault]:
             # `cuda-runtime` puts such a call under a check, and its argument with it.
             is_selection = facts.callee(facts.parent(node)) == "torch.cuda.set_device"
             if not is_selection and not facts.value(left).is_a(Plain.TEXT) and _is_no_gpus(count, facts):
-                yield _at_least_one(count, "this divides by the number of GPUs, which may be 0", safe=True)
+                yield _at_least_one(
+                    count, "this divides by the number of GPUs, which may be 0", facts, safe=True
+                )
         case ast.BinOp(left, ast.Mult(), right) | ast.AugAssign(left, ast.Mult(), right):
             yield from _scaled(node, left, right, facts)
         case ast.Subscript(ids, ast.Constant(int()), ast.Load()) if _is_always(ids, (), facts):
@@ -110,14 +112,15 @@ def _scaled(product: ast.AST, left: ast.expr, right: ast.expr, facts: Facts) -> 
         is_written = isinstance(getattr(count, "ctx", None), ast.Store)
         if not (is_repeated or is_written or isinstance(count, ast.BinOp)) and _is_no_gpus(count, facts):
             yield _at_least_one(
-                count, "this multiplies by the number of GPUs, which may be 0", safe=not is_tested
+                count, "this multiplies by the number of GPUs, which may be 0", facts, safe=not is_tested
             )
             return
 
 
-def _at_least_one(count: ast.expr, message: str, *, safe: bool) -> Fault:
+def _at_least_one(count: ast.expr, message: str, facts: Facts, *, safe: bool) -> Fault:
     edit = Replace(count, ("max(1, ", count, ")"))
-    return Fault(count, message, Fix((edit,), safe=safe, may_change=Change.CPU_FALLBACK))
+    fix = Fix((edit,), safe=safe, may_change=Change.CPU_FALLBACK)
+    return Fault(count, message, fix, widens=facts.availability.is_opened(count))
 
 
 def _workers(call: ast.Call, facts: Facts) -> ast.expr | None:
