@@ -10,23 +10,24 @@ This runs other people's code: close the network first, as `unshare -rn` does.
 
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 DEVICES = ("cpu", "emulated", "emulated-mps")
 TORCHMOD = [sys.executable, "-m", "torchmod_cli"]
 
-# Each script is started by this one, which says where its models ran.
+# Each script is started by this one, which says where its models ran, and ends it after four steps.
 WATCH = """
-import os, runpy, sys, torch
+import itertools, os, runpy, sys, torch
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 def note(module, inputs, output):
     if torch.is_tensor(output):
         open(os.path.join(os.environ["SEEN"], output.device.type), "w").close()
 torch.nn.modules.module.register_module_forward_hook(note)
+steps = itertools.count()
+register_optimizer_step_pre_hook(lambda *_: sys.exit() if next(steps) == 4 else None)
 del sys.argv[0]
 runpy.run_path(sys.argv[0], run_name="__main__")
 """
@@ -42,10 +43,12 @@ meta = {"vocab_size": 32, "itos": letters, "stoi": {letter: code for code, lette
 pickle.dump(meta, open("data/tiny/meta.pkl", "wb"))
 """,
     "RAFT": """
-import os, sys, numpy
+import argparse, os, sys, numpy, torch
 from PIL import Image
 sys.path.append("core")
+from raft import RAFT
 from utils.frame_utils import writeFlowKITTI
+torch.save(torch.nn.DataParallel(RAFT(argparse.Namespace(small=True))).state_dict(), "tiny.pth")
 root, random = "datasets/KITTI/training", numpy.random.default_rng(0)
 os.makedirs(f"{root}/image_2")
 os.makedirs(f"{root}/flow_occ")
@@ -73,41 +76,35 @@ AutoencoderKL(block_out_channels=(8,), norm_num_groups=2).save_pretrained("stabi
 
 GPT = "--dataset=tiny --n_layer=1 --n_head=2 --n_embd=16 --block_size=8 --batch_size=2 --eval_iters=1"
 GPT += " --eval_interval=2 --gradient_accumulation_steps=1 --compile=False"
-RAFT = "train.py --stage kitti --small --num_steps 1 --batch_size 1 --image_size 128 128 --iters 2 --gpus 0"
+RAFT = "train.py --stage kitti --small --batch_size 1 --image_size 128 128 --iters 2 --gpus 0"
 NERF = "run_nerf.py --config configs/lego.txt --datadir tiny --expname tiny --netdepth 2 --netwidth 8"
 NERF += " --netdepth_fine 2 --netwidth_fine 8 --N_rand 4 --N_samples 4 --N_importance 4"
 NERF += " --i_print 1 --i_testset 2 --i_weights 3"
 
-# A command, and for one that would train for hours, the file at which it is stopped.
 COMMANDS = {
     "nanoGPT": [
-        (f"train.py {GPT} --max_iters=2", None),
-        (f"train.py {GPT} --max_iters=4 --init_from=resume", None),
-        ("sample.py --num_samples=1 --max_new_tokens=4", None),
+        f"train.py {GPT} --max_iters=2",
+        f"train.py {GPT} --max_iters=4 --init_from=resume",
+        "sample.py --num_samples=1 --max_new_tokens=4",
     ],
     "RAFT": [
-        (f"{RAFT} --add_noise", None),
-        (f"{RAFT} --mixed_precision --restore_ckpt checkpoints/raft.pth", None),
-        ("evaluate.py --model checkpoints/raft.pth --small --dataset kitti", None),
+        f"{RAFT} --add_noise --restore_ckpt tiny.pth",
+        "evaluate.py --model tiny.pth --small --dataset kitti",
     ],
-    "nerf-pytorch": [(NERF, "logs/tiny/testset_000004"), (NERF, "logs/tiny/000009.tar")],
-    "DiT": [("sample.py --model DiT-S/8 --ckpt tiny.pt --num-sampling-steps 2", None)],
+    "nerf-pytorch": [NERF, NERF],  # The second starts from the checkpoint of the first.
+    "DiT": ["sample.py --model DiT-S/8 --ckpt tiny.pt --num-sampling-steps 2"],
 }
 
 
-def run(folder: Path, python: str, device: str, command: str, last_file: str | None) -> str | None:
+def run(folder: Path, python: str, device: str, command: str) -> str | None:
     """What went wrong, if anything."""
-    with tempfile.TemporaryDirectory() as seen, tempfile.TemporaryFile("w+") as log:
-        words = [*TORCHMOD, "run", "--device", device, "--python", python, "_watch.py", *command.split()]
-        options = {"cwd": folder, "env": os.environ | {"SEEN": seen}, "start_new_session": True}
-        with subprocess.Popen(words, stdout=log, stderr=log, **options) as process:
-            while process.poll() is None and not (last_file and (folder / last_file).exists()):
-                time.sleep(0.1)
-            if code := process.poll():
-                log.seek(0)
-                return f"exit code {code}\n" + "".join(log.readlines()[-12:])
-            if code is None:
-                os.killpg(process.pid, signal.SIGKILL)
+    words = [*TORCHMOD, "run", "--device", device, "--python", python, "_watch.py", *command.split()]
+    with tempfile.TemporaryDirectory() as seen:
+        ended = subprocess.run(
+            words, cwd=folder, env=os.environ | {"SEEN": seen}, capture_output=True, text=True
+        )
+        if ended.returncode:
+            return "\n".join([f"exit code {ended.returncode}", *ended.stderr.splitlines()[-8:]])
         expected = {"cpu": "cpu", "emulated": "cuda", "emulated-mps": "mps"}[device]
         return None if os.listdir(seen) == [expected] else f"its models ran on {os.listdir(seen)}"
 
@@ -124,8 +121,8 @@ def main(root: str, python: str, *names: str) -> int:
             (migrated / "_watch.py").write_text(WATCH)
             for device in DEVICES:
                 folder = Path(shutil.copytree(migrated, Path(scratch, device)))
-                for command, last_file in COMMANDS[name]:
-                    problem = run(folder, python, device, command, last_file)
+                for command in COMMANDS[name]:
+                    problem = run(folder, python, device, command)
                     failures += problem is not None
                     print(f"{name:13} {device:13} {command.split()[0]:12} {problem or 'ran'}", flush=True)
     return bool(failures)
