@@ -48,8 +48,9 @@ def text(verification):
 
 
 def test_right_rewrites_pass_in_a_column_of_their_own(verify):
-    result = verify(f"where = {CHOICE}{TRAIN}", CHOOSE_ANY, UNWRAP)
-    assert (verdicts(result), result.notes) == (["verified"] * 2, ())
+    test = Edit("bool(torch.cuda.device_count())", "torch.accelerator.is_available()")
+    result = verify(f"has_gpu = {test.old}\nwhere = {CHOICE}{TRAIN}", test, CHOOSE_ANY, UNWRAP)
+    assert (verdicts(result), result.notes) == (["verified"] * 3, ())
     assert "no real Mac has run its rules): CPU CUDA MPS passed passed passed main.py" in text(result)
     assert "It trains: 1 step on the CPU, on CUDA and on MPS." in text(result)
     document = verification_json(result)

@@ -9,7 +9,7 @@ from torchmod.runtime.protocol import Device
 from torchmod.verify.execution.crashes import new_code_at
 from torchmod.verify.execution.fixture_specs import FixtureSpec
 from torchmod.verify.execution.runs import Run, Runner
-from .comparison import Comparison, Difference, compare_first_values, compare_parameters
+from .comparison import Comparison, Difference, compare_first_values, compare_parameters, without_tests
 from .controls import Controls
 from .fewest import fewest
 from .shared_memory import SharedMemory, find_shared_memory
@@ -83,13 +83,17 @@ class Agreement:
             control = self._control_without_gpu(run)
             if found := self._against(control, run):
                 return found
+        if across.difference and across.difference.rewrite:
+            across = self.controls.compare(self.reference, without_tests(run), wording=False)
         if not run.trace.survived or not (across.difference or "cpu" in self.reworded):
             return None
         if shared := find_shared_memory(self.controls, run):
             return self._for_shared_memory(shared, control, run)
         if across.difference and across.difference.channel[1] == "state_dict":
             # Its keys differ where only a GPU gets `DataParallel`. Other values show in the outputs too.
-            across = self.controls.compare(self.reference, run, wording=False, ignored="state_dict")
+            across = self.controls.compare(
+                self.reference, without_tests(run), wording=False, ignored="state_dict"
+            )
         if across.difference:
             self.device_dependent["cpu"] = across.difference
         return None

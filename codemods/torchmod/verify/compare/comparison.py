@@ -68,6 +68,17 @@ def compare_parameters(original: Run, run: Run) -> Difference | None:
     return found if found and found.rewrite else None
 
 
+def without_tests(run: Run) -> Run:
+    """For comparing devices. That a rewritten `is_available()` is false on one of them is no other result."""
+
+    def is_test(channel: Channel, events: Events) -> bool:
+        kinds = {leaf.kind for _, event in events for leaf in event.leaves}
+        return kinds == {"flag"} and run.rewrite_at(channel) is not None
+
+    channels = run.trace.channels.items()
+    return run.with_channels({key: events for key, events in channels if not is_test(key, events)})
+
+
 def _outline(events: Events) -> Events:
     """The first event, without the numbers of its tensors. One on the CPU may yet go to any GPU."""
     position, event = events[0]

@@ -12,7 +12,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from torchmod.runtime.protocol import Absent, Device, Tolerated
-from torchmod.verify.compare.comparison import Comparison, Difference
+from torchmod.verify.compare.comparison import Comparison, Difference, without_tests
 from torchmod.verify.compare.controls import Controls, NotDeterministic
 from torchmod.verify.execution import crashes
 from torchmod.verify.execution.fixture_specs import FixtureSpec
@@ -146,10 +146,10 @@ class MacJudge:
         result = OnMac(self._fixture, run, "passed" if run.trace.used_cuda else "not-run")
         if self._cuda.trace.used_cuda and not run.trace.used_cuda and self._fixture.is_program:
             result = replace(result, notes=(f"{name} uses CUDA, but on a Mac it stays on the CPU.",))
-        if not all(Comparison(other, run).difference for other in (self._cuda, self._cpu)):
+        if not all(Comparison(other, without_tests(run)).difference for other in (self._cuda, self._cpu)):
             return result
         try:
-            difference = self._controls.repeated(self._cuda, run).difference
+            difference = self._controls.repeated(self._cuda, without_tests(run)).difference
         except NotDeterministic:
             return result
         if difference is None:
