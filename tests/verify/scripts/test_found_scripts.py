@@ -11,6 +11,7 @@ from verify.planting import Edit, move, plant, reason, snapshot, verdicts, write
 import torchmod
 from torchmod.runtime.isolation import kernel
 from torchmod.verify import verify_patch
+from torchmod.verify.execution.scratch_copy import ScratchCopy, in_tree
 
 pytestmark = pytest.mark.skipif(not kernel.closes_network(), reason="needs the kernel's guard")
 
@@ -124,13 +125,24 @@ def test_models_are_built_for_what_is_unreached_or_if_no_script_runs(tmp_path):
     assert (scripts(result), result.passed) == ({"main.py": "skipped"}, True)
 
 
-def test_the_script_that_makes_the_data_runs_first_and_only_once(tmp_path):
-    root, marks = tmp_path / "project", tmp_path / "marks"
-    marks.mkdir()
-    make = f"""
-import numpy, tempfile
+def versions(monkeypatch, file):
+    """The times at which runs wrote this file. A replay keeps the time."""
+    times, note = set(), ScratchCopy.note_what_was_made
+
+    def after_a_run(copy):
+        if (path := in_tree(copy.tree, file)).exists():
+            times.add(path.stat().st_mtime_ns)
+        note(copy)
+
+    monkeypatch.setattr(ScratchCopy, "note_what_was_made", after_a_run)
+    return times
+
+
+def test_the_script_that_makes_the_data_runs_first_and_only_once(tmp_path, monkeypatch):
+    root = tmp_path / "project"
+    make = """
+import numpy
 if __name__ == "__main__":
-    tempfile.mkstemp(dir={str(marks)!r})
     numpy.save("points.npy", numpy.ones((5, 3), "float32"))
 """
     write(root, make, "make.py")
@@ -139,25 +151,21 @@ if __name__ == "__main__":
     patch = torchmod.plan_patch(root, select=["cuda-call"])
     result = verify_patch(patch, root, cuda="emulated")
     assert scripts(result) == {"make.py && main.py": "passed"}, reason(result)
-    assert verify_patch(patch, root, cuda="emulated", run=result.run, allow_write=[marks]).passed
-    assert len(list(marks.iterdir())) == 1
+    made = versions(monkeypatch, root / "points.npy")
+    assert verify_patch(patch, root, cuda="emulated", run=result.run).passed
+    assert len(made) == 1
 
 
-def test_training_is_not_repeated_for_each_version_of_the_script_that_follows_it(tmp_path):
-    root, marks = tmp_path / "project", tmp_path / "marks"
-    marks.mkdir()
-    saves = (
-        f"torch.save(model.state_dict(), 'model.pt')\nimport tempfile\ntempfile.mkstemp(dir={str(marks)!r})"
-    )
-    write(root, f"{TRAINS}{saves}\n")
+def test_training_is_not_repeated_for_each_version_of_the_script_that_follows_it(tmp_path, monkeypatch):
+    root = tmp_path / "project"
+    saved = versions(monkeypatch, root / "model.pt")
+    write(root, f"{TRAINS}torch.save(model.state_dict(), 'model.pt')\n")
     write(root, "weight = torch.load('model.pt', 'cpu')['weight']\nprint(weight.cuda() + 1)\n", "check.py")
     edits = MOVE, move("weight.cuda()", file="check.py"), Edit("+ 1", "+ 2", file="check.py")
     patch = plant(root, *edits)
-    result = verify_patch(
-        patch, root, cuda="emulated", run=["short: main.py && check.py"], allow_write=[marks]
-    )
+    result = verify_patch(patch, root, cuda="emulated", run=["short: main.py && check.py"])
     assert verdicts(result) == ["verified", "verified", "failed"], reason(result)
-    assert len(list(marks.iterdir())) <= 7
+    assert 0 < len(saved) <= 7
 
 
 def test_data_of_a_guessed_dtype_confirms_no_cast(tmp_path):
