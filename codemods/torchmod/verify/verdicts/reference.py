@@ -14,17 +14,19 @@ from torchmod.verify.execution.runs import Run, Runner
 
 
 def choose_reference(runner: Runner, fixture: FixtureSpec, patch: Patch) -> Run:
-    """The search takes many runs, and is not repeated for a patch that has lost only fixes it did without."""
+    """The search takes many runs, so for a patch that has only lost fixes it starts from the last result.
+
+    It cannot end there: a wrong rewrite, now withheld, may have stopped the run before an effect showed.
+    """
     whole, needed = runner.references.get(fixture, (None, frozenset()))
-    if whole is not None and needed <= set(patch.rewrites) <= whole:
-        return runner.run(fixture, patch.only(needed), "reference", patch)
-    reference = _search(runner, fixture, patch)
+    is_known = whole is not None and needed <= set(patch.rewrites) <= whole
+    reference = _search(runner, fixture, patch, sorted(groups_of(needed)) if is_known else [])
     if reference.trace.survived and not (whole and set(patch.rewrites) < whole):
         runner.references[fixture] = frozenset(patch.rewrites), frozenset(reference.patch.rewrites)
     return reference
 
 
-def _search(runner: Runner, fixture: FixtureSpec, patch: Patch) -> Run:
+def _search(runner: Runner, fixture: FixtureSpec, patch: Patch, needed: list[int]) -> Run:
     """If no such reference runs to its end, the fewest fixes that get it as far as it can go.
 
     A fix that `repairs` gets in only for a crash. Were it let in for a difference, it would vouch for itself.
@@ -33,8 +35,7 @@ def _search(runner: Runner, fixture: FixtureSpec, patch: Patch) -> Run:
     def run(groups: Collection[int]) -> Run:
         return runner.run(fixture, _with_causes(runner, patch, groups), "reference", patch)
 
-    reference = run(())
-    needed: list[int] = []
+    reference = run(needed)
     if reference.trace.ending.how == "crashed":
         candidates = groups_of(rewrite for rewrite in patch.rewrites if rewrite.repairs or rewrite.effect)
         cures = runner.cures.get(fixture.name, ())
@@ -52,7 +53,8 @@ def _search(runner: Runner, fixture: FixtureSpec, patch: Patch) -> Run:
             return repaired
         if repaired.trace.survived or repaired.trace.progress >= reference.trace.progress:
             likely = reached_groups(reference, repaired)
-            sure = sure & likely | alone
+            # A fix elsewhere may cure a crash at its root, and make the one on its line needless.
+            sure = sure & likely | (alone if candidates == found else set())
             others = sorted(candidates - sure)
             needed = [*sure, *fewest(others, lambda some: gets_as_far(run([*sure, *some]), repaired), likely)]
             reference = run(needed)
