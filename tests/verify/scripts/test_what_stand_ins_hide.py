@@ -51,7 +51,10 @@ def test_a_wrong_rewrite_is_not_left_out(tmp_path, code, edit):
 @pytest.mark.parametrize(
     ("code", "said"),
     [
-        (NOW_AND_THEN.replace("torch.ones(3).cuda()", "'at ' + count"), "run early, stops with TypeError"),
+        (
+            NOW_AND_THEN.replace("torch.ones(3).cuda()", "torch.ones(3).size(1)"),
+            "early, stops with IndexError",
+        ),
         (DATASET.replace("self.x[index]", "self.y[index]"), "has no attribute 'y'"),
     ],
     ids=["branch", "dataset"],
@@ -142,17 +145,21 @@ globals()["broken"]()
 
 
 def test_an_unsafe_item_is_confirmed_though_a_file_is_absent(tmp_path):
-    code = f"import os\nos.path.exists('logs')\n{TRAINS}print(model.bias.sum().data[0])\n"
+    code = f"import os\nos.path.exists('logs')\n{TRAINS}print(model.bias.sum().data[0], model.bias.max())\n"
     item = Edit("model.bias.sum().data[0]", "model.bias.sum().item()", repairs=True, unsafe=True)
-    result = find(tmp_path, code, MOVE, item)
-    assert (scripts(result), verdicts(result)) == ({"main.py": "passed"}, ["verified"] * 2)
+    beside = Edit("model.bias.max()", "model.bias.min()", repairs=True, unsafe=True)
+    result = find(tmp_path, code, MOVE, item, beside)
+    assert (scripts(result), verdicts(result)) == ({"main.py": "passed"}, ["verified", "verified", "not-run"])
 
 
 def test_old_code_whose_error_is_caught_blames_no_rewrite(tmp_path):
     code = f"{TRAINS}total = 0\ntry:\n    total += model.bias.sum().data[0]\nexcept:\n    pass\n"
-    result = find(tmp_path, code + "torch.save(torch.tensor(total), 'total.pt')\n")
+    code += "torch.save(torch.tensor(total), 'total.pt')\nprint(model.weight.mean())\n"
+    result = find(tmp_path, code)
     assert (scripts(result), verdicts(result)) == ({"main.py": "skipped"}, ["verified"])
     assert "at main.py:15, and the script caught it" in reason(result)
+    wrong = Edit("model.weight.mean()", "model.weight.maen()")
+    assert verdicts(find(tmp_path, code, MOVE, wrong)) == ["verified", "failed"]
 
 
 def test_a_factor_of_the_widths_is_made_smaller(tmp_path):

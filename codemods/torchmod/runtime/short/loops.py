@@ -2,6 +2,7 @@
 
 import itertools
 import operator
+import re
 import sys
 import time
 from collections.abc import Iterable, Iterator
@@ -21,7 +22,9 @@ _FEW = 3
 """A loop of up to this many rounds, such as one over "train" and "val", is never cut."""
 _MORE = 16
 _SHORTEST_PERIOD = 3
-_TOO_EARLY = ("ZeroDivisionError", "IndexError", "UnboundLocalError")
+_TOO_EARLY = re.compile(
+    r"ZeroDivisionError|UnboundLocalError|IndexError: (\w+ index out of|pop from|index -?\d)"
+)
 """A branch may raise these only because too few rounds have come before it."""
 
 
@@ -90,7 +93,7 @@ class Loops:
             where = f"{key.partition(':')[0]}:{line}"
             text = f"the branch at {where}, left out since it stops with {error}"
             fault = f"the branch at {where}, which was run early, stops with {error}"
-            self._choices.announce(StandIn(text, fault="" if error.startswith(_TOO_EARLY) else fault))
+            self._choices.announce(StandIn(text, fault="" if _TOO_EARLY.match(error) else fault))
             return remainder
         return wanted
 

@@ -7,7 +7,7 @@ from torchmod.rewrite.patch import Patch, Rewrite
 from torchmod.runtime.protocol import Absent, Device, Doubted, Place
 from torchmod.verify.compare.agreement import Agreement
 from torchmod.verify.execution.crashes import gets_as_far, old_idioms, stopped_in
-from torchmod.verify.execution.probe_sites import file_of, original_lines
+from torchmod.verify.execution.probe_sites import code_of, file_of, original_lines
 from torchmod.verify.execution.runs import Run
 from torchmod.verify.results import Verdict
 from .reference import groups_of, without_groups
@@ -31,7 +31,7 @@ def confirmed_rewrites(agreement: Agreement, runs: Mapping[Device, Run]) -> dict
     # Nor is it one that the change did not show: `training=False` changes nothing with `--dropout 0`.
     unproven |= groups_of(rewrite for rewrite in patch.rewrites if rewrite.is_choice) - groups_of(repairs)
     if emulated.trace.all(Absent):  # That a stand-in can do without a repair says nothing of the real file.
-        needed = repairs | {r for place in old_idioms(reference) for r in _at(place, reference, patch)}
+        needed = repairs | {r for place in old_idioms(reference) for r in _fixes_of(place, reference, patch)}
         idle = (r for r in patch.rewrites if r.repairs and r.finding.fix == "unsafe" and r not in needed)
         unproven |= groups_of(idle)
         doubted |= {rewrite for rewrite in repairs if _reshapes_data(rewrite, emulated)}
@@ -55,10 +55,11 @@ def confirmed_rewrites(agreement: Agreement, runs: Mapping[Device, Run]) -> dict
     }
 
 
-def _at(place: Place, run: Run, patch: Patch) -> list[Rewrite]:
-    """The rewrites of the patch that are on a line of the run's code."""
+def _fixes_of(place: Place, run: Run, patch: Patch) -> list[Rewrite]:
+    """Of an old idiom that the run let pass. Another rewrite on its line may well be needless."""
     line, file = original_lines(place, run.patch)[0].line, file_of(patch, place.path)
-    return [r for r in (file.spans if file else ()) if r.span.line <= line <= r.span.end_line]
+    here = (r for r in (file.spans if file else ()) if r.span.line <= line <= r.span.end_line)
+    return [rewrite for rewrite in here if code_of(rewrite, patch)[0].endswith("[0]")]
 
 
 def _depends_on_dtype(rewrite: Rewrite) -> bool:

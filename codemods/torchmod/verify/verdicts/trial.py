@@ -257,6 +257,8 @@ class _Judge:
         if found is None:
             return None
         if place := self._caught_idiom(found.control, run):
+            if not run.trace.survived and crashes.stops_alike(self._tolerant(found.control, run), run):
+                return None  # The crash is a fault of its own.
             at = self.runner.at(place, run.patch)
             reason = f"the {run.label} failed{at}, and the script caught it: a 0-dim tensor is indexed"
             skipped = self._not_passed("skipped", reason, run)
@@ -272,13 +274,16 @@ class _Judge:
         """Old code that the patch leaves, if its error, under a `try`, is all that makes the runs differ."""
         if not crashes.old_idioms(self.reference):
             return None
-        tolerant = self.agreement.controls.run(self.patch, run.reference_device, control.control)
+        tolerant = self._tolerant(control, run)
         left = (
             p for p in crashes.old_idioms(tolerant) if crashes.was_tolerated(self.reference, tolerant, p, "")
         )
         place = next(left, None)
         agrees = place and not self.agreement.controls.compare(control, tolerant, wording=False).difference
         return place if agrees else None
+
+    def _tolerant(self, control: Run, run: Run) -> Run:
+        return self.agreement.controls.run(self.patch, run.reference_device, control.control)
 
     def _early_end(self, run: Run) -> Trial | None:
         if run.device == "cpu" and gave_up(run, self.runs["emulated"]):
