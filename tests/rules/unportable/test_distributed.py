@@ -113,6 +113,16 @@ if rank != -1:
     ]
 
 
+def test_a_refusal_to_run_without_a_launcher_or_a_gpu_has_a_fix(workspace):
+    code = f"""{GROUP}if "RANK" in os.environ and "WORLD_SIZE" in os.environ:
+    size = 2
+elif {CHECK}:
+    size = 1
+else:
+    raise SystemExit("no GPU")"""
+    assert workspace.findings(code) == [("cuda-flag", "unsafe")]
+
+
 def test_a_rank_modulo_the_count_becomes_the_cpu_for_all_its_users(workspace):
     code = f"""{GROUP}import library
 gpu = rank % torch.cuda.device_count()

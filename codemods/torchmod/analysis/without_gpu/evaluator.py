@@ -9,7 +9,7 @@ from torchmod.analysis.domain.atoms import Device, DeviceOf, Foreign, Object, Te
 from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import Scope, argument, last_name, method_call, unpacks
 from . import probes
-from .options import from_launcher
+from .options import from_launcher, launcher_sources
 from .paths import Paths
 from .possibilities import (
     FUNCTIONS,
@@ -202,7 +202,10 @@ class Evaluator:
     def _comparison(self, left: ast.expr, op: ast.cmpop, right: ast.expr) -> Possible:
         if isinstance(op, ast.In | ast.NotIn) and self.program.value(right).is_foreign("os.environ"):
             unset = exactly(isinstance(op, ast.NotIn), right)
-            return unset | exactly(isinstance(op, ast.In)) if self._environment(left).values else unset
+            found = self._environment(left)
+            return (
+                unset | exactly(isinstance(op, ast.In), *launcher_sources(found)) if found.values else unset
+            )
         return self._compare(OPERATORS[type(op)], self.value(left), self.value(right))
 
     def _environment(self, key: ast.expr) -> Possible:

@@ -2,7 +2,7 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 from torchmod.analysis.domain.atoms import Foreign
 from torchmod.analysis.inference import Program
@@ -10,6 +10,7 @@ from torchmod.analysis.program.scopes import argument, unpacks
 from .possibilities import FUNCTIONS, UNKNOWN, Possible, compute, either, exactly
 
 _IMPLIED = {"store_true": False, "store_false": True}
+_LAUNCHER = "launcher"
 _LAUNCHED: dict[str, tuple[int | str, ...]] = {
     **dict.fromkeys(("RANK", "LOCAL_RANK"), ("0", "1")),
     **dict.fromkeys(("WORLD_SIZE", "LOCAL_WORLD_SIZE"), ("1", "2")),
@@ -20,7 +21,12 @@ _LAUNCHED: dict[str, tuple[int | str, ...]] = {
 def from_launcher(program: Program, name: str) -> Possible:
     """Some values that torchrun gives this variable or option. A run with no GPU gets them too."""
     is_launched = name in _LAUNCHED and program.calls_into("torch.distributed.init_process_group")
-    return either(map(exactly, _LAUNCHED[name] if is_launched else ()))
+    return either(exactly(given, (_LAUNCHER, name)) for given in (_LAUNCHED[name] if is_launched else ()))
+
+
+def launcher_sources(held: Possible) -> list[Hashable]:
+    """Those of its sources that a launcher sets."""
+    return [source for source in held.sources if isinstance(source, tuple) and source[:1] == (_LAUNCHER,)]
 
 
 class Options:

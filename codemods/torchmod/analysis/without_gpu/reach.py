@@ -11,6 +11,7 @@ from torchmod.analysis.inference import Program
 from torchmod.analysis.program.branching import Choice, branch, is_main_guard
 from torchmod.analysis.program.scopes import File, Scope, argument, last_name
 from .evaluator import Evaluator
+from .options import launcher_sources
 from .paths import Condition
 from .possibilities import Mark
 from .stores import path_of
@@ -142,7 +143,14 @@ class Reach:
             return False
         steps = ((step, program.parent(step.test)) for step in self._paths.last(exit) or () if not step.exit)
         choices = (step for step, around in steps if isinstance(around, ast.If) and not is_main_guard(around))
-        return all(self.passes(step.test, step.truth) is not Runs.AT_TIMES for step in choices)
+        own = (step for step in choices if not self._is_about_launcher(step.test))
+        return all(self.passes(step.test, step.truth) is not Runs.AT_TIMES for step in own)
+
+    def _is_about_launcher(self, test: ast.AST) -> bool:
+        """With torchrun or without, it is the program's own run."""
+        if isinstance(test, ast.BoolOp):
+            return all(map(self._is_about_launcher, test.values))
+        return bool(launcher_sources(self.evaluator.value(_operand(test))))
 
     def _demands_gpu(self, exit: ast.stmt) -> bool:
         """Whether a `raise`, an exit or an `assert` stops a default run for want of a GPU."""
