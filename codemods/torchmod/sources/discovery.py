@@ -11,7 +11,7 @@ from pathlib import Path
 from torchmod.errors import FileError, TorchmodError
 from torchmod.findings import Note
 from .cpp_files import CPP_SUFFIXES, CUDA_SUFFIXES, is_cpp, mentions_torch
-from .git import GitError, changed_paths, ignored_paths
+from .git import GitError, changed_paths, ignored_paths, judging_repository
 from .gitignore import (
     Ignores,
     enclosing_ignores,
@@ -74,7 +74,7 @@ def discover_changed(paths: Iterable[str | os.PathLike[str]], exclude: Iterable[
     for given in paths:
         path = Path(os.path.realpath(given))
         folder = path if path.is_dir() else path.parent
-        changed |= changes_in(repository_root(folder) or folder)
+        changed |= changes_in(judging_repository(folder) or folder)
         is_deleted = path in changed and not path.exists()
         if not is_deleted and (not path.is_file() or is_python(path) or is_cpp(path)):
             kept.append(given)

@@ -45,6 +45,18 @@ def changed_paths(folder: Path, ref: str) -> set[Path]:
     return {*tracked, *_paths(top, "ls-files", "--others", "--exclude-standard")}
 
 
+def judging_repository(folder: Path) -> Path | None:
+    """The one in which to look up a branch. Seen from outside, a submodule is part of the one around it."""
+    top = repository_root(folder)
+    while top and not Path.cwd().is_relative_to(top) and (outer := repository_root(top.parent)):
+        with suppress(GitError):
+            if _paths(outer, "ls-files", "--", f":(literal){top.relative_to(outer).as_posix()}") == [top]:
+                top = outer
+                continue
+        break
+    return top
+
+
 def can_restore(contents: Mapping[Path, bytes]) -> bool:
     """Whether git's index holds each of these real files, byte for byte.
 

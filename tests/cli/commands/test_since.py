@@ -111,3 +111,23 @@ def test_the_action_finds_the_merge_base_from_a_shallow_checkout(
     step("main")
     assert Path("output").read_text() == f"option=--since={start}\n"
     assert checked(cli, f"--since={start}") == ["edited.py", "new nämé.py"]
+
+
+def test_a_submodule_that_moved_counts_also_when_it_is_the_path(cli, git, monkeypatch):
+    """Its own `main` holds the new commit already, so only the outer repository knows that it is new."""
+    git("init", "-b", "main", "lib")
+    git("-C", "lib", "commit", "--allow-empty", "-m", "Start")
+    git("add", ".")
+    git("commit", "-m", "Start")
+    shutil.copy("train.py", "lib/new.py")
+    git("-C", "lib", "add", ".")
+    git("-C", "lib", "commit", "-m", "Work")
+    git("init", "-b", "main", "other")
+    git("-C", "other", "commit", "--allow-empty", "-m", "Start")
+    shutil.copy("train.py", "other/new.py")
+    Path(".gitignore").write_text("other\n")
+    for path in (".", "lib", "lib/new.py"):
+        assert checked(cli, "--since", "main", path) == ["lib/new.py"]
+    assert checked(cli, "--since", "main", "other") == ["other/new.py"]
+    monkeypatch.chdir("lib")
+    assert checked(cli, "--since", "main") == []
