@@ -14,6 +14,7 @@ from .python2 import parse_python2, prints_to_file
 from .source import Lines
 
 TOO_DEEP = "the code is nested too deeply to analyse"
+NEWER = "if this is syntax newer than Python"
 # Python 2 has `except A, b:`, and Python 3.14 has `except A, B:`.
 _BARE_EXCEPTIONS = "multiple exception types must be parenthesized"
 
@@ -93,7 +94,7 @@ def explain(error: SyntaxError, text: str) -> str:
     message = f"syntax error: {error.msg}"
     if _may_be_newer(error, text):
         running = f"{sys.version_info.major}.{sys.version_info.minor}"
-        message += f"; if this is syntax newer than Python {running}, run torchmod with that newer Python"
+        message += f"; {NEWER} {running}, run torchmod with that newer Python"
     return message
 
 

@@ -6,6 +6,7 @@ from notebooks import cells_of, notebook
 
 import torchmod
 from torchmod.sources.reading import read_source
+from torchmod.verify.execution.commands import parse_command
 
 IMPORTS = "import torch\nfrom torch.autograd import Variable"
 BEFORE = [
@@ -209,6 +210,21 @@ def test_a_syntax_error_is_a_note_that_names_its_cell(path):
 def test_a_cell_that_is_not_python_stays_and_the_others_are_fixed(migrate, cell):
     after = migrate(cell, "y = load().cuda()", cell)
     assert after == [cell, f"import torch\n\n{DEVICE}\n\ny = load().to(device)", cell]
+
+
+def test_pytorch_code_in_newer_syntax_does_not_pass_as_a_note(path):
+    newer = "!pip install x\ntype T[U, /] = int\n"  # No Python reads this, and it looks like 3.12.
+    path.write_text(notebook("import torch", newer + "x.cuda()"))
+    [error] = torchmod.check_paths(path).errors
+    assert (error.cell, "run torchmod with that newer Python" in error.message) == (2, True)
+    path.write_text(notebook(newer, "x.cuda("))
+    assert torchmod.check_paths(path).errors == ()
+
+
+def test_a_run_says_which_broken_cells_it_leaves_out(path):
+    path.write_text(notebook("import torch", "x.cuda("))
+    [note] = parse_command(f"'{path.name}'", path.parent, "python").notes
+    assert note.endswith("in Jupyter: cell 2.")
 
 
 def test_a_broken_cell_keeps_the_imports_that_it_uses(migrate):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from torchmod.errors import FileError
 from torchmod.sources.limits import code_too_large
-from torchmod.sources.parsing import TOO_DEEP, explain
+from torchmod.sources.parsing import NEWER, TOO_DEEP, explain
 from torchmod.sources.source import LINE_END, Source, Span
 from .cells import Cell, has_cells, join_cells, parse_cells, runnable_cells, split_cells
 from .magics import FOREIGN_MAGIC, PYTHON_MAGICS, hides_pytorch, mask_cell, resets, timed_lines
@@ -164,14 +164,21 @@ def read_notebook(path: Path, data: bytes) -> Notebook | FileError:
         parsed = parse_cells(text)
     except SyntaxError:
         errors = {number: found for number in stored if (found := _syntax_error(path, number, stored))}
-        if deep := next((found for found in errors.values() if found.message == TOO_DEEP), None):
-            return deep  # That cell is Python, so it must not pass unchecked.
+        for number, found in errors.items():
+            if _must_be_checked(found, stored[number].code):
+                return found
         stored |= {number: replace(stored[number], is_broken=True) for number in errors}
         text = join_cells({number: cell.text for number, cell in stored.items()})
         broken, parsed = tuple(errors.values()), parse_cells(text)
     return Notebook(
         path, data, "utf-8", text, parsed.tree, parsed.is_python2, stored=stored, unread=unread, broken=broken
     )
+
+
+def _must_be_checked(error: FileError, code: str) -> bool:
+    """A cell that Jupyter may well run is not broken: too deep for us, or PyTorch code in newer syntax."""
+    is_newer = NEWER in error.message and any(map(hides_pytorch, LINE_END.split(code)))
+    return is_newer or error.message == TOO_DEEP
 
 
 def _syntax_error(path: Path, number: int, stored: dict[int, Stored]) -> FileError | None:

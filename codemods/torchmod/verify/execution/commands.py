@@ -10,6 +10,7 @@ from pathlib import Path
 from torchmod.errors import FileError, TorchmodError
 from torchmod.runtime.invocation import read_invocation, shell
 from torchmod.sources.notebooks.exports import Export
+from torchmod.sources.notebooks.notebook import Notebook
 from torchmod.sources.reading import read_source
 from .fixture_specs import FixtureSpec, Script, ShellCommand
 from .scratch_copy import project_of
@@ -87,6 +88,9 @@ def _script(command: str, path: Path, root: Path, args: tuple[str, ...]) -> Fixt
     if isinstance(notebook, FileError):
         raise TorchmodError(f"{path.name}: {notebook.message}")
     note = f"{command} was run from its first cell to its last, without its magics and shell commands."
+    if isinstance(notebook, Notebook) and notebook.broken:
+        cells = ", ".join(f"cell {error.cell}" for error in notebook.broken)
+        note += f" What is not valid Python was left out too, and may stop it in Jupyter: {cells}."
     return Script(command, path, path.name, args, notebook=notebook, notes=(note,))
 
 
