@@ -119,7 +119,7 @@ class Review:
     def accept_edited(self, texts: Mapping[Source, str]) -> None:
         """`texts` are those of `to_edit`, as the user left them. Raises `TorchmodError`."""
         for source, text in texts.items():
-            if reason := why_unwritable(source, text):
+            if reason := why_unwritable(source, text) if text.strip() else "the edit leaves it empty":
                 raise TorchmodError(f"{source.path.name}: {reason}")
         if all(texts.get(file.source, file.text) == file.text for file in self.patch.files):
             raise TorchmodError("the edit takes the whole fix back; to leave the code as it is, press n")

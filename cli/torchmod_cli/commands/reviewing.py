@@ -171,7 +171,8 @@ def _edit(stream: TextIO, review: Review, drafts: dict[Source, bytes]) -> None:
         line = min((span.line for span in spans if span), default=1)
         line += max(text.count("\n") - files[source].text.count("\n"), 0)  # New imports come above it.
         name = source.path.name + (".py" if isinstance(source, Notebook) else "")
-        drafts[source] = edit(drafts.get(source, text.encode(source.encoding)), name, line)
+        draft = drafts.get(source, b"")
+        drafts[source] = edit(draft if draft.strip() else text.encode(source.encoding), name, line)
     try:
         texts = {source: drafts[source].decode(source.encoding) for source in offered}
         if texts == offered:

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import signal
 import subprocess
 import sys
 import tempfile
@@ -22,6 +23,8 @@ def edit(data: bytes, name: str, line: int) -> bytes:
         file.write_bytes(data)
         # Piped answers are not for the editor, and stdout may be the file that gets a patch.
         stdin = None if sys.stdin.isatty() else subprocess.DEVNULL
+        # Ctrl-C is the editor's. It must not end the review, with all its answers.
+        handler = signal.signal(signal.SIGINT, lambda *_: None)
         try:
             command = shlex.split(editor, posix=os.name == "posix")
             command += [f"+{line}"] if Path(command[0]).stem in _GO_TO_LINE else []
@@ -31,3 +34,5 @@ def edit(data: bytes, name: str, line: int) -> bytes:
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", error)
             raise TorchmodError(f"cannot edit with {editor}: {reason}; set EDITOR to your editor") from None
+        finally:
+            signal.signal(signal.SIGINT, handler)

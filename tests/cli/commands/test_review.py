@@ -214,6 +214,18 @@ def test_an_edit_that_does_not_parse_is_kept_for_the_next_try_and_u_drops_an_edi
     assert line_of() == "x = torch.ones(2).to(device)"
 
 
+def test_an_emptied_file_is_refused_and_opens_whole_again(cli, monkeypatch):
+    before = Path("train.py").read_text()
+    monkeypatch.setenv("VISUAL", """sh -c 'cat "$0" >> seen; : > "$0"'""")
+    assert "the edit leaves it empty" in review(cli, "eeq").out
+    assert (Path("train.py").read_text(), Path("seen").read_text().count("print(")) == (before, 2)
+
+
+def test_ctrl_c_in_the_editor_keeps_the_answers(cli, monkeypatch):
+    monkeypatch.setenv("VISUAL", "sh -c 'kill -INT $PPID; exit 1'")
+    assert "Made 1 rewrite" in review(cli, "yeq").err
+
+
 def test_a_fix_of_an_edited_line_is_refused_and_can_be_made_by_hand(cli, editor):
     editor(("batch.cuda()", "2 * batch.cuda()"), (".cuda()", ""))
     assert "it changes a line that you have edited" in review(cli, "eye").out
@@ -295,6 +307,7 @@ def test_without_colour_80_columns_hold_everything(at_terminal):
         file.write("# \x1b[2J[bold]" + "模型 " * 40 + "\n")
     code, shown, _ = at_terminal(["?", "y", "\x04"], NO_COLOR="1")
     assert (code, line_of()) == (0, "x = batch.cuda()")
+    shown = shown[shown.index("-- 1 of") :]  # On a busy machine, a progress bar comes first.
     assert "\x1b" not in shown
     assert "# \\x1b[2J[bold]模型" in shown
     assert "  5 - x = Variable(batch.cuda())\n          ^^^^^^^^^            ^\n" in shown
