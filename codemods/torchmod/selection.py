@@ -63,6 +63,14 @@ class Selection:
         """Empty unless one of them mentions torch."""
         self.errors = tuple(error for error in found.errors if not self._is_excluded(error.path))
         self.notes = found.notes
+        flags = {
+            "since": names(since or ()),
+            "select": self._select,
+            "ignore": self._ignore,
+            "exclude": patterns,
+        }
+        self.limits = [f"--{flag} {','.join(values)}" for flag, values in flags.items() if values]
+        """The arguments that leave files or rules out, as on the command line."""
 
     @property
     def baselines(self) -> list[Path]:

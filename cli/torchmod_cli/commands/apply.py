@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from torchmod import FileError, Patch, TorchmodError, Verification
+from torchmod.api import write_what_can_be
 from torchmod.engine import plan
 from torchmod.sources.diffing import diff_base
 from torchmod.sources.undo import Undo
@@ -26,7 +27,7 @@ from . import options, verify_options
 from .reporting import Reports, check_reports, print_reports, write_reports
 from .reviewing import print_outcome, review_patch
 from .running import require_torch, verify_with_progress
-from .writing import print_undo, write_files
+from .writing import accounting_for_files, print_undo
 
 _NOT_WITH_STDIN = "cannot be used with -, which reads code from stdin and prints it"
 
@@ -128,11 +129,13 @@ def apply(
             patch = review.patch
         if selection.contents and not dry_run:
             _print_code(patch, *selection.contents.values())
-        elif not dry_run:
-            patch, refused = write_files(patch, undo)
-            errors += refused
-        edited = review.edited.intersection(patch.rewrites) if review else ()
-        errors += write_reports(reports or (), Content(patch, verification, not dry_run, errors, edited))
+        with accounting_for_files(undo):
+            if not selection.contents and not dry_run:
+                patch, refused = write_what_can_be(patch, undo.save)
+                errors += refused
+            edited = review.edited.intersection(patch.rewrites) if review else ()
+            content = Content(patch, verification, not dry_run, errors, edited, selection.limits)
+            errors += write_reports(reports or (), content)
 
     given = selection.contents or map(Path, paths)
     base = diff_base([file.source.path for file in patch.changed], given) if dry_run else None
@@ -143,7 +146,8 @@ def apply(
             print_diff(patch, base)
             say(sys.stderr)
         declined = review.declined if review else ()
-        print_summary(patch, dry_run=dry_run, verification=verification, declined=declined)
+        if patch.changed or not undo.rewritten():  # Else a rollback failed, and the errors say so.
+            print_summary(patch, dry_run=dry_run, verification=verification, declined=declined)
         if review:
             print_outcome(review, patch, dry_run=dry_run, verified=verify)
         if errors or patch.notes:

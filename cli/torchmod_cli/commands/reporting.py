@@ -63,6 +63,6 @@ def _problem(file: Path) -> str | None:
         return "its folder is read-only"
     if file.exists():
         with file.open("rb") as old:
-            if (start := old.read(200)).strip() and MARK.encode() not in start:
+            if MARK.encode() not in (start := old.read(200)) and (start.strip() or old.read(1)):
                 return "this file is not a report of torchmod's, so it is not replaced; choose another name"
     return None

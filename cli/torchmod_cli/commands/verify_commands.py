@@ -70,7 +70,7 @@ def verify(
         allow_write=allow_write,
         min_verified=min_verified,
     )
-    content = Content(verification.approved, verification, False, patch.errors)
+    content = Content(verification.approved, verification, False, patch.errors, limits=selection.limits)
     errors = patch.errors + write_reports(reports or (), content)
     if output is options.Format.json:
         print_json(verification_json(verification) | errors_json(errors))

@@ -1,27 +1,28 @@
-"""Writes a patch for `apply`, and says how to take it back."""
+"""Says what `apply` has written, and how to take it back."""
 
 import shlex
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from torchmod import FileError, Patch
-from torchmod.api import write_what_can_be
 from torchmod.sources.undo import Undo
 from torchmod_cli.terminal.console import count, say, shown_path
 from torchmod_cli.terminal.signals import one_interrupt
 
 
-def write_files(patch: Patch, undo: Undo) -> tuple[Patch, tuple[FileError, ...]]:
-    """What reached the disk, and the files that were refused. If it is stopped, it says how things stand."""
+@contextmanager
+def accounting_for_files(undo: Undo) -> Iterator[None]:
+    """If the block ends early, this says which files are rewritten, and how to take that back."""
     with one_interrupt():
         try:
-            return write_what_can_be(patch, undo.save)
-        except (KeyboardInterrupt, SystemExit):
+            yield
+        except BaseException as error:
             if rewritten := undo.rewritten():
                 names = ", ".join(map(shown_path, rewritten))
                 say(sys.stderr, f"Stopped, with {count(len(rewritten), 'file')} rewritten: {names}")
                 print_undo(undo)
-            else:
+            elif not isinstance(error, Exception):
                 say(sys.stderr, "Stopped. Every file is as it was.")
             raise
         finally:

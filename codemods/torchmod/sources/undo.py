@@ -24,15 +24,17 @@ class Undo:
 
     def save(self, contents: Mapping[Source, bytes]) -> None:
         """It covers all the files or none, as their rewrites depend on each other. Raises `TorchmodError`."""
-        self.discard()
-        self._contents = contents
+        # An earlier try may have left a file that it could not put back.
+        stuck = {source: data for source, data in self._contents.items() if _holds(source.path, data)}
+        self._contents = contents = {**stuck, **contents}
         if can_restore({source.path.resolve(): source.data for source in contents}):
+            self.discard()
             return
         import platformdirs
 
         folder = common_folder(source.path for source in contents)
-        self.base = Path.cwd() if folder.is_relative_to(Path.cwd()) else repository_root(folder) or folder
-        diff = b"".join(reverse_diff(source, data, self.base) for source, data in contents.items())
+        base = Path.cwd() if folder.is_relative_to(Path.cwd()) else repository_root(folder) or folder
+        diff = b"".join(reverse_diff(source, data, base) for source, data in contents.items())
         folder = platformdirs.user_state_path("torchmod", appauthor=False)
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -42,7 +44,9 @@ class Undo:
                 self._store(diff, None)
             except OSError as error:
                 problem = f"the patch that undoes the rewrites cannot be saved in {folder}: {error.strerror}"
-                raise TorchmodError(f"no file was changed, because {problem}") from None
+                outcome = "no more files were" if stuck else "no file was"
+                raise TorchmodError(f"{outcome} changed, because {problem}") from None
+        self.base = base
 
     def rewritten(self) -> list[Path]:
         """The files that hold their new text now."""
@@ -54,13 +58,18 @@ class Undo:
         self.file = None
 
     def _store(self, diff: bytes, folder: Path | None) -> None:
-        self.discard()
+        """The earlier patch goes only once this one is whole."""
         descriptor, name = tempfile.mkstemp(".patch", time.strftime("undo-%Y%m%d-%H%M%S-"), folder)
+        try:
+            with open(descriptor, "wb") as file:
+                file.write(diff)
+                file.flush()
+                os.fsync(descriptor)
+        except BaseException:
+            os.unlink(name)
+            raise
+        self.discard()
         self.file = Path(name)
-        with open(descriptor, "wb") as file:
-            file.write(diff)
-            file.flush()
-            os.fsync(descriptor)
 
 
 def _holds(path: Path, data: bytes) -> bool:

@@ -1,4 +1,6 @@
+import errno
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -80,3 +82,32 @@ def test_ctrl_c_while_writing_says_how_things_stand(cli, project, saved, monkeyp
     outcome = cli("apply")
     assert (outcome.code, contents(project), saved()) == (130, before, [])
     assert "Stopped. Every file is as it was." in outcome.err
+
+
+@pytest.mark.parametrize("others", [0, 1])
+def test_a_file_that_could_not_be_put_back_stays_in_the_patch(cli, saved, others, monkeypatch):
+    for name in ("a.py", "z.py")[: 1 + others]:
+        shutil.copy("train.py", name)
+    replace, done = os.replace, []
+
+    def once_and_not_train(draft, path):
+        if path in done or path.name == "train.py":
+            raise OSError(errno.ENOSPC, "No space left on device")
+        done.append(path)
+        replace(draft, path)
+
+    monkeypatch.setattr(os, "replace", once_and_not_train)
+    said = cli("apply").err
+    assert "a.py: rewritten, and could not be restored" in said
+    assert ("To undo" in said, "No file was changed" in said) == (True, False)
+    [patch] = saved()
+    assert re.findall(r"(?m)^--- a/(.*)", patch.read_text()) == ["a.py", "z.py"][: 1 + others]
+
+
+def test_ctrl_c_after_writing_still_names_the_patch(cli, saved, monkeypatch):
+    monkeypatch.setattr(
+        "torchmod_cli.commands.reporting.markdown", lambda _: signal.raise_signal(signal.SIGINT)
+    )
+    outcome = cli("apply", "--report", "r.md")
+    assert (outcome.code, "Stopped, with 1 file rewritten: train.py" in outcome.err) == (130, True)
+    assert str(*saved()) in outcome.err

@@ -132,6 +132,24 @@ def test_without_verify_it_says_that_nothing_was_run(cli):
     assert "Made 3 rewrites" in Path("r.md").read_text()
 
 
+def test_a_file_that_opens_with_blank_lines_is_not_empty(cli):
+    Path("notes.md").write_text("\n" * 300 + "Mine")
+    assert "is not replaced" in cli("apply", "--report", "notes.md").err
+
+
+def test_what_was_not_checked_or_only_silenced_is_no_all_clear(cli):
+    cli("apply", "--dry-run", "--select=variable", "--report=r.md", "--report=r.html")
+    for text in (rendered(Path("r.md").read_text()), Path("r.html").read_text()):
+        assert "Not everything was checked, because of <code>--select variable</code>." in text
+        assert "Nothing in what was checked." in text
+    Path("a.ipynb").write_text(notebook("import torch", "x.cuda("))
+    cli("apply", "-i", "--report=r.md", "--report=r.html", stdin=b"s\ns\n")
+    for text in (Path("r.md").read_text(), Path("r.html").read_text()):
+        assert "2 findings silenced with a comment" in text
+        assert "a.ipynb:cell 2" in text.partition("Left to do by hand")[2].partition("The changes")[0]
+        assert "Nothing that" not in text
+
+
 def test_verify_reports_the_diff_and_writes_no_code(cli, monkeypatch):
     fake = lambda patch, *_, **__: verified(patch, script())  # noqa: E731
     monkeypatch.setattr("torchmod_cli.commands.verify_commands.verify_with_progress", fake)

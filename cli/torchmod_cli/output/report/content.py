@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from torchmod import FileError, Finding, Fixture, Patch, Rewrite, Verification
+from torchmod import FileError, Finding, Fixture, Note, Patch, Rewrite, Verification
 from torchmod.verify import Verdict
 from torchmod_cli.output.findings_text import place
 from torchmod_cli.output.verification_text import VERDICTS
@@ -47,6 +47,8 @@ class Content:
     is_written: bool
     errors: Sequence[FileError] = ()
     edited: Collection[Rewrite] = ()
+    limits: Sequence[str] = ()
+    """Those of the `Selection`."""
 
     def devices(self, fixture: Fixture) -> list[Device]:
         """The same devices for each fixture of a verification."""
@@ -121,7 +123,12 @@ class Content:
         made = f"{count(len(rewrites), 'rewrite')} in {count(len(self.patch.changed), 'file')}"
         withheld = f" {number} more withheld." if (number := len(self.verdicts.keys() - rewrites)) else ""
         left = f"{count(len(self.left), 'finding')} left" if self.left else "No finding is left"
+        left += f" in {count(len(self.patch.paths), 'checked file')}"
         yield f"{'Made' if self.is_written else 'Proposed, not written:'} {made}.{withheld} {left}."
+        if self.limits:
+            yield f"Not everything was checked, because of {listed([f'`{flag}`' for flag in self.limits])}."
+        if self.patch.now_ignored:
+            yield f"{count(len(self.patch.now_ignored), 'finding')} silenced with a comment, and not fixed."
         if self.errors:
             yield f"{count(len(self.errors), 'file')} could not be processed."
         if self.edited:
@@ -163,9 +170,17 @@ class Content:
         return sorted(items, key=lambda item: (item.verdict != "failed", item.finding.fix is not None))
 
     @property
-    def notes(self) -> list[str]:
-        about_files = [f"`{place(note)}`: {note.message}" for note in self.patch.notes]
-        return [*(self.verification.notes if self.verification else ()), *about_files]
+    def unchecked(self) -> list[FileError | Note]:
+        """The files, cells and comments that torchmod could not make use of. They are left to do too."""
+        return [*self.errors, *self.patch.notes]
+
+    @property
+    def nothing_left(self) -> str:
+        return "Nothing in what was checked." if self.limits else "Nothing that torchmod has a rule for."
+
+    @property
+    def notes(self) -> Sequence[str]:
+        return self.verification.notes if self.verification else ()
 
     def item(self, rewrite: Rewrite) -> Item:
         if rewrite in self.edited:

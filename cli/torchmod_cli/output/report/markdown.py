@@ -31,9 +31,9 @@ def markdown(content: Content) -> str:
     effects = (f"- {_places(places)}: {sentence(effect)}\n" for effect, places in content.effects.items())
     none = "No rewrite changes them on purpose.\n"
     text += f"\n### What changes in training or checkpoints\n\n{_fitted(effects) or none}"
-    left = [f"- [ ] {code(place(error))}: {sentence(error.message)}\n" for error in content.errors]
+    left = [f"- [ ] {code(place(gap))}: {sentence(gap.message)}\n" for gap in content.unchecked]
     left += [f"- [ ] {code(place(item.finding))} {_item(item)}\n" for item in content.left]
-    none = "Nothing that torchmod has a rule for.\n"
+    none = f"{content.nothing_left}\n"
     text += f"\n### Left to do by hand\n\n{_fitted(left, 3 * _SECTION) or none}"
     if notes := _fitted(f"- {_paragraph(note)}\n" for note in content.notes):
         text += f"\n<details><summary>Notes</summary>\n\n{notes}\n</details>\n"

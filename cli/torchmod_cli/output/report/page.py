@@ -118,9 +118,9 @@ def _filters(items: list[Item]) -> str:
 
 def _left(content: Content) -> Iterator[str]:
     yield "<h2>Left to do by hand</h2>"
-    yield _list(f"{_code(place(error))}: {_prose(error.message)}" for error in content.errors)
-    if not content.left and not content.errors:
-        yield "<p>Nothing that torchmod has a rule for.</p>"
+    yield _list(f"{_code(place(gap))}: {_prose(gap.message)}" for gap in content.unchecked)
+    if not content.left and not content.unchecked:
+        yield f"<p>{content.nothing_left}</p>"
     for item in content.left:
         finding = item.finding
         own = [Line(" ", number, text) for number, text in finding.excerpt.lines if number >= finding.line]
