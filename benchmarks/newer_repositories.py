@@ -1,6 +1,6 @@
 """Migrates four newer repositories for any accelerator, and runs them on the CPU, emulated CUDA and MPS.
 
-    python benchmarks/accelerators.py FOLDER PYTHON [NAME...]
+    python benchmarks/newer_repositories.py FOLDER PYTHON [NAME...]
 
 FOLDER holds karpathy/nanoGPT, princeton-vl/RAFT, yenchenlin/nerf-pytorch and facebookresearch/DiT, and is
 left as it is. PYTHON has torch, torchvision, timm, diffusers, tiktoken, tensorboard, configargparse, imageio,
