@@ -7,7 +7,7 @@ import sys
 import pytest
 import torch
 
-from torchmod.runtime import devices
+from torchmod.runtime import devices, in_place
 from torchmod.runtime.emulator import UnsupportedTorch
 from torchmod.runtime.recording import summaries
 
@@ -27,6 +27,13 @@ def test_the_gpu_of_a_mac_is_hidden_under_every_name(monkeypatch):
     assert torch.accelerator.current_accelerator() is None
     with pytest.raises(RuntimeError, match="this run has only the CPU"):
         torch.ops.aten.empty.memory_format([2], device=torch.device("mps"))
+
+
+def test_a_mac_is_told_how_to_use_its_own_gpu(monkeypatch, capsys):
+    monkeypatch.setattr(in_place, "has_gpu", lambda kind="cuda": kind == "mps")
+    monkeypatch.setattr(devices, "emulate", lambda **_: None)
+    assert in_place.choose_device("auto") is None
+    assert "give --device mps" in capsys.readouterr().err
 
 
 def test_a_summary_is_made_on_the_cpu_whatever_the_default_device():

@@ -94,7 +94,7 @@ def run(
         typer.Option(
             "--device",
             help="emulated is a CUDA GPU, and emulated-mps a Mac's (no Mac has run its rules). "
-            "[default: a real GPU if there is one, else emulated]",
+            "[default: a real CUDA GPU if there is one, else emulated]",
         ),
     ] = None,
     keep_going: Annotated[

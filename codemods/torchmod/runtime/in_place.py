@@ -14,6 +14,8 @@ from .script import enter_spawns, hide_our_frames, run_as_main
 if TYPE_CHECKING:
     from .emulator import Mismatch
 
+_ON_A_MAC = "torchmod: CUDA is emulated on the CPU; give --device mps to run on this Mac's GPU"
+
 
 def main(problem_fd: str, device: str, mismatch_file: str, script: str, *args: str) -> None:
     """With a `mismatch_file`, the emulated device lists its mismatches there and raises none."""
@@ -53,6 +55,7 @@ def choose_device(device: str, tolerate: "Callable[[Mismatch], None] | None" = N
         return None
     if device == "cuda":
         return NO_GPU
+    is_mac = device == "auto" and has_gpu("mps")  # Asked before the emulator hides it.
     try:
         if device == "emulated-mps":
             os.environ[VISIBLE] = ""
@@ -64,7 +67,7 @@ def choose_device(device: str, tolerate: "Callable[[Mismatch], None] | None" = N
     if tolerate:
         emulator.listen(lambda mismatch, _: tolerate(mismatch))
     if device == "auto":
-        print("torchmod: no GPU found, so CUDA is emulated", file=sys.stderr)
+        print(_ON_A_MAC if is_mac else "torchmod: no GPU found, so CUDA is emulated", file=sys.stderr)
     return None
 
 

@@ -30,7 +30,7 @@ def run_script(
 ) -> int:
     """Runs the script as `python script args` would, and returns its exit code.
 
-    With no device it takes a real GPU if there is one, and the emulated one otherwise.
+    With no device it takes a real CUDA GPU if there is one, and the emulated one otherwise.
     """
     return _run(script, args, device or "auto", python, "")
 
