@@ -308,6 +308,8 @@ class Crash(NamedTuple):
     stray: tuple[str, Place] | None = None
     """For a device error, the tensor at fault, as in "the cpu tensor `self.mask`", and where it was made."""
     scene: Scene | None = None
+    misses_peer: bool = False
+    """Another rank never came, or went away. If that one crashed, its error is the one to report."""
 
 
 class Caught(NamedTuple):

@@ -95,7 +95,8 @@ class Ranks:
         deadline = time.monotonic() + self._job.timeout / 2
         while (missing := (meeting + 1) * count - store.add("arrivals", 0)) > 0:
             if time.monotonic() > deadline:
-                self._refuse(f"only {count - missing} of its {count} processes came to form a group")
+                reason = f"only {count - missing} of its {count} processes came to form a group"
+                self._recorder.end("crashed", Crash(reason, self._recorder.places.here(), misses_peer=True))
             time.sleep(POLL)
         (folder := meetings / str(meeting)).mkdir(exist_ok=True)
         self._recorder.settle = functools.partial(self._end_together, folder, seat, count)
@@ -111,6 +112,7 @@ class Ranks:
             return [json.loads(path.read_text()) for path in notes]
 
         if crash and _LOST_PEER.search(crash.error):
+            crash = crash._replace(misses_peer=True)  # One that was killed has left no note.
             endings = {ending for ending, _ in others()}
             if endings - {"finished"}:  # The error is not this rank's own.
                 how, crash = "crashed" if "crashed" in endings else "steps", None

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+import traceback
 from collections.abc import Callable
 from concurrent.futures import Future
 from multiprocessing.pool import ApplyResult
@@ -50,7 +51,9 @@ def _watch_errors(recorder: Recorder, work: Work) -> None:
         def watched_run() -> None:
             try:
                 run()
-            except Exception as error:
+            except (Exception, SystemExit) as raised:
+                if (error := _error_behind(raised)) is None:
+                    raise
                 # A worker may fail only because the run was stopped, and a daemon because its parent hung up.
                 if recorder.is_over() or (process.daemon and isinstance(error, EOFError | ConnectionError)):
                     return
@@ -71,6 +74,14 @@ def _watch_errors(recorder: Recorder, work: Work) -> None:
         return code
 
     BaseProcess._bootstrap = watched_bootstrap  # type: ignore[attr-defined]
+
+
+def _error_behind(raised: BaseException) -> BaseException | None:
+    """`torch.multiprocessing.spawn` catches its worker's error, and leaves by `sys.exit(1)`."""
+    if not isinstance(raised, SystemExit):
+        return raised
+    *_, (frame, _) = traceback.walk_tb(raised.__traceback__)
+    return raised.__context__ if frame.f_globals.get("__name__") == "torch.multiprocessing.spawn" else None
 
 
 def _watch_exit_codes(recorder: Recorder) -> None:

@@ -11,7 +11,7 @@ from .user_frames import Places
 
 MAX_BYTES = 64 << 20
 STOPPED = "stopped-"
-"""With a process's number, an empty record file that says that `--steps` stopped it."""
+"""With a process's number, an empty record file that says that `--steps` or `MAX_BYTES` stopped it."""
 
 
 class Recorder:
@@ -50,7 +50,7 @@ class Recorder:
     def write(self, record: Record | Pattern | Repeat) -> None:
         if self._size <= MAX_BYTES:
             self._size += os.write(self._file, pickle.dumps(record, 4))
-        elif self.is_first:
+        elif self.is_first or self.settle:
             # Stopping is honest; going on unrecorded would let a later fault pass.
             self.end("full")
 
@@ -65,7 +65,7 @@ class Recorder:
                 how = "crashed" if crash else how
             if self.is_first:
                 os.close(os.open(self._over, os.O_CREAT))
-            if how == "steps":
+            if how in ("steps", "full"):
                 os.close(os.open(os.path.join(self._folder, f"{STOPPED}{os.getpid()}"), os.O_CREAT))
             while self.before_end:
                 self.before_end.pop()()

@@ -116,7 +116,8 @@ def probe_of(channel_name: str) -> int | None:
 
 def read_trace(folder: Path, exit_code: int | None, seconds: float) -> Trace:
     channels: dict[Channel, list[tuple[int, Event]]] = defaultdict(list)
-    ending = child_crash = None
+    ending = None
+    crashed: list[Ending] = []
     remarks: list[Remark] = []
     ranks: dict[str, tuple[int, Ending]] = {}
     files = {file.name: list(_records(file)) for file in sorted(folder.iterdir())}
@@ -133,14 +134,16 @@ def read_trace(folder: Path, exit_code: int | None, seconds: float) -> Trace:
             elif rank is not None:
                 ranks.setdefault(name, (rank, record))
             elif record.how == "crashed" and name != MAIN and not record.exited:  # That is for its parent.
-                child_crash = child_crash or Ending("crashed", record.crash)
+                crashed.append(Ending("crashed", record.crash))
     ending = ending or _sudden_ending(exit_code, channels)
     ranks = dict(sorted(ranks.items(), key=lambda item: item[1][0]))
     used_cuda = ending.used_cuda or any(own.used_cuda for _, own in ranks.values())
-    child_crash = child_crash or next((own for _, own in ranks.values() if own.crash), None)
-    if child_crash and ending.how != "misloaded":
+    crashed += (own for _, own in ranks.values() if own.crash)
+    if crashed and ending.how != "misloaded":
         # Whatever became of the first process after that, even a hang, follows from it.
-        ending = child_crash
+        ending = min(crashed, key=lambda own: bool(own.crash and own.crash.misses_peer))
+    elif ending.how in ("finished", "steps") and any(own.how == "full" for _, own in ranks.values()):
+        ending = Ending("full")
     return Trace(dict(channels), ending._replace(used_cuda=used_cuda), seconds, remarks, tuple(ranks))
 
 
