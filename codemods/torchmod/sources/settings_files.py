@@ -20,7 +20,8 @@ _LARGEST, _DEEPEST, _MOST_ENTRIES, _MOST_FOLDERS = 200_000, 5, 1000, 1000
 _TOKEN = re.compile(
     r"""(?P<comment>(?<!\S)\#.*)
     | (?:"(?P<quoted_key>[^"\n]*)"|(?<![\w.-])(?P<key>[\w.-]++))[ \t]*(?:=|:(?!\d)|(?<=["]):)
-    | (?:(?<=[:=\[,-])|^)[ \t]*(?P<name>(?P<quote>["']?)cuda(?::\d+)?(?P=quote))(?=[ \t]*(?:[,\]}\#\r\n]|$))
+    | (?:(?<=[:=\[,-])|^)[ \t]*(?:[&!][!\w-]+[ \t]+)?
+      (?P<name>(?P<quote>["']?)cuda(?::\d+)?(?P=quote))(?=[ \t]*(?:[,\]}\#\r\n]|$))
     | "(?:[^"\\\n]|\\.)*+" """,
     re.VERBOSE | re.MULTILINE,
 )

@@ -54,11 +54,13 @@ def found(workspace, code, files, **options):
         (
             "yaml.safe_load",
             "a.yml",
-            "on:\r\n  - 'cuda:0'\r\n  - cuda:1\r\nkernel: cuda_v2\r\n",
+            "devices:\r\n  - 'cuda:0'\r\n  - cuda:1\r\nkernel: cuda_v2\r\n",
             [(2, 5), (3, 5)],
         ),
         ("yaml.safe_load", "a.yaml", 'cuda: true\nnote: "device: cuda"\nhelp: runs on cuda\n', []),
         ("yaml.safe_load", "a.yaml", "device: cuda  # torchmod: ignore[cuda-setting]\n", []),
+        ("yaml.safe_load", "a.yaml", "device: &gpu cuda", [(1, 14)]),
+        ("tomllib.load", "a.toml", 'keywords = ["torch", "cuda"]', []),
         ("tomllib.load", "a.toml", '[train]\ndevice = "cuda"\n', [(2, 10)]),
         ("json.load", "a.json", '{"a":{"device":"cuda:0"},\n "cuda": 1}', [(1, 16)]),
     ],
@@ -80,12 +82,6 @@ def test_with_a_path_from_outside_only_keys_for_a_device_count(workspace):
     assert found(workspace, code, files, exclude=["a.yaml"]) == []
 
 
-def test_a_setting_with_a_fallback_is_no_fault(workspace):
-    code = 'config = yaml.safe_load(open("a.yaml"))\n'
-    code += 'device = config["device"] if torch.cuda.is_available() else "cpu"'
-    assert found(workspace, code, {"a.yaml": "device: cuda"}) == []
-
-
 def test_a_file_that_two_scripts_load_is_reported_once_and_never_written(workspace):
     code = f'config = yaml.safe_load(open("a.yaml"))\n{USE}'
     workspace.write(other=f"import torch, yaml\n{code}x.cuda().sum()")
@@ -93,3 +89,34 @@ def test_a_file_that_two_scripts_load_is_reported_once_and_never_written(workspa
     assert [finding.path.name for finding in workspace.apply().left] == ["a.yaml"]
     assert found(workspace, code, {}) == [("a.yaml", 1, 9)]
     assert (workspace.root / "a.yaml").read_text() == "device: cuda"
+
+
+@pytest.mark.parametrize(
+    ("use", "is_fault"),
+    [
+        ('device = config["device"] if HAS else "cpu"', False),
+        ('d = torch.device(config["device"] if HAS else "cpu")\nprint(config["device"])', False),
+        ('if not HAS:\n    config["device"] = "cpu"\n' + USE, False),
+        ('d = config["device"]\nif d == "cuda" and not HAS:\n    d = "cpu"\nd = torch.device(d)', False),
+        ('d = torch.device("cuda" if config["device"] == "cuda" and HAS else "cpu")', False),
+        ('def pick(d):\n    return d if HAS else "cpu"\nd = torch.device(pick(config["device"]))', False),
+        ('def pick(d):\n    return d\nd = torch.device(pick(config["device"]))', True),
+        ('import lib\nlib.load(config["device"])', True),
+        ("import lib\nlib.load(**config)", True),
+    ],
+)
+def test_a_setting_with_a_fallback_is_no_fault(workspace, use, is_fault):
+    code = 'config = yaml.safe_load(open("a.yaml"))\n' + use.replace("HAS", "torch.cuda.is_available()")
+    assert found(workspace, code, {"a.yaml": "device: cuda"}) == [("a.yaml", 1, 9)] * is_fault
+
+
+@pytest.mark.parametrize(("filling", "count"), [("", 0), ("parser.set_defaults(**config)", 1)])
+def test_an_option_is_a_setting_only_if_a_file_can_fill_it(workspace, filling, count):
+    code = f"""import argparse
+parser = argparse.ArgumentParser()
+parser.add_argument("--device", default="cpu")
+config = yaml.safe_load(open(sys.argv[1]))
+{filling}
+args = parser.parse_args()
+x = torch.ones(1).to(args.device)"""
+    assert len(found(workspace, code, {"a.yaml": "device: cuda"})) == count

@@ -8,8 +8,9 @@ model.to(config["device"])
 The finding is on the line of the settings file, and has no fix. Make the code fall back to the CPU, as in
 `config["device"] if torch.cuda.is_available() else "cpu"`, or change the setting.
 
-A file counts if the program names it and loads files of its format. If the path comes from outside, as from
-`--config` or Hydra, every such file of the project counts, but only for keys that the code uses as a device.
+A key counts if the code uses it as a device, with no fallback. In a file that the program names, so do
+libraries' own keys, such as `device` and `accelerator`. If the path comes from outside, as from `--config` or
+Hydra, every file of the project in that format counts.
 An ignore comment works on the line of a YAML or TOML file, and on the call that loads it.
 """
 
@@ -18,9 +19,11 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from torchmod.analysis.domain.atoms import Device
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.graphs.search import reached_from
 from torchmod.analysis.program.scopes import method_call
+from torchmod.analysis.without_gpu.stores import member
 from torchmod.fixes import Fault
 from torchmod.rules.registry import rule
 from torchmod.sources.gitignore import repository_root
@@ -32,6 +35,7 @@ _LOADERS = {
     "json": ("json.load", "json5.load", "commentjson.load"),
 }
 """The beginnings of their names."""
+_LIBRARY_KEYS = ("device", "devices", "device_map", "map_location", "accelerator")
 _FOLDERS_ABOVE = 3
 
 
@@ -97,25 +101,80 @@ def _project_files(facts: Facts) -> list[Path]:
 
 
 def _is_used(setting: Setting, facts: Facts, *, is_named: bool) -> bool:
-    """A named file's setting may reach a library unseen, so it counts unless a check guards each read."""
-    reads = [read for read in facts.reads_of_member(setting.key) if not facts.value(_owner(read)).is_tensor]
-    running = {read for read in reads if facts.availability.runs_without_cuda(read) is not False}
+    reads = [read for read in facts.reads_of_member(setting.key) if _may_be_setting(read, facts)]
+    devices, unguarded = facts.derived(_device_sources), facts.derived(_unguarded_sources)
+    used = unguarded.intersection(reads)
     if is_named:
-        return bool(running) or not reads
-    devices = facts.derived(_device_sources)
+        # A library's own key may get there unseen, as in `Trainer(**config)`.
+        others = (read for read in reads if read not in devices and _is_handed_on(read, facts))
+        is_unseen = not facts.reads_of_member(setting.key) or any(others)
+        return bool(used) or (setting.key in _LIBRARY_KEYS and is_unseen)
     if setting.source.path.suffix == ".json":  # Runs save their options as JSON, and nothing reads those.
-        return any(not isinstance(read, ast.Attribute) for read in running & devices)
+        return any(not isinstance(read, ast.Attribute) for read in used)
     # Such a parameter gets its setting from `cls(**config)`.
-    names = (node for node in devices if isinstance(node, ast.Name) and node.id == setting.key)
-    return bool(running & devices) or any(
+    names = (node for node in unguarded if isinstance(node, ast.Name) and node.id == setting.key)
+    return bool(used) or any(
         facts.is_open(facts.scope(name)) for name in names if facts.scope(name).name == "__init__"
     )
 
 
-def _owner(read: ast.expr) -> ast.expr | None:
-    return read.value if isinstance(read, ast.Attribute | ast.Subscript) else method_call(read, "get")
+def _may_be_setting(read: ast.expr, facts: Facts) -> bool:
+    """Not a tensor's attribute, nor an option that only the command line can set."""
+    owner = read.value if isinstance(read, ast.Attribute | ast.Subscript) else method_call(read, "get")
+    return not facts.value(owner).is_tensor and (not facts.option(read) or facts.derived(_fills_options))
+
+
+def _fills_options(facts: Facts) -> bool:
+    """As `parser.set_defaults(**config)`, `setattr(args, key, value)` and `vars(args).update(config)` do."""
+    return any(map(facts.index.calls_named, ("set_defaults", "setattr", "__setattr__", "update")))
+
+
+def _is_handed_on(read: ast.expr, facts: Facts) -> bool:
+    around = (parent for parent, _ in facts.file(read).enclosing(read))
+    is_idle = any(isinstance(user, ast.Compare) or facts.is_message(user) for user in around)
+    return not is_idle and _is_unguarded(read, facts)
+
+
+def _is_unguarded(node: ast.AST, facts: Facts) -> bool:
+    """Whether it runs without CUDA, and the program does not replace its value there."""
+    if facts.availability.runs_without_cuda(node) is False:
+        return False
+    return node not in facts.derived(_replaced)
+
+
+def _replaced(facts: Facts) -> set[ast.AST]:
+    """The reads of what `if not torch.cuda.is_available(): config["device"] = "cpu"` assigns."""
+    found: set[ast.AST] = set()
+    for line in facts.nodes(ast.Assign):
+        if isinstance(line, ast.Assign) and _is_fallback(line, facts):
+            named = member(line.targets[0])
+            found.update(facts.reads_of_member(named[1]) if named else facts.readers(line.targets[0]))
+    return found
+
+
+def _is_fallback(line: ast.Assign, facts: Facts) -> bool:
+    if not any(not device.cuda for device in facts.value(line.value).each(Device)):
+        return False
+    tests = (line.value, *(test for test, _ in facts.conditions(line)))
+    parts = (part for test in tests for part in ast.walk(test) if isinstance(part, ast.expr))
+    return any(facts.availability.value(part).is_hardware for part in parts)
 
 
 def _device_sources(facts: Facts) -> set[ast.AST]:
     """The expressions from which a device argument may have its value."""
     return set(_all_sources(facts.devices.arguments.values(), facts))
+
+
+def _unguarded_sources(facts: Facts) -> set[ast.AST]:
+    """Those from which it may have it on a machine without CUDA."""
+
+    def unguarded(nodes: Iterable[ast.AST]) -> list[ast.AST]:
+        return [node for node in nodes if not isinstance(node, ast.Compare) and _is_unguarded(node, facts)]
+
+    def sources(node: ast.AST) -> list[ast.AST]:
+        if functions := facts.callees(node):
+            exits = (exit for scope in functions for exit in scope.file.own(ast.Return, scope))
+            return unguarded(exit.value for exit in exits if exit.value)
+        return unguarded(_sources(node, facts))
+
+    return set(reached_from(unguarded(facts.devices.arguments.values()), sources))
