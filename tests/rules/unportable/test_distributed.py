@@ -14,6 +14,11 @@ CONVERT = "nn.SyncBatchNorm.convert_sync_batchnorm"
         ("", '"nccl"', f'"nccl" if {CHECK} else "gloo"'),
         ("", "dist.Backend.NCCL", f'dist.Backend.NCCL if {CHECK} else "gloo"'),
         ("", '"cpu:gloo,cuda:nccl"', f'"cpu:gloo,cuda:nccl" if {CHECK} else "gloo"'),
+        (
+            "",
+            'os.getenv("B", "nccl")',
+            '"gloo" if {0} == "nccl" and not {1} else {0}'.format('os.getenv("B", "nccl")', CHECK),
+        ),
         ('name = "nccl"\n', "name", f'name if {CHECK} else "gloo"'),
         (
             options('"--way", default="nccl"'),
@@ -31,8 +36,9 @@ def test_the_backend_follows_the_device(workspace, before, old, new):
     workspace.changes(f"{IMPORTS}{before}dist.init_process_group({old})", f"group({old})", f"group({new})")
 
 
-def test_an_unknown_backend_has_an_unsafe_fix(workspace):
-    code = IMPORTS + "def start(config):\n    dist.init_process_group(config.way)"
+@pytest.mark.parametrize("backend", ["config.way", 'config["way"]', 'config.get("way")'])
+def test_an_unknown_backend_has_an_unsafe_fix(workspace, backend):
+    code = IMPORTS + f"def start(config):\n    dist.init_process_group({backend})"
     assert workspace.findings(code) == [("cuda-only", "unsafe")]
 
 
@@ -46,6 +52,10 @@ def test_an_unknown_backend_has_an_unsafe_fix(workspace):
         (
             f"{WRAP}(net, device_ids=[torch.cuda.current_device()])",
             f"{WRAP}(net, device_ids=[torch.cuda.current_device()] if {CHECK} else None)",
+        ),
+        (
+            f"kept = dict(device_ids=[rank])\nnet = {WRAP}(net, **kept)",
+            f"kept = dict(device_ids=[rank] if {CHECK} else None)\nnet = {WRAP}(net, **kept)",
         ),
         ("dist.barrier(device_ids=[rank])", f"dist.barrier(device_ids=[rank] if {CHECK} else None)"),
         (

@@ -92,9 +92,9 @@ def _first_name(mapping: ast.Dict) -> ast.AST | None:
 
 
 def _of_arguments(call: ast.Call, callee: str, facts: Facts) -> Fault | None:
-    backend = argument(call, _BACKENDS[callee], "backend") if callee in _BACKENDS else None
+    backend = _given(call, _BACKENDS[callee], "backend", facts) if callee in _BACKENDS else None
     backends = dict(_to_gloo(backend, facts)) if backend else {}
-    given = {name: argument(call, position, name) for name, position in _GPU_ARGUMENTS[callee].items()}
+    given = {name: _given(call, position, name, facts) for name, position in _GPU_ARGUMENTS[callee].items()}
     gpus = {name: node for name, node in given.items() if node and _may_be_set(node, facts)}
     if any(backends.values()):
         message, safe = "NCCL needs CUDA; gloo runs on the CPU", True
@@ -113,6 +113,28 @@ def _of_arguments(call: ast.Call, callee: str, facts: Facts) -> Fault | None:
     return Fault(call, message, fix)
 
 
+def _given(call: ast.Call, position: int | None, name: str, facts: Facts) -> ast.expr | None:
+    """An argument, or its entry in the `options = dict(...)` of a `**options`."""
+    unpacked = [keyword.value for keyword in call.keywords if not keyword.arg]
+    found = [argument(call, position, name)]
+    for table in (*unpacked, *(source for node in unpacked for source in facts.assigned(node))):
+        if facts.file(table) is not facts.file(call) or facts.availability.runs_without_cuda(table) is False:
+            continue
+        if isinstance(table, ast.Dict):
+            entries = zip(table.keys, table.values, strict=True)
+            found += [entry for key, entry in entries if getattr(key, "value", None) == name]
+        elif isinstance(table, ast.Call) and facts.callee(table) == "builtins.dict":
+            found.append(argument(table, None, name))
+    return next(filter(None, found), None)
+
+
+def _is_lookup(node: ast.expr, facts: Facts) -> bool:
+    """Whether it only reads a variable or a setting, so that it may be written twice."""
+    calls = (part for part in ast.walk(node) if isinstance(part, ast.Call))
+    is_plain = all(method_call(call, "get") or facts.callee(call) == "os.getenv" for call in calls)
+    return is_plain and isinstance(node, ast.Name | ast.Attribute | ast.Subscript | ast.Call)
+
+
 def _to_gloo(backend: ast.expr, facts: Facts) -> Iterator[tuple[Replace, bool]]:
     """Each edit, and whether the source shows that NCCL is what it replaces."""
     if facts.availability.runs_without_cuda(backend) is False:
@@ -128,12 +150,14 @@ def _to_gloo(backend: ast.expr, facts: Facts) -> Iterator[tuple[Replace, bool]]:
     nccl = min((name for name in names if "nccl" in name.lower()), default=None)
     foreign = value.only(Foreign)
     is_known = bool(names or foreign) or held.is_known
-    is_fixed = nccl and (not dotted(backend) or (value.literals == [nccl] and not facts.option(backend)))
+    is_lookup = _is_lookup(backend, facts)
+    is_constant = dotted(backend) and value.literals == [nccl] and not facts.option(backend)
+    is_fixed = nccl and (is_constant or not is_lookup)
     if is_fixed or value.is_foreign("torch.distributed.Backend.NCCL"):
         yield append(backend, " if ", *HAS_CUDA, " else ", Text("gloo")), True
-    elif (path := dotted(backend)) and (nccl or not is_known):
+    elif is_lookup and (nccl or not is_known):
         # Whoever asks for another backend, such as MPI, keeps it.
-        test: Code = (f" if {path} == ", Text(nccl or "nccl"), " and not ", *HAS_CUDA)
+        test: Code = (" if ", backend, " == ", Text(nccl or "nccl"), " and not ", *HAS_CUDA)
         yield Replace(backend, (Text("gloo"), *test, " else ", backend)), bool(nccl)
 
 
