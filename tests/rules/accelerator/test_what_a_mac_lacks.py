@@ -17,6 +17,16 @@ DOUBLE = "torch.from_numpy(np.zeros(3))"
         (f"x = {DOUBLE}.to(device)\nx = x.float()", f"x = {DOUBLE}.float().to(device)\nx = x.float()"),
         ("x = torch.from_numpy(a).to(device).float()", "x = torch.from_numpy(a).float().to(device)"),
         ("x = torch.arange(3).to(device).float()",) * 2,
+        ('x = tokenize(text).to(device)\nmask = x["mask"].float()',) * 2,
+        ("x = batch.to(device)[0].float()",) * 2,
+        ("x = a.to(device).type(torch.float32)", "x = a.float().to(device).type(torch.float32)"),
+        ("x, n = a.to(device), 1\ny = x.float()", "x, n = a.float().to(device), 1\ny = x.float()"),
+        (f'net = nn.Linear(1, 1)\nnet.register_buffer("b", {DOUBLE})\nnet.float().to(device)',) * 2,
+        ("x = torch.ones(3).to(float)",) * 2,
+        (
+            "with torch.cuda.device(x.get_device()):\n    pass",
+            f"with torch.cuda.device(x.get_device() if {CUDA} else -1):\n    pass",
+        ),
         (f"x = {DOUBLE}.to(device, torch.float32)",) * 2,
         ("x = torch.ones(3).to(device).cpu().double()",) * 2,
         ('with torch.autocast("cuda"):\n    pass', f"with torch.autocast({AMP}):\n    pass"),
@@ -54,6 +64,9 @@ def test_the_form_for_any_gpu(workspace, before, after):
         ("x = torch.ones(3).to(device).sum(dtype=torch.float64)", "gpu-float64"),
         ("net = nn.Linear(1, 1).double()\nnet.to(device)", "gpu-float64"),
         ("torch.set_default_dtype(torch.float64)\nnet = nn.Linear(1, 1).to(device)", "gpu-float64"),
+        ("x = torch.zeros(3, dtype=float, device=device)", "gpu-float64"),
+        (f'net = nn.Linear(1, 1)\nnet.register_buffer("b", {DOUBLE})\nnet.to(device)', "gpu-float64"),
+        (f"net = nn.Linear(1, 1)\nnet.scale = nn.Parameter({DOUBLE})\nnet.to(device)", "gpu-float64"),
         ("torch.optim.Adagrad(weights, fused=True)", "cuda-only"),
         ('torch.optim.Adam(weights, capturable=device.type != "cpu")', "cuda-only"),
         ("torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.FLASH_ATTENTION)", "cuda-only"),
@@ -104,6 +117,12 @@ def test_a_memory_query_needs_a_newer_torch(workspace, before, after):
 def test_an_event_that_does_more_than_time_is_reported(workspace):
     code = "a = torch.cuda.Event()\nb = torch.cuda.Event()\na.record()\nb.wait()\nprint(a.elapsed_time(b))"
     assert workspace.findings(code, target="accelerator") == [("cuda-only", None)] * 2
+
+
+@pytest.mark.parametrize("target", ["cuda", "accelerator"])
+def test_a_call_has_the_same_rule_for_every_target(workspace, target):
+    code = "a = torch.cuda.Event()\ntorch.cuda.synchronize()\na.record()\nprint(a.elapsed_time(a))"
+    assert [rule for rule, _ in workspace.findings(code, target=target)] == ["cuda-only", "cuda-runtime"]
 
 
 def test_data_parallel_moves_nothing_on_a_mac(workspace):

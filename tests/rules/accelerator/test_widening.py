@@ -185,3 +185,31 @@ def test_a_case_runs_on_a_mac(name, workspace, run_main):
     shutil.copytree(CASES / name / "before", workspace.root, dirs_exist_ok=True)
     workspace.apply(target="accelerator")
     assert run_main(workspace.root, "emulated-mps") == (CASES / name / "expected.txt").read_text()
+
+
+def test_a_name_that_the_cpu_gets_to_asks_for_no_accelerator_there(workspace):
+    code = 'NAME = {}\ndevice = torch.device(NAME if {} else "cpu")'
+    assert fix(workspace, code.format('"cuda"', CUDA)) == code.format(f'{GPU}.type if {ANY} else "cpu"', ANY)
+
+
+@pytest.mark.parametrize(
+    "choice",
+    [
+        f'device = torch.device(config.device if {CUDA} else "cpu")',
+        f'device = config["device"]\nif not {CUDA}:\n    device = "cpu"',
+        f'if {CUDA}:\n    device = torch.device(config["on"])\nelse:\n    device = torch.device("cpu")',
+        f'if not {CUDA}:\n    config["on"] = "cpu"\ndevice = torch.device(config["on"])',
+        f'device = ["cpu", "cuda"][{CUDA}]',
+        f'device = {CUDA} and "cuda" or "cpu"',
+        NAME + 'if device[:4] == "cuda":\n    w = w.to(device)',
+        NAME + 'if w.type() == "torch.cuda.FloatTensor":\n    v = v.to(device)',
+    ],
+)
+def test_a_choice_that_cannot_follow_keeps_the_rest_from_other_gpus(workspace, choice):
+    code = f"import lib\nconfig = lib.load()\n{choice}\nx = torch.ones(1)\nif {CUDA}:\n    x = x.cuda()\n"
+    assert "accelerator" not in fix(workspace, code + "y = torch.ones(1).to(device)")
+
+
+def test_a_device_from_outside_holds_back_no_choice_but_its_own(workspace):
+    rest = "def move(x, on=None):\n    return x.to(on or device)"
+    assert fix(workspace, NAME + rest) == f'device = {GPU}.type if {ANY} else "cpu"\n{rest}'

@@ -59,6 +59,8 @@ def _comparison(program: Program, node: ast.Compare) -> CudaTest | None:
     if isinstance(op, ast.Eq | ast.NotEq):
         # Of `device == "cuda"` after `device = "cuda"`, the literal is the name.
         name, subject = sorted((right, left), key=lambda side: not _is_written_out(side))
+        if str(getattr(name, "value", "")).startswith("torch.cuda.") and method_call(subject, "type"):
+            return CudaTest(node, "other", subject, on_cuda=on_cuda)
         if not cuda_name(program, name):
             name, subject = subject, name
         return CudaTest(node, "equal", subject, name, on_cuda) if cuda_name(program, name) else None
@@ -106,6 +108,8 @@ class Uses:
     """The calls of code outside the project that get it."""
     equalities: set[ast.Compare] = field(default_factory=set)
     """Such as `x.is_cuda == use_cuda`."""
+    lookups: list[ast.expr] = field(default_factory=list)
+    """Where it picks a name with no `if`: `["cpu", "cuda"][on]`, or `on and "cuda" or "cpu"`."""
 
 
 def uses_of(program: Program, test: CudaTest) -> Uses:
@@ -125,6 +129,8 @@ def uses_of(program: Program, test: CudaTest) -> Uses:
 
 def _next(program: Program, test: CudaTest, node: ast.expr, uses: Uses) -> Iterator[ast.expr]:
     user = program.parent(node)
+    if isinstance(user, ast.Subscript | ast.BoolOp) and _picks_name(program, user, node):
+        uses.lookups.append(user)
     match user:
         case ast.If() | ast.IfExp() | ast.Assert() if node is user.test:
             uses.choices.append(user)
@@ -153,6 +159,12 @@ def _next(program: Program, test: CudaTest, node: ast.expr, uses: Uses) -> Itera
             yield from member_reads(program).get(getattr(keys[values.index(node)], "value", ""), ())
         case ast.Call() | ast.keyword():
             yield from _passed(program, node, uses)
+
+
+def _picks_name(program: Program, user: ast.Subscript | ast.BoolOp, node: ast.expr) -> bool:
+    if isinstance(user, ast.BoolOp):
+        return isinstance(user.op, ast.And) and bool(cuda_name(program, user.values[-1]))
+    return node is user.slice and any(device.cuda for device in program.value(user).each(Device))
 
 
 def _passed(program: Program, node: ast.expr, uses: Uses) -> Iterator[ast.expr]:

@@ -25,6 +25,7 @@ from torchmod.analysis.program.scopes import Scope, argument, last_name, method_
 from torchmod.analysis.without_gpu.reach import Reach
 from .assignments import assigned
 from .cuda_tests import Uses, cuda_name, device_behind, find_tests, uses_of
+from .unseen_names import unseen_name
 
 _CUDA = "cuda"
 """Among the places where code puts things, any that names CUDA itself."""
@@ -130,7 +131,7 @@ class Widening:
         return not any(isinstance(side, ast.Constant) for side in (node.left, *node.comparators))
 
     def _must_widen(self, test: CudaTest, uses: Uses) -> bool:
-        if test.kind == "among" and "'cpu'" in ast.unparse(test.name or test.node):
+        if uses.lookups or (test.kind == "among" and "'cpu'" in ast.unparse(test.name or test.node)):
             return True
         callees = map(self._program.callee, uses.arguments)
         if any(name.startswith("torch.") and name.endswith(("autocast", "GradScaler")) for name in callees):
@@ -143,6 +144,8 @@ class Widening:
 
     def _decides_place(self, test: CudaTest, uses: Uses) -> bool:
         choices = [choice for choice in uses.choices if not self._knows_other_gpus(choice)]
+        if any(map(self._unseen_name, choices)):
+            return True
         return any(self._places(choice, test) or self._stops(choice, test) for choice in choices)
 
     def _knows_other_gpus(self, choice: Choice | ast.Assert | ast.match_case) -> bool:
@@ -252,14 +255,25 @@ class Widening:
         first, second = ({self._program.callee(node) for node in side} for side in self._sides(choice))
         return min(filter(_is_foreign, first ^ second), default=None)
 
+    def _unseen_name(self, choice: ast.AST) -> ast.expr | None:
+        return unseen_name(self._program, choice, self._cpus, self._given)
+
+    @cached_property
+    def _given(self) -> set[ast.expr]:
+        return set(self._arguments.values())
+
     def _doubt(self, uses: Uses) -> str | None:
         program = self._program
+        if uses.lookups:
+            return "it picks a device's name with no `if`, and that name would stay CUDA's"
         for call in uses.arguments:
             if _is_foreign(program.callee(call)) and not program.callee(call).endswith(".Trainer"):
                 return f"`{last_name(call.func)}` gets its outcome, and may take that to mean CUDA"
         for choice in uses.choices:
             if not isinstance(choice, ast.Assert) and (callee := self._foreign_call(choice)):
                 return f"it also decides whether `{callee}` is called, which may need CUDA"
+            if name := self._unseen_name(choice):
+                return f"it chooses `{ast.unparse(name)}`, which the source does not show and may name CUDA"
         return None
 
 

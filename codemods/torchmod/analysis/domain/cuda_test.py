@@ -14,7 +14,7 @@ class CudaTest:
     among       name in ("cpu", "cuda")
     prefix      name.startswith("cuda")
     part        "cuda" in name
-    other       isinstance(x, torch.cuda.FloatTensor), and the pattern of `case "cuda":`
+    other       isinstance(x, torch.cuda.FloatTensor), x.type() == "torch.cuda.FloatTensor", case "cuda":
     """
 
     node: ast.expr

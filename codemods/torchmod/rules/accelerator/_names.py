@@ -6,7 +6,7 @@ import re
 from torchmod.analysis.domain.atoms import Device
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import argument, last_name
-from torchmod.fixes import HAS_CUDA, ByTarget, Code, Fault, Fix, Gpu, Replace, Spelled
+from torchmod.fixes import HAS_CUDA, Available, ByTarget, Code, Fault, Fix, Gpu, Replace, Spelled, Text, Torch
 
 _CUDA_OR_CPU = ("xgboost.", "lightgbm.", "ctranslate2.", "faster_whisper.", "whisperx.")
 """Libraries that have a `device=` and do not compute with torch."""
@@ -27,6 +27,10 @@ def widened_name(literal: ast.expr, facts: Facts) -> Fault:
     if code == (name,) or is_listed:
         message = "this names CUDA, not any GPU; use `torch.accelerator.current_accelerator()`"
         return Fault(name, message, widens=facts.availability.is_opened(literal))
+    if facts.availability.runs_without_gpu(literal) is not False:
+        # As an option's default does, it runs where there is no GPU, and no accelerator to ask for.
+        cpu: Code = (Text("cpu"),) if whole is name else (Torch("device"), "(", Text("cpu"), ")")
+        code = (*code, " if ", Available(), " else ", *cpu)
     message, taker = "this names CUDA, not any GPU", _cuda_only_taker(literal, facts)
     message += f"; `{taker}` gets it, and takes only CUDA or the CPU" if taker else ""
     return Fault(name, message, Fix((Replace(whole, code),), safe=not taker), widens=True)

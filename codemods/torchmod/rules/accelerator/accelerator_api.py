@@ -1,14 +1,12 @@
 """With `--target accelerator`, what `torch.cuda` does for CUDA alone is asked of any GPU.
 
 ```python
-torch.cuda.synchronize()            # torch.accelerator.synchronize(), if there is a GPU
-start.elapsed_time(end)             # (end - start) * 1000, with `time.perf_counter()` in place of the events
 torch.cuda.max_memory_allocated()   # that of torch.accelerator, or 0 if there is no GPU
 torch.autocast("cuda")              # the accelerator's type, or "cuda" (which is off) if there is no GPU
 ```
 
-`GradScaler`, `custom_fwd` and the queries of autocast's state change with `autocast`. Events that are only
-made on a GPU become `torch.Event`. `torch.cuda.manual_seed` seeds any GPU where nothing else does.
+`GradScaler`, `custom_fwd` and the queries of autocast's state change with `autocast`.
+`torch.cuda.manual_seed` seeds any GPU where nothing else does.
 
 The fix of a memory query is unsafe: it needs torch 2.9, and on a Mac 2.13, where the old query gave 0.
 `empty_cache`, pinned memory, streams and cuDNN's flags stay with CUDA.
@@ -20,22 +18,17 @@ from collections.abc import Iterator
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import argument, unpacks
 from torchmod.fixes import (
-    Available,
-    Change,
     Edit,
     EditCall,
-    Enclose,
     Fault,
     Fix,
     Replace,
-    Spelled,
     Torch,
     append,
 )
 from torchmod.rules.registry import rule
 from ._amp import AMP_DEVICE, amp_can_widen
-from ._calls import SYNCHRONIZE, is_adapted
-from ._timers import EVENT, WAIT, timers
+from ._calls import kept_from_cpu, renamed
 
 _MEMORY = {
     f"torch.cuda.{name}"
@@ -59,25 +52,16 @@ def accelerator_api(call: ast.Call, facts: Facts) -> Iterator[Fault]:
             yield Fault(call, "this mixed precision is for CUDA, not for any GPU", Fix((edit,)), widens=True)
     elif callee in _MEMORY or callee == _RESET:
         yield from _memory(call, facts)
-    elif is_adapted(call, facts) and _runs_on_other_gpu(call, facts):
-        yield _synchronize(call, facts) if callee == SYNCHRONIZE else _event_or_index(call, facts)
     elif callee == "torch.cuda.manual_seed" and _is_only_seed(call, facts):
         edits = (
             EditCall(call, function=(Torch("get_device_module"), "().manual_seed")),
-            *_guard(call, facts),
+            *kept_from_cpu(call, facts),
         )
         yield Fault(call, "this seeds CUDA, and nothing seeds another GPU", Fix(edits), widens=True)
 
 
 def _runs_on_other_gpu(call: ast.Call, facts: Facts) -> bool:
     return facts.availability.runs_without_cuda(call) is not False
-
-
-def _guard(call: ast.Call, facts: Facts) -> tuple[Edit, ...]:
-    """Keeps the call's statement from the CPU, unless something does already."""
-    statement = facts.file(call).statement(call)
-    is_kept = facts.availability.runs_without_gpu(call) is False
-    return () if is_kept else (Enclose(statement, statement, ("if ", Available())),)
 
 
 def _amp(call: ast.Call, facts: Facts) -> Edit | None:
@@ -87,27 +71,6 @@ def _amp(call: ast.Call, facts: Facts) -> Edit | None:
     if callee in _AMP_QUERIES and facts.calls_into(*_AMP, "torch.cuda.amp.autocast"):
         return EditCall(call, function=(Torch(_AMP_QUERIES[callee]),), first=((AMP_DEVICE,),))
     return EditCall(call, first=((AMP_DEVICE,),)) if callee in _SCALERS and not unpacks(call) else None
-
-
-def _renamed(call: ast.Call, function: Spelled) -> EditCall:
-    """The functions of `torch.accelerator` take their device by position only."""
-    given = tuple(keyword.value for keyword in call.keywords if keyword.arg)
-    return EditCall(call, function=(function,), drop=given, first=tuple((node,) for node in given))
-
-
-def _synchronize(call: ast.Call, facts: Facts) -> Fault:
-    fix = Fix((_renamed(call, WAIT), *_guard(call, facts)), may_change=Change.CPU_FALLBACK)
-    return Fault(call, "`synchronize()` raises without CUDA", fix, widens=facts.availability.is_opened(call))
-
-
-def _event_or_index(call: ast.Call, facts: Facts) -> Fault:
-    is_event = facts.callee(call) == EVENT
-    message = "this event needs CUDA" if is_event else "`current_device()` raises without CUDA"
-    if facts.availability.is_opened(call):
-        function = Torch("Event" if is_event else "accelerator.current_device_index")
-        return Fault(call, message, Fix((EditCall(call, function=(function,)),)), widens=True)
-    timer = facts.derived(timers)[call]
-    return Fault(call, message, Fix(timer.edits, group=timer.group), witness=facts.file(call).statement(call))
 
 
 def _is_only_seed(call: ast.Call, facts: Facts) -> bool:
@@ -122,7 +85,7 @@ def _memory(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     if not guard and (facts.callee(call) == _RESET or not _runs_on_other_gpu(call, facts)):
         return
     name = facts.callee(call).rpartition(".")[2]
-    edits: list[Edit] = [_renamed(call, Torch(f"accelerator.{name}"))]
+    edits: list[Edit] = [renamed(call, Torch(f"accelerator.{name}"))]
     if guard:
         edits.append(Replace(guard.test, (Torch("accelerator.is_available"), "()")))
     elif facts.availability.runs_without_gpu(call) is not False:

@@ -56,7 +56,8 @@ def cuda_comparison(node: ast.expr, facts: Facts) -> Iterator[Fault]:
 
 def _edit(test: CudaTest, facts: Facts) -> Edit | None:
     node, subject, name = test.node, test.subject, test.name
-    if not subject or test.kind == "other":
+    # `name[:4]` would be "mps:".
+    if not subject or test.kind == "other" or isinstance(getattr(subject, "slice", None), ast.Slice):
         return None
     if test.kind == "tensor":
         user = facts.parent(node)

@@ -9,7 +9,8 @@ A tensor that is narrowed anyway, right after its move or wherever it is read, i
 changes no value, so it is done even where the source does not show the dtype.
 
 Any other float64 on the GPU is reported: a move of float64 data, `dtype=torch.float64`, `.double()`, a double
-tensor type or default dtype. If that code ran on a Mac's CPU before, the program is
+tensor type or default dtype, or a parameter or buffer that holds it.
+If that code ran on a Mac's CPU before, the program is
 [kept to CUDA and the CPU](accelerator.md#together-or-not-at-all) until you change the line or give it an
 ignore comment.
 """
@@ -42,6 +43,7 @@ _REARRANGING = torch_api.words(
 )
 """They give the same result before a cast as after it."""
 _SETTERS = ("torch.set_default_dtype", "torch.set_default_tensor_type")
+_STATE = ("torch.nn.Parameter", "torch.nn.Embedding.from_pretrained")
 _FROM_DATA = ("torch.tensor", "torch.as_tensor", "torch.asarray")
 
 
@@ -50,22 +52,49 @@ def gpu_float64(call: ast.Call, facts: Facts) -> Iterator[Fault]:
     fault = None
     if dtypes := _dtypes_named(call, facts):
         is_double = dtypes == {"float64"} and _ends_on_gpu(call, facts)
+    elif state := _state(call, facts):
+        is_double = "float64" in _dtypes_left(state, facts) and facts.derived(_moves_modules_as_they_are)
     elif is_double := _goes_to_gpu(call, facts):
         moved = method_call(call, "to", "cuda")
         if moved and (casts := _narrowing_casts(call, facts)) and _may_narrow(moved, casts[0], facts):
             fault = _cast_first(call, moved, casts, facts)
         is_double = _brings_float64(call, moved, facts)
     if (fault or is_double) and facts.availability.runs_without_cuda(call) is not False:
-        is_sure = dtypes or _dtypes_left(call, facts) == {"float64"}
+        is_sure = dtypes or _dtypes_left(_state(call, facts) or call, facts) == {"float64"}
         message = _ADVICE if is_sure else f"this may be float64, and {_ADVICE}"
         yield fault or Fault(call, message, widens=_ran_on_cpu(call, facts))
+
+
+def _state(call: ast.Call, facts: Facts) -> ast.expr | None:
+    """The data of a parameter or a buffer, which goes to the GPU with its module."""
+    if method_call(call, "register_buffer"):
+        data = argument(call, 1, "tensor")
+    else:
+        data = argument(call, 0, "data", "embeddings") if facts.callee(call) in _STATE else None
+    return data if data and not _is_there_already(data, facts) else None
+
+
+def _moves_modules_as_they_are(facts: Facts) -> bool:
+    """Not if the program casts a module, as in `model.float().to(device)`."""
+    calls = [call for call in facts.nodes(ast.Call) if isinstance(call, ast.Call)]
+    casts = (call for call in calls if method_call(call, "float", "half", "bfloat16", "to", "type"))
+    if any(facts.value(call).each(Object) and _dtypes_named(call, facts) - {"float64"} for call in casts):
+        return False
+    moves = (call for call in calls if method_call(call, "to", "cuda") and _goes_to_gpu(call, facts))
+    return any(facts.value(move).each(Object) or not facts.value(move).is_tensor for move in moves)
+
+
+def _as_dtypes(node: ast.expr, facts: Facts) -> frozenset[str]:
+    """To torch, Python's `float` is float64."""
+    held = facts.value(node)
+    return frozenset({"float64"}) if held.is_foreign("builtins.float") else today(named_dtypes(held))
 
 
 def _goes_to_gpu(call: ast.Call, facts: Facts) -> bool:
     if method_call(call, "cuda"):
         return True
     given = facts.devices.arguments.get(call)
-    if not given or named_dtypes(facts.value(given)) or facts.callee(call) in ("torch.load", "torch.device"):
+    if not given or _as_dtypes(given, facts) or facts.callee(call) in ("torch.load", "torch.device"):
         return False
     held = facts.value(given)
     if held.only(DeviceOf):
@@ -97,7 +126,7 @@ def _dtypes_named(call: ast.Call, facts: Facts) -> frozenset[str]:
         return frozenset({torch_api.CASTS[last_name(call.func)]})
     by_position = call.args if method_call(call, "to", "type") or facts.callee(call) in _SETTERS else []
     given = [] if facts.callees(call) else [*by_position, argument(call, None, "dtype")]
-    dtypes = (dtype for node in given if node for dtype in today(named_dtypes(facts.value(node))))
+    dtypes = (dtype for node in given if node for dtype in _as_dtypes(node, facts))
     return frozenset({*dtypes, *(torch_api.TENSOR_TYPES[kind.name] for kind in _types(call, facts))})
 
 
@@ -108,6 +137,9 @@ def _ends_on_gpu(call: ast.Call, facts: Facts) -> bool:
     if facts.callee(call) in _SETTERS or facts.value(call).each(Object):
         moves = (*facts.index.calls_named("cuda"), *facts.devices.arguments)
         return any(_goes_to_gpu(move, facts) for move in moves)
+    # To the analysis of places, the `float` of `x.to(float)` may be a device.
+    if (cast := method_call(call, "to")) and facts.value(argument(call, 0)).is_foreign("builtins.float"):
+        return _is_on_gpu(cast, facts)
     return _is_on_gpu(call, facts)
 
 
@@ -146,14 +178,34 @@ def _chooses_cpu(facts: Facts) -> bool:
 def _narrowing_casts(move: ast.Call, facts: Facts) -> list[ast.Call]:
     """The casts, all to one dtype, of which each use of the moved tensor goes through one. Otherwise none."""
     node = _rearranged(move, facts)
-    user = facts.parent(node)
-    is_kept = (
-        isinstance(user, ast.Assign) and len(user.targets) == 1 and isinstance(user.targets[0], ast.Name)
-    )
-    reads = _all_reads(user.targets[0], facts) if isinstance(user, ast.Assign) and is_kept else [node]
-    casts = [cast for read in reads if (cast := _cast_of(_rearranged(read, facts), facts))]
+    reads = _all_reads(target, facts) if (target := _variable(node, facts)) else [node]
+    ends = [_rearranged(read, facts) for read in reads]
+    # A batch of several tensors has `.to()` and `[...]` too, but no `.float()`.
+    is_indexed = any(isinstance(part, ast.Subscript) for end in (node, *ends) for part in _chain(end, move))
+    if is_indexed and not facts.value(method_call(move, "to", "cuda")).is_tensor:
+        return []
+    casts = [cast for end in ends if (cast := _cast_of(end, facts))]
     dtypes = {dtype for cast in casts for dtype in _dtypes_named(cast, facts)}
     return casts if len(casts) == len(reads) and len(dtypes) == 1 and dtypes != {"float64"} else []
+
+
+def _variable(node: ast.expr, facts: Facts) -> ast.Name | None:
+    """The one that it is assigned to, as in `x = node` or `x, y = node, other`."""
+    match facts.file(node).statement(node):
+        case ast.Assign([ast.Name() as name], value) if value is node:
+            return name
+        case ast.Assign([ast.Tuple(names)], ast.Tuple(values)) if node in values:
+            if not any(isinstance(part, ast.Starred) for part in (*names, *values)):
+                target = dict(zip(values, names, strict=False)).get(node)
+                return target if isinstance(target, ast.Name) else None
+    return None
+
+
+def _chain(node: ast.expr, start: ast.expr) -> Iterator[ast.expr]:
+    """The steps from `x.to(device)`, or from a variable, to `x.to(device)[0].t()`."""
+    while node is not start and isinstance(node, ast.Call | ast.Attribute | ast.Subscript):
+        yield node
+        node = node.func if isinstance(node, ast.Call) else node.value
 
 
 def _all_reads(target: ast.expr, facts: Facts) -> list[ast.expr]:
@@ -190,6 +242,8 @@ def _cast_of(node: ast.expr, facts: Facts) -> ast.Call | None:
 def _may_narrow(moved: ast.expr, cast: ast.Call, facts: Facts) -> bool:
     """Whether the tensor may be float64. One that is cast to integers is taken to hold them, unless known."""
     if facts.value(moved).each(Object) or _is_there_already(moved, facts):
+        return False
+    if isinstance(moved, ast.Call) and _dtypes_named(moved, facts) - {"float64"}:
         return False
     dtypes = _dtypes_left(moved, facts)
     is_float = _dtypes_named(cast, facts) <= torch_api.FLOATS

@@ -8,6 +8,7 @@ x.to(torch.cuda.current_device()) # x.to(torch.cuda.current_device() if torch.cu
 
 This covers `synchronize`, the resets of memory statistics, profiler marks, `pin_memory()`, and
 messages that print a GPU's name or properties. Any other use of such a query has no fix.
+With `--target accelerator`, `synchronize` becomes `torch.accelerator.synchronize`.
 
 Calls that are already behind a check or a switch stay. So do `manual_seed`, `empty_cache`, the cudnn
 flags and `DataParallel`: they are harmless, and the last one names checkpoint keys.
@@ -38,7 +39,8 @@ from torchmod.fixes import (
     Torch,
     append,
 )
-from torchmod.rules.accelerator._calls import is_adapted
+from torchmod.rules.accelerator._calls import adapted, is_adapted
+from torchmod.rules.accelerator._timers import EVENT
 from torchmod.rules.registry import rule
 from ._undecided import if_it_runs
 
@@ -50,7 +52,10 @@ _RAISING = torch_api.CUDA_COMMANDS | torch_api.CUDA_QUERIES | {"device"}
     among=lambda facts: [*facts.calls_into("torch."), *facts.index.calls_named("pin_memory")], needs_cuda=True
 )
 def cuda_runtime(call: ast.Call, facts: Facts) -> Iterator[Fault]:
-    for fault in () if is_adapted(call, facts) else _faults(call, facts):
+    if is_adapted(call, facts) and facts.callee(call) != EVENT:
+        yield from adapted(call, facts)
+        return
+    for fault in _faults(call, facts):
         if (runs := facts.availability.runs_without_cuda(call)) is not False:
             fault = replace(fault, fix=None) if facts.is_gpu_probe(call) else fault
             yield fault if runs else if_it_runs(fault)
@@ -88,7 +93,9 @@ def _takes_cpu(call: ast.Call, name: str, facts: Facts) -> bool:
     if name not in ("device", "set_device") or given is None:
         return False
     last = given.orelse if isinstance(given, ast.IfExp) else given
-    return method_call(given, "get_device") is not None or ast.unparse(last) == "-1"
+    if method_call(given, "get_device"):
+        return facts.target == "cuda"  # On another GPU it gives 0.
+    return ast.unparse(last) == "-1" and not facts.availability.is_opened(getattr(given, "body", given))
 
 
 def _is_inside(call: ast.Call, facts: Facts) -> bool:

@@ -14,7 +14,8 @@ method that is not called on the spot. So do an optimizer's `capturable=`, and a
 backends that leaves none for the CPU. There is no fix; each finding says what to do.
 
 With `--target accelerator`, it also covers what a Mac's GPU lacks: attention without the math backend, and
-`fused=` for any optimizer but Adam, AdamW and SGD.
+`fused=` for any optimizer but Adam, AdamW and SGD. Events then have a fix: those that only measure time
+become `time.perf_counter()`, and those that are only made on a GPU become `torch.Event`.
 
 The NCCL backend, `device_ids` and `SyncBatchNorm` do have fixes: see [distributed code](distributed.md).
 
@@ -30,7 +31,8 @@ from torchmod.analysis.domain.atoms import Plain, Unknown
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import argument, last_name, method_call
 from torchmod.fixes import Fault
-from torchmod.rules.accelerator._calls import is_adapted
+from torchmod.rules.accelerator._calls import adapted, is_adapted
+from torchmod.rules.accelerator._timers import EVENT
 from torchmod.rules.registry import rule
 from ._distributed import fix_for, in_a_group, of_distributed
 from ._kernels import of_kernel_option
@@ -80,6 +82,8 @@ def _candidates(facts: Facts) -> list[ast.AST]:
 @rule(among=_candidates, needs_cuda=True)
 def cuda_only(node: ast.stmt | ast.expr, facts: Facts) -> Iterator[Fault]:
     yield from of_distributed(node, facts)
+    if isinstance(node, ast.Call) and facts.callee(node) == EVENT and is_adapted(node, facts):
+        yield from adapted(node, facts)
     message = _message(node, facts)
     if message and not is_adapted(node, facts) and facts.availability.runs_without_cuda(node) is not False:
         yield Fault(node, message, fix_for(node, facts))
