@@ -6,6 +6,8 @@ import math
 import os
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
@@ -21,6 +23,7 @@ from .execution.lanes import Lane, Lanes
 from .execution.runs import Progress, Runner
 from .execution.scratch_copy import scratch_copy
 from .execution.server_client import borrowed_server, find_python
+from .fixtures.own_moves import made_and_then_moved
 from .report.advice import closing_notes
 from .results import Verification
 from .schedule import Schedule
@@ -110,6 +113,7 @@ def verify_patch(
         mps: Literal["real", "emulated"] = "real" if first.server.has_mps and cuda == "auto" else "emulated"
         mac = _MACS[mps] if patch.target == "accelerator" else None
         runner = Runner(lanes, patch.rewrites, steps, timeout, tell, real, synthetic_data, deadline, mac)
+        runner = replace(runner, moved_by_the_program=cache(lambda: made_and_then_moved(project)))
         schedule = Schedule(runner, project, patch, list(dict.fromkeys(named)))
         if finds_scripts:
             schedule.find_scripts(executable, confirm)

@@ -21,6 +21,7 @@ def test_a_beta_of_zero_becomes_a_float(workspace):
         ("print(np.linspace(0.0, 1.0, np.round(2.2) + 1).tolist())", "0.0, 1.0, int(np", "[0.0, 0.5, 1.0]"),
         ("print(np.zeros((np.ceil(1.5), 1e1)).shape)", "(int(np.ceil(1.5)), int(1e1))", "(2, 10)"),
         ("n = np.sqrt(4)\nprint(np.ones(4).reshape(n, -1).shape)", "reshape(int(n), -1)", "(2, 2)"),
+        ("print(int(np.ones(1) * 3))", "int((np.ones(1) * 3).item())", "3"),
         ("n = eval('4')\nprint(np.zeros(n / 2).shape)", "np.zeros(n // 2)", "(2,)"),
         ("print(np.full(np.ceil(0.5), np.sqrt(0.25)))", ", np.sqrt(0.25))", "[0.5]"),
         ("import pandas\nt = eval('pandas.DataFrame([1])')\nprint(t.as_matrix())", "t.to_numpy()", "[[1]]"),

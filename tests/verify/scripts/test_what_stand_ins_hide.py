@@ -174,3 +174,41 @@ class Wide(nn.Module):
 Wide(parser.parse_args().k)
 {TRAINS}"""
     assert find(tmp_path, code).fixtures[0].stand_ins == ("--k = 1, in place of 10",)
+
+
+def test_a_division_that_python_2_rounded_down_is_repaired(tmp_path):
+    code = f"def count(depth):\n    n = (depth - 4) / 6\n    return range(n)\ncount(29)\n{TRAINS}"
+    assert set(verdicts(migrate(tmp_path, code))) == {"repaired", "verified"}
+
+
+def test_a_repair_that_crashes_on_guessed_data_has_not_failed(tmp_path):
+    code = f"import numpy\nx = numpy.load('x.npy')\nprint(numpy.gone(x))\n{TRAINS}"
+    repair = Edit("numpy.gone(x)", "numpy.linalg.inv(x, 1)", repairs=True)
+    assert "failed" not in verdicts(find(tmp_path, "torch.ones(1).sum()\n" + code, MOVE, repair))
+
+
+def test_a_width_is_not_taken_for_the_side_of_a_picture(tmp_path):
+    code = """
+def pictures():
+    return torch.ones(1, 3, 256, 256)
+net = nn.Sequential(nn.Conv2d(3, 256, 1, 64), nn.Linear(3, 1).cuda())
+net[0](pictures()).sum().backward()
+"""
+    assert find(tmp_path, code).fixtures[0].stand_ins == ("a size in pictures = 64, in place of 256",)
+
+
+def test_a_guessed_model_does_not_fail_for_a_tensor_that_the_program_moves(tmp_path):
+    code = """
+class Cell(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.a = nn.Linear(4, 2)
+    def forward(self, x):
+        h = torch.zeros(2)
+        if use_cuda:
+            h = h.cuda()
+        return self.a(Variable(x)) + h
+use_cuda = False
+"""
+    (model,) = find(tmp_path, code, Edit("Variable(x)", "x"), scripts=False).fixtures
+    assert (model.status, "the program moves that tensor" in model.reason) == ("skipped", True)

@@ -9,7 +9,7 @@ from torchmod.analysis.domain.crashes import Crash
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import last_name, walk
 from torchmod.analysis.torch_api import TENSOR_TYPES, words
-from torchmod.fixes import Fault, Fix, Respell
+from torchmod.fixes import Change, Fault, Fix, Respell
 from torchmod.rules.flow._uses import reads_of, uses
 
 Division = ast.BinOp | ast.AugAssign
@@ -95,9 +95,8 @@ def _was_integer(facts: Facts, crash: Crash, operand: ast.expr) -> bool:
 
 
 def floored(node: Division, *, safe: bool) -> Fault:
-    return Fault(
-        node, _MESSAGE, Fix((Respell(node, "/", "//", past=operands(node)[0]),), safe=safe, repairs=True)
-    )
+    edit = Respell(node, "/", "//", past=operands(node)[0])
+    return Fault(node, _MESSAGE, Fix((edit,), safe=safe, repairs=True, may_change=Change.DTYPE))
 
 
 def candidates(facts: Facts) -> list[Division]:

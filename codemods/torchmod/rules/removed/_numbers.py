@@ -1,4 +1,4 @@
-"""Floats where a library now wants integers, and integers where Adam now wants floats."""
+"""Numbers of a kind that a library no longer takes, such as a float for a count."""
 
 import ast
 import re
@@ -29,12 +29,13 @@ _COUNTS = {
     r"cv2\.putText": (2,),
 }
 """Functions that made integers of floats, and the arguments for which they did."""
+_TAKES_A_NUMBER = re.compile(r"(builtins|numpy)\.(int|float)|math\.\w+")
 _ADAM = re.compile(r"torch\.optim\.(adamw?\.)?AdamW?")
 _MIXED_BETAS = "betas must be either both floats or both Tensors"
 
 
 def wrong_numbers(facts: Facts) -> dict[ast.AST, Fault]:
-    return {fault.node: fault for fault in (*_floats(facts), *_betas(facts))}
+    return {fault.node: fault for fault in (*_floats(facts), *_arrays(facts), *_betas(facts))}
 
 
 def _floats(facts: Facts) -> Iterator[Fault]:
@@ -68,6 +69,16 @@ def _is_float(node: ast.expr, crash: Crash) -> bool:
     if isinstance(node, ast.Constant):
         return type(node.value) is float
     return bool(re.fullmatch(r"float|numpy\.float\d+", crash.value(node).type))
+
+
+def _arrays(facts: Facts) -> Iterator[Fault]:
+    """`int(np.fromfile(file, count=1))`. An array of more elements always raised, and `item` still does."""
+    for call, crash in facts.crashes("only 0-dimensional arrays can be converted to Python scalars").items():
+        if isinstance(call, ast.Call) and _TAKES_A_NUMBER.fullmatch(facts.callee(call)):
+            for given in (given for given in call.args if crash.value(given).type == "numpy.ndarray"):
+                fix = Fix((Replace(given, (given, ".item()")),), repairs=True)
+                message = "NumPy no longer takes an array of one element for a number"
+                yield Fault(given, message, fix, witness=call)
 
 
 def _betas(facts: Facts) -> Iterator[Fault]:

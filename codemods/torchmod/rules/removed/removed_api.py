@@ -13,8 +13,8 @@ receiver is. Where nothing does the same, the finding says what to use.
 Lists of unlike lengths that NumPy is to make an array of get `dtype=object`. Unless they are written out in
 the source, that fix comes from [a crash](repair.md).
 
-A crash also shows a float that is used as a count, a file that needs `allow_pickle` or `encoding`, and the
-class of a receiver, as for h5py's `.value`.
+A crash also shows a float that is used as a count, an array that is used as a number, a file that needs
+`allow_pickle` or `encoding`, and the class of a receiver, as for h5py's `.value`.
 
 Adam's `betas=(0, 0.9)` become floats, and `cv2.findContours` gives two values.
 

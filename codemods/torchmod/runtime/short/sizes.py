@@ -9,6 +9,7 @@ import functools
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -40,6 +41,9 @@ class Sizes:
     def __init__(self, choices: Choices) -> None:
         self._choices, self._numbers = choices, choices.numbers
         self._calls = 0
+        self._latest: deque[str] = deque(maxlen=4)
+        self._widths: set[str] = set()
+        """The keys of the numbers that were read last, and of those that then became a layer's width."""
         self._watch_options()
         self._watch_loaders()
         if choices.is_fitting:
@@ -49,6 +53,7 @@ class Sizes:
 
     def size(self, key: str, name: str, number: int) -> int:
         key = SIZE + key
+        self._latest.append(key)
         if key not in self._numbers:
             self._numbers[key] = 0 if is_in_model(sys._getframe(1)) else number
         if (smaller := self._choices.get(key) or number) >= number:
@@ -125,6 +130,8 @@ class Sizes:
                 and is_sized
                 and is_users_layer(sys._getframe(1), self._choices.recorder.places)
             ):
+                literals = (key for key in self._latest if f":{LITERAL}" in key)
+                self._widths.update(key for key in literals if self._numbers[key] in parameter.shape)
                 sizes.append(parameter.numel())
                 widths.update(parameter.shape)
                 if sum(sizes) - sizes[-1] <= _HEAVY < sum(sizes):
@@ -158,6 +165,7 @@ class Sizes:
         alike = [key for key, number in now.items() if number > smaller.get(number, number)]
         alike = [key for key in alike if literals or not (f":{LITERAL}" in key or key.startswith(_LOADER))]
         alike = [key for key in alike if not literals or self._numbers[key] >= SMALLEST_SIZE]
+        alike = [key for key in alike if key not in self._widths]
         # An option comes before a constant, and a loader late, as other code may count on its batch.
         order = {key: (f":{LITERAL}" in key, key.startswith(_LOADER), ":" in key) for key in alike}
         alike.sort(key=lambda key: (order[key][0], list(smaller).index(now[key]), order[key]))

@@ -4,7 +4,7 @@ import json
 import math
 import os
 import time
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -144,6 +144,8 @@ class Runner:
     """Withheld rewrites, whose old code even a strict run lets pass."""
     cures: dict[str, set[Hashable]] = field(default_factory=dict)
     """By the name of a fixture, the `identity` of each fix that alone got it past a crash."""
+    moved_by_the_program: Callable[[], Collection[Place]] = tuple
+    """The lines that make a CPU tensor which the program moves to the GPU."""
     references: dict[FixtureSpec, tuple[frozenset[Rewrite], frozenset[Rewrite]]] = field(default_factory=dict)
     """The rewrites of a patch, and those of them that its reference needed."""
     causes: dict[Rewrite, tuple[Rewrite, ...]] = field(default_factory=dict)

@@ -13,6 +13,7 @@ from torchmod.verify.compare.values import only_nans
 from torchmod.verify.execution import crashes
 from torchmod.verify.execution.fixture_specs import FixtureSpec
 from torchmod.verify.execution.losses import losses_of
+from torchmod.verify.execution.probe_sites import original_lines
 from torchmod.verify.execution.runs import OutOfTime, Run, Runner
 from torchmod.verify.execution.traces import Trace
 from torchmod.verify.results import Fixture, Outcome, Status, Verdict
@@ -137,7 +138,18 @@ class _Judge:
         is_excused = self.fixture.is_found and result.status == "failed" and not trial.blame
         if is_excused and not self._has_device_fault():
             trial = replace(trial, is_excused=True, notes=())
+        if result.status == "failed" and not trial.blame and self._left_out_a_move():
+            result = replace(
+                result, reason=f"{result.reason}; the program moves that tensor, but this guess did not"
+            )
+            trial = replace(trial, is_excused=True, notes=())
         return self._with_mac(replace(trial, result=result))
+
+    def _left_out_a_move(self) -> bool:
+        crash = self.runs["emulated"].trace.ending.crash
+        if not (self.fixture.is_guessed and crash and crash.stray and self.runs["cpu"].trace.survived):
+            return False
+        return original_lines(crash.stray[1], self.patch)[0] in self.runner.moved_by_the_program()
 
     def _with_mac(self, trial: Trial) -> Trial:
         """The verdicts come from the CPU and CUDA. The Mac can only take one away, or fail a rewrite."""
@@ -293,10 +305,18 @@ class _Judge:
             return None
         reason = f"the {run.label} {crashes.describe_crash(self.runner, run)}"
         # Data of a guessed shape may suit the original only since that never did what it meant to.
-        may_be_data = run.trace.has_guessed_data and not (
-            run.trace.broken_rule or crashes.crashed_rewrite(run)
-        )
+        may_be_data = run.trace.has_guessed_data
+        if rewrite := crashes.crashed_rewrite(run):
+            # And a repair may crash on any made-up data that no version of the code has got past.
+            before = self.reference.trace
+            is_first = rewrite.repairs and not before.survived and before.progress <= run.trace.progress
+            may_be_data = is_first and any(": made-up " in text for text in stand_ins(run.trace))
+        may_be_data &= not run.trace.broken_rule
         may_be_data &= crashes.same_ending(run, self.runs["emulated"])
+        if may_be_data and rewrite:
+            return self._not_passed(
+                "failed", f"{reason}; the made-up data or the rewrite there may be why", run
+            )
         if not may_be_data and crashes.is_caused_by_patch(self.runner, self.fixture, self.reference, run):
             if self.agreement.controls.crash_repeats(self.reference, run):
                 return self._blamed(reason, self.reference, run, None)

@@ -51,6 +51,15 @@ def test_a_short_last_batch_that_the_true_length_would_spare_it_is_no_fault(tmp_
     assert run_short(tmp_path, code, TORCHVISION).error is None
 
 
+def test_a_folder_has_the_classes_that_the_code_asks_for(tmp_path):
+    code = """
+    from torchvision import datasets
+    pets = datasets.ImageFolder("pets")
+    print(pets.class_to_idx["cat"])
+    """
+    assert run_short(tmp_path, code, TORCHVISION).printed == ["0"]
+
+
 def test_a_folder_holds_the_pictures_that_a_list_names(tmp_path):
     code = """
     from torchvision import datasets

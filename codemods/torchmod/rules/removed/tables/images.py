@@ -121,6 +121,8 @@ MATPLOTLIB = Table(
             when=f"style in {[f'seaborn{end}' for end in _STYLES]}",
             sample=f"with {_PLT}.rc_context():\n    {_PLT}.style.use('seaborn-darkgrid')\n"
                    f"    color = {_PLT}.rcParams['axes.facecolor']\ncolor", gives="'#EAEAF2'"),
+        Row(f"{_PLT}.subplot(position)", f"{_PLT}.subplot(int(position))", "3.5", when="is_text(position)",
+            sample=f"{_PLT}.figure(); {_PLT}.subplot('132').get_subplotspec().num1", gives="1"),
         no_fix(f"{_PLT}.hold", "delete the call, since plots are always kept; `plt.cla()` clears them",
                "3.0"),
         Row(f"{_PLT}.grid(*, b, **kwargs)", f"{_PLT}.grid(visible=b, **kwargs)", "3.7",

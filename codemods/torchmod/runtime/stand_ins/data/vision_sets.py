@@ -78,8 +78,9 @@ class VisionSets:
         absences, root = self._absences, os.path.expanduser(dataset.root)
         names = sorted(each.name for each in os.scandir(root) if each.is_dir()) if os.path.isdir(root) else []
         listed, self._has_folders = self._choices.get(_LISTED, {}), True
+        words = map(absences.word, range(absences.classes(10)))
         names = names or sorted(set(listed.values()) - {""})
-        dataset.classes = names or [f"{label:04}" for label in range(absences.classes(10))]
+        dataset.classes = names or [word.zfill(4) if word.isdigit() else word for word in words]
         dataset.class_to_idx = {name: label for label, name in enumerate(dataset.classes)}
         each = max(
             absences.length() // len(dataset.classes), absences.length(_PER_CLASS) // (8 if names else 1)
