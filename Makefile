@@ -8,7 +8,7 @@ READY = $(VENV)/.ready
 # The models under test are tiny, so more threads only contend with the test workers.
 export OMP_NUM_THREADS = 1
 
-.PHONY: help setup demo test lint format docs schemas corpus repositories bench accelerator gpu
+.PHONY: help setup demo test pytest lint format docs schemas corpus repositories bench accelerator gpu
 
 help:
 	@echo "make demo    migrate and verify a scratch copy of fixtures/demo"
@@ -30,7 +30,9 @@ $(READY): pyproject.toml requirements-dev.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("torchmod needs Python 3.11 or newer: try make PYTHON=python3.11")'
 	$(PYTHON) -m venv "$(VENV)"
 	@echo "Installing the pinned packages. PyTorch is large, so this can take a few minutes."
-	"$(BIN)/python" -m pip install --quiet --disable-pip-version-check -r requirements-dev.txt -e .
+	"$(BIN)/python" -m pip install --quiet --disable-pip-version-check --no-compile -r requirements-dev.txt -e .
+	@# pip would compile on one core, and the packages' own tests too.
+	-@"$(BIN)/python" -m compileall -qq -j 0 -x '/tests/' "$(VENV)/lib"
 	@touch "$@"
 
 demo: $(READY)
@@ -41,8 +43,12 @@ demo: $(READY)
 	printf '\n$$ torchmod apply demo --verify\n'; \
 	"$(BIN)/torchmod" apply demo --verify
 
-test: lint
-	"$(BIN)/python" -m pytest -n 2
+test: $(READY)
+	@$(MAKE) --no-print-directory -j 2 lint pytest
+
+# One worker more than the two cores, since many tests wait for a process.
+pytest: $(READY)
+	"$(BIN)/python" -m pytest -n 3 --dist worksteal
 
 lint: $(READY)
 	"$(BIN)/ruff" check .

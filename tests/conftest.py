@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -14,6 +15,12 @@ from migrating import Workspace  # noqa: E402
 
 # Tests that are run in the background inherit an ignored SIGINT, and would hand it on to what they start.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_finish():
+    """Or each full collection of garbage would search torch and all the tests again."""
+    gc.collect()
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):

@@ -20,6 +20,7 @@ from torchmod.errors import TorchmodError
 from torchmod.runtime.protocol import Job
 
 ENTRY = Path(runtime.__file__).with_name("entry.py")
+_MOST_IDLE = 4
 _READ_AT_START = ("PYTHON", "CUDA", "TORCH", "OMP", "MKL", "LD_")
 
 
@@ -149,10 +150,10 @@ def start_early(python: str | None) -> None:
 def borrowed_server(python: str = sys.executable, preload: Collection[str] = ()) -> Iterator[Server]:
     """Servers are kept between verifications, since starting one takes longer than most runs."""
     with _lock:
-        server = _idle.pop() if _idle else None
-    if server is not None and not server.serves(python, preload):
-        server.close()
-        server = None
+        if server := next((idle for idle in reversed(_idle) if idle.serves(python, preload)), None):
+            _idle.remove(server)
+        elif len(_idle) >= _MOST_IDLE:
+            _idle.pop(0).close()
     server = server or Server(python)
     try:
         server.get_ready(preload)
