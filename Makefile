@@ -31,8 +31,8 @@ $(READY): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv "$(VENV)"
 	@echo "Installing the pinned packages. PyTorch is large, so this can take a few minutes."
 	"$(BIN)/python" -m pip install --quiet --disable-pip-version-check --no-compile -r requirements-dev.txt -e .
-	@# pip would compile on one core, and the packages' own tests too.
-	-@"$(BIN)/python" -m compileall -qq -j 0 -x '/tests/' "$(VENV)/lib"
+	@# pip would compile on one core, and the packages' own tests too. A few files are for a newer Python.
+	@"$(BIN)/python" -m compileall -qq -j 0 -x '/tests/' "$(VENV)/lib" || true
 	@touch "$@"
 
 demo: $(READY)
