@@ -94,3 +94,12 @@ def test_every_compared_run_and_its_workers_get_the_same_data(tmp_path):
     """
     result = verify(tmp_path, code, move("pixels.cuda()"), run=["short: main.py"])
     assert verdicts(result) == ["verified"], reason(result)
+
+
+def test_the_pickled_mnist_has_three_splits_that_round_batches_divide(tmp_path):
+    code = """
+    import gzip, pickle
+    train, valid, (pictures, labels) = pickle.load(gzip.open("data/mnist.pkl.gz", "rb"))
+    print(pictures.reshape(-1, 50, 784).shape, labels.max())
+    """
+    assert run_short(tmp_path, code).printed == ["(20, 50, 784) 9"]

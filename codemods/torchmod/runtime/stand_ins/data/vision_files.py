@@ -9,7 +9,7 @@ import torch
 
 from .absences import Absences, generator
 
-_DISTINCT = 200
+_DISTINCT, _SPLIT = 200, 1000
 
 
 def known_file(name: str, absences: Absences, *, as_bytes: bool = False) -> Any:
@@ -24,6 +24,9 @@ def known_file(name: str, absences: Absences, *, as_bytes: bool = False) -> Any:
         length = absences.length()
         pictures, labels = samples(name, length, (28, 28), 256), samples(name, length, (), 10)
         content = torch.from_numpy(pictures), torch.from_numpy(labels).long()
+    elif file == "mnist.pkl.gz":  # Of Theano's tutorial: three splits, each of flat pictures and labels.
+        rows = samples(name, _SPLIT, (784,), 256).astype("float32") / 256
+        content = tuple((rows.copy(), samples(name, _SPLIT, (), 10).astype("int64")) for _ in range(3))
     elif re.search(r"(data_batch_\d|test_batch|cifar-100-python/(train|test))$", name):
         classes = {"labels": 10} if "batch" in file else {"fine_labels": 100, "coarse_labels": 20}
         content = {key: samples(name, length, (), count).tolist() for key, count in classes.items()}
