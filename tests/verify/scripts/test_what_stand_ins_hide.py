@@ -212,3 +212,9 @@ use_cuda = False
 """
     (model,) = find(tmp_path, code, Edit("Variable(x)", "x"), scripts=False).fixtures
     assert (model.status, "the program moves that tensor" in model.reason) == ("skipped", True)
+
+
+def test_a_crash_in_a_branch_that_is_run_early_is_repaired(tmp_path):
+    loop = "for count in range(1000):\n    step()\n    if count % 100 == 99:\n"
+    result = migrate(tmp_path, f"import numpy\n{MODEL}{loop}        numpy.zeros(numpy.ceil(1.5))\n")
+    assert (scripts(result), "repaired" in verdicts(result)) == ({"main.py": "passed"}, True)

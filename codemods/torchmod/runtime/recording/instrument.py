@@ -60,9 +60,13 @@ def add_watches(tree: ast.Module, number: Callable[[Range], int]) -> ast.Module:
     def watched(node: ast.expr) -> ast.expr:
         return call_hook("note", node, number(extent(node)), node)
 
+    # A short run must still know `if step % 500 == 0:`, or it would not come to a crash in that branch.
+    tests = (node.test for node in ast.walk(tree) if isinstance(node, ast.If))
+    periodic = {test for test in tests if any(isinstance(part, ast.Mod) for part in ast.walk(test))}
+
     class Watches(ast.NodeTransformer):
         def visit(self, node: ast.AST) -> Any:
-            if isinstance(node, ast.pattern | ast.Constant):
+            if isinstance(node, ast.pattern | ast.Constant) or node in periodic:
                 return node
             if isinstance(node, ast.AnnAssign | ast.arg):  # A dataclass reads the text of an annotation.
                 if value := getattr(node, "value", None):
