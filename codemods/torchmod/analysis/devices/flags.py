@@ -1,6 +1,7 @@
 """Switches that turn CUDA on by default and never ask whether it is there, and where the check belongs."""
 
 import ast
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,9 +9,10 @@ from functools import cached_property
 from torchmod.analysis.conditions import device_branches
 from torchmod.analysis.domain.atoms import Container, Device, Object
 from torchmod.analysis.domain.queries import NAMESPACE
+from torchmod.analysis.graphs.search import reached_from
 from torchmod.analysis.inference import Program
 from torchmod.analysis.program.branching import Choice
-from torchmod.analysis.program.scopes import File, Scope, dotted, method_call
+from torchmod.analysis.program.scopes import File, Scope, dotted, last_name, method_call
 from torchmod.analysis.without_gpu.evaluator import Evaluator
 from torchmod.analysis.without_gpu.members import has_options_as_dict
 from torchmod.analysis.without_gpu.options import Options
@@ -127,10 +129,28 @@ class Flags:
             found[choice] = _Guard(side, bool(gpu_uses), beyond_moves)
         return found
 
+    @cached_property
+    def _feeding(self) -> set[str]:
+        """The names from which a truth value may get to a guard that needs a GPU, going by spelling alone."""
+        program, sources = self._program, defaultdict[str, set[str]](set)
+        for statement in program.all(ast.Assign):
+            for name in _tested_names(statement.value):
+                for target in statement.targets:
+                    sources[last_name(target)].add(name)
+        for call in program.evidence.invocations.values():
+            for parameter, (given, _) in call.arguments.items():
+                sources[parameter.arg].update(_tested_names(given))
+        for alias in program.all(ast.alias):
+            sources[alias.asname or ""].add(alias.name)
+        tests = (choice.test for choice, guard in self._unchecked.items() if guard.needs_gpu)
+        return set(reached_from((name for test in tests for name in _tested_names(test)), sources.__getitem__))
+
     def _assignments(self) -> Iterator[Check]:
         program = self._program
         for statement in program.all(ast.Assign):
             target, new = statement.targets[0], statement.value
+            if last_name(target) not in self._feeding:
+                continue
             is_test = isinstance(new, ast.UnaryOp | ast.Compare | ast.BoolOp)
             is_truth = is_test or getattr(new, "value", None) is True or program.callee(new) == "builtins.len"
             if not is_truth or len(statement.targets) > 1:
@@ -243,6 +263,17 @@ def _user(parents: dict[ast.AST, ast.AST], read: ast.expr) -> tuple[ast.AST, ast
         case ast.BoolOp() | ast.UnaryOp(op=ast.Not()) | ast.Compare(comparators=[ast.Constant(bool()), *_]):
             return _user(parents, parent)
     return parent, read
+
+
+def _tested_names(node: ast.expr | None) -> list[str]:
+    """`a` and `b` for `a and not args.b`. It goes down where `_user` goes up."""
+    match node:
+        case ast.Name(name) | ast.Attribute(_, name):
+            return [name]
+        case ast.BoolOp() | ast.UnaryOp() | ast.Compare():
+            parts = (part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr))
+            return [name for part in parts for name in _tested_names(part)]
+    return []
 
 
 def _may_use_cuda(program: Program, choice: Choice) -> bool:

@@ -54,7 +54,7 @@ def outcome(test: ast.expr, release: str, facts: Facts) -> bool | None:
     library.version = library
     read: set[str] = set()
 
-    def evaluate(node: ast.expr) -> Any:
+    def evaluate(node: ast.expr, within: frozenset[ast.Name]) -> Any:
         parts = [part for part in walk(node) if isinstance(part, ast.expr)]
         if not all(
             isinstance(part, _SYNTAX) and getattr(part, "attr", "split") in _MEMBERS for part in parts
@@ -63,25 +63,28 @@ def outcome(test: ast.expr, release: str, facts: Facts) -> bool | None:
         read.update(spelled(facts, part) for part in parts if isinstance(part, ast.Name | ast.Attribute))
         names = [part for part in parts if isinstance(part, ast.Name)]
         own = {name.id for name in names if isinstance(name.ctx, ast.Store)}
-        variables = {name.id: look_up(name) for name in names if name.id not in own}
+        variables = {name.id: look_up(name, within) for name in names if name.id not in own}
         return eval(ast.unparse(node), {"__builtins__": {}, **variables})
 
-    def look_up(name: ast.Name) -> Any:
+    def look_up(name: ast.Name, within: frozenset[ast.Name]) -> Any:
+        if name in within:
+            raise ValueError(name)  # As in `version = version.split(".")`.
+        within |= {name}
         bound, meaning = bindings(facts, name), spelled(facts, name)
         if not bound and name.id in _BUILTINS:
             return getattr(builtins, name.id)
         (target,) = bound
         match facts.file(target).statement(target):
             case ast.Assign([only], held) if only is target:
-                return evaluate(held)
+                return evaluate(held, within)
             case ast.Assign([ast.Tuple(items)], held) if all(isinstance(item, ast.Name) for item in items):
-                return dict(zip(items, evaluate(held), strict=True))[target]  # type: ignore[index]
+                return dict(zip(items, evaluate(held, within), strict=True))[target]  # type: ignore[index]
         if meaning == "torch.__version__" or meaning.partition(".")[0] in ("packaging", "distutils"):
             return getattr(library, meaning.rpartition(".")[2], library)
         return {"torch": library}[meaning]
 
     try:
-        found = bool(evaluate(test))
+        found = bool(evaluate(test, frozenset()))
     except (ValueError, TypeError, LookupError, AttributeError, NameError, RecursionError):
         return None
     return found if {name for name in read if name.endswith("__version__")} == {"torch.__version__"} else None
