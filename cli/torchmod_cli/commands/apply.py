@@ -63,6 +63,7 @@ def apply(
     target: options.TargetOption = None,
     output: options.OutputFormat = options.Format.text,
     stdin_filename: options.StdinFilename = None,
+    jobs: options.Jobs = None,
     run: verify_options.Run = None,
     cuda: verify_options.CudaChoice = None,
     steps: verify_options.Steps = None,
@@ -88,6 +89,10 @@ def apply(
     if "-" in paths:
         modes = {"--interactive": interactive, "--verify": verify, "--format json": is_json and not dry_run}
         _refuse({flag: True for flag in modes if modes[flag]}, _NOT_WITH_STDIN)
+    if verify or interactive:
+        _refuse({"--jobs": jobs}, "cannot be used with --verify or --interactive, which analyse in one process")
+    else:
+        jobs = options.processes(jobs)
     check_reports(reports or ())
     selection = options.selection_of(
         paths, select, extend_select, ignore, exclude, target, stdin_filename, since
@@ -97,7 +102,7 @@ def apply(
     if verify:
         require_torch(python, paths)
     with progress_bar("analysing") as progress:
-        patch = plan.plan(selection, unsafe_fixes=unsafe_fixes or verify, progress=progress)
+        patch = plan.plan(selection, unsafe_fixes=unsafe_fixes or verify, jobs=jobs, progress=progress)
     errors = patch.errors
     # When stdout holds a patch or a document, it holds nothing else.
     screen = sys.stderr if dry_run or is_json else sys.stdout

@@ -1,6 +1,5 @@
 """`torchmod check`."""
 
-import os
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -22,9 +21,6 @@ from torchmod_cli.terminal.console import count, say, shown_path
 from torchmod_cli.terminal.progress_bar import progress_bar
 from . import options
 
-_MOST_JOBS = 8
-"""By default. Each worker holds a program in memory."""
-
 
 class ReportFormat(StrEnum):
     text = "text"
@@ -36,12 +32,6 @@ class ReportFormat(StrEnum):
 
 
 ReportFormatOption = Annotated[ReportFormat, typer.Option("--format", help="How to print the findings.")]
-Jobs = Annotated[
-    int | None,
-    typer.Option(
-        "--jobs", "-j", metavar="N", help="The most processes to use. [default: the cores, up to 8]"
-    ),
-]
 Baseline = Annotated[
     Path | None,
     typer.Option("--baseline", metavar="FILE", help="Report only the findings that are not in this file."),
@@ -68,7 +58,7 @@ def check(
     target: options.TargetOption = None,
     output: ReportFormatOption = ReportFormat.text,
     stdin_filename: options.StdinFilename = None,
-    jobs: Jobs = None,
+    jobs: options.Jobs = None,
 ) -> None:
     """List legacy and GPU-only PyTorch code. Nothing is changed or run.
 
@@ -77,13 +67,12 @@ def check(
     flags = {"--baseline": baseline, "--write-baseline": new_baseline, "--no-baseline": no_baseline}
     if len(given := [flag for flag, value in flags.items() if value]) > 1:
         raise TorchmodError(f"{' and '.join(given)} cannot be used together")
-    if jobs is not None and jobs < 1:
-        raise TorchmodError(f"--jobs must be at least 1, not {jobs}")
+    jobs = options.processes(jobs)
     selection = options.selection_of(
         paths, select, extend_select, ignore, exclude, target, stdin_filename, since
     )
     with progress_bar("checking") as progress:
-        report = engine.check(selection, jobs=jobs or min(_cores(), _MOST_JOBS), progress=progress)
+        report = engine.check(selection, jobs=jobs, progress=progress)
     known = gone = 0
     if new_baseline:
         write_baseline(report, selection, new_baseline)
@@ -99,10 +88,6 @@ def check(
         print_totals(report, known, gone, since)
     if report.errors or report.findings:
         raise typer.Exit(2 if report.errors else 1)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _print_results(

@@ -14,6 +14,9 @@ from torchmod.rules.registry import all_rules
 from torchmod.selection import Selection
 from torchmod.sources.limits import MAX_FILE
 
+_MOST_JOBS = 8
+"""By default. Each worker holds a program in memory."""
+
 
 class Format(StrEnum):
     text = "text"
@@ -68,6 +71,10 @@ TargetOption = Annotated[
         help="The GPU that new code uses: CUDA, or any kind (also spelled mps or xpu). [default: cuda]",
     ),
 ]
+Jobs = Annotated[
+    int | None,
+    typer.Option("--jobs", "-j", metavar="N", help="The most processes to use. [default: the cores, up to 8]"),
+]
 StdinFilename = Annotated[
     Path | None,
     typer.Option(
@@ -86,6 +93,13 @@ Since = Annotated[
     ),
 ]
 OutputFormat = Annotated[Format, typer.Option("--format", help="How to print the results.")]
+
+
+def processes(jobs: int | None) -> int:
+    if jobs is not None and jobs < 1:
+        raise TorchmodError(f"--jobs must be at least 1, not {jobs}")
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return jobs or min(cores, _MOST_JOBS)
 
 
 def selection_of(
