@@ -62,7 +62,7 @@ class Program:
 
     def value(self, node: ast.AST | None) -> Value:
         """What an expression may be. It is unknown in code that never runs."""
-        return self.evidence.value(node) or UNKNOWN
+        return self.evidence.values.get(node) or UNKNOWN  # type: ignore[arg-type]
 
     def made_by(self, node: ast.expr) -> SiteKind | None:
         """How this expression makes a new CPU tensor, if it does."""

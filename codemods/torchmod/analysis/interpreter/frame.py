@@ -297,19 +297,24 @@ class Frame(ABC):
 
 def merge(first: Env, second: Env, missing: Value) -> Env:
     """The state after either of two paths; `missing` stands in for a variable that one did not assign."""
-    merged, added = first.copy(), 0
-    for name in differing(second, first):
+    return merge_into(first.copy(), second, missing)
+
+
+def merge_into(first: Env, second: Env, missing: Value) -> Env:
+    """The same, made of `first` itself."""
+    size, added = len(first), 0
+    for name in list(differing(second, first)):
         if name in first:
-            merged[name] |= second[name]
+            first[name] |= second[name]
         else:
             added += 1
             if "." not in name:
-                merged[name] = second[name] | missing
-    if len(first) + added <= len(second):
-        return merged
+                first[name] = second[name] | missing
+    if size + added <= len(second):
+        return first
     for name in first.keys() - second.keys():
         if "." in name:
-            del merged[name]
+            del first[name]
         else:
-            merged[name] |= missing
-    return merged
+            first[name] |= missing
+    return first

@@ -8,7 +8,7 @@ from torchmod.analysis.domain.atoms import Class, Foreign
 from torchmod.analysis.domain.values import NONE, UNBOUND, UNKNOWN, Value, value
 from . import functions, names, operators
 from .expressions import assign, define, evaluate, returned
-from .frame import Arg, Env, Frame, merge
+from .frame import Arg, Env, Frame, merge, merge_into
 from .libraries import argparse_flags
 from .narrowing import narrow
 from .statement_cache import step
@@ -151,10 +151,13 @@ def _if(frame: Frame, node: ast.If, siblings: Sequence[ast.stmt]) -> None:
     frame.env = before.copy()
     narrow(frame, node.test, True)
     first = _branch(frame, frame.env, node.body, fallback=for_cuda is False)
-    frame.env = before.copy()
+    frame.env = before
     narrow(frame, node.test, False)
     second = _branch(frame, frame.env, node.orelse, fallback=for_cuda is True) if node.orelse else frame.env
-    _join(frame, [first, second])
+    if first is None or second is None:
+        _join(frame, [first, second])
+    else:
+        frame.env = merge_into(first, second, UNBOUND)
     frame.fallback |= leaves and for_cuda is True
 
 

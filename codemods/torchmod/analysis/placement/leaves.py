@@ -4,6 +4,7 @@ import ast
 from dataclasses import dataclass
 
 from torchmod.analysis.domain.fast_records import memo
+from torchmod.analysis.domain.fast_records import memo
 from torchmod.analysis.domain.origins import Moved
 from torchmod.analysis.domain.values import constant
 from torchmod.analysis.graphs.search import reached_from
@@ -81,6 +82,7 @@ def _is_move(program: Program, call: ast.expr) -> bool:
     return any(not is_skipped(program, move, invocation) for move in moves)
 
 
+@memo
 @memo
 def _returned_parameter(program: Program, function: Scope) -> ast.arg | None:
     """The parameter that every result of the function is, but for moves and casts."""

@@ -8,6 +8,8 @@ from enum import Enum
 from itertools import product
 from typing import Any
 
+from torchmod.analysis.domain.fast_records import record
+
 _MOST_VALUES = 8
 _LARGEST = 200
 
@@ -15,6 +17,8 @@ _LARGEST = 200
 class Mark(Enum):
     UNKNOWN = "a value that the source does not tell"
     HARDWARE = "as a source: what the machine has, or where a tensor is"
+
+    __hash__ = object.__hash__  # Enum's own is written in Python.
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,7 @@ class TorchDevice:
         return self.name
 
 
-@dataclass(frozen=True)
+@record
 class Possible:
     """For `args.gpu >= 0` after `add_argument("--gpu", default=0)`, the value True, from that option."""
 
@@ -37,6 +41,8 @@ class Possible:
     """What decided them: an option, a parameter or a constant, the name of a setting, or the hardware."""
 
     def __or__(self, other: "Possible") -> "Possible":
+        if self is UNSET and len(other.values) <= _MOST_VALUES:
+            return other
         values = self.values | other.values
         return Possible(
             values if len(values) <= _MOST_VALUES else UNKNOWN.values, self.sources | other.sources
@@ -61,7 +67,8 @@ class Possible:
         return any(value is not Mark.UNKNOWN and bool(value) is truth for value in self.values)
 
     def having(self, sources: Iterable[Hashable]) -> "Possible":
-        return Possible(self.values, self.sources.union(sources))
+        more = self.sources.union(sources)
+        return Possible(self.values, more) if len(more) > len(self.sources) else self
 
 
 def exactly(value: Hashable, *sources: Hashable) -> Possible:

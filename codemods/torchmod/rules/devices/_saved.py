@@ -7,6 +7,7 @@ from typing import NamedTuple
 from torchmod.analysis.domain.atoms import Array, Class, Container, Function, Object, Plain, Tuple, Unknown
 from torchmod.analysis.domain.values import Value
 from torchmod.analysis.facts import Facts
+from torchmod.analysis.graphs.reachability import Reachable
 from torchmod.analysis.graphs.search import reached_from
 from torchmod.analysis.program.scopes import argument, method_call, walk
 
@@ -46,11 +47,18 @@ def same_code(first: ast.expr | None, second: ast.expr | None) -> bool:
     return first is not None and second is not None and ast.dump(first) == ast.dump(second)
 
 
-def _file_names(facts: Facts, path: ast.expr | None) -> set[str]:
+def _file_names(facts: Facts, path: ast.expr | None) -> frozenset[str]:
     """`best.pth` for `os.path.join(folder, "best.pth")`, and for a variable that holds that."""
-    parts = reached_from([path] if path else [], lambda node: [*_parts(node), *facts.assigned(node)])
-    texts = (node.value for node in parts if isinstance(node, ast.Constant) and isinstance(node.value, str))
-    return {name[0] for text in texts if (name := _FILE_NAME.match(text.rpartition("/")[2]))}
+    return facts.derived(_names_behind)(path) if path else frozenset()
+
+
+def _names_behind(facts: Facts) -> Reachable[ast.expr, str]:
+    def expand(node: ast.expr) -> tuple[list[str], list[ast.expr]]:
+        text = node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else ""
+        name = _FILE_NAME.match(text.rpartition("/")[2])
+        return [name[0]] if name else [], [*_parts(node), *facts.assigned(node)]
+
+    return Reachable(expand)
 
 
 def _parts(node: ast.expr) -> list[ast.expr]:

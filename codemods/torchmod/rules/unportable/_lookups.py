@@ -7,6 +7,11 @@ from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import method_call
 from ._packages import IF_THERE, is_handled, of_package
 
+_IMPORTING = ("importlib.import_module", "builtins.__import__")
+_RUNNING = ("builtins.eval", "builtins.exec")
+_SHELLS = ("subprocess.", "os.popen")
+LOOKING_UP = ("builtins.getattr", "operator.methodcaller", *_IMPORTING, *_RUNNING, *_SHELLS)
+"""The beginnings of the names of the functions that `of_text` knows."""
 _TO_DEVICE = "this reaches `cuda()`, which fails without a GPU; call `.to(device)` instead"
 
 
@@ -34,12 +39,12 @@ def of_text(call: ast.Call, facts: Facts) -> str | None:
     given = call.args[0]
     if callee == "operator.methodcaller" and facts.value(given).literals == ["cuda"]:
         return _TO_DEVICE
-    if callee in ("importlib.import_module", "builtins.__import__"):
+    if callee in _IMPORTING:
         return of_package(_text_in(given), call, facts)
     is_composed_type = method_call(call, "type") and isinstance(given, ast.BinOp | ast.JoinedStr | ast.Call)
-    if (is_composed_type or callee in ("builtins.eval", "builtins.exec")) and ".cuda" in _text_in(given):
+    if (is_composed_type or callee in _RUNNING) and ".cuda" in _text_in(given):
         return f"this text names CUDA, and fails without a GPU; {IF_THERE}"
-    if callee.startswith(("subprocess.", "os.popen")) and _text_in(given).startswith("nvidia-smi"):
+    if callee.startswith(_SHELLS) and _text_in(given).startswith("nvidia-smi"):
         is_safe = is_handled(call, facts, "OSError", "FileNotFoundError", "CalledProcessError")
         return None if is_safe else f"`nvidia-smi` comes with a GPU's driver; {IF_THERE}"
     return None

@@ -6,6 +6,7 @@ Nothing says what that code does with the name, so it counts as a use of the GPU
 import ast
 import sys
 from collections.abc import Iterator
+from functools import cache
 
 from torchmod.analysis.domain.atoms import Container, Device, Foreign, TensorType, Tuple, Unknown
 from torchmod.analysis.domain.values import Value
@@ -49,12 +50,15 @@ def handed_out(facts: Facts) -> dict[ast.AST, ast.AST]:
 
 def _exits(facts: Facts) -> Iterator[tuple[ast.AST, ast.expr]]:
     """The arguments of unknown code, and what is stored on an object that is not the project's."""
+    has_name = cache(lambda held: any(_names_in(held, facts, _DEEPEST)))
+
+    def is_name(given: ast.expr) -> bool:
+        return has_name(facts.value(given))
+
     for call in facts.all(ast.Call):
-        arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
-        if facts.callees(call):
-            yield from ((call, given) for given in arguments if _is_lost(given, facts))
-        elif arguments and not _is_harmless(call, facts):
-            yield from ((call, given) for given in arguments)
+        for given in filter(is_name, (*call.args, *(keyword.value for keyword in call.keywords))):
+            if _is_lost(given, facts) if facts.callees(call) else not _is_harmless(call, facts):
+                yield call, given
     for statement in facts.all(ast.Assign):
         for target in statement.targets:
             if isinstance(target, ast.Attribute | ast.Subscript) and isinstance(

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from torchmod.analysis.domain.atoms import Object, Plain
 from torchmod.analysis.facts import Facts
-from torchmod.analysis.program.scopes import Scope, start
+from torchmod.analysis.program.scopes import Scope, start, walk
 from torchmod.fixes import Fault
 
 _PLAIN_BASES = {"torch.nn.Module", "abc.ABC"}
@@ -41,7 +41,7 @@ def unset_attributes(definition: ast.ClassDef, facts: Facts) -> Iterator[Fault]:
     cls = file.scopes[definition]
     if not set(facts.classes.foreign_bases(cls)) <= _PLAIN_BASES or facts.classes.definer(cls, "__getattr__"):
         return
-    stored = (node for node in ast.walk(definition) if isinstance(node, ast.Attribute))
+    stored = (node for node in walk(definition) if isinstance(node, ast.Attribute))
     guarded = (node for node in stored if isinstance(node.ctx, ast.Store) and any(facts.conditions(node)))
     for name, target in {node.attr: node for node in guarded}.items():
         stores = [store.target for store in facts.stores_of(name)]

@@ -97,24 +97,25 @@ def _is_always(node: ast.expr, empty: int | tuple[()], facts: Facts) -> bool:
 
 def _scaled(product: ast.AST, left: ast.expr, right: ast.expr, facts: Facts) -> Iterator[Fault]:
     """No workers for a loader are fine, and a product that is tested may be how the program asks for GPUs."""
+    count = _count_in(right, left, facts) or _count_in(left, right, facts)
+    if not count or facts.availability.is_optional(product):
+        return
     uses = [facts.parent(product)]
     for target in [product.target] if isinstance(product, ast.AugAssign) else getattr(uses[0], "targets", ()):
         if dotted(target):
             uses += map(facts.parent, facts.final_readers(target))
     uses = [use for use in uses if not isinstance(use, ast.Assign)] or uses
-    if all(getattr(use, "arg", None) == "num_workers" for use in uses) or facts.availability.is_optional(
-        product
-    ):
-        return
-    is_tested = any(isinstance(use, ast.Compare | ast.BoolOp | Choice) for use in uses)
-    for count, other in ((right, left), (left, right)):
-        is_repeated = facts.value(other).sequences or facts.value(other).is_a(Plain.TEXT)
-        is_written = isinstance(getattr(count, "ctx", None), ast.Store)
-        if not (is_repeated or is_written or isinstance(count, ast.BinOp)) and _is_no_gpus(count, facts):
-            yield _at_least_one(
-                count, "this multiplies by the number of GPUs, which may be 0", facts, safe=not is_tested
-            )
-            return
+    if not all(getattr(use, "arg", None) == "num_workers" for use in uses):
+        is_tested = any(isinstance(use, ast.Compare | ast.BoolOp | Choice) for use in uses)
+        yield _at_least_one(count, "this multiplies by the number of GPUs, which may be 0", facts, safe=not is_tested)
+
+
+def _count_in(factor: ast.expr, other: ast.expr, facts: Facts) -> ast.expr | None:
+    """The factor, if it is the number of GPUs and scales a number."""
+    is_repeated = facts.value(other).sequences or facts.value(other).is_a(Plain.TEXT)
+    is_written = isinstance(getattr(factor, "ctx", None), ast.Store)
+    is_plain = not (is_repeated or is_written or isinstance(factor, ast.BinOp))
+    return factor if is_plain and _is_no_gpus(factor, facts) else None
 
 
 def _at_least_one(count: ast.expr, message: str, facts: Facts, *, safe: bool) -> Fault:

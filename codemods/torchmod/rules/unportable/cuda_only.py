@@ -36,7 +36,7 @@ from torchmod.rules.accelerator._timers import EVENT
 from torchmod.rules.registry import rule
 from ._distributed import fix_for, in_a_group, of_distributed
 from ._kernels import of_kernel_option
-from ._lookups import of_method, of_text
+from ._lookups import LOOKING_UP, of_method, of_text
 from ._names import handed_out
 from ._packages import IF_THERE, PLAIN_TORCH, of_import
 
@@ -67,12 +67,20 @@ _ELSEWHERE = {
 } | {"numba.cuda.is_available"}
 """Those that work without a GPU, or have a rule of their own."""
 _BUILDERS = ("torch.utils.cpp_extension.load", "torch.utils.cpp_extension.load_inline")
+_SWITCHES = ("load_in_8bit", "load_in_4bit", "capturable")
+_OPTIONS = ("device_map", "device", "attn_implementation", *_SWITCHES)
 _VERSIONS = ("torch.version.cuda", "torch.backends.cudnn.version")
 
 
 def _candidates(facts: Facts) -> list[ast.AST]:
+    calls = {
+        *facts.calls_into("torch.", *_GPU_FUNCTIONS, *LOOKING_UP),
+        *facts.index.calls_named("pin_memory", "record_stream", "to", "type"),
+        *facts.index.calls_with(*_OPTIONS),
+    }
     return [
-        *facts.nodes(ast.Import, ast.ImportFrom, ast.Call),
+        *facts.nodes(ast.Import, ast.ImportFrom),
+        *(call for call in facts.nodes(ast.Call) if call in calls),
         *facts.index.loads_of("cuda"),
         *facts.derived(handed_out),
         *in_a_group(facts),
@@ -164,7 +172,7 @@ def _of_option(call: ast.Call, facts: Facts) -> str | None:
         )
         if (
             (is_placing and any(_is_gpu_index(part, facts) for part in parts))
-            or (keyword.arg in ("load_in_8bit", "load_in_4bit", "capturable") and given == [True])
+            or (keyword.arg in _SWITCHES and given == [True])
             or (keyword.arg == "attn_implementation" and given and "flash_attention" in str(given[0]))
         ):
             return f"this `{keyword.arg}=` needs a GPU; {IF_THERE}"

@@ -21,6 +21,7 @@ from pathlib import Path
 
 from torchmod.analysis.domain.atoms import Device
 from torchmod.analysis.facts import Facts
+from torchmod.analysis.graphs.reachability import Reachable
 from torchmod.analysis.graphs.search import reached_from
 from torchmod.analysis.program.scopes import method_call
 from torchmod.analysis.without_gpu.stores import member
@@ -50,11 +51,10 @@ def _loads(facts: Facts) -> dict[ast.Call, str]:
 @rule(among=lambda facts: facts.derived(_loads))
 def cuda_setting(load: ast.Call, facts: Facts) -> Iterator[Fault]:
     kind = facts.derived(_loads)[load]
-    sources = _all_sources([load], facts)
-    texts = (node.value for node in sources if isinstance(node, ast.Constant) and isinstance(node.value, str))
-    names = [text for text in texts if FORMATS.get(Path(text).suffix) == kind and Path(text).suffix != text]
+    sources = facts.derived(_paths_behind)(load)
+    names = sorted(name for name in sources if name and FORMATS[Path(name).suffix] == kind)
     named = _named_files(names, load, facts)
-    is_open = not names or any(isinstance(node, ast.expr) and facts.option(node) for node in sources)
+    is_open = not names or None in sources
     others = [path for path in facts.derived(_project_files) if is_open and FORMATS[path.suffix] == kind]
     for path in dict.fromkeys([*named, *others]):
         for setting in facts.project.layout.cuda_settings(path):
@@ -65,8 +65,15 @@ def cuda_setting(load: ast.Call, facts: Facts) -> Iterator[Fault]:
                 )
 
 
-def _all_sources(nodes: Iterable[ast.AST], facts: Facts) -> list[ast.AST]:
-    return reached_from(nodes, lambda node: _sources(node, facts))
+def _paths_behind(facts: Facts) -> Reachable[ast.AST, str | None]:
+    """The files of settings that an expression may name, and None if an option may name another."""
+
+    def expand(node: ast.AST) -> tuple[list[str | None], Iterable[ast.AST]]:
+        if isinstance(node, ast.Constant) and isinstance(text := node.value, str):
+            return [text] if Path(text).suffix in FORMATS and Path(text).suffix != text else [], ()
+        return [None] if isinstance(node, ast.expr) and facts.option(node) else [], _sources(node, facts)
+
+    return Reachable(expand)
 
 
 def _sources(node: ast.AST, facts: Facts) -> Iterable[ast.AST]:
@@ -162,7 +169,7 @@ def _is_fallback(line: ast.Assign, facts: Facts) -> bool:
 
 def _device_sources(facts: Facts) -> set[ast.AST]:
     """The expressions from which a device argument may have its value."""
-    return set(_all_sources(facts.devices.arguments.values(), facts))
+    return set(reached_from(facts.devices.arguments.values(), lambda node: _sources(node, facts)))
 
 
 def _unguarded_sources(facts: Facts) -> set[ast.AST]:
