@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(abspath $(VENV))/bin
 CORPUS ?= $(VENV)/corpus
+LARGE ?= $(VENV)/large
 TORCHFIX ?= $(VENV)/torchfix
 READY = $(VENV)/.ready
 
@@ -19,7 +20,7 @@ help:
 	@echo "make schemas read the operations of the installed torch again"
 	@echo "make corpus  migrate and verify a scratch copy of the real packages in benchmarks/corpus.txt"
 	@echo "make repositories DIR=...  run apply --verify on a copy of each repository in a folder"
-	@echo "make bench   measure speed and memory, against TorchFix and ast.parse"
+	@echo "make bench   measure speed and memory, against TorchFix and version 0.1.0"
 	@echo "make accelerator  migrate the cases for any GPU, and run them on the CPU, emulated CUDA and emulated MPS"
 	@echo "make gpu     check everything that needs a real GPU, with the torch that $(PYTHON) has"
 	@echo "make setup   create $(VENV), as each of the others but gpu does first"
@@ -68,10 +69,12 @@ docs: $(READY)
 schemas: $(READY)
 	"$(BIN)/python" tests/schemas.py codemods/torchmod/analysis/torch_schemas.py
 
-$(CORPUS)/.ready: benchmarks/corpus.txt | $(READY)
-	rm -f "$(CORPUS)"/*.whl
+$(CORPUS)/.ready: benchmarks/corpus.txt
+$(LARGE)/.ready: benchmarks/large.txt
+$(CORPUS)/.ready $(LARGE)/.ready: | $(READY)
+	rm -f "$(@D)"/*.whl
 	"$(BIN)/python" -m pip download --quiet --disable-pip-version-check --no-deps --only-binary :all: \
-		--require-hashes -r benchmarks/corpus.txt -d "$(CORPUS)"
+		--require-hashes -r $^ -d "$(@D)"
 	@touch "$@"
 
 corpus: $(READY) $(CORPUS)/.ready
@@ -90,10 +93,11 @@ $(TORCHFIX)/.ready: | $(READY)
 	"$(TORCHFIX)/bin/python" -m pip install --quiet --disable-pip-version-check torchfix==0.7.0 libcst==1.5.1
 	@touch "$@"
 
-bench: $(CORPUS)/.ready $(TORCHFIX)/.ready
+bench: $(CORPUS)/.ready $(LARGE)/.ready $(TORCHFIX)/.ready
 	"$(BIN)/python" benchmarks/speed.py "$(CORPUS)"/*.whl --torchfix "$(TORCHFIX)/bin/torchfix"
 	"$(BIN)/python" benchmarks/scaling.py
-	"$(BIN)/python" benchmarks/large.py "$(CORPUS)"/*.whl
+	"$(BIN)/python" benchmarks/large.py "$(LARGE)"/*.whl
+	"$(BIN)/python" benchmarks/verify_speed.py --only script
 
 # No environment is made: a machine with a GPU has the torch that suits its driver.
 gpu:

@@ -28,19 +28,20 @@ def compare(folder: Path, torchfix: Path | None) -> None:
         "torchmod check": [TORCHMOD, "check"],
         "torchmod check --jobs 1": [TORCHMOD, "check", "--jobs", "1"],
         "torchmod apply --dry-run": [TORCHMOD, "apply", "--dry-run"],
+        "torchmod apply --dry-run -j 1": [TORCHMOD, "apply", "--dry-run", "--jobs", "1"],
     }
     costs = dict(zip(commands, best_of(3, list(commands.values()), folder), strict=True))
     if torchfix:
         costs["torchfix --select=ALL"] = measure([torchfix.absolute(), "--select=ALL", "."], folder)
-    print(f"{'':<28}{'CPU s':>8}{'wall s':>8}{'MB':>6}")
+    print(f"{'':<32}{'CPU s':>8}{'wall s':>8}{'MB':>6}")
     for name, cost in costs.items():
-        print(f"{name:<28}{cost.cpu:>8.2f}{cost.wall:>8.2f}{cost.megabytes:>6.0f}")
+        print(f"{name:<32}{cost.cpu:>8.2f}{cost.wall:>8.2f}{cost.megabytes:>6.0f}")
     print()
     check, apply = costs["torchmod check"].cpu, costs["torchmod apply --dry-run"].cpu
     verdict("check / ast.parse", check / costs["ast.parse"].cpu, most=6)
     if torchfix:
         verdict("TorchFix / check", costs["torchfix --select=ALL"].cpu / check, least=30)
-        verdict("TorchFix / apply --dry-run", costs["torchfix --select=ALL"].cpu / apply, least=15)
+        verdict("TorchFix / apply --dry-run", costs["torchfix --select=ALL"].cpu / apply, least=20)
 
 
 def start(folder: Path) -> None:

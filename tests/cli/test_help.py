@@ -34,6 +34,7 @@ def test_help_lists_every_option(cli, name):
         ("check --format xml", "'--format': 'xml' is not one of 'text', "),
         ("verify --steps 1.5", "'--steps': it must be a whole number."),
         ("verify --timeout 5m", "'--timeout': it must be a plain number, with no unit."),
+        ("apply -j 2 --verify", "--jobs cannot be used with --verify or --interactive"),
         ("check -j 0", "--jobs must be at least 1, not 0"),
         ("apply --steps 3", "--steps needs --verify, without which apply runs no code"),
     ],

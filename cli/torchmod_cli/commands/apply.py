@@ -90,7 +90,9 @@ def apply(
         modes = {"--interactive": interactive, "--verify": verify, "--format json": is_json and not dry_run}
         _refuse({flag: True for flag in modes if modes[flag]}, _NOT_WITH_STDIN)
     if verify or interactive:
-        _refuse({"--jobs": jobs}, "cannot be used with --verify or --interactive, which analyse in one process")
+        _refuse(
+            {"--jobs": jobs}, "cannot be used with --verify or --interactive, which analyse in one process"
+        )
     else:
         jobs = options.processes(jobs)
     check_reports(reports or ())

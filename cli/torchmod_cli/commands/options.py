@@ -73,7 +73,9 @@ TargetOption = Annotated[
 ]
 Jobs = Annotated[
     int | None,
-    typer.Option("--jobs", "-j", metavar="N", help="The most processes to use. [default: the cores, up to 8]"),
+    typer.Option(
+        "--jobs", "-j", metavar="N", help="The most processes to use. [default: the cores, up to 8]"
+    ),
 ]
 StdinFilename = Annotated[
     Path | None,

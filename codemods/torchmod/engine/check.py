@@ -25,7 +25,10 @@ def check(selection: Selection, *, jobs: int = 1, progress: Progress = silent) -
     file_count = sum(report.file_count for report in (*python, cpp))
     file_count += len({finding.path for finding in findings if finding.path.suffix in FORMATS})
     return Report(
-        findings, (*selection.errors, *errors, *cpp.errors), file_count, (*selection.notes, *notes, *cpp.notes)
+        findings,
+        (*selection.errors, *errors, *cpp.errors),
+        file_count,
+        (*selection.notes, *notes, *cpp.notes),
     )
 
 

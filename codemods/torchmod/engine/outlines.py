@@ -22,7 +22,8 @@ PlanAgain = Callable[[int, Mapping[Path, bytes]], Patch]
 
 def outline(patch: Patch) -> Patch:
     files = tuple(
-        FilePatch(replace(file.source, tree=ast.Module([], [])), file.text, file.spans) for file in patch.files
+        FilePatch(replace(file.source, tree=ast.Module([], [])), file.text, file.spans)
+        for file in patch.files
     )
     return replace(patch, files=files, render=tuple, questions=tuple, replan=None)
 
@@ -33,7 +34,9 @@ def joined(outlines: Sequence[Patch], first_group: int, plan_again: PlanAgain) -
     parts = [_Outlined(patch, index, numbers.__next__, plan_again) for index, patch in enumerate(outlines)]
     by_path = attrgetter("path")
 
-    def render(chosen: frozenset[Rewrite], silenced: frozenset[Rewrite] = frozenset()) -> tuple[FilePatch, ...]:
+    def render(
+        chosen: frozenset[Rewrite], silenced: frozenset[Rewrite] = frozenset()
+    ) -> tuple[FilePatch, ...]:
         files = (file for part in parts for file in part.render(chosen, silenced))
         return tuple(sorted(files, key=attrgetter("source.path")))
 

@@ -39,7 +39,12 @@ class Parts:
             worker = _Worker(work, self._selection, None, _KEPT // jobs)
             if (shared := share(worker, self.all, sizes, jobs, progress)) is not None:
                 return shared
-        worker, results, done, total = _Worker(work, self._selection, self.layout, _KEPT), [], 0, sum(sizes) or 1
+        worker, results, done, total = (
+            _Worker(work, self._selection, self.layout, _KEPT),
+            [],
+            0,
+            sum(sizes) or 1,
+        )
         for part in self.all:
             results.append(worker(part, stage(progress, done / total, part.size / total)))
             done += part.size

@@ -52,11 +52,14 @@ def _as_a_whole(
     whole = Part(list(selection.files), layout.likely_importers(selection.files))
     patch = _plan_part(selection, layout, whole, progress, unsafe_fixes, first_group, observed)
     return replace(
-        _completed(patch, selection), replan=lambda seen: _as_a_whole(selection, True, first_group, seen, silent)
+        _completed(patch, selection),
+        replan=lambda seen: _as_a_whole(selection, True, first_group, seen, silent),
     )
 
 
-def _in_parts(selection: Selection, unsafe_fixes: bool, first_group: int, jobs: int, progress: Progress) -> Patch:
+def _in_parts(
+    selection: Selection, unsafe_fixes: bool, first_group: int, jobs: int, progress: Progress
+) -> Patch:
     parts = Parts(selection)
 
     def plan_again(index: int, contents: Mapping[Path, bytes]) -> Patch:
@@ -67,7 +70,9 @@ def _in_parts(selection: Selection, unsafe_fixes: bool, first_group: int, jobs: 
     return _completed(joined(outlines, first_group, plan_again), selection)
 
 
-def _outline_part(unsafe_fixes: bool, selection: Selection, layout: Layout, part: Part, progress: Progress) -> Patch:
+def _outline_part(
+    unsafe_fixes: bool, selection: Selection, layout: Layout, part: Part, progress: Progress
+) -> Patch:
     return outline(_plan_part(selection, layout, part, progress, unsafe_fixes, 0, {}))
 
 

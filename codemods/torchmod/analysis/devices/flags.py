@@ -143,7 +143,9 @@ class Flags:
         for alias in program.all(ast.alias):
             sources[alias.asname or ""].add(alias.name)
         tests = (choice.test for choice, guard in self._unchecked.items() if guard.needs_gpu)
-        return set(reached_from((name for test in tests for name in _tested_names(test)), sources.__getitem__))
+        return set(
+            reached_from((name for test in tests for name in _tested_names(test)), sources.__getitem__)
+        )
 
     def _assignments(self) -> Iterator[Check]:
         program = self._program

@@ -4,7 +4,6 @@ import ast
 from dataclasses import dataclass
 
 from torchmod.analysis.domain.fast_records import memo
-from torchmod.analysis.domain.fast_records import memo
 from torchmod.analysis.domain.origins import Moved
 from torchmod.analysis.domain.values import constant
 from torchmod.analysis.graphs.search import reached_from

@@ -107,7 +107,9 @@ def _scaled(product: ast.AST, left: ast.expr, right: ast.expr, facts: Facts) -> 
     uses = [use for use in uses if not isinstance(use, ast.Assign)] or uses
     if not all(getattr(use, "arg", None) == "num_workers" for use in uses):
         is_tested = any(isinstance(use, ast.Compare | ast.BoolOp | Choice) for use in uses)
-        yield _at_least_one(count, "this multiplies by the number of GPUs, which may be 0", facts, safe=not is_tested)
+        yield _at_least_one(
+            count, "this multiplies by the number of GPUs, which may be 0", facts, safe=not is_tested
+        )
 
 
 def _count_in(factor: ast.expr, other: ast.expr, facts: Facts) -> ast.expr | None:

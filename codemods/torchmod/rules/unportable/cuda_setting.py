@@ -169,7 +169,8 @@ def _is_fallback(line: ast.Assign, facts: Facts) -> bool:
 
 def _device_sources(facts: Facts) -> set[ast.AST]:
     """The expressions from which a device argument may have its value."""
-    return set(reached_from(facts.devices.arguments.values(), lambda node: _sources(node, facts)))
+    arguments: Iterable[ast.AST] = facts.devices.arguments.values()
+    return set(reached_from(arguments, lambda node: _sources(node, facts)))
 
 
 def _unguarded_sources(facts: Facts) -> set[ast.AST]:

@@ -1,7 +1,8 @@
-"""`check` takes a project in parts, perhaps in several processes, and finds what it would in the whole."""
+"""`check` and `apply` take a project in parts, perhaps in several processes, with the same result."""
 
 import gc
 import io
+import json
 import multiprocessing
 import os
 import shutil
@@ -9,6 +10,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -17,7 +19,7 @@ import torchmod
 from torchmod.analysis.program.import_components import split
 from torchmod.analysis.program.module_paths import Layout
 from torchmod.analysis.program.scopes import File
-from torchmod.engine import check, parallel
+from torchmod.engine import check, parallel, parts, plan
 from torchmod.selection import Selection
 from torchmod_cli.terminal import progress_bar
 
@@ -33,8 +35,8 @@ def cases(tmp_path, monkeypatch):
     (tmp_path / "noted.py").write_text(
         "import torch\ntorch.ones(1).cuda()  # torchmod: ignore[no-such-rule]\n"
     )
-    monkeypatch.setattr(check, "_BATCH", 1)
-    monkeypatch.setattr(check, "_WORTH_SHARING", 1)
+    monkeypatch.setattr(parts, "_BATCH", 1)
+    monkeypatch.setattr(parts, "_WORTH_SHARING", 1)
     return tmp_path
 
 
@@ -50,8 +52,8 @@ def test_files_stay_together_through_files_that_were_not_given(tmp_path):
     }
     for name, text in texts.items():
         (tmp_path / f"{name}.py").write_text(text)
-    parts = split([tmp_path / f"{name}.py" for name in "abcde"], Layout())
-    assert [([p.stem for p in part.given], [p.stem for p in part.importers]) for part in parts] == [
+    found = split([tmp_path / f"{name}.py" for name in "abcde"], Layout())
+    assert [([p.stem for p in part.given], [p.stem for p in part.importers]) for part in found] == [
         (["a", "b"], ["helper"]),
         (["c", "d"], ["main"]),
         (["e"], []),
@@ -73,11 +75,59 @@ def test_the_report_does_not_depend_on_the_workers(cases, method, monkeypatch):
     monkeypatch.setattr(
         multiprocessing.context._default_context, "_actual_context", multiprocessing.get_context(method)
     )
-    monkeypatch.setattr(check, "stage", None)  # Only work in this process needs it.
+    monkeypatch.setattr(parts, "stage", None)  # Only work in this process needs it.
     shared = check.check(Selection(cases), jobs=3)
     assert shared == alone
     assert [finding.excerpt for finding in shared.findings] == [finding.excerpt for finding in alone.findings]
     assert not multiprocessing.active_children()
+
+
+def written(patch):
+    return {file.source.path: file.source.encode(file.text) for file in patch.changed}
+
+
+def groups(patch):
+    members = {}
+    for rewrite in patch.rewrites:
+        members.setdefault(rewrite.group, set()).add(rewrite.finding)
+    return set(map(frozenset, members.values()))
+
+
+def test_the_patch_of_the_parts_is_that_of_the_whole(cases):
+    cell = {"cell_type": "code", "source": ["import torch\n", "x = torch.ones(1).cuda()\n"], "outputs": []}
+    (cases / "cells.ipynb").write_text(json.dumps({"cells": [cell], "nbformat": 4, "metadata": {}}))
+    whole = torchmod.plan_patch(cases)
+    shared = plan.plan(Selection(cases), unsafe_fixes=False, jobs=2)
+    assert cases / "cells.ipynb" in written(shared)
+    assert (written(shared), groups(shared)) == (written(whole), groups(whole))
+    for name in ("findings", "left", "errors", "notes", "paths"):
+        assert getattr(shared, name) == getattr(whole, name)
+    some = {rewrite.finding for rewrite in whole.rewrites[::7]}
+    ours, theirs = (patch.only(r for r in patch.rewrites if r.finding in some) for patch in (shared, whole))
+    assert written(ours) == written(theirs) != written(whole)
+
+
+@pytest.fixture
+def two_files(tmp_path):
+    (tmp_path / "helper.py").write_text("import torch\n")
+    for name in "ab":
+        (tmp_path / f"{name}.py").write_text("import torch, helper\nx = torch.ones(1).cuda()\n")
+    return plan.plan(Selection(tmp_path), unsafe_fixes=False, jobs=1)
+
+
+def test_a_file_that_was_saved_since_its_part_was_planned_is_kept(two_files, tmp_path):
+    (tmp_path / "a.py").write_text("import torch\nnew = torch.zeros(2).cuda()\n")
+    assert [error.path.name for error in torchmod.write_patch(two_files)] == ["a.py"]
+    assert (tmp_path / "a.py").read_text() == "import torch\nnew = torch.zeros(2).cuda()\n"
+    assert ".to(device)" in (tmp_path / "b.py").read_text()
+
+
+def test_nothing_is_written_if_a_part_no_longer_gives_the_same_plan(two_files, tmp_path):
+    for name in ("a", "helper"):
+        (tmp_path / f"{name}.py").write_text("import torch\nnew = torch.zeros(2).cuda()\n")
+    with pytest.raises(torchmod.TorchmodError, match="files changed while torchmod was working"):
+        torchmod.write_patch(two_files)
+    assert ".cuda()" in (tmp_path / "b.py").read_text()
 
 
 def test_a_system_without_processes_does_the_work_itself(cases, monkeypatch):
@@ -112,19 +162,22 @@ def test_workers_end_with_the_command(tmp_path, ending):
     assert len(busy) == 2
 
 
-def test_finished_parts_are_freed(cases, monkeypatch):
-    monkeypatch.setattr(check, "_KEPT", 1)
-    alive, run_rules = [], check.run_rules
+@pytest.mark.parametrize(
+    ("module", "run"), [(check, check.check), (plan, partial(plan.plan, unsafe_fixes=False, jobs=1))]
+)
+def test_finished_parts_are_freed(cases, monkeypatch, module, run):
+    monkeypatch.setattr(parts, "_KEPT", 1)
+    alive, run_rules = {}, check.run_rules
 
     def counting(*args):
-        alive.append(
-            sum(type(tracked) is File and cases in tracked.path.parents for tracked in gc.get_objects())
-        )
+        folder = args[2].given[0].parent
+        files = (tracked for tracked in gc.get_objects() if type(tracked) is File)
+        alive[folder] = sum(cases in file.path.parents and folder not in file.path.parents for file in files)
         return run_rules(*args)
 
-    monkeypatch.setattr(check, "run_rules", counting)
-    check.check(Selection(sorted(cases.iterdir())[:4]))
-    assert alive == [0] * 4
+    monkeypatch.setattr(module, "run_rules", counting)
+    run(Selection(sorted(filter(Path.is_dir, cases.iterdir()))[:3]))
+    assert list(alive.values()) == [0] * 3
 
 
 def test_progress_only_grows_and_ends_at_one(cases):
