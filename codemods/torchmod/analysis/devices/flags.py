@@ -165,6 +165,8 @@ class Flags:
     def _of_options(self) -> Iterator[Check]:
         program = self._program
         for (_, name), added in program.evidence.options.items():
+            if name not in self._feeding:
+                continue
             if not _is_on(self._options.default(name, added), True) or self._is_recomputed(name):
                 continue
             reads = [
@@ -270,8 +272,10 @@ def _user(parents: dict[ast.AST, ast.AST], read: ast.expr) -> tuple[ast.AST, ast
 def _tested_names(node: ast.expr | None) -> list[str]:
     """`a` and `b` for `a and not args.b`. It goes down where `_user` goes up."""
     match node:
-        case ast.Name(name) | ast.Attribute(_, name):
+        case ast.Name(name):
             return [name]
+        case ast.expr() if named := member(node):
+            return [named[1]]
         case ast.BoolOp() | ast.UnaryOp() | ast.Compare():
             parts = (part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr))
             return [name for part in parts for name in _tested_names(part)]

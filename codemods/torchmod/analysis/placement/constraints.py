@@ -75,18 +75,20 @@ def _in_callers(
     settled = (constraint.other & {Fixed.CPU, Fixed.BUILT}).union(
         term for term in moves if not depends_on_caller(program, term.node)
     )
-    for call in program.calls_of(constraint.scope):
-        subject = _argument(program, call, parameter, constraint.subject)
-        own = placement.of(subject, call.caller)
-        passed = [
-            _argument(program, call, term.parameter, constraint.partner)
-            for term in constraint.other
-            if isinstance(term, Given) and term.parameter is not parameter
-        ]
+    others = [
+        term.parameter
+        for term in constraint.other
+        if isinstance(term, Given) and term.parameter is not parameter
+    ]
+    for call in program.calls_of(constraint.scope) if settled or others else ():
+        passed = [_argument(program, call, other, constraint.partner) for other in others]
         other = settled.union(*(placement.of(operand, call.caller) for operand in passed))
-        is_one_argument = len(passed) == len(constraint.other) == 1
-        partner = passed[0] if is_one_argument else replace(constraint.partner, node=None)
-        if own and other and not (call.fallback and _may_be_on_gpu(other)):
+        if not other or (call.fallback and _may_be_on_gpu(other)):
+            continue
+        subject = _argument(program, call, parameter, constraint.subject)
+        if own := placement.of(subject, call.caller):
+            is_one_argument = len(passed) == len(constraint.other) == 1
+            partner = passed[0] if is_one_argument else replace(constraint.partner, node=None)
             root = constraint.root or constraint
             yield DeviceConstraint(call.node, call.caller, subject, own, partner, other, root)
 

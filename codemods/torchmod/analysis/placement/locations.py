@@ -32,6 +32,7 @@ from torchmod.analysis.domain.origins import (
 )
 from torchmod.analysis.domain.values import Value
 from torchmod.analysis.graphs.reachability import Reachable
+from torchmod.analysis.graphs.search import reached_from
 from torchmod.analysis.inference import Program
 from torchmod.analysis.program.scopes import Scope, end, start
 from .optional_moves import is_always_skipped, is_skipped, may_be_skipped
@@ -88,24 +89,35 @@ def _is_moved_later(program: Program, name: ast.Name) -> bool:
 
 
 class Placement:
-    """Placement in the program as it will be once `settled` sites and `moved` operands have their fixes."""
+    """Placement in the program as it is written, or as it will be with the fixes that `assume` was given."""
 
-    def __init__(
-        self, program: Program, settled: Mapping[ast.expr, Origins], moved: Mapping[ast.expr, Origins]
-    ) -> None:
+    def __init__(self, program: Program) -> None:
         self._program = program
         self._evidence = evidence = program.evidence
-        self._settled = settled
-        self._moved = moved
-        self._table: dict[Origin, Terms] = dict.fromkeys(
-            [*evidence.combinations, *evidence.results, *map(Made, settled)], _EMPTY
-        )
+        self._settled: Mapping[ast.expr, Origins] = {}
+        self._moved: Mapping[ast.expr, Origins] = {}
+        self._table: dict[Origin, Terms] = dict.fromkeys([*evidence.combinations, *evidence.results], _EMPTY)
+        self._readers: defaultdict[Origin, dict[Origin, None]] = defaultdict(dict)
+        self._solve(list(self._table))
+
+    def assume(self, settled: Mapping[ast.expr, Origins], moved: Mapping[ast.expr, Origins]) -> None:
+        """Takes these sites and operands to have their fixes, and works out again what follows from them."""
+        self._settled, self._moved = settled, moved
+        self._table |= dict.fromkeys(map(Made, settled), _EMPTY)
+        changed: list[Origin] = [*map(Made, settled)]
+        for origin in self._table if moved else ():
+            if not moved.keys().isdisjoint(self._operands(origin)):
+                changed.append(origin)
+        affected = set(reached_from(changed, lambda origin: self._readers.get(origin, ())))
+        self._solve([origin for origin in self._table if origin in affected])
+
+    def _forget_answers(self) -> None:
+        evidence = self._evidence
         self._sources: dict[Moved, set[Term]] = {}
         self._argument = Reachable(self._from_callers)
         self._passed: dict[ast.arg, list[Terms]] = {}
         self._terms: dict[tuple[Origins, Scope], Terms] = {}
         self._grounds: dict[Terms, Terms] = {}
-        self._solve()
         # A module that a helper takes back to the CPU is no longer where its caller put it.
         self._moved_to_cpu: Terms = _EMPTY
         modules = _EMPTY.union(*map(self._resolve, evidence.moved_to_cpu.values()))
@@ -267,18 +279,29 @@ class Placement:
                 parts.append(frozenset({origin}))
         return parts[0] if len(parts) == 1 else _EMPTY.union(*parts)
 
-    def _solve(self) -> None:
-        readers: defaultdict[Origin, dict[Origin, None]] = defaultdict(dict)
-        for origin in self._table:
+    def _solve(self, origins: list[Origin]) -> None:
+        for origin in origins:
+            self._table[origin] = _EMPTY
             for source in self._inputs(origin):
-                readers[source][origin] = None
-        pending = dict.fromkeys(self._table)
+                self._readers[source][origin] = None
+        pending = dict.fromkeys(origins)
         while pending:
             batch, pending = pending, {}
             for origin in batch:
-                if not (found := self._compute(origin)) <= self._table[origin]:
-                    self._table[origin] |= found
-                    pending |= readers[origin]
+                if not (found := self._compute(origin)) <= (known := self._table[origin]):
+                    self._table[origin] = known | found if known else found
+                    pending |= self._readers.get(origin, {})
+        self._forget_answers()
+
+    def _operands(self, origin: Origin) -> list[ast.expr | None]:
+        if isinstance(origin, Combined):
+            return [operand.node for operand in self._evidence.combinations[origin].operands]
+        if isinstance(origin, Returned):
+            return [
+                node
+                for node, _ in self._evidence.invocations[origin.call, origin.function].arguments.values()
+            ]
+        return []
 
     def _inputs(self, origin: Origin) -> Origins:
         parts: list[Origins] = []

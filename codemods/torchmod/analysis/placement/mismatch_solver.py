@@ -92,7 +92,7 @@ class Solver:
         self._by_site: defaultdict[ast.expr, list[DeviceConstraint]] = defaultdict(list)
         self._with_arguments: defaultdict[tuple[Scope, Term], set[tuple[Terms, Terms]]] = defaultdict(set)
         """Both sides of each strict constraint with an argument, by its scope and one term of the first."""
-        placement = Placement(program, {}, {})
+        placement = Placement(program)
         self._moved_conditionally: set[Term] = set()
         for move, source in self.evidence.move_sources.items():
             if any(conditions(program, move)):
@@ -112,7 +112,7 @@ class Solver:
             self.settled |= dict.fromkeys(twin.sites if twin.reads else (), twin.places)
         changed = bool(self.settled) or self._fix_one_round()
         while changed:
-            result.placement = Placement(self.program, self.settled, self.moved)
+            result.placement.assume(self.settled, self.moved)
             result.constraints = find_constraints(self.program, result.placement)
             changed = self._fix_one_round()
         self._group(original)

@@ -33,7 +33,7 @@ class Obedience:
 
     @cached_property
     def _placement(self) -> Placement:
-        return Placement(self._program, {}, {})
+        return Placement(self._program)
 
     @cached_property
     def _meeting_unguarded(self) -> set[Terms]:

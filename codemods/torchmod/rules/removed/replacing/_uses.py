@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache
 
+from torchmod.analysis.domain.fast_records import memo
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.imported_names import prefixes
 from torchmod.analysis.program.scopes import File, method_call
@@ -95,6 +96,7 @@ def indirect_uses(facts: Facts) -> Iterator[Use]:
             yield replace(use, entry=replace(use.entry, row=row))
 
 
+@memo
 def _is_restored(facts: Facts, name: str) -> bool:
     """Whether the program puts the name back, as with `np.float = float`."""
     return any(spelled(facts, store.target) == name for store in facts.stores_of(name.rpartition(".")[2]))
