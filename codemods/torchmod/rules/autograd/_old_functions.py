@@ -94,7 +94,9 @@ def _obstacle(facts: Facts, cls: Scope, methods: list[Scope]) -> str | None:
         return "it is in the new style in part"
     own = {read for method in methods for read in context_reads(method)}
     used = {*CONTEXT, "apply", *(passes if takes_context(methods) else ())}
-    for node in (node for name in used for node in facts.index.loads_of(name) if node.value not in own):
+    for node in (
+        node for name in sorted(used) for node in facts.index.loads_of(name) if node.value not in own
+    ):
         held = facts.value(node.value)
         owners = [*(atom.cls for atom in held.each(Object)), *(atom.scope for atom in held.each(Class))]
         if any(owner is cls or owner in heirs for owner in owners):

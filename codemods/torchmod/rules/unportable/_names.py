@@ -6,9 +6,9 @@ Nothing says what that code does with the name, so it counts as a use of the GPU
 import ast
 import sys
 from collections.abc import Iterator
-from functools import cache
 
 from torchmod.analysis.domain.atoms import Container, Device, Foreign, TensorType, Tuple, Unknown
+from torchmod.analysis.domain.fast_records import memo
 from torchmod.analysis.domain.values import Value
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.program.scopes import argument, last_name
@@ -35,7 +35,7 @@ def handed_out(facts: Facts) -> dict[ast.AST, ast.AST]:
         name: name for name in (*_unread_defaults(facts), *_enum_defaults(facts))
     }
     for user, given in _exits(facts):
-        names = list(_names_in(facts.value(given), facts, _DEEPEST))
+        names = _names_in(facts.value(given), facts, _DEEPEST)
         # No tensor type names another GPU, so one that a widened test chooses is as good as hard-coded.
         opened = (name for name in names if isinstance(name, TensorType) and name.cuda)
         found |= {name.node: user for name in opened if facts.availability.is_opened(name.node)}
@@ -49,14 +49,11 @@ def handed_out(facts: Facts) -> dict[ast.AST, ast.AST]:
 
 
 def _exits(facts: Facts) -> Iterator[tuple[ast.AST, ast.expr]]:
-    """The arguments of unknown code, and what is stored on an object that is not the project's."""
-    has_name = cache(lambda held: any(_names_in(held, facts, _DEEPEST)))
-
-    def is_name(given: ast.expr) -> bool:
-        return has_name(facts.value(given))
-
+    """The names that unknown code gets, and what is stored on an object that is not the project's."""
     for call in facts.all(ast.Call):
-        for given in filter(is_name, (*call.args, *(keyword.value for keyword in call.keywords))):
+        for given in (*call.args, *(keyword.value for keyword in call.keywords)):
+            if not _names_in(facts.value(given), facts, _DEEPEST):
+                continue
             if _is_lost(given, facts) if facts.callees(call) else not _is_harmless(call, facts):
                 yield call, given
     for statement in facts.all(ast.Assign):
@@ -114,14 +111,16 @@ def _is_harmless(call: ast.Call, facts: Facts) -> bool:
     return callee in _HAVE_RULES or (not callee and name in (*_TEXT_METHODS, "type"))
 
 
-def _names_in(held: Value, facts: Facts, depth: int) -> Iterator[Device | TensorType]:
+@memo
+def _names_in(held: Value, facts: Facts, depth: int) -> list[Device | TensorType]:
     # `torch.device(name)` of an unknown name counts as a GPU for placement, but it names none.
-    yield from (device for device in held.each(Device) if isinstance(device.node, ast.Constant))
-    yield from held.each(TensorType)
+    devices = (device for device in held.each(Device) if isinstance(device.node, ast.Constant))
+    found: list[Device | TensorType] = [*devices, *held.each(TensorType)]
     if depth:
         inner = [facts.items(container) for container in held.each(Container)]
         for each in (*inner, *(item for whole in held.each(Tuple) for item in whole.items)):
-            yield from _names_in(each, facts, depth - 1)
+            found += _names_in(each, facts, depth - 1)
+    return found
 
 
 def _is_listed(name: ast.AST, facts: Facts) -> bool:
