@@ -2,7 +2,7 @@
 
 entry.py run FD DEVICE LIST SCRIPT [ARG...]   one script in place; a missing prerequisite is written to FD
 entry.py device DEVICE LIST                   the same device, in a process that the script has spawned
-entry.py serve                                jobs from stdin, each in a process of its own
+entry.py serve FD...                          jobs from these sockets, each in a process of its own
 entry.py job JSON [NAME]                      one such job, or a process that it has spawned
 """
 

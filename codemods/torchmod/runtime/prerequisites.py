@@ -1,6 +1,7 @@
 """Whether this interpreter can run the user's code: it needs torch, and may have a GPU."""
 
 import importlib.util
+import os
 import subprocess
 import sys
 
@@ -30,6 +31,14 @@ def has_gpu(kind: str = "cuda") -> bool:
 
     if not getattr(torch.backends, kind).is_built():
         return False
+    if sys.platform == "linux":  # A fork need not import torch again.
+        if (child := os.fork()) == 0:
+            try:
+                os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+                os._exit(not getattr(torch, kind).is_available())
+            finally:
+                os._exit(1)
+        return os.waitpid(child, 0)[1] == 0
     question = f"import sys, torch; sys.exit(not torch.{kind}.is_available())"
     asked = subprocess.run([sys.executable, "-c", question], stdin=subprocess.DEVNULL, capture_output=True)
     return asked.returncode == 0

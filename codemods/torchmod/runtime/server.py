@@ -1,7 +1,9 @@
 """Imports torch once, then forks a process for each job: a run costs a tenth of a second, not two.
 
-It speaks JSON, a line for each message: a job, or a list of modules to import first. It never
-computes: after one parallel operation here, its children would hang.
+    the server ── a fork for each socket, so that jobs can go on at once ── a fork for each job
+
+It speaks JSON, a line for each message. It greets on stdout, and reads from stdin the modules to import
+first. It never computes: after one parallel operation here, its children would hang.
 """
 
 import contextlib
@@ -30,35 +32,57 @@ POLL = 0.002
 _MEMORY_POLL = 0.25
 
 
-def main() -> None:
+def main(*sockets: str) -> None:
     gc.disable()  # Importing torch makes little garbage, and much to search through for it.
     signal.signal(signal.SIGINT, signal.default_int_handler)  # In the background it would be ignored.
-    # Whatever an import prints must not be taken for a reply.
-    replies = os.dup(1)
+    # Whatever an import prints must not be taken for the greeting.
+    greeting = os.dup(1)
     os.dup2(2, 1)
+    problem = torch_problem()
+    gpu, mps = (not problem and has_gpu(kind) for kind in ("cuda", "mps"))
+    _reply(greeting, problem=problem or _preload(), gpu=gpu, mps=mps)
+    os.close(greeting)
+    with open(0, closefd=False, encoding="utf-8") as stdin:
+        imported = json.loads(stdin.readline() or "[]")
+    _import_for_jobs(imported)
+    lines, forks = list(map(int, sockets)), []
+    while lines:
+        line = lines.pop()
+        if (fork := os.fork()) == 0:
+            for other in lines:
+                os.close(other)
+            os.dup2(line, 0)
+            os.close(line)
+            _serve(imported)
+        os.close(line)
+        forks.append(fork)
+    for fork in forks:
+        os.waitpid(fork, 0)
+    os._exit(0)  # Unloading torch takes longer than a run.
 
-    def reply(**message: object) -> None:
-        os.write(replies, json.dumps(message).encode() + b"\n")
 
-    problem = torch_problem() or _preload()
+def _serve(imported: list[str]) -> NoReturn:
+    """Answers the jobs that come on stdin, which is a socket. An empty line stops the job that is running."""
     adopt_orphans()
-    reply(problem=problem, gpu=not problem and has_gpu(), mps=not problem and has_gpu("mps"))
     with open(0, closefd=False, encoding="utf-8") as requests:
-        for request in requests:
-            if request.startswith("["):
-                _import_for_jobs(json.loads(request))
-                continue
-            job, errors = Job(**json.loads(request)), ErrorOutput()
+        for request in filter(str.strip, requests):
+            modules, fields = json.loads(request)
+            if modules != imported:
+                _import_for_jobs(imported := modules)
+            job, errors = Job(**fields), ErrorOutput()
             child = os.fork()
             if child == 0:
-                os.close(replies)
-                _run(request, job, errors.writing)
+                _run(json.dumps(fields), job, errors.writing)
             code = _supervise(child, job, errors)
             if errors.refusal:
                 _remark(job, Refused(errors.refusal.replace(job.tree, "")))
-            with contextlib.suppress(BrokenPipeError):
-                reply(code=code)
-    os._exit(0)  # Unloading torch takes longer than a run.
+            _reply(0, code=code)
+    os._exit(0)
+
+
+def _reply(stream: int, **message: object) -> None:
+    with contextlib.suppress(BrokenPipeError):
+        os.write(stream, json.dumps(message).encode() + b"\n")
 
 
 def _remark(job: Job, remark: Remark) -> None:
@@ -79,6 +103,8 @@ def _preload() -> str | None:
 
 
 def _import_for_jobs(names: list[str]) -> None:
+    if sys.platform != "linux":  # There a job starts a Python of its own.
+        return
     with tempfile.TemporaryDirectory() as scratch:
         os.environ.setdefault("MPLCONFIGDIR", scratch)  # Its list of fonts would go to the user's home.
         for name in names:
@@ -114,7 +140,7 @@ def _run(request: str, job: Job, errors: int) -> NoReturn:
 
 
 def _supervise(child: int, job: Job, errors: ErrorOutput) -> int | None:
-    """The child's exit code; None if time or memory ran out, or torchmod went away. Leaves no process."""
+    """The child's exit code; None if time or memory ran out, or torchmod stopped it. Leaves no process."""
     deadline, next_look = time.monotonic() + job.timeout, time.monotonic() + _MEMORY_POLL
     ended = 0
     try:

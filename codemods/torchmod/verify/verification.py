@@ -98,19 +98,17 @@ def verify_patch(
         project = Project(patch.paths or discover([root]).files)
     has_short_runs = finds_scripts or any(fixture.choices for fixture in named)
     preloaded = _slow_imports(project, _SLOW_LIBRARIES if has_short_runs else ["torchvision"])
-    with contextlib.ExitStack() as stack:
+    with borrowed_server(executable, preloaded) as server, contextlib.ExitStack() as stack:
 
         def open_lane() -> Lane:
-            server = stack.enter_context(borrowed_server(executable, preloaded))
             return Lane(server, stack.enter_context(scratch_copy(root, writable)))
 
-        first = open_lane()
-        if cuda == "real" and not first.server.has_gpu:
+        if cuda == "real" and not server.has_gpu:
             raise TorchmodError(NO_GPU)
-        real = first.server.has_gpu and cuda != "emulated"
-        lanes = Lanes(first, None if writable or real else open_lane)
+        real = server.has_gpu and cuda != "emulated"
+        lanes = Lanes(open_lane(), None if writable or real else open_lane)
         tell = Progress(progress, deadline=deadline)
-        mps: Literal["real", "emulated"] = "real" if first.server.has_mps and cuda == "auto" else "emulated"
+        mps: Literal["real", "emulated"] = "real" if server.has_mps and cuda == "auto" else "emulated"
         mac = _MACS[mps] if patch.target == "accelerator" else None
         runner = Runner(lanes, patch.rewrites, steps, timeout, tell, real, synthetic_data, deadline, mac)
         runner = replace(runner, moved_by_the_program=cache(lambda: made_and_then_moved(project)))

@@ -10,15 +10,13 @@ from typing import NamedTuple
 from torchmod.runtime.protocol import Job
 from .fixture_specs import FixtureSpec
 from .scratch_copy import ScratchCopy
-from .server_client import Server
+from .server_client import MOST_AT_ONCE, Server
 
-_MOST = 2
-"""Each may hold a large model in memory."""
 _STACK = 64 << 20
 
 
 class Lane(NamedTuple):
-    """What one run needs for itself."""
+    """What one run needs: a server, which lanes may share, and a copy for itself."""
 
     server: Server
     copy: ScratchCopy
@@ -32,7 +30,7 @@ class Lanes:
 
     def __init__(self, first: Lane, open_another: Callable[[], Lane] | None = None) -> None:
         self.opened = [first]
-        self.count = min(_MOST, os.cpu_count() or 1) if open_another else 1
+        self.count = min(MOST_AT_ONCE, os.cpu_count() or 1) if open_another else 1
         self._open_another = open_another
         self._numbers: dict[str, int] = {}
         self._turn, self._thread = threading.Lock(), threading.local()

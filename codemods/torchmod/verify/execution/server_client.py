@@ -4,22 +4,25 @@ import atexit
 import contextlib
 import json
 import os
+import queue
 import re
 import shutil
-import signal
+import socket
 import subprocess
 import sys
 import tempfile
 import threading
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from torchmod import runtime
 from torchmod.errors import TorchmodError
 from torchmod.runtime.protocol import Job
 
 ENTRY = Path(runtime.__file__).with_name("entry.py")
+MOST_AT_ONCE = 2
+"""Of the jobs of a server. Each may hold a large model in memory."""
 _MOST_IDLE = 4
 _READ_AT_START = ("PYTHON", "CUDA", "TORCH", "OMP", "MKL", "LD_")
 
@@ -57,81 +60,109 @@ def run_environment() -> dict[str, str]:
 
 
 class Server:
-    """A process that has imported torch, and forks for each job. It ends when its stdin closes."""
+    """A process that has imported torch, and forks for each job. It ends when its sockets close.
+
+    Each thread that calls `run` takes a socket that is free.
+    """
 
     def __init__(self, python: str) -> None:
         self._python, self._settings = python, _settings()
-        self._preloaded: set[str] = set()
+        self._preloaded: list[str] = []
         self._is_ready = self._is_interrupted = self.has_gpu = self.has_mps = False
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  (it lives as long as the process)
+        self._sockets, theirs = zip(*(socket.socketpair() for _ in range(MOST_AT_ONCE)), strict=True)
+        self._free: queue.LifoQueue[socket.socket] = queue.LifoQueue()
+        self._running: dict[str, socket.socket] = {}
+        """By the scratch copy of the job."""
+        numbers = [each.fileno() for each in theirs]
         self._process = subprocess.Popen(
-            runtime_command("serve", python=python),
+            runtime_command("serve", *map(str, numbers), python=python),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
+            pass_fds=numbers,
             env=run_environment(),
             start_new_session=True,  # Ctrl-C comes here first, so that the run is cleaned up after.
         )
+        for own, other in zip(self._sockets, theirs, strict=True):
+            own.settimeout(None)  # Whatever `socket.setdefaulttimeout` says.
+            other.settimeout(None)
+            other.close()
+            self._free.put(own)
 
     def get_ready(self, preload: Collection[str]) -> None:
         """Waits for torch, and has these modules imported for every later job."""
-        if not self._is_ready:
-            with self._closing_on_error():
-                greeting = self._reply()
-                if problem := greeting["problem"]:
-                    own = self._python == sys.executable
-                    raise TorchmodError(problem if own else f"{self._python}: {problem}")
-            self._is_ready, self.has_gpu, self.has_mps = True, greeting["gpu"], greeting["mps"]
-        if missing := sorted(set(preload) - self._preloaded):
-            self._preloaded.update(missing)
-            self._send(missing)
+        self._preloaded = sorted({*self._preloaded, *preload})
+        if self._is_ready:
+            return
+        assert self._process.stdin is not None and self._process.stdout is not None
+        with self._ending_on_error():
+            greeting = self._reply(self._process.stdout)
+            if problem := greeting["problem"]:
+                raise TorchmodError(
+                    problem if self._python == sys.executable else f"{self._python}: {problem}"
+                )
+            with contextlib.suppress(BrokenPipeError):  # The missing reply to a job says more.
+                os.write(self._process.stdin.fileno(), _line(self._preloaded))
+        self._is_ready, self.has_gpu, self.has_mps = True, greeting["gpu"], greeting["mps"]
 
     def run(self, job: Job) -> int | None:
-        """The exit code of the job's process, or None if its time ran out."""
-        # Closing kills the job, before its scratch folder is taken from under it.
-        with self._closing_on_error():
-            self._send(vars(job))
-            code: int | None = self._reply()["code"]
+        """The exit code of the job's process, or None if its time ran out or it was cancelled."""
+        line = self._running[job.tree] = self._free.get()
+        try:
+            # The end kills the job, before its scratch folder is taken from under it.
+            with self._ending_on_error(), line.makefile("rb") as replies:
+                with contextlib.suppress(ConnectionError):  # The missing reply says more.
+                    line.sendall(_line([self._preloaded, vars(job)]))
+                code: int | None = self._reply(replies)["code"]
+        finally:
+            self._free.put(self._running.pop(job.tree))
         return code
 
+    def cancel(self, tree: Path) -> None:
+        """From another thread: kills the job in this scratch copy, if there is one."""
+        with contextlib.suppress(KeyError, ConnectionError):
+            self._running[str(tree)].sendall(b"\n")
+
     def interrupt(self) -> None:
-        """From another thread: kills the job, and ends the server."""
+        """Kills the jobs, and waits for the server to end. Any thread may call it."""
         self._is_interrupted = True
-        self._process.send_signal(signal.SIGINT)
+        if not self._is_ready:
+            self._process.kill()
+        for line in self._sockets:
+            with contextlib.suppress(OSError):
+                line.shutdown(socket.SHUT_WR)
+        self._process.wait()
 
     def serves(self, python: str, preload: Collection[str]) -> bool:
-        alike = (self._python, self._settings) == (python, _settings()) and self._preloaded <= set(preload)
+        alike = (self._python, self._settings) == (python, _settings()) and {*self._preloaded} <= {*preload}
         return alike and not self._is_interrupted and self._process.poll() is None
 
     def close(self) -> None:
-        if not self._log.closed:
-            if not self._is_ready:
-                self._process.kill()
-            with contextlib.suppress(BrokenPipeError):
-                self._process.communicate()
-            self._log.close()
+        self.interrupt()
+        for stream in (*self._sockets, self._process.stdin, self._process.stdout, self._log):
+            assert stream is not None
+            stream.close()
 
     @contextlib.contextmanager
-    def _closing_on_error(self) -> Iterator[None]:
+    def _ending_on_error(self) -> Iterator[None]:
         try:
             yield
         except BaseException:
-            self.close()
+            self.interrupt()
             raise
 
-    def _send(self, message: object) -> None:
-        assert self._process.stdin is not None
-        with contextlib.suppress(BrokenPipeError):  # The missing reply says more.
-            self._process.stdin.write(json.dumps(message).encode() + b"\n")
-            self._process.stdin.flush()
-
-    def _reply(self) -> Any:
-        assert self._process.stdout is not None
-        if line := self._process.stdout.readline():
-            return json.loads(line)
+    def _reply(self, replies: IO[bytes]) -> Any:
+        with contextlib.suppress(ConnectionError):
+            if line := replies.readline():
+                return json.loads(line)
         self._log.seek(0)
         last = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
         raise TorchmodError(f"the process that runs the code died: {last or 'it gave no reason'}")
+
+
+def _line(message: object) -> bytes:
+    return json.dumps(message).encode() + b"\n"
 
 
 _idle: list[Server] = []
