@@ -97,7 +97,7 @@ bench: $(CORPUS)/.ready $(LARGE)/.ready $(TORCHFIX)/.ready
 	"$(BIN)/python" benchmarks/speed.py "$(CORPUS)"/*.whl --torchfix "$(TORCHFIX)/bin/torchfix"
 	"$(BIN)/python" benchmarks/scaling.py
 	"$(BIN)/python" benchmarks/large.py "$(LARGE)"/*.whl
-	"$(BIN)/python" benchmarks/verify_speed.py --only script
+	env -u OMP_NUM_THREADS "$(BIN)/python" benchmarks/verify_speed.py --only script
 
 # No environment is made: a machine with a GPU has the torch that suits its driver.
 gpu:

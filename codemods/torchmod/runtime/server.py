@@ -62,10 +62,10 @@ def main(*sockets: str) -> None:
 
 
 def _serve(imported: list[str]) -> NoReturn:
-    """Answers the jobs that come on stdin, which is a socket. An empty line stops the job that is running."""
+    """Answers the jobs that come on stdin, which is a socket."""
     adopt_orphans()
     with open(0, closefd=False, encoding="utf-8") as requests:
-        for request in filter(str.strip, requests):
+        for request in requests:
             modules, fields = json.loads(request)
             if modules != imported:
                 _import_for_jobs(imported := modules)
@@ -140,7 +140,7 @@ def _run(request: str, job: Job, errors: int) -> NoReturn:
 
 
 def _supervise(child: int, job: Job, errors: ErrorOutput) -> int | None:
-    """The child's exit code; None if time or memory ran out, or torchmod stopped it. Leaves no process."""
+    """The child's exit code; None if time or memory ran out, or torchmod went away. Leaves no process."""
     deadline, next_look = time.monotonic() + job.timeout, time.monotonic() + _MEMORY_POLL
     ended = 0
     try:

@@ -72,8 +72,6 @@ class Server:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  (it lives as long as the process)
         self._sockets, theirs = zip(*(socket.socketpair() for _ in range(MOST_AT_ONCE)), strict=True)
         self._free: queue.LifoQueue[socket.socket] = queue.LifoQueue()
-        self._running: dict[str, socket.socket] = {}
-        """By the scratch copy of the job."""
         numbers = [each.fileno() for each in theirs]
         self._process = subprocess.Popen(
             runtime_command("serve", *map(str, numbers), python=python),
@@ -107,8 +105,8 @@ class Server:
         self._is_ready, self.has_gpu, self.has_mps = True, greeting["gpu"], greeting["mps"]
 
     def run(self, job: Job) -> int | None:
-        """The exit code of the job's process, or None if its time ran out or it was cancelled."""
-        line = self._running[job.tree] = self._free.get()
+        """The exit code of the job's process, or None if its time ran out."""
+        line = self._free.get()
         try:
             # The end kills the job, before its scratch folder is taken from under it.
             with self._ending_on_error(), line.makefile("rb") as replies:
@@ -116,13 +114,8 @@ class Server:
                     line.sendall(_line([self._preloaded, vars(job)]))
                 code: int | None = self._reply(replies)["code"]
         finally:
-            self._free.put(self._running.pop(job.tree))
+            self._free.put(line)
         return code
-
-    def cancel(self, tree: Path) -> None:
-        """From another thread: kills the job in this scratch copy, if there is one."""
-        with contextlib.suppress(KeyError, ConnectionError):
-            self._running[str(tree)].sendall(b"\n")
 
     def interrupt(self) -> None:
         """Kills the jobs, and waits for the server to end. Any thread may call it."""
