@@ -20,6 +20,7 @@ from torchmod.analysis.domain.atoms import Unknown
 from torchmod.analysis.domain.evidence import Combination, Invocation, Operand
 from torchmod.analysis.domain.fast_records import memo
 from torchmod.analysis.domain.origins import (
+    NOWHERE,
     ON_CPU,
     Combined,
     Fixed,
@@ -73,6 +74,12 @@ def sites_in(terms: Terms) -> list[ast.expr]:
     return [term.node for term in terms if type(term) is Made]
 
 
+def _unmoved(terms: Terms) -> tuple[list[Term], list[ast.arg]]:
+    """The terms that no move gave, and the parameters among them."""
+    found: list[Term] = [term for term in terms if not isinstance(term, Moved) and term is not Fixed.CPU]
+    return found, [term.parameter for term in found if isinstance(term, Given)]
+
+
 @memo
 def _untraced(held: Value) -> Origins:
     origins = (unknown.origin for unknown in held.each(Unknown))
@@ -113,7 +120,8 @@ class Placement:
 
     def _forget_answers(self) -> None:
         evidence = self._evidence
-        self._sources: dict[Moved, set[Term]] = {}
+        self._sources: dict[Moved, Terms] = {}
+        self._unmoved = Reachable(self._unmoved_in_calls)
         self._argument = Reachable(self._from_callers)
         self._passed: dict[ast.arg, list[Terms]] = {}
         self._terms: dict[tuple[Origins, Scope], Terms] = {}
@@ -249,20 +257,16 @@ class Placement:
         )
         return left if self._moved_to_cpu.isdisjoint(moves) else left | {Fixed.CPU}
 
-    def _moved_from(self, move: Moved) -> set[Term]:
+    def _moved_from(self, move: Moved) -> Terms:
+        """Where its value was before any move, in this function and in all that lead to it."""
         if move not in self._sources:
-            found: set[Term] = set()
-            pending = [self._evidence.move_sources.get(move.node, frozenset())]
-            while pending:
-                new = self._resolve(pending.pop()) - found
-                found |= new
-                for parameter in (term.parameter for term in new if isinstance(term, Given)):
-                    calls = self._program.calls_of(self._program.scope(parameter))
-                    pending += [self._given(call, parameter) for call in calls]
-            self._sources[move] = {
-                term for term in found if not isinstance(term, Moved) and term is not Fixed.CPU
-            }
+            own, parameters = _unmoved(self._resolve(self._evidence.move_sources.get(move.node, NOWHERE)))
+            self._sources[move] = _EMPTY.union(own, *map(self._unmoved, parameters))
         return self._sources[move]
+
+    def _unmoved_in_calls(self, parameter: ast.arg) -> tuple[list[Term], list[ast.arg]]:
+        calls = self._program.calls_of(self._program.scope(parameter))
+        return _unmoved(_EMPTY.union(*(self._resolve(self._given(call, parameter)) for call in calls)))
 
     def _is_tensor(self, term: Term) -> bool:
         """Whether an unknown value from there is a tensor rather than, say, a number."""

@@ -15,6 +15,8 @@ from torchmod.analysis.program.scopes import FunctionNode, Scope, dotted, end, m
 _OF_MODULES = torch_api.MODULE_ATTRIBUTES - torch_api.MOVE_METHODS - torch_api.CASTS.keys()
 _OF_MODULES = _OF_MODULES - {"requires_grad_", "xpu", "ipu", "mtia"} | {"module", "weight", "bias"}
 _HARMLESS = ("torch.", "builtins.print", "builtins.len", "builtins.float", "builtins.int", "builtins.range")
+_Mention = ast.AST | tuple[str, str | bool | None]
+"""A tuple stands for the reads of an attribute: those with this dotted name, or with True all of them."""
 
 
 def is_module(node: ast.expr, facts: Facts) -> bool:
@@ -28,7 +30,7 @@ def is_module(node: ast.expr, facts: Facts) -> bool:
     return True in facts.derived(_module_uses)(_whole(node))
 
 
-def _module_uses(facts: Facts) -> Reachable[ast.AST, bool]:
+def _module_uses(facts: Facts) -> Reachable[_Mention, bool]:
     return Reachable(partial(_uses, facts))
 
 
@@ -43,10 +45,12 @@ def _whole(node: ast.expr) -> ast.expr:
     return _whole(receiver) if receiver else node
 
 
-def _uses(facts: Facts, node: ast.AST) -> tuple[list[bool], list[ast.AST]]:
+def _uses(facts: Facts, node: _Mention) -> tuple[list[bool], list[_Mention]]:
     """Whether this mention of a value shows a module, and the other mentions that are to be looked at."""
+    if isinstance(node, tuple):
+        return [], [read for read in facts.index.loads_of(node[0]) if node[1] in (True, dotted(read))]
     user, file = facts.parent(node), facts.file(node)
-    others: list[ast.AST] = []
+    others: list[_Mention] = []
     if isinstance(node, ast.arg):
         others += facts.readers(node)
         # Only a sole caller speaks for the parameter: a helper may be given modules and tensors alike.
@@ -66,10 +70,7 @@ def _uses(facts: Facts, node: ast.AST) -> tuple[list[bool], list[ast.AST]]:
         others += [*bindings, *facts.readers(node)] if node is bindings[0] else bindings[:1]
     elif isinstance(node, ast.Attribute):
         # An unknown owner may be any object that has an attribute of this name.
-        is_open = not facts.value(node.value).only(Object)
-        others += [
-            read for read in facts.index.loads_of(node.attr) if is_open or dotted(read) == dotted(node)
-        ]
+        others.append((node.attr, not facts.value(node.value).only(Object) or dotted(node)))
     elif isinstance(node, ast.Subscript) and isinstance(key := node.slice, ast.Constant):
         items = file.own(ast.Subscript, facts.scope(node))
         others += [item for item in items if getattr(item.slice, "value", None) == key.value]
