@@ -139,6 +139,23 @@ def test_a_loop_starts_afresh_when_its_scope_is_run_again(workspace):
     assert workspace.findings(code) == [("cuda-call", "safe"), ("stray-tensor", "safe")]
 
 
+@pytest.mark.parametrize("between", ["pass", "if input(): continue"])
+def test_what_follows_a_loop_whose_else_leaves_does_not_reach_its_start(workspace, between):
+    code = f"""
+        for batch in input():
+            x = torch.ones(3)
+            for attempt in range(3):
+                print(x.numpy())
+                if input():
+                    break
+            else:
+                continue
+            {between}
+            x = x.cuda()
+        """
+    assert workspace.findings(code) == [("cuda-call", "safe")]
+
+
 def test_an_attribute_that_got_no_value_is_unknown_however_late_it_is_read(workspace):
     code = """
         class Net(nn.Module):

@@ -181,7 +181,7 @@ def _loop(frame: Frame, node: ast.For | ast.AsyncFor | ast.While) -> None:
         head = frame.env
     frame.loop_heads[node] = head
     if node.orelse:
-        _join(frame, [head, _branch(frame, dict(head), node.orelse)])
+        _join(frame, [dict(head), _branch(frame, dict(head), node.orelse)])
     else:
         frame.env = dict(head)
 

@@ -82,7 +82,6 @@ def _is_move(program: Program, call: ast.expr) -> bool:
 
 
 @memo
-@memo
 def _returned_parameter(program: Program, function: Scope) -> ast.arg | None:
     """The parameter that every result of the function is, but for moves and casts."""
     file = function.file
