@@ -2,8 +2,9 @@
 
     the server ── a fork for each socket, so that jobs can go on at once ── a fork for each job
 
-It speaks JSON, a line for each message. It greets on stdout, and reads from stdin the modules to import
-first. It never computes: after one parallel operation here, its children would hang.
+It speaks JSON, a line for each message. It greets on stdout, reads from stdin the modules to import
+first, and says when it has them. It never computes: after one parallel operation here, its children would
+hang.
 """
 
 import contextlib
@@ -34,17 +35,18 @@ _MEMORY_POLL = 0.25
 
 def main(*sockets: str) -> None:
     gc.disable()  # Importing torch makes little garbage, and much to search through for it.
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # In the background it would be ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # Else jobs ignore it in the background.
     # Whatever an import prints must not be taken for the greeting.
     greeting = os.dup(1)
     os.dup2(2, 1)
     problem = torch_problem()
     gpu, mps = (not problem and has_gpu(kind) for kind in ("cuda", "mps"))
     _reply(greeting, problem=problem or _preload(), gpu=gpu, mps=mps)
-    os.close(greeting)
     with open(0, closefd=False, encoding="utf-8") as stdin:
         imported = json.loads(stdin.readline() or "[]")
     _import_for_jobs(imported)
+    _reply(greeting, ready=True)
+    os.close(greeting)
     lines, forks = list(map(int, sockets)), []
     while lines:
         line = lines.pop()

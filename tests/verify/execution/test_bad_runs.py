@@ -121,12 +121,13 @@ def test_a_timeout_leaves_no_process_and_no_scratch_folder(tmp_path, monkeypatch
     assert not list((tmp_path / "tmp").iterdir())
 
 
-def test_ctrl_c_leaves_no_process_and_no_scratch_folder(tmp_path):
+@pytest.mark.parametrize("slow", ["project/main.py", "installed/torchvision.py"])
+def test_ctrl_c_leaves_no_process_and_no_scratch_folder(tmp_path, slow):
     (tmp_path / "tmp").mkdir()
     pid = tmp_path / "pid"
+    write(tmp_path / "project", "import torchvision")
     write(
-        tmp_path / "project",
-        f"import os, time\nprint(os.getpid(), file=open({str(pid)!r}, 'w'))\ntime.sleep(99)",
+        tmp_path, f"import os, time\nprint(os.getpid(), file=open({str(pid)!r}, 'w'))\ntime.sleep(999)", slow
     )
     code = (
         # A test run in the background inherits an ignored SIGINT.
@@ -134,10 +135,11 @@ def test_ctrl_c_leaves_no_process_and_no_scratch_folder(tmp_path):
         "from torchmod.rewrite.patch import Patch; from torchmod.verify import verify_patch;"
         "verify_patch(Patch((), (), (), (), lambda _: ()), 'project', run=['main.py'], allow_write=['.'])"
     )
-    environment = {**os.environ, "TMPDIR": str(tmp_path / "tmp")}
+    environment = {**os.environ, "TMPDIR": str(tmp_path / "tmp"), "PYTHONPATH": str(tmp_path / "installed")}
     with subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path, env=environment) as process:
         assert wait_until(lambda: pid.exists() and pid.read_text())
         process.send_signal(signal.SIGINT)
+        assert process.wait(60) != 0
     assert is_gone(pid.read_text().strip())
     assert not list((tmp_path / "tmp").glob("torchmod-*"))
 

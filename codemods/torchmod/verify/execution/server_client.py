@@ -100,8 +100,9 @@ class Server:
                 raise TorchmodError(
                     problem if self._python == sys.executable else f"{self._python}: {problem}"
                 )
-            with contextlib.suppress(BrokenPipeError):  # The missing reply to a job says more.
+            with contextlib.suppress(BrokenPipeError):  # The missing reply says more.
                 os.write(self._process.stdin.fileno(), _line(self._preloaded))
+            self._reply(self._process.stdout)
         self._is_ready, self.has_gpu, self.has_mps = True, greeting["gpu"], greeting["mps"]
 
     def run(self, job: Job) -> int | None:
@@ -120,7 +121,7 @@ class Server:
     def interrupt(self) -> None:
         """Kills the jobs, and waits for the server to end. Any thread may call it."""
         self._is_interrupted = True
-        if not self._is_ready:
+        if not self._is_ready:  # It is busy importing, and has no job.
             self._process.kill()
         for line in self._sockets:
             with contextlib.suppress(OSError):
