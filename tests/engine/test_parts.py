@@ -19,6 +19,7 @@ import torchmod
 from torchmod.analysis.program.import_components import split
 from torchmod.analysis.program.module_paths import Layout
 from torchmod.analysis.program.scopes import File
+from torchmod.api import write_what_can_be
 from torchmod.engine import check, parallel, parts, plan
 from torchmod.selection import Selection
 from torchmod_cli.terminal import progress_bar
@@ -108,8 +109,11 @@ def test_the_patch_of_the_parts_is_that_of_the_whole(cases):
 
 
 @pytest.fixture
-def two_files(tmp_path):
+def two_files(tmp_path, monkeypatch):
+    """They are one part, and `other.py` is another."""
+    monkeypatch.setattr(parts, "_BATCH", 1)
     (tmp_path / "helper.py").write_text("import torch\n")
+    (tmp_path / "other.py").write_text("import torch\nx = torch.ones(1).cuda()\n")
     for name in "ab":
         (tmp_path / f"{name}.py").write_text("import torch, helper\nx = torch.ones(1).cuda()\n")
     return plan.plan(Selection(tmp_path), unsafe_fixes=False, jobs=1)
@@ -122,12 +126,34 @@ def test_a_file_that_was_saved_since_its_part_was_planned_is_kept(two_files, tmp
     assert ".to(device)" in (tmp_path / "b.py").read_text()
 
 
-def test_nothing_is_written_if_a_part_no_longer_gives_the_same_plan(two_files, tmp_path):
+def test_a_part_that_no_longer_gives_the_same_plan_is_withheld(two_files, tmp_path):
     for name in ("a", "helper"):
         (tmp_path / f"{name}.py").write_text("import torch\nnew = torch.zeros(2).cuda()\n")
-    with pytest.raises(torchmod.TorchmodError, match="files changed while torchmod was working"):
-        torchmod.write_patch(two_files)
+    patch, refused = write_what_can_be(two_files)
+    assert [error.path.name for error in refused] == ["a.py"]
+    assert [finding.path.name for finding in patch.left] == ["a.py", "b.py"]
     assert ".cuda()" in (tmp_path / "b.py").read_text()
+    assert ".to(device)" in (tmp_path / "other.py").read_text()
+
+
+def test_a_project_of_one_part_is_not_analysed_again_for_a_refused_file(tmp_path, monkeypatch):
+    for name in "ab":
+        (tmp_path / f"{name}.py").write_text("import torch\nx = torch.ones(1).cuda()\n")
+    patch = plan.plan(Selection(tmp_path), unsafe_fixes=False, jobs=2)
+    (tmp_path / "a.py").unlink()
+    monkeypatch.setattr(plan, "run_rules", None)
+    assert [error.path.name for error in torchmod.write_patch(patch)] == ["a.py"]
+    assert ".to(device)" in (tmp_path / "b.py").read_text()
+
+
+def test_the_findings_in_a_shared_file_of_settings_are_in_order(tmp_path, monkeypatch):
+    monkeypatch.setattr(parts, "_BATCH", 1)
+    (tmp_path / "config.yaml").write_text("the_first: cuda\nsecond: cuda\n")
+    for key in ("the_first", "second"):
+        loading = "import torch, yaml\nconfig = yaml.safe_load(open('config.yaml'))\n"
+        (tmp_path / f"{key}.py").write_text(f"{loading}torch.ones(1).to(config['{key}'])\n")
+    found = torchmod.check_paths(tmp_path).findings
+    assert [finding.line for finding in found if finding.path.name == "config.yaml"] == [1, 2]
 
 
 def test_a_system_without_processes_does_the_work_itself(cases, monkeypatch):

@@ -1,7 +1,8 @@
 """Patches without their analysis, which another process can hand over and which take little memory.
 
 An *outline* has each file's text with all its rewrites made. That is all that most runs of `apply` need. The
-text for only some of them, as after a file turned out to be read-only, takes planning that part again.
+text for only some of them, as after a file turned out to be read-only, takes planning that part again. If
+its code has changed in the meantime, none of that part's rewrites is made.
 """
 
 import ast
@@ -12,7 +13,6 @@ from itertools import count
 from operator import attrgetter
 from pathlib import Path
 
-from torchmod.errors import TorchmodError
 from torchmod.rewrite.patch import FilePatch, Patch, Rewrite
 from .parts import merged_findings
 
@@ -22,7 +22,7 @@ PlanAgain = Callable[[int, Mapping[Path, bytes]], Patch]
 
 def outline(patch: Patch) -> Patch:
     files = tuple(
-        FilePatch(replace(file.source, tree=ast.Module([], [])), file.text, file.spans)
+        replace(file, source=replace(file.source, tree=ast.Module([], [])), moved=dict)
         for file in patch.files
     )
     return replace(patch, files=files, render=tuple, questions=tuple, replan=None)
@@ -63,10 +63,10 @@ class _Outlined:
         self._whole = cache(lambda: plan_again(index, contents))
 
     def render(self, chosen: frozenset[Rewrite], silenced: frozenset[Rewrite]) -> list[FilePatch]:
-        is_all = chosen.issuperset(self.rewrites)
-        patch = self._patch if is_all else self._whole()
-        if patch.findings != self._patch.findings or len(patch.rewrites) != len(self.rewrites):
-            raise TorchmodError("files changed while torchmod was working; run it again")
+        is_all, own_chosen = chosen.issuperset(self.rewrites), chosen.intersection(self.rewrites)
+        patch = self._patch if is_all else self._whole() if own_chosen else None
+        if not patch or patch.findings != self._patch.findings or len(patch.rewrites) != len(self.rewrites):
+            return [self._unchanged(file, own_chosen) for file in self._patch.files]
         ours = dict(zip(patch.rewrites, self.rewrites, strict=True))
         wanted = (frozenset(key for key, own in ours.items() if own in given) for given in (chosen, silenced))
         return [
@@ -77,3 +77,7 @@ class _Outlined:
             )
             for file in (patch.files if is_all else patch.render(*wanted))
         ]
+
+    def _unchanged(self, file: FilePatch, chosen: frozenset[Rewrite]) -> FilePatch:
+        spans = {own: own.span for own in self.rewrites if own.finding.path == file.source.path}
+        return FilePatch(file.source, file.source.text, spans, moot=chosen.intersection(spans))

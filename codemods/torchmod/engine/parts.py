@@ -69,5 +69,5 @@ class _Worker(Generic[R]):
 
 def merged_findings(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     """In the order of their files. Parts may load the same file of settings, whose findings count once."""
-    ordered = sorted(findings, key=attrgetter("path"))
+    ordered = sorted(findings, key=lambda found: (found.path, found.path.suffix in FORMATS and found.line))
     return tuple({found if found.path.suffix in FORMATS else id(found): found for found in ordered}.values())

@@ -61,6 +61,9 @@ def _in_parts(
     selection: Selection, unsafe_fixes: bool, first_group: int, jobs: int, progress: Progress
 ) -> Patch:
     parts = Parts(selection)
+    if len(parts.all) == 1:  # Nothing is gained by dropping its analysis.
+        whole = _plan_part(selection, parts.layout, parts.all[0], progress, unsafe_fixes, 0, {})
+        return _completed(joined([whole], first_group, lambda *_: whole), selection)
 
     def plan_again(index: int, contents: Mapping[Path, bytes]) -> Patch:
         layout = Layout({**selection.contents, **contents})
