@@ -2,13 +2,16 @@
 
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 import torchmod
+from torchmod.analysis.domain.values import NOTHING
 from torchmod.analysis.facts import Facts
 from torchmod.analysis.interpreter import statements
+from torchmod.analysis.interpreter.history import History
 from torchmod.analysis.program.project import Project
 from torchmod.rules.dtypes._precision import find_casts
 
@@ -34,6 +37,11 @@ class Net(torch.nn.Module):
             a, b, c = b, c, a
         if a is None:
             a = w
+        for _ in range(3):
+            if b:
+                for _ in range(2):
+                    self.reset()
+            self.h = later = b
         del t
         return kept, lost, seen, [a for a in (a, b)], a
     def reset(self):
@@ -64,6 +72,33 @@ def test_skipped_statements_leave_the_values_that_running_them_would(tmp_path, m
     for paths in ([tmp_path / "main.py"], sorted(FIXTURES.rglob("*.py"))):
         skipping, running = values_with_and_without_skipping(paths, monkeypatch)
         assert skipping and skipping == running
+
+
+def test_a_frame_knows_every_variable_that_a_statement_changed(tmp_path, monkeypatch):
+    merge_into, note, asked = statements.merge_into, History.note, Counter()
+
+    def differing(first, second):
+        return {name for name in {*first, *second} if first.get(name, NOTHING) != second.get(name, NOTHING)}
+
+    def checked_merge(first, second, missing, names):
+        asked["merges"] += 1
+        assert differing(first, second) | (first.keys() ^ second.keys()) <= set(names)
+        return merge_into(first, second, missing, names)
+
+    def checked_note(history, statement, variables, changed):
+        asked["notes"] += 1
+        note(history, statement, variables, changed)
+        assert not differing(history._last, variables)
+
+    monkeypatch.setattr(statements, "merge_into", checked_merge)
+    monkeypatch.setattr(History, "note", checked_note)
+    (tmp_path / "main.py").write_text(RERUN)
+    project = Project([tmp_path / "main.py", *sorted(FIXTURES.rglob("*.py"))])
+    for files in project.programs():
+        facts = Facts(project, files, "cuda")
+        for scope in (scope for file in files for scope in file.scopes.values()):
+            facts._interpreter.history(scope)
+    assert min(asked["merges"], asked["notes"]) > 100
 
 
 def test_a_helper_with_more_callers_than_fit_gives_the_same_in_every_process(tmp_path):

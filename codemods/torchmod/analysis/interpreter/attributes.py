@@ -170,6 +170,6 @@ def store(frame: Frame, target: ast.Attribute, owner: Value, item: Arg) -> None:
         # Layers and parameters follow their owner's moves, so they are read from the heap each time.
         is_parameter = stored.tensor and "parameter" in stored.tensor.roles
         if owner.only(Object) and not stored.each(Object) and not is_parameter:
-            frame.env[path], frame.has_paths = stored, True
+            frame.put(path, stored)
         else:
-            frame.env.pop(path, None)
+            frame.drop(path)

@@ -302,7 +302,7 @@ def assign(frame: Frame, target: ast.expr, item: Arg, *, transient: bool = False
     match target:
         case ast.Name() if transient:
             frame.forget(target.id)
-            frame.env[target.id] = item.value
+            frame.put(target.id, item.value)
         case ast.Name():
             frame.bind(target.id, item.value.without(Plain.UNBOUND))
         case ast.Attribute():

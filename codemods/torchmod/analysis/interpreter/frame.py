@@ -4,13 +4,15 @@ import ast
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
+from itertools import chain, compress, filterfalse
+from operator import is_not
 
 from torchmod.analysis.domain.atoms import Container, DType, Float64, Function, Object, Tensor, Tuple, Unknown
 from torchmod.analysis.domain.evidence import Combination, DtypeUse, InPlace, Need, Operand, SiteKind
 from torchmod.analysis.domain.origins import ANYWHERE, AS_BUILT, ON_CPU, Combined, Given, Made, Origins
 from torchmod.analysis.domain.values import BOOL, NOTHING, UNKNOWN, Value
 from torchmod.analysis.program.scopes import Scope, dotted
-from .history import History, differing
+from .history import History
 from .world import World
 
 Env = dict[str, Value]
@@ -100,6 +102,10 @@ class Frame(ABC):
         self.seen = world.seen
         self.scope = scope
         self.env: Env = {}
+        """Change it only with `put` and `drop`, so that a branch costs what it changes, not all there is."""
+        self.changed: list[str] = []
+        self.statement_start = 0
+        """How long `changed` was when the statement being run began."""
         self.has_paths = False
         """An attribute path has been put in `env` at some time."""
         self.reachable = True
@@ -129,12 +135,26 @@ class Frame(ABC):
     @abstractmethod
     def iterate(self, iterable: Value, node: ast.expr) -> Value: ...
 
+    def put(self, name: str, value: Value) -> None:
+        self.env[name] = value
+        self.changed.append(name)
+        if "." in name:
+            self.has_paths = True
+
+    def drop(self, name: str) -> None:
+        self.env.pop(name, None)
+        self.changed.append(name)
+
+    def changes(self) -> Iterable[str]:
+        """The variables that the statement being run may have changed, on any of its paths."""
+        return dict.fromkeys(self.changed[self.statement_start :])
+
     def bind(self, name: str, value: Value) -> None:
         """Assigns a variable. One that other scopes can see is written to the heap too."""
         owner = self.scope.owner(name) if name in self.scope.declared else self.scope
         if self.has_paths:
             self.forget(name)
-        self.env[name] = value
+        self.put(name, value)
         self.bound.append((name, value))
         if self.watchers:
             self.watch(name, value)
@@ -157,12 +177,12 @@ class Frame(ABC):
         if self.has_paths:
             below = f"{prefix}." if prefix else ""
             for path in [path for path in self.env if "." in path and path.startswith(below)]:
-                del self.env[path]
+                self.drop(path)
 
     def refine(self, node: ast.expr | None, value: Value) -> None:
         """Notes what is now known of a variable, without assigning it."""
         if node and (path := dotted(node)) and path in self.env:
-            self.env[path] = value
+            self.put(path, value)
 
     def hold(self, value: Value, scope: Scope | None, name: str = "") -> None:
         """Records that a variable, or with no scope an attribute or container, keeps the value's tensors."""
@@ -297,24 +317,19 @@ class Frame(ABC):
 
 def merge(first: Env, second: Env, missing: Value) -> Env:
     """The state after either of two paths; `missing` stands in for a variable that one did not assign."""
-    return merge_into(first.copy(), second, missing)
+    differing = compress(second, map(is_not, second.values(), map(first.get, second)))
+    return merge_into(
+        first.copy(), second, missing, chain(differing, filterfalse(second.__contains__, first))
+    )
 
 
-def merge_into(first: Env, second: Env, missing: Value) -> Env:
-    """The same, made of `first` itself."""
-    size, added = len(first), 0
-    for name in list(differing(second, first)):
-        if name in first:
+def merge_into(first: Env, second: Env, missing: Value, names: Iterable[str]) -> Env:
+    """The same, made of `first` itself, where only the variables in `names` may differ."""
+    for name in names:
+        if name in first and name in second:
             first[name] |= second[name]
-        else:
-            added += 1
-            if "." not in name:
-                first[name] = second[name] | missing
-    if size + added <= len(second):
-        return first
-    for name in first.keys() - second.keys():
-        if "." in name:
-            del first[name]
-        else:
-            first[name] |= missing
+        elif "." in name:
+            first.pop(name, None)
+        elif name in first or name in second:
+            first[name] = first.get(name, second.get(name, NOTHING)) | missing
     return first

@@ -2,18 +2,12 @@
 
 import ast
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
-from itertools import compress
-from operator import is_not, itemgetter
+from operator import itemgetter
 
 from torchmod.analysis.domain.atoms import Device
 from torchmod.analysis.domain.values import NOTHING, Value
-
-
-def differing(new: Mapping[str, Value], old: Mapping[str, Value]) -> Iterator[str]:
-    """The names whose values are not the very same in `old`. A script has many, so this runs no Python."""
-    return compress(new, map(is_not, new.values(), map(old.get, new)))
 
 
 class History:
@@ -23,21 +17,13 @@ class History:
         self._last: dict[str, Value] = {}
         self._now = 0
 
-    def note(
-        self, statement: ast.stmt, variables: Mapping[str, Value], assigned: Iterable[str] | None
-    ) -> None:
-        """`assigned` are all that changed since the last note, if known. In a loop, the last pass counts."""
+    def note(self, statement: ast.stmt, variables: Mapping[str, Value], changed: Iterable[str]) -> None:
+        """Only those in `changed` may differ from the last note. In a loop, the last pass counts."""
         self._times[statement] = self._now = self._now + 1
-        last = self._last
-        changed = list(differing(variables, last)) if assigned is None else assigned
         for name in changed:
-            if name in variables:
-                last[name] = variables[name]
-                self._changes.setdefault(name, []).append((self._now, last[name]))
-        if len(last) > len(variables):
-            for name in last.keys() - variables.keys():
-                del last[name]
-                self._changes[name].append((self._now, NOTHING))
+            if (held := variables.get(name, NOTHING)) is not self._last.get(name, NOTHING):
+                self._last[name] = held
+                self._changes.setdefault(name, []).append((self._now, held))
 
     def value(self, name: str, statement: ast.stmt) -> Value:
         changes = self._changes.get(name, [])

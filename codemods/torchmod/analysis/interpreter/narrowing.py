@@ -99,5 +99,5 @@ def _no_tensor(frame: Frame, subject: ast.expr) -> None:
 def _refine(frame: Frame, subject: ast.expr, held: Value) -> None:
     """As `Frame.refine`, but also for an attribute with a tensor that this scope has not assigned."""
     if type(subject) is ast.Attribute and (path := dotted(subject)) and frame.values[subject].tensor:
-        frame.env[path], frame.has_paths = held, True
+        frame.put(path, held)
     frame.refine(subject, held)

@@ -65,8 +65,6 @@ def _repeat(frame: Frame, known: Step) -> None:
             frame.watch(name, value)
     for name, after in known.assigned:
         if after is None:
-            frame.env.pop(name, None)
+            frame.drop(name)
         else:
-            frame.env[name] = after
-            if "." in name:
-                frame.has_paths = True
+            frame.put(name, after)

@@ -28,13 +28,12 @@ _LEAVING = {ast.Return, ast.Continue, ast.Break}
 
 
 def run_block(frame: Frame, block: Sequence[ast.stmt]) -> None:
-    fallback = frame.fallback
-    last_step = None
+    fallback, outer_start = frame.fallback, frame.statement_start
     for statement in block:
         if frame.history:
-            assigned = [name for name, _ in last_step.assigned] if last_step else None
-            frame.history.note(statement, frame.env, assigned)
-            last_step = frame.world.steps.get(statement) if type(statement) in _SIMPLE else None
+            # The last note was made in the statement before, or else in the one around this block.
+            frame.history.note(statement, frame.env, frame.changes())
+        frame.statement_start = len(frame.changed)
         kind = type(statement)
         if simple := _SIMPLE.get(kind):
             step(frame, statement, simple)
@@ -42,7 +41,7 @@ def run_block(frame: Frame, block: Sequence[ast.stmt]) -> None:
             _if(frame, statement, block)
         else:
             _OTHER.get(kind, _evaluate_children)(frame, statement)
-    frame.fallback = fallback
+    frame.fallback, frame.statement_start = fallback, outer_start
 
 
 def _assignment(frame: Frame, node: ast.Assign) -> None:
@@ -102,7 +101,7 @@ def _evaluate_children(frame: Frame, node: ast.stmt) -> None:
         if isinstance(child, ast.expr):
             evaluate(frame, child)
             if isinstance(node, ast.Delete) and isinstance(child, ast.Name):
-                frame.env[child.id] = UNBOUND
+                frame.put(child.id, UNBOUND)
 
 
 def _raise(frame: Frame, node: ast.Raise) -> None:
@@ -157,7 +156,7 @@ def _if(frame: Frame, node: ast.If, siblings: Sequence[ast.stmt]) -> None:
     if first is None or second is None:
         _join(frame, [first, second])
     else:
-        frame.env = merge_into(first, second, UNBOUND)
+        frame.env = merge_into(first, second, UNBOUND, frame.changes())
     frame.fallback |= leaves and for_cuda is True
 
 
@@ -165,8 +164,10 @@ def _loop(frame: Frame, node: ast.For | ast.AsyncFor | ast.While) -> None:
     """Runs the body until the variables at its start stop growing."""
     items = None if isinstance(node, ast.While) else step(frame, node, _items)
     # Starting from the last visit keeps nested loops from costing a power of their depth.
-    earlier = frame.loop_heads.get(node)
-    head = frame.env if earlier is None else merge(frame.env, earlier, UNBOUND)
+    head = frame.env
+    if (earlier := frame.loop_heads.get(node)) is not None:
+        frame.changed += [*head, *earlier]
+        head = merge(head, earlier, UNBOUND)
     for _ in range(_MOST_PASSES):
         frame.env = dict(head)
         if isinstance(node, ast.While):

@@ -41,6 +41,7 @@ from .optional_moves import is_always_skipped, is_skipped, may_be_skipped
 Term = Fixed | Made | Moved | Given
 Terms = frozenset[Term]
 _EMPTY: Terms = frozenset()
+_FIXED: Terms = frozenset(Fixed)
 _STRENGTHS: dict[type, int] = {Made: 0, Given: 3, Moved: 4}
 
 
@@ -51,11 +52,14 @@ def _strength(term: Term) -> int:
 
 @memo
 def _weakest(terms: Terms) -> int:
-    return min(map(_strength, terms))
+    one_of_each_kind = dict(zip(map(type, terms), terms, strict=True)).values()
+    return min(map(_strength, [*one_of_each_kind, *terms.intersection(_FIXED)]))
 
 
 @memo
 def _at_least(terms: Terms, least_strength: int) -> Terms:
+    if not terms or _weakest(terms) >= least_strength:
+        return terms
     return frozenset(term for term in terms if _strength(term) >= least_strength)
 
 
@@ -162,6 +166,8 @@ class Placement:
 
     def _moves_ahead(self, node: ast.expr, origins: Origins, found: Terms) -> Terms:
         """Those further down a loop's body. The first round comes here before them, with the CPU tensor."""
+        if not (sites := sites_in(self._resolve(origins))):
+            return _EMPTY
         scope = self._program.scope(node)
         return frozenset(
             move
@@ -169,7 +175,7 @@ class Placement:
             if isinstance(move, Moved)
             and start(move.node) > end(node)
             and self._program.scope(move.node) is scope
-            and not self._moved_from(move).isdisjoint(map(Made, sites_in(self._resolve(origins))))
+            and not self._moved_from(move).isdisjoint(map(Made, sites))
         )
 
     def ground(self, terms: Iterable[Term]) -> Terms:
