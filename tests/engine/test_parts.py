@@ -136,6 +136,20 @@ def test_a_part_that_no_longer_gives_the_same_plan_is_withheld(two_files, tmp_pa
     assert ".to(device)" in (tmp_path / "other.py").read_text()
 
 
+def test_a_part_whose_fixes_would_now_be_written_otherwise_is_withheld(tmp_path, monkeypatch):
+    monkeypatch.setattr(parts, "_BATCH", 1)
+    code = "import torch, helper\nx = torch.autograd.Variable(helper.make()).cuda()\n"
+    (tmp_path / "helper.py").write_text("import torch\ndef make():\n    return torch.ones(3)\n")
+    (tmp_path / "other.py").write_text("import torch\n")
+    for name in "ab":
+        (tmp_path / f"{name}.py").write_text(code)
+    patch = plan.plan(Selection(tmp_path), unsafe_fixes=False, jobs=1)
+    (tmp_path / "a.py").write_text("")
+    (tmp_path / "helper.py").unlink()
+    assert [error.path.name for error in torchmod.write_patch(patch)] == ["a.py"]
+    assert (tmp_path / "b.py").read_text() == code
+
+
 def test_a_project_of_one_part_is_not_analysed_again_for_a_refused_file(tmp_path, monkeypatch):
     for name in "ab":
         (tmp_path / f"{name}.py").write_text("import torch\nx = torch.ones(1).cuda()\n")

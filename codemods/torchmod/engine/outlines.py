@@ -53,6 +53,10 @@ def joined(outlines: Sequence[Patch], first_group: int, plan_again: PlanAgain) -
     )
 
 
+def _gist(patch: Patch) -> object:
+    return patch.findings, len(patch.rewrites), {file.source.path: file.text for file in patch.files}
+
+
 class _Outlined:
     def __init__(self, patch: Patch, index: int, new_group: Callable[[], int], plan_again: PlanAgain) -> None:
         self._patch = patch
@@ -65,7 +69,7 @@ class _Outlined:
     def render(self, chosen: frozenset[Rewrite], silenced: frozenset[Rewrite]) -> list[FilePatch]:
         is_all, own_chosen = chosen.issuperset(self.rewrites), chosen.intersection(self.rewrites)
         patch = self._patch if is_all else self._whole() if own_chosen else None
-        if not patch or patch.findings != self._patch.findings or len(patch.rewrites) != len(self.rewrites):
+        if not patch or _gist(patch) != _gist(self._patch):
             return [self._unchanged(file, own_chosen) for file in self._patch.files]
         ours = dict(zip(patch.rewrites, self.rewrites, strict=True))
         wanted = (frozenset(key for key, own in ours.items() if own in given) for given in (chosen, silenced))

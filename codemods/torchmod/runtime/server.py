@@ -43,8 +43,8 @@ def main(*sockets: str) -> None:
     gpu, mps = (not problem and has_gpu(kind) for kind in ("cuda", "mps"))
     _reply(greeting, problem=problem or _preload(), gpu=gpu, mps=mps)
     with open(0, closefd=False, encoding="utf-8") as stdin:
-        imported = json.loads(stdin.readline() or "[]")
-    _import_for_jobs(imported)
+        imported, folder = json.loads(stdin.readline() or "[[], null]")
+    _import_for_jobs(imported, folder)
     _reply(greeting, ready=True)
     os.close(greeting)
     lines, forks = list(map(int, sockets)), []
@@ -104,10 +104,10 @@ def _preload() -> str | None:
     return None
 
 
-def _import_for_jobs(names: list[str]) -> None:
+def _import_for_jobs(names: list[str], folder: str | None = None) -> None:
     if sys.platform != "linux":  # There a job starts a Python of its own.
         return
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
         os.environ.setdefault("MPLCONFIGDIR", scratch)  # Its list of fonts would go to the user's home.
         for name in names:
             with contextlib.suppress(Exception):  # The run that needs it will say what is wrong.

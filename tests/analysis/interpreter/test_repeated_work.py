@@ -56,6 +56,10 @@ Net().step(torch.zeros(1), None)
 Net().step(torch.zeros(1), "text")
 Sub().step(1, 2)
 Last().step(1, 2)
+for _ in range(3):
+    x = None
+    for _ in range(2):
+        x = 1
 """
 
 

@@ -141,7 +141,7 @@ def test_ctrl_c_leaves_no_process_and_no_scratch_folder(tmp_path, slow):
         process.send_signal(signal.SIGINT)
         assert process.wait(60) != 0
     assert is_gone(pid.read_text().strip())
-    assert not list((tmp_path / "tmp").glob("torchmod-*"))
+    assert not [path for pattern in ("torchmod-*", "tmp*") for path in (tmp_path / "tmp").glob(pattern)]
 
 
 def test_a_rewritten_module_loaded_from_the_original_tree(tmp_path):

@@ -94,14 +94,15 @@ class Server:
         if self._is_ready:
             return
         assert self._process.stdin is not None and self._process.stdout is not None
-        with self._ending_on_error():
+        # The folder is for what the imports write. A server that is killed could not remove it.
+        with tempfile.TemporaryDirectory(prefix="torchmod-") as folder, self._ending_on_error():
             greeting = self._reply(self._process.stdout)
             if problem := greeting["problem"]:
                 raise TorchmodError(
                     problem if self._python == sys.executable else f"{self._python}: {problem}"
                 )
             with contextlib.suppress(BrokenPipeError):  # The missing reply says more.
-                os.write(self._process.stdin.fileno(), _line(self._preloaded))
+                os.write(self._process.stdin.fileno(), _line([self._preloaded, folder]))
             self._reply(self._process.stdout)
         self._is_ready, self.has_gpu, self.has_mps = True, greeting["gpu"], greeting["mps"]
 
